@@ -1,0 +1,29 @@
+/* The cases that ggscope probes, and the builders that turn a case's text into tensors. */
+#ifndef GGSCOPE_CATALOG_CATALOG_H
+#define GGSCOPE_CATALOG_CATALOG_H
+
+#include "ggml/binding.h"
+#include "node/case.h"
+
+/* The most tensors that one case makes, views included. */
+#define GGSCOPE_CASE_MAX_TENSORS 256
+
+/* Every op name that a case may have, whatever the build: sorted, then NULL. */
+const char *ggscope_catalog_op_at(size_t index);
+/* Whether this build has the op's builder. */
+bool ggscope_catalog_has_op(const struct ggscope_ggml *ggml, const char *op);
+
+/* Appends this build's cases of one op, or of all with NULL: grouped by op, each op's plainest case first. */
+enum ggscope_status ggscope_catalog_list(const struct ggscope_ggml *ggml, const char *op, struct ggscope_case_list *out,
+                                         struct ggscope_error *err);
+
+/* Checks a case's or a node's text without any build, and says what is wrong with it. */
+enum ggscope_status ggscope_catalog_check(const char *op, const char *params, struct ggscope_error *err);
+
+/* Builds a case or a node in a no_alloc context, under ggml/guard.h; `out` is the tensor to ask a device about.
+ * GGSCOPE_ERR_INPUT for text that cannot be read, GGSCOPE_ERR_MISSING if the build lacks the op, a type or a feature,
+ * GGSCOPE_ERR_GGML if a builder aborts. */
+enum ggscope_status ggscope_catalog_build(const struct ggscope_ggml *ggml, struct ggml_context *context, const char *op,
+                                          const char *params, struct ggml_tensor **out, struct ggscope_error *err);
+
+#endif

@@ -1,0 +1,50 @@
+/* A node is one op exactly, by name and never by a build's numbers, so that it can cross builds and machines. */
+#ifndef GGSCOPE_NODE_NODE_H
+#define GGSCOPE_NODE_NODE_H
+
+#include "base/text.h"
+#include "ggml/binding.h"
+
+#define GGSCOPE_OP_NAME_SIZE 32
+#define GGSCOPE_TYPE_NAME_SIZE 16
+
+/* Where a tensor's elements lie. */
+struct ggscope_layout {
+    char type[GGSCOPE_TYPE_NAME_SIZE]; /* "" for a source that is absent */
+    int64_t ne[4];
+    uint64_t nb[4];
+    uint64_t offset;  /* bytes from the start of its storage */
+    uint32_t storage; /* equal for tensors of this node that view the same tensor; numbered from 0 in order of use */
+    uint32_t is_view;
+};
+
+/* Plain data with no padding and unused bytes zeroed, so nodes can be hashed, compared and sent as bytes. */
+struct ggscope_node {
+    char op[GGSCOPE_OP_NAME_SIZE]; /* as ggml_op_desc names it: "MUL_MAT", "GELU", "SWIGLU" */
+    struct ggscope_layout dst;
+    struct ggscope_layout src[GGSCOPE_MAX_SRC];
+    int32_t params[GGSCOPE_MAX_OP_PARAMS]; /* op_params; once decoded, at the newest ggml's positions */
+};
+
+/* Copies what a live tensor says, with its op_params raw. Allocates nothing and needs libc alone. */
+void ggscope_node_capture(const struct ggscope_ggml *ggml, const struct ggml_tensor *tensor, struct ggscope_node *out);
+
+/* Turns captured op_params into their build-independent form. Everything below takes decoded nodes. */
+void ggscope_node_decode(struct ggscope_node *node);
+
+/* Appends the `key=value,...` part of the text form OP(dst=...,src0=...,eps=...). It always starts with "dst=", which
+ * tells it from a case's. */
+void ggscope_node_format(const struct ggscope_node *node, struct ggscope_text *out);
+enum ggscope_status ggscope_node_parse(const char *op, const char *params, struct ggscope_node *out,
+                                       struct ggscope_error *err);
+
+/* Makes the sources as views of fresh leaf tensors in `context`, and the node through this build's own builder, under
+ * ggml/guard.h. GGSCOPE_ERR_MISSING if the build cannot make that very node, GGSCOPE_ERR_GGML if the builder aborts. */
+enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct ggml_context *context,
+                                       const struct ggscope_node *node, struct ggml_tensor **out,
+                                       struct ggscope_error *err);
+
+/* True for a view, reshape, permutation or empty result. */
+bool ggscope_node_is_no_work(const struct ggscope_node *node);
+
+#endif

@@ -1,0 +1,21 @@
+/* The worker's side of worker/worker.h. */
+#ifndef GGSCOPE_WORKER_CHANNEL_H
+#define GGSCOPE_WORKER_CHANNEL_H
+
+#include "ggml/build.h"
+
+struct ggscope_channel;
+
+/* What a worker runs once ggml is loaded and ggml/guard.h is installed. The process ends when it returns. */
+typedef void (*ggscope_job)(const struct ggscope_build *build, struct ggscope_channel *channel);
+
+/* Waits for the next message and replaces the content of `message`. False once the command has let go. */
+bool ggscope_channel_receive(struct ggscope_channel *channel, struct ggscope_text *message);
+bool ggscope_channel_send(struct ggscope_channel *channel, const void *bytes, size_t size);
+/* See ggscope_worker_shared. */
+void *ggscope_channel_shared(struct ggscope_channel *channel);
+
+/* The whole life of a worker process. */
+_Noreturn void ggscope_channel_serve(ggscope_job job, const char *ggml_path, bool details);
+
+#endif

@@ -1,0 +1,33 @@
+/* A build and its devices as plain data: what a command knows of the ggml that only its workers load. */
+#ifndef GGSCOPE_WORKER_MACHINE_H
+#define GGSCOPE_WORKER_MACHINE_H
+
+#include "ggml/build.h"
+#include "ggml/driver.h"
+
+struct ggscope_device {
+    char name[128];    /* "Vulkan0" */
+    char backend[128]; /* the registry's name: "Vulkan" */
+    char description[256];
+    enum ggscope_device_type type;
+    uint64_t free_bytes, total_bytes;
+    /* Only with `details`: */
+    struct ggscope_driver driver;
+    char warning[256]; /* what would surprise a user, or "" */
+};
+
+struct ggscope_machine {
+    struct ggscope_identity ggml;
+    struct ggscope_device devices[GGSCOPE_MAX_DEVICES]; /* in the order of ggscope_build.devices */
+    size_t device_count;
+    char warnings[8192]; /* a line for each module that did not load */
+};
+
+void ggscope_machine_describe(const struct ggscope_build *build, bool details, struct ggscope_machine *out);
+
+/* Reads -b: comma-separated devices or backends in any letter case; NULL selects all. A name that matches nothing is
+ * an error with a suggestion. */
+enum ggscope_status ggscope_machine_select(const struct ggscope_machine *machine, const char *names,
+                                           bool selected[GGSCOPE_MAX_DEVICES], struct ggscope_error *err);
+
+#endif

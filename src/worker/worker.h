@@ -1,0 +1,60 @@
+/* A child process that loads ggml and serves one job, so that a crash or a hang there costs the command nothing.
+ * It is this program, started again by exec. Both sides are the same binary, so messages may be plain structs. */
+#ifndef GGSCOPE_WORKER_WORKER_H
+#define GGSCOPE_WORKER_WORKER_H
+
+#include "worker/machine.h"
+
+#define GGSCOPE_WAIT_FOREVER (-1)
+#define GGSCOPE_WORKER_SHARED_SIZE 4096
+
+struct ggscope_worker;
+
+struct ggscope_worker_options {
+    const char *job;                /* a name in cli/commands.def */
+    const char *ggml_path;          /* as for ggscope_build_locate */
+    const char *const *environment; /* further "NAME=value" settings, ending in NULL; may be NULL */
+    bool details;                   /* also ask for each device's driver and warning */
+};
+
+/* Returns once the worker has loaded ggml, or with the reason why it could not. To restart, free and start again. */
+enum ggscope_status ggscope_worker_start(const struct ggscope_worker_options *options, struct ggscope_worker **out,
+                                         struct ggscope_error *err);
+/* Kills the process if it still runs. */
+void ggscope_worker_free(struct ggscope_worker *worker);
+
+const struct ggscope_machine *ggscope_worker_machine(const struct ggscope_worker *worker);
+
+/* False if the worker is gone; the next receive says why. It blocks while the worker is not reading. */
+bool ggscope_worker_send(struct ggscope_worker *worker, const void *bytes, size_t size);
+
+enum ggscope_worker_event {
+    GGSCOPE_WORKER_MESSAGE,
+    GGSCOPE_WORKER_TIMEOUT, /* it still runs */
+    GGSCOPE_WORKER_ENDED    /* comes after every message that it sent */
+};
+
+/* Replaces the content of `message` with the next message. */
+enum ggscope_worker_event ggscope_worker_receive(struct ggscope_worker *worker, int timeout_ms,
+                                                 struct ggscope_text *message);
+
+/* The index of a worker that has sent something or ended, or -1 after the timeout. NULL entries are passed over. */
+int ggscope_worker_wait_any(struct ggscope_worker *const *workers, size_t count, int timeout_ms);
+
+struct ggscope_worker_end {
+    int signal;      /* 0 if it exited */
+    int exit_status; /* when `signal` is 0 */
+    char text[512];  /* such as "SIGABRT: ops.cpp:3712: fatal error" */
+};
+
+/* After GGSCOPE_WORKER_ENDED. */
+const struct ggscope_worker_end *ggscope_worker_end(const struct ggscope_worker *worker);
+
+/* Processor time so far, on all its threads: a compiling worker is busy, a deadlocked one is not. */
+uint64_t ggscope_worker_cpu_ns(const struct ggscope_worker *worker);
+
+/* GGSCOPE_WORKER_SHARED_SIZE zeroed bytes that both sides map. The worker notes there what it is doing, at no cost,
+ * and the note outlives it. */
+void *ggscope_worker_shared(struct ggscope_worker *worker);
+
+#endif
