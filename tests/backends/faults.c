@@ -1,0 +1,189 @@
+/* The test backend's deliberate faults. module.h lists them. */
+#include "module.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define KINDS(X)                                                                                                       \
+    X(wrong)                                                                                                           \
+    X(element) X(nan) X(unwritten) X(overrun) X(underrun) X(input) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) \
+        X(refuse) X(slow) X(compile) X(alloc)
+
+enum kind {
+#define X(name) KIND_##name,
+    KINDS(X)
+#undef X
+    KIND_COUNT
+};
+
+struct fault {
+    enum kind kind;
+    char op[32];
+    double amount;
+    bool has_struck;
+};
+
+enum {
+    MAX_FAULTS = 32
+};
+
+static const struct test_ggml *const ggml = &ggscope_test_ggml;
+static struct fault faults[MAX_FAULTS];
+static size_t fault_count;
+static const char *damaged_by;
+
+static bool read_fault(const char *text, struct fault *fault)
+{
+#define X(name) #name,
+    static const char *const names[] = { KINDS(X) };
+#undef X
+    char kind[16];
+    int used = 0;
+    *fault = (struct fault){ .kind = KIND_COUNT };
+    if (sscanf(text, "%15[a-z]:%31[^:,]%n", kind, fault->op, &used) != 2)
+        return false;
+    if (text[used] == ':')
+        fault->amount = strtod(text + used + 1, NULL);
+    for (int i = 0; i < KIND_COUNT; i++)
+        if (strcmp(kind, names[i]) == 0)
+            fault->kind = (enum kind)i;
+    return fault->kind != KIND_COUNT;
+}
+
+bool ggscope_test_faults_read(void)
+{
+    const char *text = getenv("GGSCOPE_TEST_FAULT");
+    for (fault_count = 0; text && *text; fault_count++) {
+        if (fault_count == MAX_FAULTS || !read_fault(text, &faults[fault_count])) {
+            fprintf(stderr, "GGSCOPE_TEST_FAULT: cannot read %s\n", text);
+            return false;
+        }
+        text += strcspn(text, ",");
+        text += *text == ',';
+    }
+    return true;
+}
+
+static struct fault *find(enum kind kind, const struct ggml_tensor *node, bool is_fused)
+{
+    for (struct fault *fault = faults; fault < faults + fault_count; fault++) {
+        if (fault->kind != kind)
+            continue;
+        bool is_named = strcmp(fault->op, "*") == 0 || strcmp(fault->op, ggml->op_desc(node)) == 0 ||
+                        strcmp(fault->op, ggml->op_name(node->op)) == 0 ||
+                        (is_fused && strcmp(fault->op, "FUSED") == 0);
+        if (is_named && (kind == KIND_slow || kind == KIND_compile || (double)ggml->nelements(node) >= fault->amount))
+            return fault;
+    }
+    return NULL;
+}
+
+bool ggscope_test_refuses(const struct ggml_tensor *node)
+{
+    return find(KIND_refuse, node, false) != NULL;
+}
+
+bool ggscope_test_fails_to_allocate(size_t size)
+{
+    for (size_t i = 0; i < fault_count; i++)
+        if (faults[i].kind == KIND_alloc && (double)size >= faults[i].amount)
+            return true;
+    return false;
+}
+
+static double now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+static void spend(double duration_ms, bool is_busy)
+{
+    double end_ms = now_ms() + duration_ms;
+    for (double left_ms; (left_ms = end_ms - now_ms()) > 0;)
+        if (!is_busy)
+            nanosleep(&(struct timespec){ .tv_nsec = (long)((left_ms < 500 ? left_ms : 500) * 1e6) }, NULL);
+}
+
+static void segfault(void)
+{
+    signal(SIGSEGV, SIG_DFL); /* a sanitizer's handler would turn it into an exit status */
+    raise(SIGSEGV);
+}
+
+enum test_step ggscope_test_before(const struct ggml_tensor *node, bool is_fused)
+{
+    const char *op = ggml->op_desc(node);
+    if (find(KIND_segv, node, is_fused) || (damaged_by && strcmp(damaged_by, op) != 0))
+        segfault();
+    if (find(KIND_damage, node, is_fused))
+        damaged_by = op;
+    if (find(KIND_abort, node, is_fused))
+        ggml->abort("faults.c", 1, "GGML_ASSERT(%s is not faulty) failed", op);
+    if (find(KIND_spin, node, is_fused))
+        spend(INFINITY, true);
+    if (find(KIND_sleep, node, is_fused))
+        spend(INFINITY, false);
+
+    struct fault *fault = find(KIND_slow, node, is_fused);
+    if (fault)
+        spend(fault->amount, false);
+    fault = find(KIND_compile, node, is_fused);
+    if (fault && !fault->has_struck) {
+        fault->has_struck = true;
+        spend(fault->amount, true);
+    }
+    if (find(KIND_fail, node, is_fused))
+        return TEST_FAIL;
+    return find(KIND_unwritten, node, is_fused) ? TEST_SKIP : TEST_COMPUTE;
+}
+
+/* `index` counts blocks, which are elements in the types that are not quantized. */
+static char *block_at(const struct ggml_tensor *node, int64_t index, int64_t row_blocks)
+{
+    char *at = (char *)node->data + (size_t)(index % row_blocks) * node->nb[0];
+    index /= row_blocks;
+    for (int axis = 1; axis < 4; axis++) {
+        at += (size_t)(index % node->ne[axis]) * node->nb[axis];
+        index /= node->ne[axis];
+    }
+    return at;
+}
+
+static void spoil(char *at, int type, bool to_nan)
+{
+    if (type == GGSCOPE_TYPE_F32) {
+        float value;
+        memcpy(&value, at, sizeof value);
+        value = to_nan ? NAN : value * 1.25F + (value < 0 ? -0.5F : 0.5F);
+        memcpy(at, &value, sizeof value);
+    } else if (to_nan) {
+        memset(at, 0xff, 2); /* NaN as f16 and bf16, and as the scale that most quantized blocks start with */
+    } else {
+        at[1] ^= 0x44;
+    }
+}
+
+void ggscope_test_after(struct ggml_tensor *node, bool is_fused)
+{
+    int64_t row_blocks = node->ne[0] / ggml->blck_size(node->type);
+    int64_t count = row_blocks * node->ne[1] * node->ne[2] * node->ne[3];
+    if (find(KIND_wrong, node, is_fused))
+        for (int64_t i = 0; i < count; i++)
+            spoil(block_at(node, i, row_blocks), node->type, false);
+    if (find(KIND_element, node, is_fused))
+        spoil(block_at(node, count - 1, row_blocks), node->type, false);
+    if (find(KIND_nan, node, is_fused))
+        spoil(block_at(node, count - 1, row_blocks), node->type, true);
+    if (find(KIND_overrun, node, is_fused))
+        memset((char *)node->data + ggml->nbytes(node), 0, 4);
+    if (find(KIND_underrun, node, is_fused))
+        memset((char *)node->data - 4, 0, 4);
+    if (find(KIND_input, node, is_fused) && node->src[0])
+        *(char *)node->src[0]->data ^= 1;
+}

@@ -1,0 +1,70 @@
+/* A ggml backend for tests: a GPU-type device that accepts everything and hands each node to the real CPU backend.
+ * Load it into ggml 0.12 with GGML_BACKEND_PATH. These variables change it:
+ *
+ *   GGSCOPE_TEST_NAME, _BACKEND, _DESCRIPTION   its names; by default Test0, Test and "ggscope test device"
+ *   GGSCOPE_TEST_NO_COUNTER=1   do not export ggscope_backend_launch_count
+ *   GGSCOPE_TEST_HOST=OP,...    the ops that launch nothing; by default GET_ROWS,SOFT_MAX,CONT
+ *   GGSCOPE_TEST_FUSE=1         RMS_NORM and the MUL that follows it make one launch
+ *   GGSCOPE_TEST_FAULT=KIND:OP[:N],...
+ *
+ * OP is a name such as ADD, GELU or GLU, or * for all, or FUSED for the MUL of a fused pair. A fault strikes only
+ * results of at least N elements, unless said otherwise below.
+ *
+ *   wrong      every value is off               abort     a failed assertion
+ *   element    the last value is off            segv      a segmentation fault
+ *   nan        the last value is NaN            spin      never returns, and keeps a processor busy
+ *   unwritten  computes nothing                 sleep     never returns, and sleeps
+ *   overrun    writes 4 bytes past the result   damage    the next node of another op crashes
+ *   underrun   writes 4 bytes before it         fail      returns a failure status
+ *   input      changes its first source         refuse    supports_op says no
+ *   slow       sleeps N milliseconds each time  compile   is busy for N milliseconds, the first time only
+ *   alloc      buffers of at least N bytes cannot be allocated; OP is ignored */
+#ifndef GGSCOPE_TESTS_BACKENDS_MODULE_H
+#define GGSCOPE_TESTS_BACKENDS_MODULE_H
+
+#include "tables.h"
+
+/* Found in the libraries that the host has loaded, so that building the module needs no ggml. */
+#define TEST_GGML_FUNCTIONS(X)                                                       \
+    X(const char *, op_name, (int))                                                  \
+    X(const char *, op_desc, (const struct ggml_tensor *))                           \
+    X(int64_t, nelements, (const struct ggml_tensor *))                              \
+    X(size_t, nbytes, (const struct ggml_tensor *))                                  \
+    X(int64_t, blck_size, (int))                                                     \
+    X(void, abort, (const char *, int, const char *, ...))                           \
+    X(struct ggml_context *, init, (struct ggml_init_params))                        \
+    X(void, free, (struct ggml_context *))                                           \
+    X(size_t, graph_overhead_custom, (size_t, bool))                                 \
+    X(struct ggml_cgraph *, new_graph_custom, (struct ggml_context *, size_t, bool)) \
+    X(void, graph_clear, (struct ggml_cgraph *))                                     \
+    X(void, graph_add_node, (struct ggml_cgraph *, struct ggml_tensor *))            \
+    X(int, graph_n_nodes, (struct ggml_cgraph *))                                    \
+    X(struct ggml_tensor *, graph_node, (struct ggml_cgraph *, int))                 \
+    X(struct ggml_backend_buffer *, backend_buffer_init,                             \
+      (struct ggml_backend_buffer_type *, struct buffer_table, void *, size_t))      \
+    X(struct ggml_backend *, backend_cpu_init, (void))                               \
+    X(void, backend_cpu_set_n_threads, (struct ggml_backend *, int))
+
+struct test_ggml {
+#define X(result, name, parameters) result(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
+    TEST_GGML_FUNCTIONS(X)
+#undef X
+};
+
+extern struct test_ggml ggscope_test_ggml;
+
+/* False, after a line on standard error, if GGSCOPE_TEST_FAULT cannot be read. */
+bool ggscope_test_faults_read(void);
+bool ggscope_test_refuses(const struct ggml_tensor *node);
+bool ggscope_test_fails_to_allocate(size_t size);
+
+enum test_step {
+    TEST_COMPUTE,
+    TEST_SKIP,
+    TEST_FAIL
+};
+
+enum test_step ggscope_test_before(const struct ggml_tensor *node, bool is_fused);
+void ggscope_test_after(struct ggml_tensor *node, bool is_fused);
+
+#endif

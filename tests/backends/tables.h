@@ -1,0 +1,89 @@
+/* The private tables through which ggml 0.12 calls a backend. They differ in other releases, so the test backend runs
+ * on that one alone. Slots that it leaves empty are plain pointers here. */
+#ifndef GGSCOPE_TESTS_BACKENDS_TABLES_H
+#define GGSCOPE_TESTS_BACKENDS_TABLES_H
+
+#include "ggml/abi.h"
+
+enum {
+    BACKEND_API_VERSION = 2,
+    DEVICE_TYPE_GPU = 1,
+    STATUS_FAILED = -1
+};
+
+struct ggml_backend_buffer_type {
+    const char *(*name)(struct ggml_backend_buffer_type *);
+    struct ggml_backend_buffer *(*allocate)(struct ggml_backend_buffer_type *, size_t);
+    size_t (*alignment)(struct ggml_backend_buffer_type *);
+    void *unused[3];
+    struct ggml_backend_device *device;
+    void *context;
+};
+
+struct buffer_table {
+    void (*release)(struct ggml_backend_buffer *);
+    void *(*base)(struct ggml_backend_buffer *);
+    void *unused_init;
+    void (*fill)(struct ggml_backend_buffer *, struct ggml_tensor *, uint8_t, size_t, size_t);
+    void (*write)(struct ggml_backend_buffer *, struct ggml_tensor *, const void *, size_t, size_t);
+    void (*read)(struct ggml_backend_buffer *, const struct ggml_tensor *, void *, size_t, size_t);
+    void *unused_copies[3];
+    void (*clear)(struct ggml_backend_buffer *, uint8_t);
+    void *unused_reset;
+};
+
+/* Only ggml allocates one, so the fields after these are left out. */
+struct ggml_backend_buffer {
+    struct buffer_table table;
+    struct ggml_backend_buffer_type *type;
+    void *context;
+    size_t size;
+};
+
+struct ggml_backend {
+    const uint8_t *guid;
+    const char *(*name)(struct ggml_backend *);
+    void (*release)(struct ggml_backend *);
+    void *unused_transfers_and_plans[10];
+    int (*compute)(struct ggml_backend *, struct ggml_cgraph *);
+    void *unused_events[3];
+    struct ggml_backend_device *device;
+    void *context;
+};
+
+struct device_properties {
+    const char *name;
+    const char *description;
+    size_t free_bytes;
+    size_t total_bytes;
+    int type;
+    const char *bus_id;
+    bool capabilities[4];
+};
+
+struct ggml_backend_device {
+    const char *(*name)(struct ggml_backend_device *);
+    const char *(*description)(struct ggml_backend_device *);
+    void (*memory)(struct ggml_backend_device *, size_t *, size_t *);
+    int (*type)(struct ggml_backend_device *);
+    void (*properties)(struct ggml_backend_device *, struct device_properties *);
+    struct ggml_backend *(*open)(struct ggml_backend_device *, const char *);
+    struct ggml_backend_buffer_type *(*buffer_type)(struct ggml_backend_device *);
+    void *unused_host_buffers[2];
+    bool (*accepts_op)(struct ggml_backend_device *, const struct ggml_tensor *);
+    bool (*accepts_buffers)(struct ggml_backend_device *, struct ggml_backend_buffer_type *);
+    void *unused_offload_and_events[4];
+    struct ggml_backend_reg *registration;
+    void *context;
+};
+
+struct ggml_backend_reg {
+    int api_version;
+    const char *(*name)(struct ggml_backend_reg *);
+    size_t (*device_count)(struct ggml_backend_reg *);
+    struct ggml_backend_device *(*device_at)(struct ggml_backend_reg *, size_t);
+    void *(*function)(struct ggml_backend_reg *, const char *);
+    void *context;
+};
+
+#endif
