@@ -47,4 +47,26 @@ enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct g
 /* True for a view, reshape, permutation or empty result. */
 bool ggscope_node_is_no_work(const struct ggscope_node *node);
 
+/* A parameter by its name in the text form; node/ops_*.c list them. 0 if the op has none of that name. */
+int32_t ggscope_node_integer(const struct ggscope_node *node, const char *name);
+float ggscope_node_real(const struct ggscope_node *node, const char *name);
+/* Its place in `params`, or -1. */
+int ggscope_node_param_index(const struct ggscope_node *node, const char *name);
+
+/* What the op calls a source: "K", "mask", "weights"; "src3" where we know no better. */
+const char *ggscope_node_role(const struct ggscope_node *node, size_t source_index);
+
+/* Arithmetic operations of one run, with a multiply-add as two; 0 for an op that only moves data. It is exact for
+ * products, convolutions and attention (with no credit for a mask), and counts one for each element elsewhere. */
+uint64_t ggscope_node_flops(const struct ggscope_node *node);
+/* The bytes that one run must read and write. Of a table or a set of experts, only the part picked counts. */
+uint64_t ggscope_node_bytes(const struct ggscope_node *node);
+
+/* Appends types and shapes for people: "q8_0[2048,512], f32[2048,7] -> f32[512,7]". */
+void ggscope_node_summarize(const struct ggscope_node *node, struct ggscope_text *out);
+
+int64_t ggscope_layout_elements(const struct ggscope_layout *layout);
+/* Whether the strides are exactly those of a new tensor of that type and shape. */
+bool ggscope_layout_is_packed(const struct ggscope_layout *layout);
+
 #endif
