@@ -12,7 +12,8 @@ struct ggscope_build {
     struct ggscope_identity identity;
     struct ggml_backend_device *devices[GGSCOPE_MAX_DEVICES];
     size_t device_count;
-    struct ggscope_text warnings; /* a line for each module that did not load */
+    struct ggscope_text warnings;      /* a line for each module that did not load */
+    struct ggscope_text idle_backends; /* a line with the name of each backend that found no device */
 };
 
 /* Finds libggml-base for `path`: an install prefix, a build or library folder, a library, or a program linked to ggml.
