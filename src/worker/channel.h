@@ -15,6 +15,9 @@ bool ggscope_channel_send(struct ggscope_channel *channel, const void *bytes, si
 /* See ggscope_worker_shared. */
 void *ggscope_channel_shared(struct ggscope_channel *channel);
 
+/* A worker is started as: ggscope --worker JOB plain|details [GGML_PATH] */
+#define GGSCOPE_WORKER_OPTION "--worker"
+
 /* The whole life of a worker process. */
 _Noreturn void ggscope_channel_serve(ggscope_job job, const char *ggml_path, bool details);
 

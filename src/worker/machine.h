@@ -10,8 +10,8 @@ struct ggscope_device {
     char backend[128]; /* the registry's name: "Vulkan" */
     char description[256];
     enum ggscope_device_type type;
-    uint64_t free_bytes, total_bytes;
     /* Only with `details`: */
+    uint64_t free_bytes, total_bytes;
     struct ggscope_driver driver;
     char warning[256]; /* what would surprise a user, or "" */
 };
@@ -20,7 +20,8 @@ struct ggscope_machine {
     struct ggscope_identity ggml;
     struct ggscope_device devices[GGSCOPE_MAX_DEVICES]; /* in the order of ggscope_build.devices */
     size_t device_count;
-    char warnings[8192]; /* a line for each module that did not load */
+    char warnings[8192];     /* a line for each module that did not load */
+    char idle_backends[512]; /* a line with the name of each backend that found no device */
 };
 
 void ggscope_machine_describe(const struct ggscope_build *build, bool details, struct ggscope_machine *out);

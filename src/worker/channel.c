@@ -1,0 +1,112 @@
+#include "worker/channel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "ggml/guard.h"
+#include "worker/protocol.h"
+#include "worker/worker.h"
+
+struct ggscope_channel {
+    void *shared;
+};
+
+static bool read_all(void *bytes, size_t size)
+{
+    for (char *at = bytes; size > 0;) {
+        ssize_t count = read(GGSCOPE_CHANNEL_DESCRIPTOR, at, size);
+        if (count < 0 && errno == EINTR)
+            continue;
+        if (count <= 0)
+            return false;
+        at += count;
+        size -= (size_t)count;
+    }
+    return true;
+}
+
+bool ggscope_channel_receive(struct ggscope_channel *channel, struct ggscope_text *message)
+{
+    (void)channel;
+    uint64_t size = 0;
+    ggscope_text_truncate(message, 0);
+    if (!read_all(&size, sizeof size) || !ggscope_text_reserve(message, size) || !read_all(message->data, size))
+        return false;
+    message->size = size;
+    message->data[size] = '\0';
+    return true;
+}
+
+bool ggscope_channel_send(struct ggscope_channel *channel, const void *bytes, size_t size)
+{
+    (void)channel;
+    /* One call, so that the command wakes once. */
+    uint64_t header = size;
+    struct iovec parts[2] = { { &header, sizeof header }, { (void *)bytes, size } };
+    ssize_t count = writev(GGSCOPE_CHANNEL_DESCRIPTOR, parts, 2);
+    size_t sent = count > 0 ? (size_t)count : 0;
+    for (size_t i = 0; i < 2; i++) {
+        size_t done = sent < parts[i].iov_len ? sent : parts[i].iov_len;
+        if (done < parts[i].iov_len &&
+            !ggscope_write_all(GGSCOPE_CHANNEL_DESCRIPTOR, (char *)parts[i].iov_base + done, parts[i].iov_len - done))
+            return false;
+        sent -= done;
+    }
+    return true;
+}
+
+void *ggscope_channel_shared(struct ggscope_channel *channel)
+{
+    return channel->shared;
+}
+
+static void settle_in(void)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* Ctrl-C is the command's to handle; dying of it here would look like a crash. */
+    signal(SIGINT, SIG_IGN);
+    /* Crashes are routine here. A limit of 1, unlike 0, also stops dumps that are piped to a collector. */
+    struct rlimit core;
+    if (getrlimit(RLIMIT_CORE, &core) == 0) {
+        core.rlim_cur = core.rlim_max > 0;
+        setrlimit(RLIMIT_CORE, &core);
+    }
+    fcntl(GGSCOPE_CHANNEL_DESCRIPTOR, F_SETFD, FD_CLOEXEC);
+}
+
+_Noreturn void ggscope_channel_serve(ggscope_job job, const char *ggml_path, bool details)
+{
+    static struct ggscope_build build;
+    static struct ggscope_greeting greeting;
+    struct ggscope_channel channel = {
+        mmap(NULL, GGSCOPE_WORKER_SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, GGSCOPE_SHARED_DESCRIPTOR, 0),
+    };
+    if (channel.shared == MAP_FAILED) {
+        fputs("ggscope: " GGSCOPE_WORKER_OPTION " is how ggscope starts its own workers\n", stderr);
+        _exit(2);
+    }
+    close(GGSCOPE_SHARED_DESCRIPTOR);
+    settle_in();
+
+    struct ggscope_error error;
+    bool loaded = ggscope_build_load(ggml_path, &build, &error) == GGSCOPE_OK;
+    if (loaded) {
+        ggscope_guard_install(&build.ggml);
+        ggscope_machine_describe(&build, details, &greeting.machine);
+    } else {
+        greeting.error = error;
+    }
+    if (ggscope_channel_send(&channel, &greeting, sizeof greeting) && loaded && job)
+        job(&build, &channel);
+    /* Drivers' exit handlers are slow, and some crash. */
+    fflush(NULL);
+    _exit(0);
+}

@@ -1,0 +1,257 @@
+#include "worker/worker.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "worker/ending.h"
+#include "worker/protocol.h"
+#include "worker/spawn.h"
+
+#define LOG_KEPT 8192
+#define READ_CHUNK 65536
+#define START_TIMEOUT_S 300
+#define MAX_WAITED 256
+
+struct ggscope_worker {
+    struct ggscope_process process;
+    struct ggscope_greeting greeting;
+    struct ggscope_text inbox; /* received bytes, of which the first `taken` have been handed over */
+    size_t taken;
+    char log[LOG_KEPT + 1]; /* the last of what it printed */
+    size_t log_size;
+    bool log_closed;
+    bool echo_log;
+    bool channel_closed;
+    struct ggscope_worker_end end;
+};
+
+static void read_log(struct ggscope_worker *worker)
+{
+    /* Bounded, so that a worker that prints without end still meets its time limit. */
+    for (int round = 0; round < 64 && !worker->log_closed; round++) {
+        if (worker->log_size > LOG_KEPT * 3 / 4) {
+            memmove(worker->log, worker->log + worker->log_size - LOG_KEPT / 2, LOG_KEPT / 2 + 1);
+            worker->log_size = LOG_KEPT / 2;
+        }
+        ssize_t count = read(worker->process.log, worker->log + worker->log_size, LOG_KEPT - worker->log_size);
+        worker->log_closed = count == 0;
+        if (count <= 0)
+            return;
+        if (worker->echo_log)
+            ggscope_write_all(STDERR_FILENO, worker->log + worker->log_size, (size_t)count);
+        worker->log_size += (size_t)count;
+        worker->log[worker->log_size] = '\0';
+    }
+}
+
+static void forget_log(struct ggscope_worker *worker)
+{
+    worker->log_size = 0;
+    worker->log[0] = '\0';
+}
+
+static void read_channel(struct ggscope_worker *worker)
+{
+    struct ggscope_text *inbox = &worker->inbox;
+    if (worker->taken > 0) {
+        memmove(inbox->data, inbox->data + worker->taken, inbox->size - worker->taken);
+        inbox->size -= worker->taken;
+        worker->taken = 0;
+    }
+    ssize_t count = 0;
+    if (ggscope_text_reserve(inbox, READ_CHUNK))
+        count =
+            recv(worker->process.channel, inbox->data + inbox->size, inbox->capacity - inbox->size - 1, MSG_DONTWAIT);
+    if (count > 0)
+        inbox->size += (size_t)count;
+    else if (count == 0 || (errno != EAGAIN && errno != EINTR))
+        worker->channel_closed = true;
+}
+
+/* Whether a whole message has arrived, and its size. */
+static bool has_message(struct ggscope_worker *worker, uint64_t *size)
+{
+    size_t available = worker->inbox.size - worker->taken;
+    if (available < sizeof *size)
+        return false;
+    memcpy(size, worker->inbox.data + worker->taken, sizeof *size);
+    if (*size > GGSCOPE_LARGEST_MESSAGE)
+        worker->channel_closed = true;
+    return *size <= available - sizeof *size;
+}
+
+/* Waits once, and takes in whatever came. With `writing` it also wakes when a channel has room. */
+static void pump(struct ggscope_worker *const *workers, size_t count, bool writing, int timeout_ms)
+{
+    struct pollfd waits[2 * MAX_WAITED];
+    for (size_t i = 0; i < count; i++) {
+        const struct ggscope_worker *worker = workers[i];
+        waits[2 * i] = (struct pollfd){ worker ? worker->process.channel : -1, POLLIN | (writing ? POLLOUT : 0), 0 };
+        waits[2 * i + 1] = (struct pollfd){ worker && !worker->log_closed ? worker->process.log : -1, POLLIN, 0 };
+    }
+    if (poll(waits, 2 * count, timeout_ms) <= 0)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        if (workers[i] && waits[2 * i + 1].revents)
+            read_log(workers[i]);
+        if (workers[i] && (waits[2 * i].revents & ~POLLOUT))
+            read_channel(workers[i]);
+    }
+}
+
+int ggscope_worker_wait_any(struct ggscope_worker *const *workers, size_t count, int timeout_ms)
+{
+    uint64_t deadline_ns = ggscope_now_ns() + (uint64_t)(timeout_ms > 0 ? timeout_ms : 0) * 1000000;
+    if (count > MAX_WAITED)
+        count = MAX_WAITED;
+    for (bool waited = false;; waited = true) {
+        uint64_t size = 0;
+        for (size_t i = 0; i < count; i++)
+            if (workers[i] && (has_message(workers[i], &size) || workers[i]->channel_closed))
+                return (int)i;
+        uint64_t now_ns = ggscope_now_ns();
+        if (waited && timeout_ms >= 0 && now_ns >= deadline_ns)
+            return -1;
+        int left_ms = now_ns < deadline_ns ? (int)((deadline_ns - now_ns + 999999) / 1000000) : 0;
+        pump(workers, count, false, timeout_ms < 0 ? -1 : left_ms);
+    }
+}
+
+static void reap(struct ggscope_worker *worker)
+{
+    if (worker->process.id == 0)
+        return;
+    /* A process that has closed its channel by dying keeps its own status. One that broke the protocol is ended. */
+    int status = 0;
+    kill(worker->process.id, SIGKILL);
+    while (waitpid(worker->process.id, &status, 0) < 0 && errno == EINTR) {
+    }
+    worker->process.id = 0;
+    read_log(worker);
+    ggscope_ending_describe(status, worker->log, &worker->end);
+}
+
+enum ggscope_worker_event ggscope_worker_receive(struct ggscope_worker *worker, int timeout_ms,
+                                                 struct ggscope_text *message)
+{
+    if (ggscope_worker_wait_any(&worker, 1, timeout_ms) < 0)
+        return GGSCOPE_WORKER_TIMEOUT;
+    uint64_t size = 0;
+    if (has_message(worker, &size)) {
+        ggscope_text_truncate(message, 0);
+        ggscope_text_add_bytes(message, worker->inbox.data + worker->taken + sizeof size, size);
+        worker->taken += sizeof size + size;
+        if (!message->failed)
+            return GGSCOPE_WORKER_MESSAGE;
+    }
+    reap(worker);
+    return GGSCOPE_WORKER_ENDED;
+}
+
+static bool send_all(struct ggscope_worker *worker, const char *bytes, size_t size)
+{
+    while (size > 0 && !worker->channel_closed) {
+        ssize_t count = send(worker->process.channel, bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (count >= 0) {
+            bytes += count;
+            size -= (size_t)count;
+        } else if (errno == EAGAIN || errno == EINTR) {
+            pump(&worker, 1, true, -1); /* it may be waiting for us to read */
+        } else {
+            return false;
+        }
+    }
+    return size == 0;
+}
+
+bool ggscope_worker_send(struct ggscope_worker *worker, const void *bytes, size_t size)
+{
+    uint64_t header = size;
+    return send_all(worker, (const char *)&header, sizeof header) && send_all(worker, bytes, size);
+}
+
+static enum ggscope_status await_greeting(struct ggscope_worker *worker, struct ggscope_error *err)
+{
+    struct ggscope_text message = { 0 };
+    enum ggscope_worker_event event = ggscope_worker_receive(worker, START_TIMEOUT_S * 1000, &message);
+    bool greeted = event == GGSCOPE_WORKER_MESSAGE && message.size == sizeof worker->greeting;
+    if (greeted)
+        memcpy(&worker->greeting, message.data, sizeof worker->greeting);
+    ggscope_text_free(&message);
+
+    if (event == GGSCOPE_WORKER_TIMEOUT)
+        return ggscope_fail(err, GGSCOPE_ERR_GGML, "ggml and its backends did not load within %d s", START_TIMEOUT_S);
+    if (!greeted)
+        return ggscope_fail(err, GGSCOPE_ERR_GGML,
+                            "ggml or one of its backends died while loading (%s); GGSCOPE_VERBOSE=1 shows its output",
+                            worker->end.text);
+    const struct ggscope_error *error = &worker->greeting.error;
+    if (error->status != GGSCOPE_OK)
+        return ggscope_fail(err, error->status, "%s", error->message);
+    read_log(worker);
+    forget_log(worker);
+    return GGSCOPE_OK;
+}
+
+enum ggscope_status ggscope_worker_start(const struct ggscope_worker_options *options, struct ggscope_worker **out,
+                                         struct ggscope_error *err)
+{
+    struct ggscope_worker *worker = calloc(1, sizeof *worker);
+    if (!worker)
+        return ggscope_fail_memory(err);
+    const char *verbose = getenv("GGSCOPE_VERBOSE");
+    worker->echo_log = verbose && verbose[0] && strcmp(verbose, "0") != 0;
+
+    int error = ggscope_process_start(options, &worker->process);
+    enum ggscope_status status = error ? ggscope_fail(err, GGSCOPE_ERR_IO, "cannot start a worker: %s", strerror(error))
+                                       : await_greeting(worker, err);
+    if (status == GGSCOPE_OK)
+        *out = worker;
+    else
+        ggscope_worker_free(worker);
+    return status;
+}
+
+void ggscope_worker_free(struct ggscope_worker *worker)
+{
+    if (!worker)
+        return;
+    if (worker->echo_log && worker->process.log >= 0)
+        read_log(worker);
+    ggscope_process_stop(&worker->process);
+    ggscope_text_free(&worker->inbox);
+    free(worker);
+}
+
+const struct ggscope_machine *ggscope_worker_machine(const struct ggscope_worker *worker)
+{
+    return &worker->greeting.machine;
+}
+
+const struct ggscope_worker_end *ggscope_worker_end(const struct ggscope_worker *worker)
+{
+    return &worker->end;
+}
+
+uint64_t ggscope_worker_cpu_ns(const struct ggscope_worker *worker)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (worker->process.id == 0 || clock_getcpuclockid(worker->process.id, &clock) != 0 || clock_gettime(clock, &used))
+        return 0;
+    return (uint64_t)used.tv_sec * 1000000000U + (uint64_t)used.tv_nsec;
+}
+
+void *ggscope_worker_shared(struct ggscope_worker *worker)
+{
+    return worker->process.shared;
+}
