@@ -1,0 +1,57 @@
+#include <ggscope/ggscope.h>
+#include <signal.h>
+#include <string.h>
+
+#include "cli/help.h"
+#include "cli/options.h"
+#include "worker/self.h"
+
+static _Noreturn void serve(char **words)
+{
+    const struct ggscope_command *command = strcmp(words[0], ggscope_command_overview.name) == 0
+                                                ? &ggscope_command_overview
+                                                : ggscope_command_find(words[0], NULL);
+    ggscope_channel_serve(command ? command->job : NULL, words[2], strcmp(words[1], "details") == 0);
+}
+
+static enum ggscope_status run(struct ggscope_call *call, enum ggscope_format format, struct ggscope_error *err)
+{
+    const struct ggscope_command *command = call->command;
+    if (ggscope_call_has(call, "--help")) {
+        ggscope_help_write(command, stdout);
+        return GGSCOPE_OK;
+    }
+    if (ggscope_call_has(call, "--version")) {
+        printf("ggscope %s\n", ggscope_version());
+        return GGSCOPE_OK;
+    }
+    call->printer = ggscope_printer_open(format, command->name, command->runs_program ? stderr : stdout);
+    if (!call->printer)
+        return ggscope_fail_memory(err);
+    enum ggscope_status status = command->run(call, err);
+    ggscope_progress("");
+    enum ggscope_status closed = ggscope_printer_close(call->printer, status == GGSCOPE_OK ? err : NULL);
+    return status == GGSCOPE_OK ? closed : status;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 1)
+        return GGSCOPE_EXIT_BAD_CALL;
+    ggscope_self_init(argc, argv);
+    if (argc >= 4 && strcmp(argv[1], GGSCOPE_WORKER_OPTION) == 0)
+        serve(argv + 2);
+    /* If it is inherited as ignored, children leave no status to wait for. */
+    signal(SIGCHLD, SIG_DFL);
+
+    struct ggscope_call call;
+    struct ggscope_error err = { 0 };
+    enum ggscope_format format;
+    enum ggscope_status status = ggscope_call_parse(argv + 1, (size_t)argc - 1, &call, &format, &err);
+    if (status == GGSCOPE_OK)
+        status = run(&call, format, &err);
+    if (status != GGSCOPE_OK)
+        ggscope_inform("%s", err.message);
+    ggscope_call_free(&call);
+    return status == GGSCOPE_OK ? call.exit_status : GGSCOPE_EXIT_BAD_CALL;
+}

@@ -1,0 +1,24 @@
+/* From the words of a command line to a call. */
+#ifndef GGSCOPE_CLI_OPTIONS_H
+#define GGSCOPE_CLI_OPTIONS_H
+
+#include "cli/command.h"
+
+/* In the order of enum ggscope_format. */
+#define GGSCOPE_FORMAT_NAMES "console|csv|json|md|sql|html"
+
+/* The options that every command takes, ending with an empty one. */
+extern const struct ggscope_option ggscope_common_options[];
+
+/* What runs when no command is named. */
+extern const struct ggscope_command ggscope_command_overview;
+
+/* NULL, and an error with a suggestion, if there is none of that name. */
+const struct ggscope_command *ggscope_command_find(const char *name, struct ggscope_error *err);
+
+/* Fills in all of `call` but the printer. The call points into `words`; free it whatever the result. */
+enum ggscope_status ggscope_call_parse(char **words, size_t word_count, struct ggscope_call *call,
+                                       enum ggscope_format *format, struct ggscope_error *err);
+void ggscope_call_free(struct ggscope_call *call);
+
+#endif
