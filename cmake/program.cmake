@@ -1,0 +1,30 @@
+# The ggscope program. All but main() is a library of its own, for the tests.
+find_package(ZLIB REQUIRED)
+find_path(GGSCOPE_JANSSON_INCLUDE_DIR jansson.h)
+find_library(GGSCOPE_JANSSON_LIBRARY jansson)
+if(NOT GGSCOPE_JANSSON_INCLUDE_DIR OR NOT GGSCOPE_JANSSON_LIBRARY)
+    message(FATAL_ERROR "Jansson is missing. On Debian and Ubuntu it is in libjansson-dev.")
+endif()
+
+file(GLOB page_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/output/page/*)
+add_custom_command(OUTPUT page_files.c DEPENDS ${page_files} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_files.c -DFOLDER=${PROJECT_SOURCE_DIR}/src/output/page
+                           -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+
+ggscope_sources(tool_sources worker output support verify trace cli)
+list(FILTER tool_sources EXCLUDE REGEX "/src/cli/main\\.c$")
+file(GLOB record_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/preload/record*.c) # `trace` creates the file
+add_library(ggscope_tool STATIC ${tool_sources} ${record_sources} page_files.c)
+ggscope_sanitize(ggscope_tool)
+target_include_directories(ggscope_tool SYSTEM PUBLIC ${GGSCOPE_JANSSON_INCLUDE_DIR})
+target_link_libraries(ggscope_tool PUBLIC ggscope_static ${GGSCOPE_JANSSON_LIBRARY} ZLIB::ZLIB Threads::Threads
+                      ${CMAKE_DL_LIBS} m)
+
+# A path relative to the program keeps an installed tree movable.
+file(RELATIVE_PATH tracer_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/worker/self.c PROPERTIES
+                            COMPILE_DEFINITIONS TRACER_FOLDER="${tracer_folder}")
+
+add_executable(ggscope ${PROJECT_SOURCE_DIR}/src/cli/main.c)
+ggscope_sanitize(ggscope)
+target_link_libraries(ggscope PRIVATE ggscope_tool)

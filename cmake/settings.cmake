@@ -1,0 +1,38 @@
+# How every target is compiled.
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(Threads REQUIRED)
+find_path(GGSCOPE_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS $ENV{VULKAN_SDK}/include)
+if(NOT GGSCOPE_VULKAN_INCLUDE_DIR)
+    message(FATAL_ERROR "Vulkan's headers are missing. On Debian and Ubuntu they are in libvulkan-dev.")
+endif()
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -ffunction-sections -fdata-sections
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
+include_directories(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+include_directories(SYSTEM ${GGSCOPE_VULKAN_INCLUDE_DIR})
+if(GGSCOPE_WERROR)
+    add_compile_options(-Werror)
+endif()
+
+# Compiles and links a target with the sanitizers, if they are on. Whatever is loaded into another program, as the
+# tracer and backend modules are, goes without: AddressSanitizer must be a process's first library.
+function(ggscope_sanitize target)
+    if(GGSCOPE_SANITIZE OR GGSCOPE_FUZZ)
+        set(flags -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+        target_compile_options(${target} PRIVATE ${flags} $<$<BOOL:${GGSCOPE_FUZZ}>:-fsanitize=fuzzer-no-link>)
+        target_link_options(${target} PUBLIC ${flags})
+    endif()
+endfunction()
+
+# Sets `variable` to the C files in the named folders of src/.
+function(ggscope_sources variable)
+    list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c" OUTPUT_VARIABLE patterns)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+    set(${variable} ${sources} PARENT_SCOPE)
+endfunction()

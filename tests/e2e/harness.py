@@ -1,0 +1,111 @@
+"""What end-to-end tests share: the built program, real ggml builds, a small model and scratch folders."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "tools"))
+
+import builds  # noqa: E402
+import make_model  # noqa: E402
+
+BUILD = Path(os.environ.get("GGSCOPE_BUILD", ROOT / "build"))
+PROGRAM = BUILD / "ggscope"
+FIXTURES = ROOT / "tests" / "fixtures"
+SANITIZED = os.environ.get("GGSCOPE_SANITIZED") == "1"
+NO_SHARED = "upstream's result files are not in ../shared"
+
+# The builds that test_builds*.py go through. `make test-builds` names them all.
+MATRIX = os.environ.get("GGSCOPE_TEST_BUILDS", " ".join(builds.ESSENTIAL)).split()
+
+
+def ggml(name=builds.DEFAULT):
+    """The builds.Build of this name, with .prefix, .program(name) and .launcher; skips if it is not installed."""
+    build = builds.Build(name)
+    if not build.is_installed():
+        raise unittest.SkipTest(f"{name} is not installed; tools/setup.py {name} fetches it")
+    return build
+
+
+def lavapipe():
+    """Environment settings that give a Vulkan build the device Vulkan0, on conda-forge's lavapipe."""
+    return builds.vulkan_environment(ggml().lavapipe())
+
+
+def debian_lavapipe():
+    """The same on the system's own lavapipe."""
+    driver = builds.system_lavapipe()
+    if not driver:
+        raise unittest.SkipTest("mesa-vulkan-drivers is not installed")
+    return builds.vulkan_environment(driver)
+
+
+def shared(path):
+    """A file or folder of ../shared; skips if it is not there."""
+    found = ROOT.parent / "shared" / path
+    if not found.exists():
+        raise unittest.SkipTest(NO_SHARED)
+    return found
+
+
+def model(layers=2, embedding=256, feed_forward=512, vocabulary=512):
+    """A llama model with random weights, made once for each build folder."""
+    path = BUILD / "models" / f"llama-{layers}-{embedding}-{feed_forward}-{vocabulary}.gguf"
+    if not path.exists():
+        make_model.write(path, layers, embedding, feed_forward, vocabulary)
+    return path
+
+
+class Case(unittest.TestCase):
+    """Each test has the scratch folder self.folder, which is its programs' working and cache folder."""
+
+    maxDiff = 4000
+
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory(prefix="ggscope-test-")
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+
+    def environment(self, *settings):
+        """A clean environment with no Vulkan device, then each dict of settings; None removes a variable."""
+        env = {k: v for k, v in os.environ.items() if not k.startswith(("GGML_", "GGSCOPE_", "VK_", "NO_COLOR"))}
+        env |= builds.NO_VULKAN
+        env |= {"XDG_CACHE_HOME": self.folder / "cache", "MESA_SHADER_CACHE_DIR": builds.DEPS / "shader-cache"}
+        for more in settings:
+            env |= more or {}
+        return {key: str(value) for key, value in env.items() if value is not None}
+
+    def command(self, *arguments, build=builds.DEFAULT):
+        """The words that run ggscope on a build; build=None gives no --ggml and needs none."""
+        if build is None:
+            return [str(word) for word in (PROGRAM, *arguments)]
+        found = ggml(build)
+        return [str(word) for word in (*found.launcher, PROGRAM, "--ggml", found.prefix, *arguments)]
+
+    def execute(self, words, status=0, env=None, timeout=600, **options):
+        """Runs any program and checks its exit status, unless that is None. Output is text."""
+        options = {"cwd": self.folder, "encoding": "utf-8", "errors": "surrogateescape"} | options
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        words = [str(word) for word in words]
+        done = subprocess.run(words, env=self.environment(env), capture_output=True, timeout=timeout, **options)
+        if status is not None:
+            self.assertEqual(done.returncode, status, f"{words}\n{done.stdout[-2000:]}\n{done.stderr[-4000:]}")
+        return done
+
+    def ggscope(self, *arguments, build=builds.DEFAULT, **options):
+        """Runs ggscope; the options are those of execute."""
+        return self.execute(self.command(*arguments, build=build), **options)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.ggscope(*arguments, "--output", "json", **options).stdout)
+
+    def csv(self, *arguments, **options):
+        return list(csv.DictReader(io.StringIO(self.ggscope(*arguments, "--output", "csv", **options).stdout)))

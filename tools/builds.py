@@ -1,0 +1,80 @@
+"""The ggml builds that ggscope is tested on, and where tools/setup.py puts them."""
+
+from __future__ import annotations
+
+import os
+import platform
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+DEPS = Path(os.environ.get("GGSCOPE_DEPS") or ROOT / ".deps")
+
+DEFAULT = "llama-9222"
+CONDA = {
+    "llama-5649": ["llama.cpp=5649"],
+    "llama-6441": ["llama.cpp=6441"],
+    "llama-7700": ["llama.cpp=7700"],
+    "llama-8646": ["llama.cpp=8646"],
+    DEFAULT: ["llama.cpp=9222", "mesa-lavapipe"],
+    "whisper-1.8.3": ["whisper.cpp=1.8.3"],
+    "ollama-0.24.0": ["ollama=0.24.0"],
+}
+DEBIAN = {"debian-0": ["libggml0"], "debian-1": ["libggml1", "libggml-dev"]}
+ALL = [*CONDA, *DEBIAN]
+ESSENTIAL = ["llama-5649", DEFAULT, "ollama-0.24.0"]
+
+NO_VULKAN = {"VK_DRIVER_FILES": os.devnull, "VK_ICD_FILENAMES": os.devnull}
+
+
+def vulkan_environment(driver: Path) -> dict[str, str]:
+    """ggml passes over a software device unless it is asked for by number."""
+    return {"VK_DRIVER_FILES": str(driver), "VK_ICD_FILENAMES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"}
+
+
+def lavapipe_below(prefix: Path) -> Path | None:
+    folder = prefix / "share/vulkan/icd.d"
+    names = [f"lvp_icd.{platform.machine()}.json", "lvp_icd.json"]
+    return next((folder / name for name in names if (folder / name).exists()), None)
+
+
+def system_lavapipe() -> Path | None:
+    return lavapipe_below(Path("/usr"))
+
+
+class Build:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.prefix = DEPS / name
+        self.libraries = self.prefix / "lib"
+        if name in DEBIAN:
+            self.libraries = self.prefix / f"usr/lib/{platform.machine()}-linux-gnu"
+
+    def is_installed(self) -> bool:
+        return any(self.libraries.glob("libggml-base.so*")) or any(self.libraries.glob("ollama/libggml-base.so*"))
+
+    @property
+    def launcher(self) -> list[str]:
+        """The words to put before a program that loads this build: Debian's need the glibc unpacked beside them."""
+        if self.name not in DEBIAN:
+            return []
+        return [str(next(self.libraries.glob("ld-linux*"))), "--library-path", str(self.libraries)]
+
+    @property
+    def include(self) -> Path:
+        return self.prefix / ("usr/include" if self.name in DEBIAN else "include")
+
+    @property
+    def modules(self) -> Path:
+        """Debian's folder of modules. Its test-backend-ops finds them only if started there."""
+        return next(self.libraries.glob("ggml/backends*"))
+
+    def program(self, name: str) -> Path:
+        if self.name in DEBIAN:
+            return next((self.prefix / "usr/libexec").rglob(name))
+        return self.prefix / "bin" / name
+
+    def lavapipe(self) -> Path:
+        driver = lavapipe_below(self.prefix)
+        if not driver:
+            raise FileNotFoundError(f"{self.prefix} has no lavapipe")
+        return driver
