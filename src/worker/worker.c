@@ -242,6 +242,13 @@ const struct ggscope_worker_end *ggscope_worker_end(const struct ggscope_worker 
     return &worker->end;
 }
 
+void ggscope_worker_describe_child(struct ggscope_worker *worker, int wait_status, struct ggscope_worker_end *out)
+{
+    read_log(worker);
+    ggscope_ending_describe(wait_status, worker->log, out);
+    forget_log(worker);
+}
+
 uint64_t ggscope_worker_cpu_ns(const struct ggscope_worker *worker)
 {
     clockid_t clock;

@@ -50,6 +50,9 @@ struct ggscope_worker_end {
 /* After GGSCOPE_WORKER_ENDED. */
 const struct ggscope_worker_end *ggscope_worker_end(const struct ggscope_worker *worker);
 
+/* For a job that forks: how its child ended, from the child's wait status and what was printed since the last call. */
+void ggscope_worker_describe_child(struct ggscope_worker *worker, int wait_status, struct ggscope_worker_end *out);
+
 /* Processor time so far, on all its threads: a compiling worker is busy, a deadlocked one is not. */
 uint64_t ggscope_worker_cpu_ns(const struct ggscope_worker *worker);
 
