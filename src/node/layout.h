@@ -1,0 +1,21 @@
+/* Sizes and strides from a type's name, with no ggml at hand. */
+#ifndef GGSCOPE_NODE_LAYOUT_H
+#define GGSCOPE_NODE_LAYOUT_H
+
+#include "node/node.h"
+
+struct ggscope_block {
+    const char *type;
+    uint32_t elements, bytes;
+};
+
+/* NULL for a type that is newer than we are, or a fork's. */
+const struct ggscope_block *ggscope_block_find(const char *type);
+
+/* The strides of a new tensor of the layout's type and shape. False if the type is not known. */
+bool ggscope_layout_packed_strides(const struct ggscope_layout *layout, uint64_t nb[4]);
+
+/* The bytes of its elements, without the gaps between them. */
+uint64_t ggscope_layout_bytes(const struct ggscope_layout *layout);
+
+#endif
