@@ -66,6 +66,8 @@ struct ggml_backend_feature {
 enum {
     GGSCOPE_TYPE_F32 = 0,
     GGSCOPE_TYPE_F16 = 1,
+    GGSCOPE_TYPE_Q4_0 = 2,
+    GGSCOPE_TYPE_Q8_0 = 8,
     GGSCOPE_TYPE_I32 = 26,
     GGSCOPE_TYPE_I64 = 27
 };
