@@ -328,7 +328,7 @@ const struct ggml_tensor *ggscope_draft_apply(struct ggscope_draft *draft, const
         apply_one(draft, &changes[i], &effects);
     bool is_valid = follow_up(draft, &effects);
     draft->stale = effects.changed | 1;
-    for (unsigned left = effects.changed & ~(unsigned)(draft->mirrored != 0); left && is_valid; left &= left - 1)
+    for (unsigned left = draft->mirrored ? effects.changed & ~1U : effects.changed; left && is_valid; left &= left - 1)
         is_valid = relayout(draft, __builtin_ctz(left), effects.packed >> __builtin_ctz(left) & 1);
     if (!is_valid)
         return NULL;
