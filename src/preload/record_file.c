@@ -104,7 +104,7 @@ int ggscope_live_file_create(const char *path, enum ggscope_trace_mode mode, str
     memcpy(header->magic, GGSCOPE_TRACE_MAGIC, sizeof header->magic);
     header->version = GGSCOPE_TRACE_VERSION;
     header->mode = mode;
-    header->run = run;
+    header->run = out->run = run;
     header->start_ns = ggscope_now_ns();
     ggscope_date_now(header->date);
     lay_out(header, (uint32_t)size);

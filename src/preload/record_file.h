@@ -13,6 +13,7 @@ struct ggscope_live_file {
     struct ggscope_trace_header *header;
     size_t size;
     int descriptor;
+    uint64_t run; /* of a file made here */
 };
 
 /* "time", "counts" or "step". */
