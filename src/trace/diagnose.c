@@ -18,29 +18,38 @@ static const struct ggscope_diagnosis ollama = {
     "carries its own static copy of ggml, which a preloaded tracer cannot see into",
     "Trace llama.cpp on the same model instead: `ollama show --modelfile MODEL` names its GGUF file. To ask what "
     "ollama's backends support, run `ggscope --ggml PREFIX/lib/ollama support`.",
+    true,
 };
 static const struct ggscope_diagnosis static_ggml = {
-    "has ggml linked in statically, where a preloaded tracer cannot see its graphs", REBUILD_ADVICE
+    "has ggml linked in statically, where a preloaded tracer cannot see its graphs",
+    REBUILD_ADVICE,
+    true,
 };
 static const struct ggscope_diagnosis static_program = {
-    "is statically linked, so it loads no tracer", REBUILD_ADVICE
+    "is statically linked, so it loads no tracer",
+    REBUILD_ADVICE,
+    true,
 };
 static const struct ggscope_diagnosis privileged = {
     "gains privileges when it starts, so the loader ignores LD_PRELOAD",
     "Trace a copy that has no setuid or setgid bit and no capabilities.",
+    true,
 };
 static const struct ggscope_diagnosis other_word_size = {
     "is built for another word size than the tracer",
     "Use a ggscope that was built for the same architecture.",
+    true,
 };
 static const struct ggscope_diagnosis idle = {
     "uses shared ggml libraries, but computed no graph",
     "Give it a model and some work to do. A server computes when it gets a request.",
+    false,
 };
 static const struct ggscope_diagnosis unseen = {
     "computed no ggml graph that the tracer could see",
     "If it did compute, either its ggml is static (build with -DBUILD_SHARED_LIBS=ON, or link the tracer in: see "
     "<ggscope/trace.h>), or the work ran in a server, a container or a process without LD_PRELOAD (trace that one).",
+    false,
 };
 
 struct image {
@@ -102,7 +111,8 @@ struct ggscope_diagnosis ggscope_trace_diagnose(const char *program)
         size_t size = (size_t)status.st_size;
         void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
         if (bytes != MAP_FAILED) {
-            diagnosis = gains_privileges(descriptor, &status) ? privileged : diagnose_image((struct image){ bytes, size });
+            diagnosis =
+                gains_privileges(descriptor, &status) ? privileged : diagnose_image((struct image){ bytes, size });
             munmap(bytes, size);
         }
     }

@@ -5,8 +5,9 @@
 #include "base/text.h"
 
 struct ggscope_diagnosis {
-    const char *why;    /* to follow the program's name */
-    const char *advice; /* a sentence or two */
+    const char *why;      /* to follow the program's name */
+    const char *advice;   /* a sentence or two */
+    bool is_out_of_reach; /* whatever it had been asked to do */
 };
 
 /* Looks at the executable that `program` names. */

@@ -177,7 +177,8 @@ static const uint32_t least_sizes[] = {
     [GGSCOPE_RECORD_COPY] = sizeof(struct ggscope_record_copy),
 };
 
-/* Each reader fills the next element of its array and returns that array's count, which grows if the record is sound. */
+/* Each reader fills the next element of its array and returns that array's count, which grows if the record is sound.
+ */
 static bool read_record(struct parser *parser, uint32_t offset)
 {
     const void *record = parser->bytes + offset;
@@ -187,7 +188,8 @@ static bool read_record(struct parser *parser, uint32_t offset)
     parser->damaged = false;
     switch (head->kind) {
     case GGSCOPE_RECORD_TEXT:
-        parser->damaged = head->size > sizeof *head + GGSCOPE_TRACE_TEXT_LIMIT || parser->bytes[offset + head->size - 1];
+        parser->damaged =
+            head->size > sizeof *head + GGSCOPE_TRACE_TEXT_LIMIT || parser->bytes[offset + head->size - 1];
         break;
     case GGSCOPE_RECORD_SHAPE:
         read_shape(parser, record);
@@ -214,7 +216,7 @@ static bool read_record(struct parser *parser, uint32_t offset)
         return true;
     }
     if (!parser->damaged)
-        parser->numbers[offset / 8] = (uint32_t)++*listed;
+        parser->numbers[offset / 8] = (uint32_t)++ * listed;
     return !parser->damaged;
 }
 
@@ -323,7 +325,8 @@ static enum ggscope_status read_header(const void *bytes, size_t size, struct gg
     if (header->version == __builtin_bswap32(GGSCOPE_TRACE_VERSION))
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "it was recorded on a machine of the other byte order");
     if (header->version > GGSCOPE_TRACE_VERSION)
-        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "it is a trace of version %u, and needs a newer ggscope; this one reads version %d",
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT,
+                            "it is a trace of version %u, and needs a newer ggscope; this one reads version %d",
                             header->version, GGSCOPE_TRACE_VERSION);
     if (size > GGSCOPE_TRACE_FULL_SIZE)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "it is larger than the %u MiB that a trace can be",

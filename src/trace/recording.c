@@ -71,7 +71,8 @@ static enum ggscope_status create_file(struct ggscope_recording *recording, enum
             fchmod(recording->file.descriptor, (earlier.st_mode & 0777) | S_IRUSR | S_IWUSR);
         if (!failure)
             return GGSCOPE_OK;
-        /* That disk is full, or cannot map files. The finished trace is far smaller, and is written in the usual way. */
+        /* That disk is full, or cannot map files. The finished trace is far smaller, and is written in the usual way.
+         */
     }
     if (!(recording->failure = make_folder(recording))) {
         snprintf(recording->path, sizeof recording->path, "%s/trace", recording->folder);
@@ -141,7 +142,8 @@ static enum ggscope_status make_settings(struct ggscope_recording *recording, st
 
     struct ggscope_text texts[GGSCOPE_SETTING_COUNT] = { 0 };
     const char *preload = getenv("LD_PRELOAD"), *asan = getenv("ASAN_OPTIONS");
-    ggscope_text_printf(&texts[0], "LD_PRELOAD=%s%s%s", preload ? preload : "", preload && *preload ? ":" : "", library);
+    ggscope_text_printf(&texts[0], "LD_PRELOAD=%s%s%s", preload ? preload : "", preload && *preload ? ":" : "",
+                        library);
     /* ASan refuses to start after any preloaded library, lest that replace malloc. Ours does not. */
     ggscope_text_printf(&texts[1], "ASAN_OPTIONS=%s%sverify_asan_link_order=0", asan ? asan : "", asan ? ":" : "");
     ggscope_text_printf(&texts[2], GGSCOPE_ENV_TRACE "=%s", recording->path);

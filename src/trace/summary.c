@@ -71,7 +71,7 @@ static void make_key(enum ggscope_grouping by, const struct ggscope_row *row, co
 }
 
 static struct ggscope_row *find_row(struct builder *builder, const struct ggscope_work *work,
-                                    const struct ggscope_node *node)
+                                    const struct ggscope_node *node, bool may_add)
 {
     struct ggscope_summary *summary = &builder->summary;
     struct ggscope_row row = {
@@ -86,9 +86,13 @@ static struct ggscope_row *find_row(struct builder *builder, const struct ggscop
         row.shape = keep_scratch(builder);
     }
     make_key(builder->by, &row, work, &builder->key);
-    if (builder->key.failed || !GGSCOPE_RESERVE(summary->rows, summary->capacity, summary->count + 1))
+    if (builder->key.failed || !GGSCOPE_RESERVE(summary->rows, summary->capacity, summary->count + 1)) {
+        builder->out_of_memory = true;
         return NULL;
-    row.key = ggscope_intern_add(&summary->keys, builder->key.data, builder->key.size, NULL);
+    }
+    row.key = may_add ? ggscope_intern_add(&summary->keys, builder->key.data, builder->key.size, NULL)
+                      : ggscope_intern_find(&summary->keys, builder->key.data, builder->key.size);
+    builder->out_of_memory |= may_add && row.key == GGSCOPE_NO_ID;
     if (row.key == summary->count)
         summary->rows[summary->count++] = row;
     return row.key == GGSCOPE_NO_ID ? NULL : &summary->rows[row.key];
@@ -148,11 +152,9 @@ static void add_work(struct builder *builder, struct ggscope_work work)
 
     struct ggscope_node node;
     bool has_node = work.site && !idle && ggscope_trace_node(work.site, &node);
-    struct ggscope_row *row = find_row(builder, &work, has_node ? &node : NULL);
-    if (!row) {
-        builder->out_of_memory = true;
+    struct ggscope_row *row = find_row(builder, &work, has_node ? &node : NULL, true);
+    if (!row)
         return;
-    }
     row->runs += work.runs;
     row->fused += work.evidence == GGSCOPE_EVIDENCE_FUSED ? work.runs : 0;
     row->idle += idle ? work.runs : 0;
@@ -169,6 +171,18 @@ static void add_work(struct builder *builder, struct ggscope_work work)
         row->flops += (double)ggscope_node_flops(&node) * (double)work.runs;
         row->bytes += (double)ggscope_node_bytes(&node) * (double)work.runs;
         row->rated_ns += work.elapsed_ns;
+    }
+}
+
+static void add_calls(struct builder *builder, const struct ggscope_trace_split *split)
+{
+    struct ggscope_work work = ggscope_untied_work(split);
+    if (builder->by != GGSCOPE_BY_SPLIT || !split->stored->runs)
+        return;
+    struct ggscope_row *row = find_row(builder, &work, NULL, !builder->ops);
+    if (row) {
+        row->calls += split->stored->runs;
+        row->call_ns += split->stored->call_ns;
     }
 }
 
@@ -226,8 +240,10 @@ enum ggscope_status ggscope_summarize(const struct ggscope_trace *trace, enum gg
     for (size_t i = 0; i < trace->site_count; i++)
         for (int evidence = 0; evidence < GGSCOPE_EVIDENCE_COUNT; evidence++)
             add_work(&builder, ggscope_site_work(&trace->sites[i], (enum ggscope_evidence)evidence));
-    for (size_t i = 0; i < trace->split_count; i++)
+    for (size_t i = 0; i < trace->split_count; i++) {
         add_work(&builder, ggscope_untied_work(&trace->splits[i]));
+        add_calls(&builder, &trace->splits[i]);
+    }
     finish_rows(&builder);
 
     bool failed = builder.out_of_memory || builder.scratch.failed;
@@ -263,4 +279,11 @@ double ggscope_row_total_us(const struct ggscope_row *row)
 double ggscope_row_average_us(const struct ggscope_row *row)
 {
     return row->runs ? ggscope_row_total_us(row) / (double)row->runs : NAN;
+}
+
+void ggscope_row_names(const struct ggscope_row *row, struct ggscope_text *out)
+{
+    for (size_t i = 0; i < GGSCOPE_ROW_NAMES && row->names[i]; i++)
+        ggscope_text_printf(out, "%s%s", i ? ", " : "", row->names[i]);
+    ggscope_text_add(out, row->has_more_names ? ", ..." : "");
 }

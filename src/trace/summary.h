@@ -28,8 +28,9 @@ struct ggscope_row {
 
     uint64_t runs, fused, idle; /* `fused` and `idle` (no work) are among the runs */
     uint64_t launches, transfers, elapsed_ns;
-    bool observed; /* otherwise launches and transfers are unknown */
-    bool timed;    /* otherwise elapsed_ns is unknown */
+    uint64_t calls, call_ns; /* by split: its own runs, and the time that the program's thread spent in them */
+    bool observed;           /* otherwise launches and transfers are unknown */
+    bool timed;              /* otherwise elapsed_ns is unknown */
     double flops, bytes;
     uint64_t rated_ns; /* the time of the work that `flops` and `bytes` cover */
 
@@ -57,6 +58,9 @@ double ggscope_row_share(const struct ggscope_summary *summary, const struct ggs
 /* Microseconds; NaN if not known. */
 double ggscope_row_total_us(const struct ggscope_row *row);
 double ggscope_row_average_us(const struct ggscope_row *row);
+
+/* Appends its `names`, with commas. */
+void ggscope_row_names(const struct ggscope_row *row, struct ggscope_text *out);
 
 /* The next name of a comma-separated list, without spaces around it. False at the end. */
 bool ggscope_op_list_next(const char **list, char name[GGSCOPE_OP_NAME_SIZE + 1]);

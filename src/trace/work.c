@@ -7,10 +7,15 @@ bool ggscope_trace_device_is_cpu(const struct ggscope_trace_device *device)
     return strcmp(device->type, "cpu") == 0;
 }
 
+bool ggscope_trace_device_is_gpu(const struct ggscope_trace_device *device)
+{
+    return strcmp(device->type, "gpu") == 0 || strcmp(device->type, "igpu") == 0;
+}
+
 bool ggscope_trace_has_gpu(const struct ggscope_trace *trace)
 {
     for (size_t i = 0; i < trace->device_count; i++)
-        if (strcmp(trace->devices[i].type, "gpu") == 0 || strcmp(trace->devices[i].type, "igpu") == 0)
+        if (ggscope_trace_device_is_gpu(&trace->devices[i]))
             return true;
     return false;
 }

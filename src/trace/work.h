@@ -25,6 +25,7 @@ struct ggscope_work ggscope_site_work(const struct ggscope_trace_site *site, enu
 struct ggscope_work ggscope_untied_work(const struct ggscope_trace_split *split);
 
 bool ggscope_trace_device_is_cpu(const struct ggscope_trace_device *device);
+bool ggscope_trace_device_is_gpu(const struct ggscope_trace_device *device);
 /* Whether the program had initialised a GPU; without one, only `host` fallbacks arise. */
 bool ggscope_trace_has_gpu(const struct ggscope_trace *trace);
 

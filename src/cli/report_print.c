@@ -1,0 +1,137 @@
+/* One trace's report: for people the verdict first, and for programs the table that was asked for first. */
+#include "cli/report.h"
+
+#include <string.h>
+
+#include "base/array.h"
+#include "node/case.h"
+#include "output/escape.h"
+
+#define FALLBACKS_SHOWN 12
+
+static enum ggscope_status print_table(struct ggscope_printer *printer, const struct ggscope_trace *trace,
+                                       const struct ggscope_report_view *view, struct ggscope_error *err)
+{
+    struct ggscope_summary summary = { 0 };
+    enum ggscope_status status = ggscope_summarize(trace, view->by, view->ops, &summary, err);
+    if (status != GGSCOPE_OK)
+        return status;
+    ggscope_report_table(printer, &summary, view);
+    if (view->by == GGSCOPE_BY_LAYER && summary.count && summary.rows[0].layer < 0)
+        ggscope_printer_note(printer, GGSCOPE_TONE_WARN,
+                             "The program does not name its tensors by layer; --by shape needs no names.");
+    ggscope_summary_free(&summary);
+    return GGSCOPE_OK;
+}
+
+/* The types and shapes of a node's text form, which is too long for a screen. */
+static void add_nearest(const char *text, struct ggscope_text *out)
+{
+    struct ggscope_case_list list = { 0 };
+    struct ggscope_node node;
+    if (ggscope_case_list_add_text(&list, text, NULL) == GGSCOPE_OK &&
+        ggscope_node_parse(list.items[0].op, list.items[0].params, &node, NULL) == GGSCOPE_OK)
+        ggscope_node_summarize(&node, out);
+    else
+        ggscope_text_add(out, text);
+    ggscope_case_list_free(&list);
+}
+
+/* Sets the refused node above the accepted one, unless they differ in something that shapes do not show. */
+static void tell_nearest(struct ggscope_printer *printer, const struct ggscope_trace_site *site)
+{
+    struct ggscope_text refused = { 0 }, accepted = { 0 }, lines = { 0 };
+    struct ggscope_node node;
+    if (site->nearest[0] && ggscope_trace_node(site, &node)) {
+        ggscope_node_summarize(&node, &refused);
+        add_nearest(site->nearest, &accepted);
+    }
+    if (strcmp(ggscope_text_string(&refused), ggscope_text_string(&accepted)) != 0) {
+        ggscope_text_printf(&lines, "refused:          %s\nnearest accepted: %s", ggscope_text_string(&refused),
+                            ggscope_text_string(&accepted));
+        ggscope_printer_code(printer, ggscope_text_string(&lines));
+    }
+    ggscope_text_free(&refused);
+    ggscope_text_free(&accepted);
+    ggscope_text_free(&lines);
+}
+
+static void tell_fallback(struct ggscope_printer *printer, const struct ggscope_summary *fallbacks,
+                          const struct ggscope_row *row)
+{
+    struct ggscope_text line = { 0 };
+    ggscope_text_printf(&line, "%s (", row->op);
+    ggscope_text_add_count(&line, row->runs, "run", "runs");
+    if (row->timed) {
+        ggscope_text_add(&line, ", ");
+        ggscope_text_add_duration(&line, row->elapsed_ns);
+        ggscope_text_add(&line, ", ");
+        ggscope_text_add_percent(&line, row->elapsed_ns, fallbacks->trace_ns);
+    }
+    ggscope_text_printf(&line, "), %s: ", ggscope_cause_name(row->cause));
+    ggscope_fallback_reason(row, &line);
+    ggscope_printer_note(printer, row->cause == GGSCOPE_CAUSE_PLACEMENT ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_BAD, "%s",
+                         ggscope_text_string(&line));
+    ggscope_text_free(&line);
+    if (row->cause == GGSCOPE_CAUSE_UNSUPPORTED)
+        tell_nearest(printer, row->costliest);
+}
+
+static enum ggscope_status print_for_people(struct ggscope_printer *printer, const struct ggscope_trace *trace,
+                                            const struct ggscope_verdict *verdict,
+                                            const struct ggscope_report_view *view, struct ggscope_error *err)
+{
+    ggscope_printer_note(printer, verdict->tone, "Verdict: %s.", ggscope_text_string(&verdict->sentence));
+    ggscope_report_ending(printer, trace, NULL);
+    ggscope_report_caveats(printer, trace, NULL);
+    if (verdict->fallbacks.count && !view->closer) {
+        size_t shown =
+            view->top && verdict->fallbacks.count > FALLBACKS_SHOWN ? FALLBACKS_SHOWN : verdict->fallbacks.count;
+        ggscope_printer_heading(printer, "Fallbacks");
+        for (size_t i = 0; i < shown; i++)
+            tell_fallback(printer, &verdict->fallbacks, &verdict->fallbacks.rows[i]);
+        ggscope_report_omitted(printer, verdict->fallbacks.count - shown);
+    }
+    enum ggscope_status status = print_table(printer, trace, view, err);
+    if (status == GGSCOPE_OK && !view->closer)
+        ggscope_report_run(printer, trace);
+    return status;
+}
+
+static enum ggscope_status print_for_programs(struct ggscope_printer *printer, const struct ggscope_trace *trace,
+                                              const struct ggscope_verdict *verdict,
+                                              const struct ggscope_report_view *view, struct ggscope_error *err)
+{
+    static const enum ggscope_grouping others[] = { GGSCOPE_BY_OP, GGSCOPE_BY_SPLIT, GGSCOPE_BY_LAYER,
+                                                    GGSCOPE_BY_SHAPE };
+    enum ggscope_format format = ggscope_printer_format(printer);
+    size_t other_count = format == GGSCOPE_FORMAT_HTML ? GGSCOPE_COUNT(others) : format == GGSCOPE_FORMAT_CSV ? 0 : 2;
+    enum ggscope_status status = print_table(printer, trace, view, err);
+    ggscope_report_table(printer, &verdict->fallbacks, &(struct ggscope_report_view){ .by = GGSCOPE_BY_FALLBACK });
+    ggscope_report_table(printer, &verdict->targets, &(struct ggscope_report_view){ .by = GGSCOPE_BY_TARGET });
+    for (size_t i = 0; status == GGSCOPE_OK && i < other_count; i++)
+        if (others[i] != view->by)
+            status =
+                print_table(printer, trace, &(struct ggscope_report_view){ .by = others[i], .ops = view->ops }, err);
+    ggscope_report_run(printer, trace);
+
+    json_t *notes = json_array();
+    ggscope_report_ending(printer, trace, notes);
+    ggscope_report_caveats(printer, trace, notes);
+    ggscope_printer_value(printer, "verdict", ggscope_json_text(ggscope_text_string(&verdict->sentence)));
+    ggscope_printer_value(printer, "notes", notes);
+    return status;
+}
+
+enum ggscope_status ggscope_report_print(struct ggscope_printer *printer, const struct ggscope_trace *trace,
+                                         const struct ggscope_report_view *view, struct ggscope_error *err)
+{
+    struct ggscope_verdict verdict = { 0 };
+    enum ggscope_status status = ggscope_verdict_make(trace, &verdict, err);
+    if (status == GGSCOPE_OK)
+        status = ggscope_printer_is_for_people(printer) ? print_for_people(printer, trace, &verdict, view, err)
+                                                        : print_for_programs(printer, trace, &verdict, view, err);
+    ggscope_printer_flush(printer);
+    ggscope_verdict_free(&verdict);
+    return status;
+}
