@@ -87,7 +87,7 @@ static sigset_t watched_signals(void)
 }
 
 /* Returns 0, or the errno of the fork or exec that failed. */
-static int start_program(char *const *arguments, char *const *settings, const struct sigaction *on_child, pid_t *pid)
+static int start_program(char *const *arguments, char *const *settings, pid_t *pid)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -99,7 +99,6 @@ static int start_program(char *const *arguments, char *const *settings, const st
         /* SIGKILL cannot be caught and passed on, so the kernel is asked to. */
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() != parent)
             raise(SIGKILL);
-        sigaction(SIGCHLD, on_child, NULL);
         sigprocmask(SIG_SETMASK, &callers_mask, NULL);
         while (*settings && putenv(*settings) == 0)
             settings++;
@@ -132,12 +131,10 @@ enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings
 {
     sigset_t watched = watched_signals();
     sigprocmask(SIG_BLOCK, &watched, &callers_mask);
-    struct sigaction on_child; /* if our caller ignores SIGCHLD, there would be no status to wait for */
-    sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &on_child);
 
     struct witness witness = start_witness();
     pid_t pid = -1;
-    int failure = start_program(arguments, settings, &on_child, &pid);
+    int failure = start_program(arguments, settings, &pid);
     /* The program has inherited its own dispositions. A closed pipe or a size limit must not change our status. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
