@@ -1,0 +1,211 @@
+/* Each source repeats a tile of seeded values, so that a tensor of any size is filled at the speed of a copy. */
+#include "reference/domain.h"
+#include "reference/state.h"
+
+#include "base/hash.h"
+
+#include <string.h>
+
+#define CHUNK 256
+
+/* Tile lengths in blocks. They are prime, so that rows do not repeat each other, and differ between sources, so that
+ * pairs of values do not repeat either. The last is for the gaps. */
+static const int64_t periods[GGSCOPE_MAX_SRC + 1] = { 8191, 8179, 8171, 8167, 8161, 8147, 8123, 8117, 8111, 8101, 251 };
+
+struct tile {
+    const char *bytes;
+    size_t count; /* blocks */
+    size_t size;  /* of a block */
+    size_t next;
+};
+
+struct filling {
+    struct ggscope_reference *reference;
+    const struct ggscope_operands *operands;
+    uint64_t seed;
+    struct ggscope_error *err;
+};
+
+static double unit_of(const struct ggscope_domain *domain, const struct ggscope_node *node)
+{
+    return domain->unit ? domain->unit(node) : 1;
+}
+
+static void draw_values(const struct ggscope_domain *domain, const struct ggscope_type *type, double unit,
+                        uint64_t *random, int64_t count, char *out)
+{
+    double low = domain->low * unit;
+    double step = (domain->high - domain->low) * unit * 0x1p-32;
+    for (int64_t first = 0; first < count; first += CHUNK) {
+        double values[CHUNK];
+        int64_t taken = ggscope_min(count - first, CHUNK);
+        for (int64_t i = 0; i < taken; i++) {
+            uint64_t bits = ggscope_random(random);
+            values[i] = low + step * (double)(uint32_t)(bits >> 32);
+            if (domain->has_outliers && (bits & 15) == 0)
+                values[i] *= (bits & 48) == 0 ? 0 : 25;
+        }
+        ggscope_type_encode(type, values, taken, out + (size_t)first * type->size);
+    }
+}
+
+static bool make_tile(const struct filling *filling, const struct ggscope_domain *domain,
+                      const struct ggscope_type *type, int64_t count, uint64_t *random, struct tile *out)
+{
+    char *bytes = ggscope_reference_workspace(filling->reference, (size_t)count * type->size);
+    if (!bytes)
+        return false;
+    if (type->block == 1) {
+        draw_values(domain, type, unit_of(domain, filling->operands->node), random, count, bytes);
+    } else {
+        const char *pool = ggscope_reference_pool(filling->reference, type);
+        if (!pool)
+            return false;
+        for (size_t i = 0; i < (size_t)count; i++)
+            memcpy(bytes + i * type->size, pool + ggscope_random(random) % GGSCOPE_POOL_BLOCKS * type->size,
+                   type->size);
+    }
+    *out = (struct tile){ .bytes = bytes, .count = (size_t)count, .size = type->size };
+    return true;
+}
+
+static void lay_run(struct tile *tile, char *to, size_t count, size_t stride)
+{
+    while (count > 0) {
+        size_t taken = count < tile->count - tile->next ? count : tile->count - tile->next;
+        const char *from = tile->bytes + tile->next * tile->size;
+        if (stride == tile->size)
+            memcpy(to, from, taken * stride);
+        else if (tile->size == sizeof(float)) /* a constant size is copied without a call */
+            for (size_t i = 0; i < taken; i++)
+                memcpy(to + i * stride, from + i * sizeof(float), sizeof(float));
+        else
+            for (size_t i = 0; i < taken; i++)
+                memcpy(to + i * stride, from + i * tile->size, tile->size);
+        to += taken * stride;
+        count -= taken;
+        tile->next = tile->next + taken == tile->count ? 0 : tile->next + taken;
+    }
+}
+
+static void lay(struct tile *tile, struct ggscope_tensor *tensor)
+{
+    size_t row_blocks = (size_t)(tensor->ne[0] / tensor->type.block);
+    if (tensor->packed) {
+        lay_run(tile, tensor->data, row_blocks * (size_t)ggscope_tensor_rows(tensor), tile->size);
+        return;
+    }
+    int64_t row[4] = { 0 };
+    do {
+        lay_run(tile, ggscope_tensor_address(tensor, row), row_blocks, tensor->nb[0]);
+    } while (ggscope_tensor_next_row(tensor, row));
+}
+
+/* CPY lists its destination as a source, and never reads it. */
+static bool is_read(const struct ggscope_node *node, int source)
+{
+    return node->src[source].type[0] && !(source == 1 && strcmp(node->op, "CPY") == 0);
+}
+
+static int first_reader(const struct ggscope_node *node, uint32_t storage)
+{
+    for (int source = 0; source < GGSCOPE_MAX_SRC; source++)
+        if (is_read(node, source) && node->src[source].storage == storage)
+            return source;
+    return -1;
+}
+
+/* Gaps hold finite numbers, because a kernel may read past a row and multiply what it finds by zero. */
+static enum ggscope_status fill_gaps(const struct filling *filling, uint32_t index)
+{
+    const struct ggscope_node *node = filling->operands->node;
+    const struct ggscope_storage *storage = &filling->operands->storage[index];
+    int source = first_reader(node, index);
+    if (source < 0) {
+        memset(storage->bytes, GGSCOPE_POISON_BYTE, storage->size);
+        return GGSCOPE_OK;
+    }
+
+    struct ggscope_tensor tensor;
+    enum ggscope_status status =
+        ggscope_reference_view(filling->reference, filling->operands, &node->src[source], &tensor, filling->err);
+    if (status != GGSCOPE_OK || (tensor.packed && ggscope_tensor_span(&tensor) == storage->size))
+        return status;
+
+    struct tile tile;
+    uint64_t random = ~filling->seed + index;
+    const struct ggscope_domain *domain = ggscope_domain_of(node, source, ggscope_type_is_integer(&tensor.type));
+    if (!make_tile(filling, domain, &tensor.type, periods[GGSCOPE_MAX_SRC], &random, &tile))
+        return ggscope_fail_memory(filling->err);
+    size_t blocks = storage->size / tile.size;
+    lay_run(&tile, storage->bytes, blocks, tile.size);
+    memset((char *)storage->bytes + blocks * tile.size, 0, storage->size % tile.size);
+    return GGSCOPE_OK;
+}
+
+/* For an output that shares a storage with sources. Any source that it overlaps is laid over the poison afterwards. */
+static enum ggscope_status poison_output(const struct filling *filling)
+{
+    const struct ggscope_node *node = filling->operands->node;
+    for (int source = 0; source < GGSCOPE_MAX_SRC; source++)
+        if (is_read(node, source) && node->src[source].storage == node->dst.storage &&
+            node->src[source].offset == node->dst.offset)
+            return GGSCOPE_OK;
+    if (first_reader(node, node->dst.storage) < 0)
+        return GGSCOPE_OK;
+
+    struct ggscope_tensor tensor;
+    enum ggscope_status status =
+        ggscope_reference_view(filling->reference, filling->operands, &node->dst, &tensor, filling->err);
+    if (status != GGSCOPE_OK || !tensor.data || ggscope_tensor_elements(&tensor) == 0)
+        return status;
+    char poison[sizeof(float) * GGSCOPE_MAX_BLOCK];
+    memset(poison, GGSCOPE_POISON_BYTE, sizeof poison);
+    lay(&(struct tile){ .bytes = poison, .count = sizeof poison / tensor.type.size, .size = tensor.type.size },
+        &tensor);
+    return GGSCOPE_OK;
+}
+
+static enum ggscope_status fill_source(const struct filling *filling, int source)
+{
+    const struct ggscope_node *node = filling->operands->node;
+    struct ggscope_tensor tensor;
+    enum ggscope_status status =
+        ggscope_reference_view(filling->reference, filling->operands, &node->src[source], &tensor, filling->err);
+    if (status != GGSCOPE_OK || !tensor.data || ggscope_tensor_elements(&tensor) == 0)
+        return status;
+
+    const struct ggscope_domain *domain = ggscope_domain_of(node, source, ggscope_type_is_integer(&tensor.type));
+    struct ggscope_draw draw = { node, &tensor, unit_of(domain, node),
+                                 ggscope_hash(&source, sizeof source, filling->seed) };
+    int64_t count = ggscope_min(ggscope_tensor_elements(&tensor) / tensor.type.block, periods[source]);
+    struct tile tile;
+    if (!make_tile(filling, domain, &tensor.type, count, &draw.random, &tile))
+        return ggscope_fail_memory(filling->err);
+    lay(&tile, &tensor);
+    if (domain->arrange && tensor.type.block == 1)
+        domain->arrange(&draw);
+    return GGSCOPE_OK;
+}
+
+enum ggscope_status ggscope_reference_fill(struct ggscope_reference *reference, const struct ggscope_operands *operands,
+                                           uint64_t seed, struct ggscope_error *err)
+{
+    const struct filling filling = { reference, operands, seed, err };
+    enum ggscope_status status = GGSCOPE_OK;
+    for (uint32_t i = 0; status == GGSCOPE_OK && i < GGSCOPE_MAX_STORAGES; i++)
+        if (operands->storage[i].bytes)
+            status = fill_gaps(&filling, i);
+    if (status == GGSCOPE_OK)
+        status = poison_output(&filling);
+    /* Where sources overlap the later one wins, and it is the later ones that are divisors and indices. */
+    for (int source = 0; status == GGSCOPE_OK && source < GGSCOPE_MAX_SRC; source++)
+        if (is_read(operands->node, source))
+            status = fill_source(&filling, source);
+    return status;
+}
+
+bool ggscope_reference_may_change(const struct ggscope_node *node, int source)
+{
+    return strcmp(node->op, "OPT_STEP_ADAMW") == 0 && (source == 2 || source == 3);
+}

@@ -1,0 +1,197 @@
+#include "reference/job.h"
+
+#include "base/array.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define LIST_FAMILY(family) ggscope_reference_##family##_ops,
+static const struct ggscope_op *const families[] = { GGSCOPE_FAMILIES(LIST_FAMILY) };
+
+const struct ggscope_op *ggscope_reference_op(size_t index)
+{
+    for (size_t i = 0; i < GGSCOPE_COUNT(families); i++)
+        for (const struct ggscope_op *op = families[i]; op->name; op++)
+            if (index-- == 0)
+                return op;
+    return NULL;
+}
+
+static const struct ggscope_op *find_op(const char *name)
+{
+    for (size_t i = 0; i < GGSCOPE_COUNT(families); i++)
+        for (const struct ggscope_op *op = families[i]; op->name; op++)
+            if (strcmp(op->name, name) == 0)
+                return op;
+    return NULL;
+}
+
+/* Copies the next word and moves past it. */
+static bool next_word(const char **words, char *word, size_t size)
+{
+    if (!*words || !**words)
+        return false;
+    size_t length = strcspn(*words, " ");
+    size_t kept = length < size ? length : size - 1;
+    memcpy(word, *words, kept);
+    word[kept] = '\0';
+    *words += length + ((*words)[length] == ' ');
+    return true;
+}
+
+static void read_params(struct ggscope_job *job)
+{
+    char name[32];
+    const char *words = job->op->integers;
+    for (size_t i = 0; next_word(&words, name, sizeof name); i++)
+        job->integer[i] = ggscope_node_integer(job->node, name);
+    words = job->op->reals;
+    for (size_t i = 0; next_word(&words, name, sizeof name); i++)
+        job->real[i] = ggscope_node_real(job->node, name);
+}
+
+static enum ggscope_status describe_tensor(struct ggscope_tensor *tensor, const struct ggscope_ggml *ggml,
+                                           const struct ggscope_layout *layout, struct ggscope_error *err)
+{
+    memset(tensor, 0, offsetof(struct ggscope_tensor, decoded));
+    if (!layout->type[0])
+        return GGSCOPE_OK;
+    if (!ggscope_tensor_init(tensor, ggml, layout, NULL) || !ggscope_type_can_read(&tensor->type))
+        return ggscope_fail(err, GGSCOPE_ERR_MISSING, "ggml cannot convert %s to numbers", layout->type);
+    return GGSCOPE_OK;
+}
+
+enum ggscope_status ggscope_job_plan(struct ggscope_job *job, const struct ggscope_ggml *ggml,
+                                     const struct ggscope_node *node, struct ggscope_error *err)
+{
+    job->node = node;
+    job->op = find_op(node->op);
+    if (!job->op)
+        return ggscope_fail(err, GGSCOPE_ERR_MISSING, "there is no reference for %s", node->op);
+
+    enum ggscope_status status = describe_tensor(&job->dst, ggml, &node->dst, err);
+    for (size_t i = 0; status == GGSCOPE_OK && i < GGSCOPE_MAX_SRC; i++)
+        status = describe_tensor(&job->src[i], ggml, &node->src[i], err);
+    if (status != GGSCOPE_OK)
+        return status;
+
+    read_params(job);
+    job->cost = job->op->element ? 15 : 6;
+    job->terms = 1;
+    job->scratch_size = 0;
+    job->scratch = NULL;
+    memset(job->window, 0, sizeof job->window);
+    if (ggscope_tensor_elements(&job->dst) > 0 && job->op->plan && !job->op->plan(job))
+        return ggscope_fail(err, GGSCOPE_ERR_MISSING, "there is no reference for this form of %s", node->op);
+    return GGSCOPE_OK;
+}
+
+bool ggscope_reference_covers(const struct ggscope_ggml *ggml, const struct ggscope_node *node)
+{
+    struct ggscope_job job;
+    return ggscope_job_plan(&job, ggml, node, NULL) == GGSCOPE_OK;
+}
+
+bool ggscope_job_splits_rows(const struct ggscope_job *job)
+{
+    return job->op->element || job->op->span;
+}
+
+int64_t ggscope_job_width(const struct ggscope_job *job)
+{
+    return ggscope_job_splits_rows(job) ? GGSCOPE_SPAN : job->dst.ne[0];
+}
+
+enum ggscope_status ggscope_job_start(struct ggscope_job *job, struct ggscope_reference *reference,
+                                      const struct ggscope_operands *operands, struct ggscope_term **terms,
+                                      struct ggscope_error *err)
+{
+    for (size_t i = 0; i < GGSCOPE_MAX_SRC; i++) {
+        if (!job->node->src[i].type[0])
+            continue;
+        enum ggscope_status status = ggscope_reference_view(reference, operands, &job->node->src[i], &job->src[i], err);
+        if (status != GGSCOPE_OK)
+            return status;
+    }
+
+    int64_t elements = ggscope_tensor_elements(&job->dst);
+    size_t term_count = (size_t)(job->op->whole ? elements : ggscope_job_width(job));
+    size_t scratch_bytes = (size_t)job->scratch_size * sizeof(double);
+    *terms = ggscope_reference_workspace(reference, term_count * sizeof **terms + scratch_bytes);
+    if (!*terms)
+        return ggscope_fail_memory(err);
+    job->scratch = memset(*terms + term_count, 0, scratch_bytes);
+
+    if (job->op->whole && elements > 0) {
+        for (size_t i = 0; i < term_count; i++)
+            (*terms)[i] = ggscope_exact(NAN);
+        job->op->whole(job, *terms);
+    }
+    return GGSCOPE_OK;
+}
+
+const struct ggscope_term *ggscope_job_piece(struct ggscope_job *job, const int64_t *at, int64_t count,
+                                             struct ggscope_term *terms)
+{
+    const struct ggscope_op *op = job->op;
+    if (op->whole)
+        return terms + ggscope_tensor_place(&job->dst, at);
+    if (op->row) {
+        op->row(job, at, terms);
+    } else if (op->span) {
+        op->span(job, at, count, terms);
+    } else {
+        int64_t next[4] = { at[0], at[1], at[2], at[3] };
+        for (int64_t i = 0; i < count; i++, next[0]++)
+            terms[i] = op->element(job, next);
+    }
+    return terms;
+}
+
+enum ggscope_status ggscope_job_finish(const struct ggscope_job *job, struct ggscope_error *err)
+{
+    for (size_t i = 0; i < GGSCOPE_MAX_SRC; i++)
+        if (job->src[i].strayed)
+            return ggscope_fail(err, GGSCOPE_ERR_MISSING, "%s has no defined result here: it would read outside %s",
+                                job->node->op, ggscope_node_role(job->node, i));
+    return GGSCOPE_OK;
+}
+
+static void write_piece(struct ggscope_tensor *output, const int64_t *at, int64_t count,
+                        const struct ggscope_term *terms)
+{
+    for (int64_t first = 0; first < count; first += GGSCOPE_SPAN) {
+        double values[GGSCOPE_SPAN];
+        int64_t taken = ggscope_min(count - first, GGSCOPE_SPAN);
+        for (int64_t i = 0; i < taken; i++)
+            values[i] = terms[first + i].value;
+        ggscope_tensor_write(output, GGSCOPE_INDEX(at[0] + first, at[1], at[2], at[3]), taken, values);
+    }
+}
+
+enum ggscope_status ggscope_reference_compute(struct ggscope_reference *reference,
+                                              const struct ggscope_operands *operands, void *output,
+                                              struct ggscope_error *err)
+{
+    struct ggscope_job job;
+    struct ggscope_term *terms = NULL;
+    enum ggscope_status status = ggscope_job_plan(&job, reference->ggml, operands->node, err);
+    if (status == GGSCOPE_OK && !ggscope_type_can_write(&job.dst.type))
+        return ggscope_fail(err, GGSCOPE_ERR_MISSING, "cannot convert numbers to %s", operands->node->dst.type);
+    if (status == GGSCOPE_OK)
+        status = ggscope_job_start(&job, reference, operands, &terms, err);
+    if (status != GGSCOPE_OK || ggscope_tensor_elements(&job.dst) == 0)
+        return status;
+
+    struct ggscope_tensor target = job.dst;
+    target.data = output;
+    int64_t width = ggscope_job_width(&job);
+    int64_t at[4] = { 0 };
+    do {
+        for (at[0] = 0; at[0] < target.ne[0]; at[0] += width) {
+            int64_t count = ggscope_min(width, target.ne[0] - at[0]);
+            write_piece(&target, at, count, ggscope_job_piece(&job, at, count, terms));
+        }
+    } while (ggscope_tensor_next_row(&target, at));
+    return ggscope_job_finish(&job, err);
+}

@@ -1,0 +1,177 @@
+/* How an op's definition is written. Each family's file lists its ops; ops.c lists the families. */
+#ifndef GGSCOPE_REFERENCE_OP_H
+#define GGSCOPE_REFERENCE_OP_H
+
+#include "reference/tensor.h"
+
+#include <math.h>
+
+/* The most elements that a `span` function is asked for at once. A multiple of every block. */
+#define GGSCOPE_SPAN 512
+
+/* An output's true value, or NaN where ggml leaves it open, and the size of the terms behind it. An error is measured
+ * against the larger of the two, so that cancellation raises no alarm. */
+struct ggscope_term {
+    double value;
+    double size;
+};
+
+/* FLASH_ATTN_EXT's sources after the sinks. */
+enum {
+    GGSCOPE_ATTENTION_ROWS = 5,
+    GGSCOPE_ATTENTION_BIAS_TABLE = 6,
+    GGSCOPE_ATTENTION_BIAS_INDICES = 7
+};
+
+/* One axis of a kernel that slides over an input. */
+struct ggscope_window {
+    int64_t size;
+    int64_t stride;
+    int64_t pad;
+    int64_t dilation;
+};
+
+struct ggscope_job {
+    const struct ggscope_node *node;
+    const struct ggscope_op *op;
+    struct ggscope_tensor src[GGSCOPE_MAX_SRC];
+    struct ggscope_tensor
+        dst; /* its `data` is the output under judgement, if any, for ops with several right answers */
+    int64_t integer[GGSCOPE_MAX_OP_PARAMS];
+    double real[GGSCOPE_MAX_OP_PARAMS];
+
+    /* For the op's `plan` to set. */
+    int64_t cost;         /* nanoseconds, roughly, for each output element */
+    int64_t terms;        /* in the longest sum, whose rounding errors add up */
+    int64_t scratch_size; /* in doubles */
+    struct ggscope_window window[3];
+
+    double *scratch; /* starts as zeros */
+};
+
+struct ggscope_op {
+    const char *name;
+    /* Space-separated names of the parameters that fill job->integer and job->real, in that order. */
+    const char *integers;
+    const char *reals;
+    /* Optional. It reads no tensor's data, and returns false for a form of the op that is not defined here. */
+    bool (*plan)(struct ggscope_job *job);
+
+    /* Exactly one of these computes: an element, part of a row, a row, or every row in order. */
+    struct ggscope_term (*element)(struct ggscope_job *job, const int64_t *at);
+    void (*span)(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out);
+    void (*row)(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out);
+    void (*whole)(struct ggscope_job *job, struct ggscope_term *out);
+
+    /* For ops that share their code and differ by a function of one or two numbers. */
+    struct ggscope_term (*function)(double x, double y, const double *real);
+};
+
+/* Defines an op's `function` by its value and the size of its terms, as expressions in x, y and real[]. */
+#define GGSCOPE_FUNCTION(name, value, size)                                 \
+    static struct ggscope_term name(double x, double y, const double *real) \
+    {                                                                       \
+        (void)x, (void)y, (void)real;                                       \
+        return (struct ggscope_term){ (value), (size) };                    \
+    }
+
+static inline double ggscope_sigmoid(double x)
+{
+    return 1 / (1 + exp(-x));
+}
+
+static inline double ggscope_softplus(double x)
+{
+    return fmax(x, 0) + log1p(exp(-fabs(x)));
+}
+
+static inline struct ggscope_term ggscope_exact(double value)
+{
+    return (struct ggscope_term){ value, 0 };
+}
+
+/* A sum that keeps the size of its terms. Start from { 0 }. */
+struct ggscope_sum {
+    double total;
+    double squares;
+};
+
+static inline void ggscope_sum_add(struct ggscope_sum *sum, double term)
+{
+    sum->total += term;
+    sum->squares += term * term;
+}
+
+static inline struct ggscope_term ggscope_sum_times(const struct ggscope_sum *sum, double factor)
+{
+    return (struct ggscope_term){ sum->total * factor, sqrt(sum->squares) * fabs(factor) };
+}
+
+/* Of `count` elements in logical order. */
+struct ggscope_sum ggscope_sum_of(struct ggscope_tensor *tensor, int64_t first, int64_t count);
+
+double ggscope_dot(const double *a, const double *b, int64_t count);
+/* A dot product from its factors' sums of squares. Its size is what the terms would come to if paired at random. */
+struct ggscope_term ggscope_product_term(double value, double a_squares, double b_squares, int64_t count);
+void ggscope_exact_all(const double *values, int64_t count, struct ggscope_term *out);
+
+/* Turns logits into probabilities; `sink` is one more logit with no output, or -INFINITY. Returns the logarithm of the
+ * sum of exponentials. A row of -INFINITY alone becomes NaN. */
+double ggscope_soft_max(double *logits, int64_t count, double sink);
+/* What a head multiplies its mask by (ALiBi). */
+double ggscope_mask_slope(double max_bias, int64_t head, int64_t head_count);
+
+/* The plan of an op that works along each row of its first source, with scratch for two such rows. */
+bool ggscope_plan_rows(struct ggscope_job *job);
+/* Reads the whole row of a source that `at` is in, into the first or second half of that scratch. */
+double *ggscope_read_row(struct ggscope_job *job, int source, const int64_t *at, int half);
+
+/* Fills job->window from the kernel's shape and the integers, given as `axes` strides, then pads, then dilations. */
+bool ggscope_plan_window(struct ggscope_job *job, const struct ggscope_tensor *kernel, int axes);
+
+/* Where the window at an output position has one of its taps. It may lie in the padding. */
+static inline int64_t ggscope_window_input(const struct ggscope_window *window, int64_t output, int64_t tap)
+{
+    return output * window->stride + tap * window->dilation - window->pad;
+}
+
+/* The output position below `count` whose window has that tap on an input position, or -1. */
+int64_t ggscope_window_output(const struct ggscope_window *window, int64_t input, int64_t tap, int64_t count);
+
+static inline bool ggscope_within(int64_t index, int64_t count)
+{
+    return index >= 0 && index < count;
+}
+
+/* The source element that a larger tensor's index takes when each source slice serves several neighbours. */
+static inline int64_t ggscope_shared_index(int64_t index, int64_t count, int64_t source_count)
+{
+    return index * source_count / count;
+}
+
+/* Each list ends with a NULL name. */
+#define GGSCOPE_FAMILIES(X) \
+    X(attention)            \
+    X(binary)               \
+    X(conv)                 \
+    X(copy)                 \
+    X(gather)               \
+    X(im2col)               \
+    X(matmul)               \
+    X(mixing)               \
+    X(norm)                 \
+    X(pad)                  \
+    X(pool)                 \
+    X(recurrent)            \
+    X(reduce)               \
+    X(rope)                 \
+    X(softmax)              \
+    X(sort)                 \
+    X(training)             \
+    X(unary)                \
+    X(upscale)
+
+#define GGSCOPE_DECLARE_FAMILY(family) extern const struct ggscope_op ggscope_reference_##family##_ops[];
+GGSCOPE_FAMILIES(GGSCOPE_DECLARE_FAMILY)
+
+#endif

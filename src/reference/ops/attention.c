@@ -1,0 +1,191 @@
+/* Attention in one op, and the ops that choose which keys it looks at. */
+#include "reference/op.h"
+
+#include <string.h>
+
+enum {
+    QUERIES,
+    KEYS,
+    VALUES,
+    MASK,
+    SINKS
+};
+
+enum {
+    SCALE,
+    MAX_BIAS,
+    SOFTCAP
+};
+
+struct query {
+    int64_t head;
+    int64_t token;
+    int64_t stream;
+};
+
+static bool has(const struct ggscope_job *job, int source)
+{
+    return job->node->src[source].type[0];
+}
+
+static bool plan_attention(struct ggscope_job *job)
+{
+    int64_t key_size = job->src[KEYS].ne[0];
+    int64_t value_size = job->dst.ne[0];
+    job->terms = has(job, GGSCOPE_ATTENTION_ROWS) ? job->src[GGSCOPE_ATTENTION_ROWS].ne[0] : job->src[KEYS].ne[1];
+    job->cost = 2 * job->terms * (key_size + value_size + 30) / value_size + 6;
+    job->scratch_size = job->terms + key_size + ggscope_max(key_size, value_size);
+    return true;
+}
+
+/* Reads the key or the value that a query meets in one column of the mask, and returns its sum of squares. */
+static double read_cached(struct ggscope_job *job, int source, const struct query *query, int64_t column, double *out)
+{
+    struct ggscope_tensor *cache = &job->src[source];
+    const int64_t *queries = job->src[QUERIES].ne;
+    if (has(job, GGSCOPE_ATTENTION_ROWS))
+        column = (int64_t)GGSCOPE_AT(&job->src[GGSCOPE_ATTENTION_ROWS], column, query->stream);
+    ggscope_tensor_line(cache,
+                        GGSCOPE_INDEX(0, column, ggscope_shared_index(query->head, queries[2], cache->ne[2]),
+                                      ggscope_shared_index(query->stream, queries[3], cache->ne[3])),
+                        0, cache->ne[0], out);
+    return ggscope_dot(out, out, cache->ne[0]);
+}
+
+static void read_biases(struct ggscope_job *job, const struct query *query, double *biases)
+{
+    struct ggscope_tensor *mask = &job->src[MASK];
+    memset(biases, 0, (size_t)job->terms * sizeof *biases);
+    if (has(job, MASK))
+        ggscope_tensor_line(mask,
+                            GGSCOPE_INDEX(0, query->token, query->head % mask->ne[2], query->stream % mask->ne[3]), 0,
+                            job->terms, biases);
+
+    double slope = ggscope_mask_slope(job->real[MAX_BIAS], query->head, job->src[QUERIES].ne[2]);
+    int64_t place = query->token + query->stream * job->src[QUERIES].ne[1];
+    for (int64_t i = 0; i < job->terms; i++) {
+        biases[i] *= slope;
+        if (!has(job, GGSCOPE_ATTENTION_BIAS_TABLE))
+            continue;
+        int64_t entry = (int64_t)GGSCOPE_AT(&job->src[GGSCOPE_ATTENTION_BIAS_INDICES], i, place);
+        biases[i] += GGSCOPE_AT(&job->src[GGSCOPE_ATTENTION_BIAS_TABLE], entry, query->head, place);
+    }
+}
+
+/* Adds the scaled products to the biases, and returns how large their terms are at most. */
+static double add_logits(struct ggscope_job *job, const struct query *query, double *logits)
+{
+    int64_t size = job->src[KEYS].ne[0];
+    double *vector = logits + job->terms;
+    double *key = vector + size;
+    ggscope_tensor_line(&job->src[QUERIES], GGSCOPE_INDEX(0, query->token, query->head, query->stream), 0, size,
+                        vector);
+
+    double cap = job->real[SOFTCAP];
+    double key_squares = 0;
+    for (int64_t i = 0; i < job->terms; i++) {
+        if (logits[i] == -INFINITY)
+            continue;
+        double squares = read_cached(job, KEYS, query, i, key);
+        key_squares = squares > key_squares ? squares : key_squares;
+        double logit = job->real[SCALE] * ggscope_dot(vector, key, size);
+        logits[i] += cap != 0 ? cap * tanh(logit / cap) : logit;
+    }
+    return fabs(job->real[SCALE]) * ggscope_product_term(0, ggscope_dot(vector, vector, size), key_squares, size).size;
+}
+
+/* The result is [value, head, token, stream], where the queries are [key, token, head, stream]. */
+static void attention(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
+{
+    const struct query query = { .head = at[1], .token = at[2], .stream = at[3] };
+    int64_t size = job->dst.ne[0];
+    double *weights = job->scratch;
+    read_biases(job, &query, weights);
+    double logit_size = add_logits(job, &query, weights);
+    ggscope_soft_max(weights, job->terms, has(job, SINKS) ? GGSCOPE_AT(&job->src[SINKS], query.head) : -INFINITY);
+
+    double *value = weights + job->terms;
+    double squares = 0;
+    memset(out, 0, (size_t)size * sizeof *out);
+    for (int64_t i = 0; i < job->terms; i++) {
+        if (weights[i] == 0)
+            continue;
+        squares += weights[i] * weights[i] * read_cached(job, VALUES, &query, i, value);
+        for (int64_t j = 0; j < size; j++)
+            out[j].value += weights[i] * value[j];
+    }
+    /* An error in a logit is a relative error in its weight, so large logits make the result less certain. */
+    double term_size = sqrt(squares / (double)size) * fmax(1, logit_size);
+    for (int64_t j = 0; j < size; j++)
+        out[j].size = term_size;
+}
+
+static bool plan_indexer(struct ggscope_job *job)
+{
+    job->terms = job->src[0].ne[0];
+    job->cost = 2 * (job->src[0].ne[1] + 1) * (job->terms + 10);
+    job->scratch_size = 2 * job->terms;
+    return true;
+}
+
+/* A key's score: the weighted sum over heads of its rectified products with the queries, plus the mask. */
+static struct ggscope_term indexer(struct ggscope_job *job, const int64_t *at)
+{
+    int64_t size = job->terms;
+    double *key = job->scratch;
+    double *query = key + size;
+    ggscope_tensor_line(&job->src[1], GGSCOPE_INDEX(0, 0, at[0], at[3]), 0, size, key);
+    double score = GGSCOPE_AT(&job->src[3], at[0], at[1], 0, at[3] % job->src[3].ne[3]);
+    double squares = 0;
+    for (int64_t head = 0; head < job->src[0].ne[1]; head++) {
+        ggscope_tensor_line(&job->src[0], GGSCOPE_INDEX(0, head, at[1], at[3]), 0, size, query);
+        double weight = GGSCOPE_AT(&job->src[2], head, at[1], 0, at[3]);
+        score += weight * fmax(ggscope_dot(query, key, size), 0);
+        squares += weight * weight * ggscope_dot(query, query, size);
+    }
+    return ggscope_product_term(score, squares, ggscope_dot(key, key, size), size);
+}
+
+enum {
+    PICKS = 1,
+    SCORES,
+    BLOCKS,
+    EXTRA_CELLS
+};
+
+static void keep_cell(struct ggscope_job *job, const int64_t *at, double cell, struct ggscope_term *out)
+{
+    const int64_t *ne = job->src[0].ne;
+    if (ggscope_within((int64_t)cell, job->dst.ne[0]))
+        out[(int64_t)cell].value = GGSCOPE_AT(&job->src[0], (int64_t)cell, at[1] % ne[1], at[2] % ne[2], at[3] % ne[3]);
+}
+
+static void keep_pick(struct ggscope_job *job, const int64_t *at, int64_t pick, struct ggscope_term *out)
+{
+    struct ggscope_tensor *scores = &job->src[SCORES];
+    struct ggscope_tensor *blocks = &job->src[BLOCKS];
+    if (has(job, SCORES) &&
+        (!ggscope_within(pick, scores->ne[0]) || GGSCOPE_AT(scores, pick, at[1], at[2], at[3]) == -INFINITY))
+        return;
+    if (!has(job, BLOCKS))
+        keep_cell(job, at, (double)pick, out);
+    for (int64_t i = 0; ggscope_within(pick, blocks->ne[1]) && i < blocks->ne[0]; i++)
+        keep_cell(job, at, GGSCOPE_AT(blocks, i, pick), out);
+}
+
+static void top_k_mask(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
+{
+    for (int64_t i = 0; i < job->dst.ne[0]; i++)
+        out[i] = ggscope_exact(-INFINITY);
+    for (int64_t i = 0; i < job->src[PICKS].ne[0]; i++)
+        keep_pick(job, at, (int64_t)GGSCOPE_AT(&job->src[PICKS], i, at[1], at[2], at[3]), out);
+    for (int64_t i = 0; i < job->src[EXTRA_CELLS].ne[0]; i++)
+        keep_cell(job, at, GGSCOPE_AT(&job->src[EXTRA_CELLS], i, at[1], at[2], at[3]), out);
+}
+
+const struct ggscope_op ggscope_reference_attention_ops[] = {
+    { "FLASH_ATTN_EXT", .reals = "scale max_bias logit_softcap", .plan = plan_attention, .row = attention },
+    { "LIGHTNING_INDEXER", .plan = plan_indexer, .element = indexer },
+    { "TOP_K_MASK", .row = top_k_mask },
+    { 0 },
+};

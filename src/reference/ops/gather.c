@@ -1,0 +1,113 @@
+/* Ops that pick or scatter rows by index, and the windows and relative positions of image encoders. */
+#include "reference/op.h"
+
+#include <string.h>
+
+static void copy_from(struct ggscope_tensor *source, const int64_t *from, int64_t count, struct ggscope_term *out)
+{
+    double values[GGSCOPE_SPAN];
+    ggscope_tensor_line(source, from, 0, count, values);
+    ggscope_exact_all(values, count, out);
+}
+
+static void get_rows(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
+{
+    int64_t row = (int64_t)GGSCOPE_AT(&job->src[1], at[1], at[2], at[3]);
+    copy_from(&job->src[0], GGSCOPE_INDEX(at[0], row, at[2], at[3]), count, out);
+}
+
+static bool plan_search(struct ggscope_job *job)
+{
+    job->terms = job->src[1].ne[0];
+    job->cost += job->terms / ggscope_min(job->dst.ne[0], GGSCOPE_SPAN);
+    job->scratch_size = job->terms;
+    return true;
+}
+
+/* Rows that no index names keep what they held. Builds before September 2025 do not list that as a source. */
+static void set_rows(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
+{
+    struct ggscope_tensor *indices = &job->src[1];
+    ggscope_tensor_line(indices, GGSCOPE_INDEX(0, at[2] % indices->ne[1], at[3] % indices->ne[2]), 0, job->terms,
+                        job->scratch);
+    int64_t writers = 0;
+    for (int64_t i = 0; i < job->terms; i++)
+        if (job->scratch[i] == (double)at[1] && writers++ == 0)
+            copy_from(&job->src[0], GGSCOPE_INDEX(at[0], i, at[2], at[3]), count, out);
+
+    if (writers == 0 && job->src[2].data)
+        copy_from(&job->src[2], at, count, out);
+    else if (writers != 1)
+        for (int64_t i = 0; i < count; i++)
+            out[i] = ggscope_exact(NAN);
+}
+
+static void get_rows_back(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
+{
+    struct ggscope_sum sums[GGSCOPE_SPAN];
+    memset(sums, 0, (size_t)count * sizeof *sums);
+    ggscope_tensor_flat(&job->src[1], 0, job->terms, job->scratch);
+    for (int64_t row = 0; row < job->terms; row++)
+        for (int64_t i = 0; job->scratch[row] == (double)at[1] && i < count; i++)
+            ggscope_sum_add(&sums[i], GGSCOPE_AT(&job->src[0], at[0] + i, row));
+    for (int64_t i = 0; i < count; i++)
+        out[i] = ggscope_sum_times(&sums[i], 1);
+}
+
+/* Cuts [channel, x, y] into square windows, numbered along x first, with zeros past the edges. */
+static void window_part(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
+{
+    const int64_t *image = job->src[0].ne;
+    int64_t side = job->dst.ne[1];
+    int64_t across = (image[1] + side - 1) / side;
+    int64_t x = at[3] % across * side + at[1];
+    int64_t y = at[3] / across * side + at[2];
+    if (x < image[1] && y < image[2])
+        copy_from(&job->src[0], GGSCOPE_INDEX(at[0], x, y), count, out);
+    else
+        memset(out, 0, (size_t)count * sizeof *out);
+}
+
+static bool plan_window_unpart(struct ggscope_job *job)
+{
+    return job->integer[0] > 0;
+}
+
+static void window_unpart(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
+{
+    int64_t side = job->integer[0];
+    int64_t across = (job->dst.ne[1] + side - 1) / side;
+    copy_from(&job->src[0], GGSCOPE_INDEX(at[0], at[1] % side, at[2] % side, at[2] / side * across + at[1] / side),
+              count, out);
+}
+
+/* The table's rows are distances from key to query, from the most negative up. */
+static void get_relative_positions(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
+{
+    copy_from(&job->src[0], GGSCOPE_INDEX(at[0], at[2] - at[1] + job->dst.ne[1] - 1), count, out);
+}
+
+/* Keys form a square; each takes one bias for its column and one for its row. */
+static struct ggscope_term add_relative_positions(struct ggscope_job *job, const int64_t *at)
+{
+    const int64_t *biases = job->src[1].ne;
+    int64_t x = at[1] % biases[1];
+    int64_t y = at[1] / biases[1];
+    int64_t plane = at[2] + at[3] * job->dst.ne[2];
+    struct ggscope_sum sum = { 0 };
+    ggscope_sum_add(&sum, ggscope_tensor_get(&job->src[0], at));
+    ggscope_sum_add(&sum, GGSCOPE_AT(&job->src[1], at[0] % biases[0], x, y, plane));
+    ggscope_sum_add(&sum, GGSCOPE_AT(&job->src[2], at[0] / biases[0], x, y, plane));
+    return ggscope_sum_times(&sum, 1);
+}
+
+const struct ggscope_op ggscope_reference_gather_ops[] = {
+    { "GET_ROWS", .span = get_rows },
+    { "SET_ROWS", .plan = plan_search, .span = set_rows },
+    { "GET_ROWS_BACK", .plan = plan_search, .span = get_rows_back },
+    { "WIN_PART", .span = window_part },
+    { "WIN_UNPART", .integers = "w", .plan = plan_window_unpart, .span = window_unpart },
+    { "GET_REL_POS", .span = get_relative_positions },
+    { "ADD_REL_POS", .element = add_relative_positions },
+    { 0 },
+};

@@ -1,0 +1,365 @@
+/* Ops that carry a state from token to token. Each result is every token's output followed by final states. */
+#include "reference/op.h"
+
+#include <string.h>
+
+/* One head of one sequence. Its state is a matrix, and a step turns the token's inputs into one output vector. */
+struct scan {
+    struct ggscope_job *job;
+    int64_t columns; /* of the state */
+    int64_t rows;
+    int64_t heads;
+    int64_t tokens; /* in each sequence */
+    int64_t sequences;
+    int64_t head;
+    int64_t sequence;
+    double *state;
+    double *output; /* `rows` long */
+    double *inputs; /* room for INPUT_VECTORS */
+};
+
+#define INPUT_VECTORS 6
+
+struct recurrence {
+    /* Fills the state, and says whether the state that it leaves is the one to give out. */
+    bool (*start)(struct scan *scan);
+    void (*step)(struct scan *scan, int64_t token);
+    /* A result may hold the states after each of the last few tokens: where this one goes, or -1. */
+    int64_t (*slot)(const struct scan *scan, int64_t tokens_back, int64_t slots);
+};
+
+static int64_t vector_size(const struct scan *scan)
+{
+    return ggscope_max(scan->columns, scan->rows);
+}
+
+static int64_t output_count(const struct scan *scan)
+{
+    return scan->rows * scan->heads * scan->tokens * scan->sequences;
+}
+
+static int64_t states_count(const struct scan *scan)
+{
+    return scan->columns * scan->rows * scan->heads * scan->sequences;
+}
+
+static bool plan_scan(struct ggscope_job *job, struct scan scan)
+{
+    job->terms = scan.columns;
+    job->scratch_size = scan.columns * scan.rows + (INPUT_VECTORS + 1) * vector_size(&scan);
+    return states_count(&scan) > 0 && ggscope_tensor_elements(&job->dst) >= output_count(&scan) + states_count(&scan);
+}
+
+/* Errors pass between the elements of a state, so each is measured against the typical size of them all. */
+static void give_out(const double *values, int64_t count, struct ggscope_term *out)
+{
+    double size = sqrt(ggscope_dot(values, values, count) / (double)count);
+    for (int64_t i = 0; i < count; i++)
+        out[i] = (struct ggscope_term){ values[i], fmax(size, 0.1) };
+}
+
+static void run_head(struct scan *scan, const struct recurrence *recurrence, struct ggscope_term *out)
+{
+    int64_t state_size = scan->columns * scan->rows;
+    int64_t slots = (ggscope_tensor_elements(&scan->job->dst) - output_count(scan)) / states_count(scan);
+    struct ggscope_term *states = out + output_count(scan) + (scan->sequence * scan->heads + scan->head) * state_size;
+    bool keeps_start = recurrence->start(scan);
+    if (keeps_start)
+        give_out(scan->state, state_size, states);
+
+    for (int64_t token = 0; token < scan->tokens; token++) {
+        recurrence->step(scan, token);
+        give_out(scan->output, scan->rows,
+                 out + ((scan->sequence * scan->tokens + token) * scan->heads + scan->head) * scan->rows);
+        int64_t back = scan->tokens - 1 - token;
+        int64_t slot = back >= slots || keeps_start ? -1
+                       : recurrence->slot           ? recurrence->slot(scan, back, slots)
+                                                    : back;
+        if (slot >= 0)
+            give_out(scan->state, state_size, states + slot * states_count(scan));
+    }
+}
+
+static void run(struct scan scan, const struct recurrence *recurrence, struct ggscope_term *out)
+{
+    scan.state = scan.job->scratch;
+    scan.output = scan.state + scan.columns * scan.rows;
+    scan.inputs = scan.output + vector_size(&scan);
+    for (scan.sequence = 0; scan.sequence < scan.sequences; scan.sequence++)
+        for (scan.head = 0; scan.head < scan.heads; scan.head++)
+            run_head(&scan, recurrence, out);
+}
+
+static void read_state(struct scan *scan, int source, int64_t sequence_start)
+{
+    int64_t size = scan->columns * scan->rows;
+    ggscope_tensor_flat(&scan->job->src[source], sequence_start + scan->head * size, size, scan->state);
+}
+
+static double *read_vector(struct scan *scan, int slot, int source, const int64_t *at, int64_t count)
+{
+    double *vector = scan->inputs + slot * vector_size(scan);
+    ggscope_tensor_line(&scan->job->src[source], at, 0, count, vector);
+    return vector;
+}
+
+/* RWKV and gated linear attention: inputs are [size, head, token], with sequences one after another. */
+
+static int last_source(const struct ggscope_job *job)
+{
+    int source = GGSCOPE_MAX_SRC - 1;
+    while (source > 0 && !job->node->src[source].type[0])
+        source--;
+    return source;
+}
+
+static struct scan linear_scan(struct ggscope_job *job)
+{
+    const int64_t *ne = job->src[0].ne;
+    int64_t sequences = job->src[last_source(job)].ne[1];
+    return (struct scan){ job, ne[0], ne[0], ne[1], ne[2] / ggscope_max(sequences, 1), .sequences = sequences };
+}
+
+static bool plan_linear(struct ggscope_job *job)
+{
+    struct scan scan = linear_scan(job);
+    return plan_scan(job, scan) && scan.tokens * scan.sequences == job->src[0].ne[2];
+}
+
+static bool start_linear(struct scan *scan)
+{
+    read_state(scan, last_source(scan->job), scan->sequence * scan->heads * scan->columns * scan->rows);
+    return false;
+}
+
+static const double *token_vector(struct scan *scan, int source, int64_t token)
+{
+    return read_vector(scan, source, source, GGSCOPE_INDEX(0, scan->head, scan->sequence * scan->tokens + token),
+                       scan->columns);
+}
+
+/* The state has a row for each key element, which decays and gains the key times the value. The query reads the old
+ * state plus the gain times a bonus if there is one, and otherwise the new state. */
+static void step_keyed(struct scan *scan, int64_t token, int decay_source, const double *bonus, double scale)
+{
+    const double *key = token_vector(scan, 0, token);
+    const double *value = token_vector(scan, 1, token);
+    const double *query = token_vector(scan, 2, token);
+    const double *decay = token_vector(scan, decay_source, token);
+    memset(scan->output, 0, (size_t)scan->rows * sizeof *scan->output);
+    for (int64_t i = 0; i < scan->rows; i++) {
+        double *row = scan->state + i * scan->columns;
+        for (int64_t j = 0; j < scan->columns; j++) {
+            double next = decay[i] * row[j] + key[i] * value[j];
+            scan->output[j] += scale * query[i] * (bonus ? row[j] + bonus[i] * key[i] * value[j] : next);
+            row[j] = next;
+        }
+    }
+}
+
+static void step_wkv6(struct scan *scan, int64_t token)
+{
+    double *bonus = scan->inputs + 3 * scan->columns;
+    ggscope_tensor_flat(&scan->job->src[3], scan->head * scan->columns, scan->columns, bonus);
+    step_keyed(scan, token, 4, bonus, 1);
+}
+
+static void step_gated_linear(struct scan *scan, int64_t token)
+{
+    step_keyed(scan, token, 3, NULL, scan->job->real[0]);
+}
+
+/* S = S (diag(w) + a b') + v k', and the output is S r. */
+static void step_wkv7(struct scan *scan, int64_t token)
+{
+    enum {
+        R,
+        W,
+        K,
+        V,
+        A,
+        B
+    };
+    const double *in[INPUT_VECTORS];
+    for (int source = R; source <= B; source++)
+        in[source] = token_vector(scan, source, token);
+    for (int64_t i = 0; i < scan->rows; i++) {
+        double *row = scan->state + i * scan->columns;
+        double recalled = ggscope_dot(row, in[A], scan->columns);
+        for (int64_t j = 0; j < scan->columns; j++)
+            row[j] = row[j] * in[W][j] + recalled * in[B][j] + in[V][i] * in[K][j];
+        scan->output[i] = ggscope_dot(row, in[R], scan->columns);
+    }
+}
+
+static void wkv6(struct ggscope_job *job, struct ggscope_term *out)
+{
+    run(linear_scan(job), &(struct recurrence){ .start = start_linear, .step = step_wkv6 }, out);
+}
+
+static void wkv7(struct ggscope_job *job, struct ggscope_term *out)
+{
+    run(linear_scan(job), &(struct recurrence){ .start = start_linear, .step = step_wkv7 }, out);
+}
+
+static void gated_linear(struct ggscope_job *job, struct ggscope_term *out)
+{
+    run(linear_scan(job), &(struct recurrence){ .start = start_linear, .step = step_gated_linear }, out);
+}
+
+/* Mamba's selective scan */
+
+enum {
+    SSM_STATES,
+    SSM_X,
+    SSM_DT,
+    SSM_A,
+    SSM_B,
+    SSM_C,
+    SSM_IDS
+};
+
+static struct scan selective_scan(struct ggscope_job *job)
+{
+    const int64_t *x = job->src[SSM_X].ne;
+    return (struct scan){ job, job->src[SSM_STATES].ne[0], x[0], x[1], x[2], .sequences = x[3] };
+}
+
+/* The form without ids, from before July 2025, has other shapes. */
+static bool plan_selective(struct ggscope_job *job)
+{
+    return job->node->src[SSM_IDS].type[0] && plan_scan(job, selective_scan(job));
+}
+
+static bool start_selective(struct scan *scan)
+{
+    int64_t id = (int64_t)GGSCOPE_AT(&scan->job->src[SSM_IDS], scan->sequence);
+    read_state(scan, SSM_STATES, id * scan->heads * scan->columns * scan->rows);
+    return false;
+}
+
+static void step_selective(struct scan *scan, int64_t token)
+{
+    struct ggscope_tensor *src = scan->job->src;
+    const int64_t group[4] = { 0, ggscope_shared_index(scan->head, scan->heads, src[SSM_B].ne[1]), token,
+                               scan->sequence };
+    const double *x = read_vector(scan, 0, SSM_X, GGSCOPE_INDEX(0, scan->head, token, scan->sequence), scan->rows);
+    const double *b = read_vector(scan, 1, SSM_B, group, scan->columns);
+    const double *c = read_vector(scan, 2, SSM_C, group, scan->columns);
+    double interval = ggscope_softplus(GGSCOPE_AT(&src[SSM_DT], scan->head, token, scan->sequence));
+    double *decay = scan->inputs + 3 * vector_size(scan);
+    for (int64_t j = 0; j < scan->columns; j++)
+        decay[j] = j > 0 && src[SSM_A].ne[0] == 1 ? decay[0] : exp(interval * GGSCOPE_AT(&src[SSM_A], j, scan->head));
+
+    for (int64_t i = 0; i < scan->rows; i++) {
+        double *row = scan->state + i * scan->columns;
+        for (int64_t j = 0; j < scan->columns; j++)
+            row[j] = row[j] * decay[j] + interval * x[i] * b[j];
+        scan->output[i] = ggscope_dot(row, c, scan->columns);
+    }
+}
+
+static void selective(struct ggscope_job *job, struct ggscope_term *out)
+{
+    run(selective_scan(job), &(struct recurrence){ .start = start_selective, .step = step_selective }, out);
+}
+
+/* The gated delta rule */
+
+enum {
+    DELTA_Q,
+    DELTA_K,
+    DELTA_V,
+    DELTA_GATE,
+    DELTA_BETA,
+    DELTA_STATE,
+    PENDING_K,
+    PENDING_V,
+    PENDING_GATE_AND_BETA,
+    PENDING_COUNT
+};
+
+static struct scan delta_scan(struct ggscope_job *job)
+{
+    const int64_t *v = job->src[DELTA_V].ne;
+    return (struct scan){ job, v[0], v[0], v[1], v[2], .sequences = v[3] };
+}
+
+static bool plan_delta(struct ggscope_job *job)
+{
+    return plan_scan(job, delta_scan(job)) && job->src[DELTA_Q].ne[1] > 0 && job->src[DELTA_K].ne[1] > 0;
+}
+
+/* Queries and keys may have fewer heads, which take turns, and fewer sequences, which are shared. */
+static const double *delta_vector(struct scan *scan, int slot, int source, int64_t token)
+{
+    const int64_t *ne = scan->job->src[source].ne;
+    int64_t sequence = ggscope_shared_index(scan->sequence, scan->sequences, ne[3]);
+    return read_vector(scan, slot, source, GGSCOPE_INDEX(0, scan->head % ne[1], token, sequence), scan->columns);
+}
+
+/* The state decays, and then moves by beta toward giving the value for the key. The sources start at `keys`. */
+static void learn(struct scan *scan, int keys, int64_t token, double beta)
+{
+    const double *key = delta_vector(scan, 0, keys, token);
+    const double *value = delta_vector(scan, 1, keys + 1, token);
+    struct ggscope_tensor *gates = &scan->job->src[keys + 2];
+    double *decay = scan->inputs + 2 * scan->columns;
+    for (int64_t j = 0; j < scan->columns; j++)
+        decay[j] = j > 0 && gates->ne[0] == 1 ? decay[0] : exp(GGSCOPE_AT(gates, j, scan->head, token, scan->sequence));
+
+    for (int64_t i = 0; i < scan->rows; i++) {
+        double *row = scan->state + i * scan->columns;
+        for (int64_t j = 0; j < scan->columns; j++)
+            row[j] *= decay[j];
+        double correction = beta * (value[i] - ggscope_dot(row, key, scan->columns));
+        for (int64_t j = 0; j < scan->columns; j++)
+            row[j] += correction * key[j];
+    }
+}
+
+/* Tokens left pending by the last batch are learnt first, with no output. */
+static bool start_delta(struct scan *scan)
+{
+    struct ggscope_tensor *src = scan->job->src;
+    read_state(scan, DELTA_STATE, scan->sequence * (ggscope_tensor_elements(&src[DELTA_STATE]) / scan->sequences));
+    int64_t pending = src[PENDING_K].ne[2];
+    int64_t replayed = src[PENDING_COUNT].data ? (int64_t)GGSCOPE_AT(&src[PENDING_COUNT], scan->sequence) : 0;
+    for (int64_t token = 0; token < ggscope_min(replayed, pending); token++)
+        learn(scan, PENDING_K, token,
+              GGSCOPE_AT(&src[PENDING_GATE_AND_BETA], 0, scan->head, pending + token, scan->sequence));
+    return scan->job->integer[0] != 0;
+}
+
+static void step_delta(struct scan *scan, int64_t token)
+{
+    learn(scan, DELTA_K, token, GGSCOPE_AT(&scan->job->src[DELTA_BETA], 0, scan->head, token, scan->sequence));
+    const double *query = delta_vector(scan, 0, DELTA_Q, token);
+    for (int64_t i = 0; i < scan->rows; i++)
+        scan->output[i] =
+            ggscope_dot(scan->state + i * scan->columns, query, scan->columns) / sqrt((double)scan->columns);
+}
+
+/* Builds with a flat state put the newest last. Later ones put it first, and promise no other if tokens outnumber
+ * slots. */
+static int64_t delta_slot(const struct scan *scan, int64_t tokens_back, int64_t slots)
+{
+    const int64_t *state = scan->job->src[DELTA_STATE].ne;
+    if (state[0] == scan->columns * scan->rows * scan->heads && state[1] == slots)
+        return slots - 1 - tokens_back;
+    return tokens_back == 0 || scan->tokens <= slots ? tokens_back : -1;
+}
+
+static void gated_delta(struct ggscope_job *job, struct ggscope_term *out)
+{
+    run(delta_scan(job), &(struct recurrence){ start_delta, step_delta, delta_slot }, out);
+}
+
+const struct ggscope_op ggscope_reference_recurrent_ops[] = {
+    { "RWKV_WKV6", .plan = plan_linear, .whole = wkv6 },
+    { "RWKV_WKV7", .plan = plan_linear, .whole = wkv7 },
+    { "GATED_LINEAR_ATTN", .reals = "scale", .plan = plan_linear, .whole = gated_linear },
+    { "SSM_SCAN", .plan = plan_selective, .whole = selective },
+    { "GATED_DELTA_NET", .integers = "keep", .plan = plan_delta, .whole = gated_delta },
+    { 0 },
+};

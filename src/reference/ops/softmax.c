@@ -1,0 +1,53 @@
+/* Softmax with its mask, slopes and sinks, and its gradient. */
+#include "reference/op.h"
+
+static bool plan_soft_max(struct ggscope_job *job)
+{
+    ggscope_plan_rows(job);
+    job->cost = 16;
+    return true;
+}
+
+static void soft_max(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
+{
+    double *logits = ggscope_read_row(job, 0, at, 0);
+    for (int64_t i = 0; i < job->terms; i++)
+        logits[i] *= job->real[0];
+
+    const struct ggscope_tensor *mask = &job->src[1];
+    if (mask->data) {
+        const double *biases =
+            ggscope_read_row(job, 1, GGSCOPE_INDEX(0, at[1], at[2] % mask->ne[2], at[3] % mask->ne[3]), 1);
+        double slope = ggscope_mask_slope(job->real[1], at[2], job->dst.ne[2]);
+        for (int64_t i = 0; i < job->terms; i++)
+            logits[i] += slope * biases[i];
+    }
+
+    ggscope_soft_max(logits, job->terms, job->src[2].data ? GGSCOPE_AT(&job->src[2], at[2]) : -INFINITY);
+    /* Far below an even share, a probability is compared in absolute terms. */
+    double least_size = 1e-3 / (double)job->terms;
+    for (int64_t i = 0; i < job->terms; i++)
+        out[i] = (struct ggscope_term){ logits[i], least_size };
+}
+
+/* The slopes touch only the mask, so they have no part in this gradient. */
+static void soft_max_back(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
+{
+    const double *gradients = ggscope_read_row(job, 0, at, 0);
+    const double *probabilities = ggscope_read_row(job, 1, at, 1);
+    struct ggscope_sum sum = { 0 };
+    for (int64_t i = 0; i < job->terms; i++)
+        ggscope_sum_add(&sum, gradients[i] * probabilities[i]);
+    struct ggscope_term expectation = ggscope_sum_times(&sum, 1);
+    for (int64_t i = 0; i < job->terms; i++) {
+        double weight = job->real[0] * probabilities[i];
+        out[i] = (struct ggscope_term){ weight * (gradients[i] - expectation.value),
+                                        fabs(weight) * (fabs(gradients[i]) + expectation.size) };
+    }
+}
+
+const struct ggscope_op ggscope_reference_softmax_ops[] = {
+    { "SOFT_MAX", .reals = "scale max_bias", .plan = plan_soft_max, .row = soft_max },
+    { "SOFT_MAX_BACK", .reals = "scale", .plan = ggscope_plan_rows, .row = soft_max_back },
+    { 0 },
+};

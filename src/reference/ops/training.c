@@ -1,0 +1,84 @@
+/* The loss, its gradient, and optimiser steps. */
+#include "reference/op.h"
+
+/* The mean over rows of minus the labels times the logarithm of the softmax. */
+static struct ggscope_term cross_entropy(struct ggscope_job *job, const int64_t *at)
+{
+    (void)at;
+    int64_t rows = ggscope_tensor_rows(&job->src[0]);
+    int64_t row[4] = { 0 };
+    struct ggscope_sum sum = { 0 };
+    for (int64_t done = 0; done < rows; done++, ggscope_tensor_next_row(&job->src[0], row)) {
+        double log_total = ggscope_soft_max(ggscope_read_row(job, 0, row, 0), job->terms, -INFINITY);
+        const double *logits = ggscope_read_row(job, 0, row, 0);
+        const double *labels = ggscope_read_row(job, 1, row, 1);
+        for (int64_t i = 0; i < job->terms; i++)
+            ggscope_sum_add(&sum, labels[i] * (log_total - logits[i]));
+    }
+    return (struct ggscope_term){ sum.total / (double)rows, 1 };
+}
+
+static bool plan_cross_entropy_back(struct ggscope_job *job)
+{
+    job->terms = job->dst.ne[0];
+    job->scratch_size = 2 * job->terms;
+    job->cost = 16;
+    return true;
+}
+
+static void cross_entropy_back(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
+{
+    double *probabilities = ggscope_read_row(job, 1, at, 0);
+    const double *labels = ggscope_read_row(job, 2, at, 1);
+    ggscope_soft_max(probabilities, job->terms, -INFINITY);
+    double factor = GGSCOPE_AT(&job->src[0], 0) / (double)ggscope_tensor_rows(&job->dst);
+    for (int64_t i = 0; i < job->terms; i++)
+        out[i] = (struct ggscope_term){ factor * (probabilities[i] - labels[i]),
+                                        fabs(factor) * (probabilities[i] + fabs(labels[i])) };
+}
+
+static struct ggscope_term descend(double weight, double rate, double decay, double direction, double direction_size)
+{
+    return (struct ggscope_term){ weight - rate * (decay * weight + direction),
+                                  fabs(weight) + fabs(rate) * direction_size };
+}
+
+static struct ggscope_term adamw(struct ggscope_job *job, const int64_t *at)
+{
+    enum {
+        RATE,
+        BETA1,
+        BETA2,
+        EPS,
+        DECAY,
+        FIRST_CORRECTION,
+        SECOND_CORRECTION,
+        SETTING_COUNT
+    };
+    double settings[SETTING_COUNT];
+    ggscope_tensor_flat(&job->src[4], 0, SETTING_COUNT, settings);
+    double gradient = ggscope_tensor_get(&job->src[1], at);
+    double old_mean = ggscope_tensor_get(&job->src[2], at);
+    double mean = gradient + settings[BETA1] * (old_mean - gradient);
+    double square =
+        gradient * gradient + settings[BETA2] * (ggscope_tensor_get(&job->src[3], at) - gradient * gradient);
+    double gain = settings[FIRST_CORRECTION] / (sqrt(square * settings[SECOND_CORRECTION]) + settings[EPS]);
+    return descend(ggscope_tensor_get(&job->src[0], at), settings[RATE], settings[DECAY], gain * mean,
+                   fabs(gain) * (fabs(gradient) + fabs(old_mean)));
+}
+
+static struct ggscope_term sgd(struct ggscope_job *job, const int64_t *at)
+{
+    double settings[2];
+    ggscope_tensor_flat(&job->src[2], 0, 2, settings);
+    double gradient = ggscope_tensor_get(&job->src[1], at);
+    return descend(ggscope_tensor_get(&job->src[0], at), settings[0], settings[1], gradient, fabs(gradient));
+}
+
+const struct ggscope_op ggscope_reference_training_ops[] = {
+    { "CROSS_ENTROPY_LOSS", .plan = ggscope_plan_rows, .element = cross_entropy },
+    { "CROSS_ENTROPY_LOSS_BACK", .plan = plan_cross_entropy_back, .row = cross_entropy_back },
+    { "OPT_STEP_ADAMW", .element = adamw },
+    { "OPT_STEP_SGD", .element = sgd },
+    { 0 },
+};

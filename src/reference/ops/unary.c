@@ -1,0 +1,136 @@
+/* Functions of one element, and the gated units that multiply one by a second element. */
+#include "reference/op.h"
+
+static double clamped(double x, double low, double high)
+{
+    return fmax(fmin(x, high), low);
+}
+
+static double gelu_by_tanh(double x)
+{
+    const double root_of_two_over_pi = 0.7978845608028654;
+    return x * ggscope_sigmoid(2 * root_of_two_over_pi * (x + 0.044715 * x * x * x));
+}
+
+static double gelu_by_erf(double x)
+{
+    return x * erfc(-x / sqrt(2)) / 2;
+}
+
+static double swish(double x, double steepness)
+{
+    return x * ggscope_sigmoid(steepness * x);
+}
+
+/* x times a gate is as uncertain as x itself near zero. Far below zero the gate is small and so is its error. */
+static double gated_size(double x)
+{
+    return fmin(fabs(x), 1);
+}
+
+/* The parameters are alpha_n, alpha_p, beta and eps, after the builder has passed the alphas through softplus. */
+static double xielu_value(double x, const double *real)
+{
+    return real[2] * x + (x > 0 ? real[1] * x * x : real[0] * (expm1(fmin(x, real[3])) - x));
+}
+
+/* A size of 1 stands for a term of 1 in the usual way to compute the function, as in exp(x) - 1. */
+GGSCOPE_FUNCTION(absolute, fabs(x), 0)
+GGSCOPE_FUNCTION(sign, (x > 0) - (x < 0), 0)
+GGSCOPE_FUNCTION(negative, -x, 0)
+GGSCOPE_FUNCTION(step, x > 0, 0)
+GGSCOPE_FUNCTION(square, x *x, 0)
+GGSCOPE_FUNCTION(root, sqrt(x), 0)
+GGSCOPE_FUNCTION(logarithm, log(x), 1)
+GGSCOPE_FUNCTION(exponential, exp(x), 0)
+GGSCOPE_FUNCTION(exponential_less_one, expm1(x), 1)
+GGSCOPE_FUNCTION(sine, sin(x), 1)
+GGSCOPE_FUNCTION(cosine, cos(x), 1)
+GGSCOPE_FUNCTION(round_down, floor(x), 0)
+GGSCOPE_FUNCTION(round_up, ceil(x), 0)
+GGSCOPE_FUNCTION(round_nearest, round(x), 0)
+GGSCOPE_FUNCTION(round_inward, trunc(x), 0)
+GGSCOPE_FUNCTION(scale, x *real[0] + real[1], fabs(real[1]))
+GGSCOPE_FUNCTION(clamp, clamped(x, real[0], real[1]), 0)
+GGSCOPE_FUNCTION(hyperbolic_tangent, tanh(x), 1)
+GGSCOPE_FUNCTION(sigmoid, ggscope_sigmoid(x), 0.1)
+GGSCOPE_FUNCTION(softplus, ggscope_softplus(x), 1)
+GGSCOPE_FUNCTION(elu, x > 0 ? x : expm1(x), x <= 0)
+GGSCOPE_FUNCTION(leaky_relu, x > 0 ? x : x * real[0], 0)
+GGSCOPE_FUNCTION(xielu, xielu_value(x, real), (1 + fabs(x)) * (fabs(real[0]) + fabs(real[2])))
+GGSCOPE_FUNCTION(hard_sigmoid, clamped(x / 6 + 0.5, 0, 1), 0.5)
+GGSCOPE_FUNCTION(hard_swish, x *clamped(x / 6 + 0.5, 0, 1), gated_size(x))
+
+/* These serve alone, with y as 1, and as gated units. */
+GGSCOPE_FUNCTION(relu, fmax(x, 0) * y, 0)
+GGSCOPE_FUNCTION(silu, swish(x, 1) * y, gated_size(x) * fabs(y))
+GGSCOPE_FUNCTION(gelu, gelu_by_tanh(x) * y, gated_size(x) * fabs(y))
+GGSCOPE_FUNCTION(gelu_erf, gelu_by_erf(x) * y, gated_size(x) * fabs(y))
+GGSCOPE_FUNCTION(gelu_quick, swish(x, 1.702) * y, gated_size(x) * fabs(y))
+
+GGSCOPE_FUNCTION(swiglu_oai, swish(fmin(x, real[0]), real[1]) * (clamped(y, -real[0], real[0]) + 1), gated_size(x))
+GGSCOPE_FUNCTION(swiglu_clamp, swish(fmin(x, real[0]), 1) * clamped(y, -real[0], real[0]), gated_size(x))
+
+static void unary(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
+{
+    double values[GGSCOPE_SPAN];
+    ggscope_tensor_line(&job->src[0], at, 0, count, values);
+    for (int64_t i = 0; i < count; i++)
+        out[i] = job->op->function(values[i], 1, job->real);
+}
+
+/* With one source, the gate is the first half of each row, or the second if swapped. */
+static void gated(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
+{
+    bool is_split = job->src[1].data;
+    int64_t half = is_split ? 0 : job->dst.ne[0];
+    int64_t gate_start = job->integer[0] ? half : 0;
+    double gates[GGSCOPE_SPAN];
+    double values[GGSCOPE_SPAN];
+    ggscope_tensor_line(&job->src[0], GGSCOPE_INDEX(at[0] + gate_start, at[1], at[2], at[3]), 0, count, gates);
+    ggscope_tensor_line(&job->src[is_split], GGSCOPE_INDEX(at[0] + half - gate_start, at[1], at[2], at[3]), 0, count,
+                        values);
+    for (int64_t i = 0; i < count; i++)
+        out[i] = job->op->function(gates[i], values[i], job->real);
+}
+
+const struct ggscope_op ggscope_reference_unary_ops[] = {
+    { "ABS", .span = unary, .function = absolute },
+    { "SGN", .span = unary, .function = sign },
+    { "NEG", .span = unary, .function = negative },
+    { "STEP", .span = unary, .function = step },
+    { "SQR", .span = unary, .function = square },
+    { "SQRT", .span = unary, .function = root },
+    { "LOG", .span = unary, .function = logarithm },
+    { "EXP", .span = unary, .function = exponential },
+    { "EXPM1", .span = unary, .function = exponential_less_one },
+    { "SIN", .span = unary, .function = sine },
+    { "COS", .span = unary, .function = cosine },
+    { "FLOOR", .span = unary, .function = round_down },
+    { "CEIL", .span = unary, .function = round_up },
+    { "ROUND", .span = unary, .function = round_nearest },
+    { "TRUNC", .span = unary, .function = round_inward },
+    { "SCALE", .reals = "scale bias", .span = unary, .function = scale },
+    { "CLAMP", .reals = "min max", .span = unary, .function = clamp },
+    { "TANH", .span = unary, .function = hyperbolic_tangent },
+    { "SIGMOID", .span = unary, .function = sigmoid },
+    { "SOFTPLUS", .span = unary, .function = softplus },
+    { "ELU", .span = unary, .function = elu },
+    { "LEAKY_RELU", .reals = "negative_slope", .span = unary, .function = leaky_relu },
+    { "XIELU", .reals = "alpha_n alpha_p beta eps", .span = unary, .function = xielu },
+    { "HARDSIGMOID", .span = unary, .function = hard_sigmoid },
+    { "HARDSWISH", .span = unary, .function = hard_swish },
+    { "RELU", .span = unary, .function = relu },
+    { "SILU", .span = unary, .function = silu },
+    { "GELU", .span = unary, .function = gelu },
+    { "GELU_ERF", .span = unary, .function = gelu_erf },
+    { "GELU_QUICK", .span = unary, .function = gelu_quick },
+    { "REGLU", .integers = "swapped", .span = gated, .function = relu },
+    { "SWIGLU", .integers = "swapped", .span = gated, .function = silu },
+    { "GEGLU", .integers = "swapped", .span = gated, .function = gelu },
+    { "GEGLU_ERF", .integers = "swapped", .span = gated, .function = gelu_erf },
+    { "GEGLU_QUICK", .integers = "swapped", .span = gated, .function = gelu_quick },
+    { "SWIGLU_OAI", .integers = "swapped", .reals = "limit alpha", .span = gated, .function = swiglu_oai },
+    { "SWIGLU_CLAMP", .integers = "swapped", .reals = "limit", .span = gated, .function = swiglu_clamp },
+    { 0 },
+};

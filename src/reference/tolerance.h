@@ -1,0 +1,36 @@
+/* How far an honest result may lie from the true one. */
+#ifndef GGSCOPE_REFERENCE_TOLERANCE_H
+#define GGSCOPE_REFERENCE_TOLERANCE_H
+
+#include "reference/op.h"
+
+enum ggscope_operands_kind {
+    GGSCOPE_ANY_OPERANDS,
+    GGSCOPE_QUANTISED_OPERAND, /* one of the first two sources */
+    GGSCOPE_BF16_OPERAND
+};
+
+struct ggscope_tolerance_rule {
+    const char *ops; /* space-separated; NULL in the last rule, which takes the rest */
+    enum ggscope_operands_kind operands;
+    double base;
+    double growth;    /* times the square root of the number of terms */
+    double roundings; /* units in the last place of the output's type */
+    const char *reason;
+};
+
+/* The first rule that fits. */
+const struct ggscope_tolerance_rule *ggscope_tolerance_rule(const struct ggscope_ggml *ggml,
+                                                            const struct ggscope_node *node);
+
+/* An element may be off by `relative` times its size, plus `absolute`. */
+struct ggscope_tolerance {
+    double relative;
+    double absolute;
+    double overflow; /* from this size on, infinity is right too */
+};
+
+struct ggscope_tolerance ggscope_tolerance_for(const struct ggscope_ggml *ggml, const struct ggscope_node *node,
+                                               const struct ggscope_type *output, int64_t terms);
+
+#endif
