@@ -41,7 +41,10 @@ class Run:
 
 
 def run(
-    words: Sequence[object], env: Mapping[str, str] | None = None, cwd: Path | None = None, statuses: Sequence[int] = (0,)
+    words: Sequence[object],
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    statuses: Sequence[int] = (0,),
 ) -> Run:
     """Runs a program with `env` added to the environment. Its output goes to files, so that no reader slows it."""
     command = [str(word) for word in words]

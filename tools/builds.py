@@ -10,20 +10,27 @@ ROOT = Path(__file__).resolve().parents[1]
 DEPS = Path(os.environ.get("GGSCOPE_DEPS") or ROOT / ".deps")
 
 DEFAULT = "llama-9222"
+# The "cpu" variants, which include Vulkan from 8646 on; left alone, the solver takes CUDA ones where it finds a driver.
 CONDA = {
-    "llama-5649": ["llama.cpp=5649"],
-    "llama-6441": ["llama.cpp=6441"],
-    "llama-7700": ["llama.cpp=7700"],
-    "llama-8646": ["llama.cpp=8646"],
-    DEFAULT: ["llama.cpp=9222", "mesa-lavapipe"],
+    "llama-5649": ["llama.cpp=5649=cpu*"],
+    "llama-6441": ["llama.cpp=6441=cpu*"],
+    "llama-7700": ["llama.cpp=7700=cpu*"],
+    "llama-8646": ["llama.cpp=8646=cpu*"],
+    DEFAULT: ["llama.cpp=9222=cpu*", "mesa-lavapipe"],
     "whisper-1.8.3": ["whisper.cpp=1.8.3"],
-    "ollama-0.24.0": ["ollama=0.24.0"],
+    "ollama-0.24.0": ["ollama=0.24.0=cpu*"],
 }
 DEBIAN = {"debian-0": ["libggml0"], "debian-1": ["libggml1", "libggml-dev"]}
 ALL = [*CONDA, *DEBIAN]
 ESSENTIAL = ["llama-5649", DEFAULT, "ollama-0.24.0"]
 
 NO_VULKAN = {"VK_DRIVER_FILES": os.devnull, "VK_ICD_FILENAMES": os.devnull}
+
+
+def expand(names: list[str]) -> list[str]:
+    """Replaces "all" and "essential" by the builds that they stand for."""
+    groups = {"all": ALL, "essential": ESSENTIAL}
+    return [member for name in names for member in groups.get(name, [name])]
 
 
 def vulkan_environment(driver: Path) -> dict[str, str]:
@@ -49,7 +56,14 @@ class Build:
         if name in DEBIAN:
             self.libraries = self.prefix / f"usr/lib/{platform.machine()}-linux-gnu"
 
+    @property
+    def unfinished_mark(self) -> Path:
+        """Exists while the build is being installed. A conda prefix cannot be made elsewhere and renamed."""
+        return DEPS / f"{self.name}.unfinished"
+
     def is_installed(self) -> bool:
+        if self.unfinished_mark.exists():
+            return False
         return any(self.libraries.glob("libggml-base.so*")) or any(self.libraries.glob("ollama/libggml-base.so*"))
 
     @property

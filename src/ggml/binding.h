@@ -8,10 +8,7 @@
 #define GGSCOPE_MAX_TYPES 128
 
 typedef void (*ggscope_abort_callback)(const char *message);
-#ifndef GGSCOPE_LOG_LEVEL
-#define GGSCOPE_LOG_LEVEL int
-#endif
-typedef void (*ggscope_log_callback)(GGSCOPE_LOG_LEVEL level, const char *text, void *user);
+typedef void (*ggscope_log_callback)(int level, const char *text, void *user);
 
 /* ggml_add is ggml->add, and so on. */
 struct ggscope_ggml {

@@ -23,7 +23,7 @@ SANITIZED = os.environ.get("GGSCOPE_SANITIZED") == "1"
 NO_SHARED = "upstream's result files are not in ../shared"
 
 # The builds that test_builds*.py go through. `make test-builds` names them all.
-MATRIX = os.environ.get("GGSCOPE_TEST_BUILDS", " ".join(builds.ESSENTIAL)).split()
+MATRIX = builds.expand(os.environ.get("GGSCOPE_TEST_BUILDS", "essential").split())
 
 
 def ggml(name=builds.DEFAULT):

@@ -1,0 +1,52 @@
+# A thin layer over CMake. `make` only builds; the other targets first install what they need.
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+
+export GGSCOPE_BUILD = $(abspath $(BUILD))
+export PYTHONDONTWRITEBYTECODE = 1
+MAKEFLAGS += --no-print-directory
+CTEST = cd $(BUILD) && ctest --output-on-failure --no-tests=error -j $(JOBS)
+
+.PHONY: all demo test test-builds bench package install lint clean
+
+all:
+	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
+	@cmake --build $(BUILD) --parallel $(JOBS) $(if $(TARGETS),--target $(TARGETS))
+
+demo:
+	@tools/install-packages build
+	@$(MAKE) TARGETS=ggscope
+	@python3 tools/demo.py
+
+test:
+	@tools/install-packages test
+	@python3 tools/setup.py essential
+	@$(MAKE)
+	$(CTEST)
+
+test-builds:
+	@tools/install-packages test
+	@python3 tools/setup.py all
+	@$(MAKE)
+	export GGSCOPE_TEST_BUILDS=all && $(CTEST) -R test_builds
+
+bench:
+	@tools/install-packages test
+	@python3 tools/setup.py llama-9222 debian-1
+	@$(MAKE)
+	python3 bench/run.py $(BENCH_FLAGS)
+
+package:
+	@tools/install-packages package
+	@$(MAKE)
+	cd $(BUILD) && cpack
+
+install: all
+	cmake --install $(BUILD) $(if $(PREFIX),--prefix "$(PREFIX)")
+
+lint: all
+	tools/lint $(BUILD)
+
+clean:
+	rm -rf $(BUILD)

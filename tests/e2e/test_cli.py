@@ -1,0 +1,85 @@
+"""What every command shares: help, suggestions, exit statuses and output formats."""
+
+import os
+import pty
+import re
+import shlex
+import sqlite3
+import subprocess
+
+import harness
+
+AWKWARD = '=1+1 "x" \'); DROP TABLE devices; -- | <b>*y*</b> \x1b[31m\nnext'
+
+
+class Calls(harness.Case):
+    def commands(self):
+        listed = self.ggscope("--help", build=None).stdout.split("Commands:\n")[1].split("\n\n")[0]
+        return [line.split()[0] for line in listed.splitlines()]
+
+    def test_every_command_has_help_whose_examples_use_real_options(self):
+        self.assertIn("devices", self.commands())
+        for command in self.commands():
+            text = self.ggscope(command, "--help", build=None).stdout
+            self.assertEqual(text, self.ggscope("help", command, build=None).stdout)
+            examples = re.findall(r"^  (ggscope .*)", text.split("Examples:")[1], re.MULTILINE)
+            self.assertTrue(examples, command)
+            for example in examples:
+                words = shlex.split(re.split(r" [|>&]| 2>", example)[0])
+                self.ggscope("--help", *words[1:], build=None)
+
+    def test_bad_calls(self):
+        causes = {
+            ("devcies",): "did you mean devices?",
+            ("devices", "--ouput", "csv"): "did you mean --output?",
+            ("devices", "--output", "jsno"): "did you mean json?",
+            ("devices", "--output"): "--output needs a value",
+            ("devices", "--help=1"): "takes no value",
+            ("devices", "-b", "a", "-bb"): "given twice",
+            ("devices", "extra"): "takes only options",
+            ("-b", "cpu", "devices"): "go after its name",
+        }
+        for arguments, cause in causes.items():
+            done = self.ggscope(*arguments, build=None, status=2)
+            self.assertIn(cause, done.stderr)
+            self.assertEqual(done.stdout, "")
+
+    def test_a_full_disk_is_an_error(self):
+        done = self.execute(["sh", "-c", '"$@" >/dev/full', "sh", *self.command("devices")], status=2)
+        self.assertIn("No space left", done.stderr)
+
+    def test_colour_only_on_a_terminal_that_wants_it(self):
+        def on_terminal(env):
+            ours, theirs = pty.openpty()
+            subprocess.run(self.command("devices"), stdout=theirs, env=self.environment(env), check=True)
+            os.close(theirs)
+            with os.fdopen(ours, "rb") as screen:
+                return screen.read1()
+
+        self.assertIn(b"\x1b[1m", on_terminal({"TERM": "xterm"}))
+        self.assertNotIn(b"\x1b", on_terminal({"TERM": "xterm", "NO_COLOR": "1"}))
+        self.assertNotIn("\x1b", self.ggscope("devices", env={"TERM": "xterm"}).stdout)
+
+
+class TextStaysText(harness.Case):
+    arguments = ("devices", "-b", "test")
+    env = {"GGML_BACKEND_PATH": harness.BUILD / "libggscope-test-backend.so", "GGSCOPE_TEST_DESCRIPTION": AWKWARD}
+
+    def output(self, name):
+        return self.ggscope(*self.arguments, "--output", name, env=self.env).stdout
+
+    def test_json(self):
+        self.assertEqual(self.json(*self.arguments, env=self.env)["devices"][0]["description"], AWKWARD)
+
+    def test_csv_disarms_a_formula(self):
+        self.assertEqual(self.csv(*self.arguments, env=self.env)[0]["description"], "'" + AWKWARD)
+
+    def test_sql(self):
+        database = sqlite3.connect(":memory:")
+        self.addCleanup(database.close)
+        database.executescript(self.output("sql") * 2)
+        self.assertEqual(database.execute("SELECT description FROM devices").fetchall(), [(AWKWARD,)] * 2)
+
+    def test_console_and_markdown(self):
+        self.assertIn(r"<b>*y*</b> \x1b[31m next", self.output("console"))
+        self.assertIn(r"\| &lt;b&gt;\*y\*&lt;/b&gt; \x1b[31m next |", self.output("md"))

@@ -1,0 +1,104 @@
+#!/usr/bin/env python3
+"""Puts packaged ggml builds, or the linters, into .deps (or $GGSCOPE_DEPS), unless they are there. Nothing else is touched."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import builds
+
+# Debian's ggml needs a newer glibc than many systems have, so these are unpacked beside it.
+DEBIAN_RUNTIME = ["libc6", "libstdc++6", "libgomp1", "libgcc-s1"]
+LINTERS = ["ruff=0.16", "mypy=2.3", "actionlint"]
+DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+
+
+def conda_create(prefix: Path, packages: list[str]) -> None:
+    candidates = [os.environ.get("MAMBA_EXE"), "micromamba", "mamba", os.environ.get("CONDA_EXE"), "conda"]
+    tool = next((path for name in candidates if name and (path := shutil.which(name))), None)
+    if not tool:
+        sys.exit(
+            f"ggscope fetches {' and '.join(name.split('=')[0] for name in packages)} from conda-forge with micromamba,"
+            " mamba or conda, and none is here.\n"
+            "Install one of those, or for the demo set GGSCOPE_GGML to a llama.cpp built with shared libraries."
+        )
+    options = ["--yes", "--quiet", "--prefix", str(prefix), "--override-channels", "--channel", "conda-forge"]
+    subprocess.run([tool, "create", *options, *packages], check=True, stdout=sys.stderr)
+
+
+def debian_mirror() -> str:
+    if mirror := os.environ.get("GGSCOPE_DEBIAN_MIRROR"):
+        return mirror
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    listed = subprocess.run(query, capture_output=True, text=True).stdout.split() if shutil.which("apt-get") else []
+    if not listed or not DEBIAN_KEYRING.exists():
+        sys.exit(
+            "Debian's ggml comes from the Debian mirror that apt uses, and it knows none.\n"
+            "Run apt-get update; or install debian-archive-keyring and set GGSCOPE_DEBIAN_MIRROR to a mirror's address."
+        )
+    return listed[0]
+
+
+def debian_unpack(prefix: Path, packages: list[str]) -> None:
+    """Downloads with an apt state of its own, so that the system's sources stay as they are."""
+    source = f"deb [signed-by={DEBIAN_KEYRING}] {debian_mirror()}"
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "lists/partial").mkdir(parents=True)
+        (folder / "status").touch()
+        (folder / "sources.list").write_text(f"{source} trixie main\n{source} trixie-backports main\n")
+        settings = {
+            "Dir::Etc::SourceList": folder / "sources.list",
+            "Dir::Etc::SourceParts": "-",
+            "Dir::State::Lists": folder / "lists",
+            "Dir::State::Status": folder / "status",
+            "Dir::Cache": folder,
+            "Acquire::Languages": "none",
+            "APT::Sandbox::User": "root",
+        }
+        apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
+        wanted = [*(f"{package}/trixie-backports" for package in packages), *DEBIAN_RUNTIME]
+        subprocess.run([*apt, "update"], check=True)
+        subprocess.run([*apt, "download", *wanted], check=True, cwd=folder)
+        for archive in folder.glob("*.deb"):
+            subprocess.run(["dpkg-deb", "--extract", archive, prefix], check=True)
+
+
+def install(name: str) -> builds.Build:
+    build = builds.Build(name)
+    if build.is_installed():
+        return build
+    print(f"Fetching {name} into {build.prefix}", file=sys.stderr)
+    builds.DEPS.mkdir(parents=True, exist_ok=True)
+    if build.unfinished_mark.exists():
+        shutil.rmtree(build.prefix, ignore_errors=True)
+    build.unfinished_mark.touch()
+    try:
+        if name in builds.CONDA:
+            conda_create(build.prefix, builds.CONDA[name])
+        else:
+            debian_unpack(build.prefix, builds.DEBIAN[name])
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"Could not fetch {name}: {Path(error.cmd[0]).name} ended with status {error.returncode}.")
+    build.unfinished_mark.unlink()
+    return build
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=[*builds.ALL, "essential", "all", "lint"])
+    for name in builds.expand(parser.parse_args().names):
+        if name != "lint":
+            install(name)
+        elif not (builds.DEPS / "lint/bin/actionlint").exists():
+            conda_create(builds.DEPS / "lint", LINTERS)
+
+
+if __name__ == "__main__":
+    main()
