@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Puts packaged ggml builds, or the linters, into .deps (or $GGSCOPE_DEPS), unless they are there. Nothing else is touched."""
+"""Puts packaged ggml builds, or the linters, into .deps (or $GGSCOPE_DEPS), unless they are there."""
 
 from __future__ import annotations
 
