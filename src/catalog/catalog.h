@@ -8,7 +8,8 @@
 /* The most tensors that one case makes, views included. */
 #define GGSCOPE_CASE_MAX_TENSORS 256
 
-/* Every op name that a case may have, whatever the build: sorted, then NULL. */
+/* Every op that the catalogue covers, whatever the build: sorted, then NULL. Upstream's names for uses of an op, such
+ * as MUL_MAT_HADAMARD, are not among them, but the functions below take those too. */
 const char *ggscope_catalog_op_at(size_t index);
 /* Whether this build has the op's builder. */
 bool ggscope_catalog_has_op(const struct ggscope_ggml *ggml, const char *op);

@@ -1,0 +1,185 @@
+#include "catalog/catalog.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/suggest.h"
+#include "catalog/rows.h"
+#include "ggml/guard.h"
+#include "node/node.h"
+
+#define MAX_OPS 256
+
+static const struct ggscope_case_op *const families[] = {
+#define FAMILY(name) ggscope_##name##_family,
+#include "catalog/families.def"
+#undef FAMILY
+};
+
+/* Both sorted by name. `listed` leaves out the variants. */
+static struct {
+    const struct ggscope_case_op *all[MAX_OPS];
+    size_t count;
+    const struct ggscope_case_op *listed[MAX_OPS];
+    size_t listed_count;
+} ops;
+
+static int compare_ops(const void *a, const void *b)
+{
+    return strcmp((*(const struct ggscope_case_op *const *)a)->name, (*(const struct ggscope_case_op *const *)b)->name);
+}
+
+static void sort_ops(void)
+{
+    for (size_t i = 0; i < GGSCOPE_COUNT(families); i++)
+        for (const struct ggscope_case_op *op = families[i]; op->name && ops.count < MAX_OPS; op++)
+            ops.all[ops.count++] = op;
+    qsort((void *)ops.all, ops.count, sizeof ops.all[0], compare_ops);
+    for (size_t i = 0; i < ops.count; i++)
+        if (!ops.all[i]->variant_of)
+            ops.listed[ops.listed_count++] = ops.all[i];
+}
+
+static void index_ops(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, sort_ops);
+}
+
+static const struct ggscope_case_op *find_op(const char *name)
+{
+    index_ops();
+    const struct ggscope_case_op wanted = { .name = name };
+    const struct ggscope_case_op *key = &wanted;
+    const struct ggscope_case_op *const *found = (const struct ggscope_case_op *const *)bsearch(
+        (void *)&key, (void *)ops.all, ops.count, sizeof key, compare_ops);
+    return found ? *found : NULL;
+}
+
+static bool exists(const struct ggscope_ggml *ggml, const struct ggscope_case_op *op)
+{
+    return op->exists ? op->exists(ggml) : ggscope_function_at(ggml, op->function) != NULL;
+}
+
+static enum ggscope_status fail_unknown_op(const char *name, struct ggscope_error *err)
+{
+    struct ggscope_suggestion suggestion = { .typed = name };
+    for (size_t i = 0; i < ops.listed_count; i++)
+        ggscope_suggestion_offer(&suggestion, ops.listed[i]->name);
+    return ggscope_fail(err, GGSCOPE_ERR_INPUT, "the catalogue has no op \"%.60s\"%s", name, suggestion.phrase);
+}
+
+const char *ggscope_catalog_op_at(size_t index)
+{
+    index_ops();
+    return index < ops.listed_count ? ops.listed[index]->name : NULL;
+}
+
+bool ggscope_catalog_has_op(const struct ggscope_ggml *ggml, const char *op)
+{
+    const struct ggscope_case_op *found = find_op(op);
+    return found && exists(ggml, found);
+}
+
+enum ggscope_status ggscope_catalog_list(const struct ggscope_ggml *ggml, const char *op, struct ggscope_case_list *out,
+                                         struct ggscope_error *err)
+{
+    index_ops();
+    const struct ggscope_case_op *wanted = op ? find_op(op) : NULL;
+    if (op && !wanted)
+        return fail_unknown_op(op, err);
+    enum ggscope_status status = GGSCOPE_OK;
+    for (size_t i = 0; i < ops.listed_count && status == GGSCOPE_OK; i++)
+        if ((!wanted || ops.listed[i] == wanted) && exists(ggml, ops.listed[i]))
+            status = ggscope_rows_expand(ggml, ops.listed[i], out, err);
+    return status;
+}
+
+static bool is_node_text(const char *params)
+{
+    return strncmp(params, "dst=", 4) == 0;
+}
+
+enum ggscope_status ggscope_catalog_check(const char *op, const char *params, struct ggscope_error *err)
+{
+    if (is_node_text(params)) {
+        struct ggscope_node node;
+        return ggscope_node_parse(op, params, &node, err);
+    }
+    const struct ggscope_case_op *found = find_op(op);
+    struct ggscope_case_params parsed;
+    return found ? ggscope_params_parse(op, found->keys, params, &parsed, err) : fail_unknown_op(op, err);
+}
+
+static int find_type(struct ggscope_recipe *recipe, const struct ggscope_value *value)
+{
+    char name[GGSCOPE_TYPE_NAME_SIZE] = { 0 };
+    memcpy(name, value->text, value->size < sizeof name ? value->size : sizeof name - 1);
+    int type = ggscope_ggml_find_type(recipe->ggml, name);
+    if (type >= 0)
+        return type;
+    struct ggscope_suggestion suggestion = { .typed = name };
+    for (int known = 0; known < GGSCOPE_MAX_TYPES; known++)
+        if (recipe->ggml->type_names[known])
+            ggscope_suggestion_offer(&suggestion, recipe->ggml->type_names[known]);
+    ggscope_refuse(recipe, GGSCOPE_ERR_MISSING, "this ggml has no type %s%s", name, suggestion.phrase);
+}
+
+static void follow_recipe(void *user)
+{
+    struct ggscope_recipe *recipe = user;
+    if (setjmp(recipe->exit))
+        return;
+    struct ggscope_case_params *params = &recipe->params;
+    for (size_t i = 0; i < params->count; i++)
+        if (params->keys[i].kind == GGSCOPE_KEY_TYPE && params->values[i].size > 0)
+            params->values[i].numbers[0] = find_type(recipe, &params->values[i]);
+
+    struct ggml_tensor *result = recipe->op->build(recipe);
+    if (!result)
+        ggscope_refuse(recipe, GGSCOPE_ERR_MISSING, "this ggml has only an older form of the op");
+    ggscope_check_shape(recipe, result->type, SHAPE_OF(result));
+    const char *expected = recipe->op->variant_of ? recipe->op->variant_of : recipe->op->name;
+    if (strcmp(recipe->ggml->op_desc(result), expected) != 0)
+        ggscope_refuse(recipe, GGSCOPE_ERR_MISSING, "this ggml builds it as %s", recipe->ggml->op_desc(result));
+    recipe->result = result;
+}
+
+static enum ggscope_status build_node(const struct ggscope_ggml *ggml, struct ggml_context *context, const char *op,
+                                      const char *params, struct ggml_tensor **out, struct ggscope_error *err)
+{
+    struct ggscope_node node;
+    enum ggscope_status status = ggscope_node_parse(op, params, &node, err);
+    return status == GGSCOPE_OK ? ggscope_node_build(ggml, context, &node, out, err) : status;
+}
+
+enum ggscope_status ggscope_catalog_build(const struct ggscope_ggml *ggml, struct ggml_context *context, const char *op,
+                                          const char *params, struct ggml_tensor **out, struct ggscope_error *err)
+{
+    if (is_node_text(params))
+        return build_node(ggml, context, op, params, out, err);
+
+    /* Filled field by field: zeroing all of it would cost as much as building a small case. */
+    struct ggscope_recipe recipe;
+    recipe.ggml = ggml;
+    recipe.context = context;
+    recipe.op = find_op(op);
+    recipe.err = err;
+    recipe.status = GGSCOPE_OK;
+    if (!recipe.op)
+        return fail_unknown_op(op, err);
+    enum ggscope_status status = ggscope_params_parse(op, recipe.op->keys, params, &recipe.params, err);
+    if (status != GGSCOPE_OK)
+        return status;
+    if (!exists(ggml, recipe.op))
+        return ggscope_fail(err, GGSCOPE_ERR_MISSING, "this ggml has no op %s", op);
+
+    status = ggscope_guard_call(follow_recipe, &recipe, err);
+    if (status == GGSCOPE_OK)
+        status = recipe.status;
+    if (status == GGSCOPE_OK)
+        *out = recipe.result;
+    return status;
+}

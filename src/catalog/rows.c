@@ -1,0 +1,271 @@
+#include "catalog/rows.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+
+#define MAX_TERMS 16
+#define MAX_ALTERNATIVES 512
+#define MAX_CASE_SIZE 1024
+#define REAL_DECIMALS 6
+
+struct piece {
+    const char *text;
+    size_t size;
+};
+
+struct term {
+    const struct piece *alternatives;
+    size_t count;
+    size_t current;
+};
+
+/* What the row says of one key. */
+struct slot {
+    const struct ggscope_key *key;
+    struct piece name;
+    struct piece fallback;
+    const struct term *term; /* NULL if it keeps its fallback */
+};
+
+struct row {
+    const struct ggscope_ggml *ggml;
+    const struct ggscope_case_op *op;
+    bool applies;
+    struct term terms[MAX_TERMS];
+    size_t term_count;
+    struct piece alternatives[MAX_ALTERNATIVES];
+    size_t alternative_count;
+    struct slot slots[GGSCOPE_MAX_KEYS];
+    size_t slot_count;
+};
+
+static const struct {
+    const char *name;
+    size_t offset;
+} functions[] = {
+#define X(result, name, parameters, need) { #name, FUNCTION(name) },
+#include "ggml/functions.def"
+};
+
+static struct piece piece_of(const char *string)
+{
+    return (struct piece){ string, string ? strlen(string) : 0 };
+}
+
+static bool same(struct piece a, struct piece b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.text, b.text, a.size) == 0);
+}
+
+/* Removes and returns what comes before the separator. The text of `rest` becomes NULL with the last piece. */
+static struct piece take(struct piece *rest, char separator)
+{
+    const char *stop = memchr(rest->text, separator, rest->size);
+    struct piece first = { rest->text, stop ? (size_t)(stop - rest->text) : rest->size };
+    *rest = stop ? (struct piece){ stop + 1, rest->size - first.size - 1 } : (struct piece){ 0 };
+    return first;
+}
+
+static bool in_class(const struct ggscope_ggml *ggml, int type, struct piece class)
+{
+    const struct ggml_type_traits *traits = ggml->get_type_traits(type);
+    bool is_weight = type == GGSCOPE_TYPE_F32 || traits->to_float;
+    if (same(class, piece_of("*weight")))
+        return is_weight;
+    if (same(class, piece_of("*quant")))
+        return is_weight && traits->blck_size > 1;
+    if (same(class, piece_of("*small")))
+        return is_weight && traits->blck_size > 1 && 64 % traits->blck_size == 0;
+    return same(class, piece_of("*any"));
+}
+
+static bool add_alternative(struct row *row, struct piece text)
+{
+    if (row->alternative_count == MAX_ALTERNATIVES)
+        return false;
+    row->alternatives[row->alternative_count++] = text;
+    return true;
+}
+
+static bool add_types(struct row *row, struct piece wanted)
+{
+    if (wanted.text[0] != '*') {
+        char name[32] = { 0 };
+        memcpy(name, wanted.text, wanted.size < sizeof name ? wanted.size : sizeof name - 1);
+        return ggscope_ggml_find_type(row->ggml, name) < 0 || add_alternative(row, wanted);
+    }
+    for (int type = 0; type < GGSCOPE_MAX_TYPES; type++) {
+        const char *name = row->ggml->type_names[type];
+        if (name && in_class(row->ggml, type, wanted) && !add_alternative(row, piece_of(name)))
+            return false;
+    }
+    return true;
+}
+
+static bool read_need(struct row *row, struct piece function)
+{
+    for (size_t i = 0; i < GGSCOPE_COUNT(functions); i++) {
+        if (strncmp(functions[i].name, function.text, function.size) == 0 && !functions[i].name[function.size]) {
+            row->applies &= ggscope_function_at(row->ggml, functions[i].offset) != NULL;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool read_term(struct row *row, struct piece rest)
+{
+    if (rest.size > 6 && memcmp(rest.text, "needs=", 6) == 0)
+        return read_need(row, (struct piece){ rest.text + 6, rest.size - 6 });
+    if (row->term_count == MAX_TERMS)
+        return false;
+
+    struct term *term = &row->terms[row->term_count++];
+    int index = -1;
+    while (memchr(rest.text, '=', rest.size)) {
+        struct piece name = take(&rest, '=');
+        index = ggscope_keys_find(row->op->keys, name.text, name.size);
+        if (index < 0 || row->slots[index].term)
+            return false;
+        row->slots[index].term = term;
+    }
+    if (index < 0)
+        return false;
+
+    size_t first = row->alternative_count;
+    while (rest.text) {
+        struct piece text = take(&rest, '/');
+        if (!(row->op->keys[index].kind == GGSCOPE_KEY_TYPE ? add_types(row, text) : add_alternative(row, text)))
+            return false;
+    }
+    *term = (struct term){ .alternatives = row->alternatives + first, .count = row->alternative_count - first };
+    row->applies &= term->count > 0;
+    return true;
+}
+
+static bool read_row(struct row *row, const char *text)
+{
+    row->applies = true;
+    row->term_count = 0;
+    row->alternative_count = 0;
+    for (size_t i = 0; i < row->slot_count; i++)
+        row->slots[i].term = NULL;
+    for (struct piece rest = piece_of(*text ? text : NULL); rest.text;)
+        if (!read_term(row, take(&rest, ' ')))
+            return false;
+    return true;
+}
+
+static struct piece value_of(const struct row *row, const struct slot *slot);
+
+static struct piece fallback_of(const struct row *row, const struct slot *slot)
+{
+    struct piece fallback = slot->fallback;
+    if (fallback.size == 0 || fallback.text[0] != '=')
+        return fallback;
+    return value_of(row, &row->slots[ggscope_keys_find(row->op->keys, fallback.text + 1, fallback.size - 1)]);
+}
+
+static struct piece value_of(const struct row *row, const struct slot *slot)
+{
+    return slot->term ? slot->term->alternatives[slot->term->current] : fallback_of(row, slot);
+}
+
+static char *put(char *at, struct piece piece)
+{
+    memcpy(at, piece.text, piece.size);
+    return at + piece.size;
+}
+
+/* Upstream prints reals with "%f". */
+static char *pad_real(char *at, struct piece value)
+{
+    const char *point = memchr(value.text, '.', value.size);
+    size_t decimals = point ? (size_t)(value.text + value.size - point - 1) : 0;
+    if (!point)
+        *at++ = '.';
+    for (; decimals < REAL_DECIMALS; decimals++)
+        *at++ = '0';
+    return at;
+}
+
+static bool print_case(const struct row *row, char out[MAX_CASE_SIZE])
+{
+    char *at = out;
+    for (const struct slot *slot = row->slots; slot < row->slots + row->slot_count; slot++) {
+        if (slot->key->quiet && !slot->term)
+            continue;
+        struct piece value = value_of(row, slot);
+        if (value.size == 0 || (slot->key->quiet && same(value, fallback_of(row, slot))))
+            continue;
+        if ((size_t)(at - out) + slot->name.size + value.size + sizeof ",=." + REAL_DECIMALS > MAX_CASE_SIZE)
+            return false;
+        if (at > out)
+            *at++ = ',';
+        at = put(at, slot->name);
+        if (slot->key->kind == GGSCOPE_KEY_WORD)
+            continue;
+        *at++ = '=';
+        at = put(at, value);
+        if (slot->key->kind == GGSCOPE_KEY_REAL)
+            at = pad_real(at, value);
+    }
+    *at = '\0';
+    return true;
+}
+
+static bool advance(struct row *row)
+{
+    for (size_t i = row->term_count; i-- > 0;) {
+        if (++row->terms[i].current < row->terms[i].count)
+            return true;
+        row->terms[i].current = 0;
+    }
+    return false;
+}
+
+/* The list keeps one copy of equal strings, so a case that an earlier row gave has the same address. */
+static bool add_once(struct ggscope_case_list *out, struct ggscope_intern *seen, const char *op, const char *params)
+{
+    bool is_new;
+    if (!ggscope_case_list_add(out, op, params, 1))
+        return false;
+    const char *kept = out->items[out->count - 1].params;
+    if (ggscope_intern_add(seen, (const void *)&kept, sizeof kept, &is_new) == GGSCOPE_NO_ID)
+        return false;
+    out->count -= !is_new;
+    return true;
+}
+
+static enum ggscope_status expand_row(struct row *row, const char *text, struct ggscope_intern *seen,
+                                      struct ggscope_case_list *out, struct ggscope_error *err)
+{
+    if (!read_row(row, text))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "the catalogue's row \"%s\" of %s is malformed", text,
+                            row->op->name);
+    for (bool more = row->applies; more; more = advance(row)) {
+        char params[MAX_CASE_SIZE];
+        if (!print_case(row, params))
+            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "the catalogue's row \"%s\" is too long", text);
+        if (!add_once(out, seen, row->op->name, params))
+            return ggscope_fail_memory(err);
+    }
+    return GGSCOPE_OK;
+}
+
+enum ggscope_status ggscope_rows_expand(const struct ggscope_ggml *ggml, const struct ggscope_case_op *op,
+                                        struct ggscope_case_list *out, struct ggscope_error *err)
+{
+    struct row row = { .ggml = ggml, .op = op };
+    for (const struct ggscope_key *key = op->keys; key->name; key++)
+        row.slots[row.slot_count++] = (struct slot){ key, piece_of(key->name), piece_of(key->fallback), NULL };
+
+    struct ggscope_intern seen = { 0 };
+    enum ggscope_status status = GGSCOPE_OK;
+    for (const char *const *text = op->rows; *text && status == GGSCOPE_OK; text++)
+        status = expand_row(&row, *text, &seen, out, err);
+    ggscope_intern_free(&seen);
+    return status;
+}
