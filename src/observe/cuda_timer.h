@@ -1,0 +1,25 @@
+/* Device times from CUPTI's activity records, which arrive later and on any thread. */
+#ifndef GGSCOPE_OBSERVE_CUDA_TIMER_H
+#define GGSCOPE_OBSERVE_CUDA_TIMER_H
+
+#include "observe/cupti_library.h"
+#include "observe/run.h"
+
+/* Turns the records on, once. `cupti` must last. */
+bool ggscope_cuda_timing_start(const struct ggscope_cupti *cupti);
+
+/* The calls and records of one run at a time. */
+struct ggscope_cuda_timer;
+
+struct ggscope_cuda_timer *ggscope_cuda_timer_new(void);
+void ggscope_cuda_timer_free(struct ggscope_cuda_timer *timer);
+
+/* The driver call with this correlation id made the run's last launch. */
+void ggscope_cuda_timer_launch(struct ggscope_cuda_timer *timer, uint32_t id, const struct ggscope_run *run);
+/* This call replays all the run's launches. Earlier calls only captured them. */
+void ggscope_cuda_timer_replay(struct ggscope_cuda_timer *timer, uint32_t id, const struct ggscope_run *run);
+
+/* As ggscope_observer.collect. */
+bool ggscope_cuda_timer_read(struct ggscope_cuda_timer *timer, struct ggscope_run *run, bool urgent);
+
+#endif
