@@ -124,7 +124,7 @@ static void tell_run(struct ggscope_printer *printer, const struct ggscope_trace
     ggscope_text_printf(&line, "Graphs: %llu, in ", (unsigned long long)graphs);
     ggscope_text_add_count(&line, splits, "split", "splits");
     if (graphs > 1 && splits > graphs)
-        ggscope_text_printf(&line, " (%.*f a graph)", splits % graphs ? 1 : 0, (double)splits / (double)graphs);
+        ggscope_text_printf(&line, " (%.*f per graph)", splits % graphs ? 1 : 0, (double)splits / (double)graphs);
     end_line(printer, &line);
 
     for (size_t i = 0; i < route_count; i++) {

@@ -34,6 +34,7 @@ enum field {
     OPS,
     FIRST,
     LAST,
+    COSTLIEST,
     REASON,
     NODE,
     NEAREST,
@@ -67,6 +68,7 @@ static const struct ggscope_column columns[FIELD_COUNT] = {
     [OPS] = { "ops", "Ops", GGSCOPE_KIND_TEXT, 0 },
     [FIRST] = { "first_tensor", "First tensor", GGSCOPE_KIND_TEXT, 0 },
     [LAST] = { "last_tensor", NULL, GGSCOPE_KIND_TEXT, 0 },
+    [COSTLIEST] = { "costliest_tensor", "Costliest tensor", GGSCOPE_KIND_TEXT, 0 },
     [REASON] = { "reason", NULL, GGSCOPE_KIND_TEXT, 0 },
     [NODE] = { "node", NULL, GGSCOPE_KIND_TEXT, 0 },
     [NEAREST] = { "nearest", NULL, GGSCOPE_KIND_TEXT, 0 },
@@ -79,8 +81,9 @@ static const struct {
     enum field fields[FIELD_COUNT];
 } tables[] = {
     [GGSCOPE_BY_OP] = { "ops", { OP, TARGET, RUNS, COST, ASSIGNED, CAUSE, GFLOPS, GIGABYTES, TENSORS } },
-    [GGSCOPE_BY_SHAPE] = { "shapes", { OP, TARGET, RUNS, COST, ASSIGNED, CAUSE, GFLOPS, GIGABYTES, SHAPE, TENSORS } },
-    [GGSCOPE_BY_LAYER] = { "layers", { LAYER, TARGET, RUNS, COST, CAUSE, GFLOPS, GIGABYTES, FIRST } },
+    [GGSCOPE_BY_SHAPE] = { "shapes",
+                           { OP, TARGET, RUNS, COST, ASSIGNED, CAUSE, GFLOPS, GIGABYTES, SHAPE, TENSORS, NODE } },
+    [GGSCOPE_BY_LAYER] = { "layers", { LAYER, TARGET, RUNS, COST, GFLOPS, GIGABYTES, COSTLIEST } },
     [GGSCOPE_BY_SPLIT] = { "splits",
                            { GRAPH, SPLIT, DEVICE, NODES, CALLS, LAUNCHES, TOTAL_US, CALL_US, SHARE, PERCENT, TRANSFERS,
                              CAUSE, GFLOPS, GIGABYTES, FIRST, LAST, OPS } },
@@ -105,10 +108,15 @@ static double rate(double amount, const struct ggscope_row *row)
     return row->timed && amount > 0 ? amount / (double)row->rated_ns : NAN;
 }
 
+static const char *name_of(const struct ggscope_trace_site *site)
+{
+    return site ? ggscope_site_name(site) : "";
+}
+
 static void add_node_text(const struct ggscope_trace_site *site, struct ggscope_text *out)
 {
     struct ggscope_node node;
-    if (!ggscope_trace_node(site, &node))
+    if (!site || !ggscope_trace_node(site, &node))
         return;
     ggscope_text_printf(out, "%s(", node.op);
     ggscope_node_format(&node, out);
@@ -131,10 +139,13 @@ static const char *text_of(enum field field, const struct ggscope_row *row, stru
     case SHAPE:
         return row->shape || !row->costliest ? row->shape : "(not kept)";
     case FIRST:
-        ggscope_text_add(scratch, row->first ? ggscope_site_name(row->first) : "");
+        ggscope_text_add(scratch, name_of(row->first));
         break;
     case LAST:
-        ggscope_text_add(scratch, row->last ? ggscope_site_name(row->last) : "");
+        ggscope_text_add(scratch, name_of(row->last));
+        break;
+    case COSTLIEST:
+        ggscope_text_add(scratch, name_of(row->costliest));
         break;
     case NEAREST:
         ggscope_text_add(scratch, row->costliest->nearest);
@@ -216,7 +227,9 @@ static bool calls_for(enum field field, const struct ggscope_row *row, const str
     case TENSORS:
         return view->closer && row->names[0];
     case FIRST:
-        return row->first && *ggscope_site_name(row->first);
+        return *name_of(row->first);
+    case COSTLIEST:
+        return *name_of(row->costliest);
     default:
         return true;
     }
