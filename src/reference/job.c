@@ -6,21 +6,21 @@
 #include <string.h>
 
 #define LIST_FAMILY(family) ggscope_reference_##family##_ops,
-static const struct ggscope_op *const families[] = { GGSCOPE_FAMILIES(LIST_FAMILY) };
+static const struct ggscope_definition *const families[] = { GGSCOPE_FAMILIES(LIST_FAMILY) };
 
-const struct ggscope_op *ggscope_reference_op(size_t index)
+const struct ggscope_definition *ggscope_reference_definition(size_t index)
 {
     for (size_t i = 0; i < GGSCOPE_COUNT(families); i++)
-        for (const struct ggscope_op *op = families[i]; op->name; op++)
+        for (const struct ggscope_definition *op = families[i]; op->name; op++)
             if (index-- == 0)
                 return op;
     return NULL;
 }
 
-static const struct ggscope_op *find_op(const char *name)
+static const struct ggscope_definition *find_op(const char *name)
 {
     for (size_t i = 0; i < GGSCOPE_COUNT(families); i++)
-        for (const struct ggscope_op *op = families[i]; op->name; op++)
+        for (const struct ggscope_definition *op = families[i]; op->name; op++)
             if (strcmp(op->name, name) == 0)
                 return op;
     return NULL;
@@ -133,7 +133,7 @@ enum ggscope_status ggscope_job_start(struct ggscope_job *job, struct ggscope_re
 const struct ggscope_term *ggscope_job_piece(struct ggscope_job *job, const int64_t *at, int64_t count,
                                              struct ggscope_term *terms)
 {
-    const struct ggscope_op *op = job->op;
+    const struct ggscope_definition *op = job->op;
     if (op->whole)
         return terms + ggscope_tensor_place(&job->dst, at);
     if (op->row) {

@@ -33,7 +33,7 @@ struct ggscope_window {
 
 struct ggscope_job {
     const struct ggscope_node *node;
-    const struct ggscope_op *op;
+    const struct ggscope_definition *op;
     struct ggscope_tensor src[GGSCOPE_MAX_SRC];
     struct ggscope_tensor
         dst; /* its `data` is the output under judgement, if any, for ops with several right answers */
@@ -49,7 +49,7 @@ struct ggscope_job {
     double *scratch; /* starts as zeros */
 };
 
-struct ggscope_op {
+struct ggscope_definition {
     const char *name;
     /* Space-separated names of the parameters that fill job->integer and job->real, in that order. */
     const char *integers;
@@ -171,7 +171,7 @@ static inline int64_t ggscope_shared_index(int64_t index, int64_t count, int64_t
     X(unary)                \
     X(upscale)
 
-#define GGSCOPE_DECLARE_FAMILY(family) extern const struct ggscope_op ggscope_reference_##family##_ops[];
+#define GGSCOPE_DECLARE_FAMILY(family) extern const struct ggscope_definition ggscope_reference_##family##_ops[];
 GGSCOPE_FAMILIES(GGSCOPE_DECLARE_FAMILY)
 
 #endif

@@ -183,7 +183,7 @@ static void top_k_mask(struct ggscope_job *job, const int64_t *at, struct ggscop
         keep_cell(job, at, GGSCOPE_AT(&job->src[EXTRA_CELLS], i, at[1], at[2], at[3]), out);
 }
 
-const struct ggscope_op ggscope_reference_attention_ops[] = {
+const struct ggscope_definition ggscope_reference_attention_ops[] = {
     { "FLASH_ATTN_EXT", .reals = "scale max_bias logit_softcap", .plan = plan_attention, .row = attention },
     { "LIGHTNING_INDEXER", .plan = plan_indexer, .element = indexer },
     { "TOP_K_MASK", .row = top_k_mask },

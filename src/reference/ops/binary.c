@@ -57,7 +57,7 @@ GGSCOPE_FUNCTION(divide, x / y, 0)
 GGSCOPE_FUNCTION(sigmoid_back, x *ggscope_sigmoid(y) * ggscope_sigmoid(-y), fabs(x))
 GGSCOPE_FUNCTION(silu_back, x *ggscope_sigmoid(y) * (1 + y * ggscope_sigmoid(-y)), fabs(x))
 
-const struct ggscope_op ggscope_reference_binary_ops[] = {
+const struct ggscope_definition ggscope_reference_binary_ops[] = {
     { "ADD", .span = binary, .function = add },
     { "ADD1", .span = binary, .function = add },
     { "ADD_ID", .span = add_chosen_row, .function = add },

@@ -192,7 +192,7 @@ static struct ggscope_term ssm_conv(struct ggscope_job *job, const int64_t *at)
     return ggscope_sum_times(&sum, 1);
 }
 
-const struct ggscope_op ggscope_reference_conv_ops[] = {
+const struct ggscope_definition ggscope_reference_conv_ops[] = {
     { "CONV_2D", .integers = "s0 s1 p0 p1 d0 d1", .plan = plan_conv_2d, .span = conv_2d },
     { "CONV_2D_DW", .integers = "s0 s1 p0 p1 d0 d1", .plan = plan_conv_2d, .span = conv_2d_depthwise },
     { "CONV_3D", .integers = "s0 s1 s2 p0 p1 p2 d0 d1 d2 ic oc", .plan = plan_conv_3d, .span = conv_3d },

@@ -99,7 +99,7 @@ static struct ggscope_term arange(struct ggscope_job *job, const int64_t *at)
     return (struct ggscope_term){ job->real[0] + job->real[1] * (double)at[0], fabs(job->real[0]) };
 }
 
-const struct ggscope_op ggscope_reference_copy_ops[] = {
+const struct ggscope_definition ggscope_reference_copy_ops[] = {
     { "CPY", .span = copy },
     { "CONT", .span = copy },
     { "DUP", .span = copy },

@@ -101,7 +101,7 @@ static struct ggscope_term add_relative_positions(struct ggscope_job *job, const
     return ggscope_sum_times(&sum, 1);
 }
 
-const struct ggscope_op ggscope_reference_gather_ops[] = {
+const struct ggscope_definition ggscope_reference_gather_ops[] = {
     { "GET_ROWS", .span = get_rows },
     { "SET_ROWS", .plan = plan_search, .span = set_rows },
     { "GET_ROWS_BACK", .plan = plan_search, .span = get_rows_back },

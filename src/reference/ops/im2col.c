@@ -106,7 +106,7 @@ static struct ggscope_term col2im(struct ggscope_job *job, const int64_t *at)
     return ggscope_sum_times(&sum, 1);
 }
 
-const struct ggscope_op ggscope_reference_im2col_ops[] = {
+const struct ggscope_definition ggscope_reference_im2col_ops[] = {
     { "IM2COL", .integers = "s0 s1 p0 p1 d0 d1 is_2D", .plan = plan_im2col, .element = im2col },
     { "IM2COL_3D", .integers = "s0 s1 s2 p0 p1 p2 d0 d1 d2 ic", .plan = plan_im2col_3d, .element = im2col_3d },
     { "IM2COL_BACK", .integers = "s0 s1 p0 p1 d0 d1 is_2D", .plan = plan_im2col_back, .element = im2col_back },

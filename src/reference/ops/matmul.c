@@ -129,7 +129,7 @@ static void solve_triangular(struct ggscope_job *job, struct ggscope_term *out)
     } while (ggscope_tensor_next_row(&job->dst, at));
 }
 
-const struct ggscope_op ggscope_reference_matmul_ops[] = {
+const struct ggscope_definition ggscope_reference_matmul_ops[] = {
     { "MUL_MAT", .plan = plan_product, .span = mul_mat },
     { "MUL_MAT_ID", .plan = plan_experts, .span = mul_mat_id },
     { "OUT_PROD", .plan = plan_outer, .span = out_prod },

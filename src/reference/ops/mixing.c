@@ -66,7 +66,7 @@ static void mixing_matrix(struct ggscope_job *job, struct ggscope_term *out)
     }
 }
 
-const struct ggscope_op ggscope_reference_mixing_ops[] = {
+const struct ggscope_definition ggscope_reference_mixing_ops[] = {
     { "DSV4_HC_PRE", .integers = "gated", .reals = "scale", .element = merge_streams },
     { "DSV4_HC_POST", .element = spread_streams },
     { "DSV4_HC_COMB", .integers = "n_iter", .reals = "eps", .plan = plan_mixing_matrix, .whole = mixing_matrix },

@@ -117,7 +117,7 @@ static void group_norm(struct ggscope_job *job, const int64_t *at, int64_t count
     standardise(values, count, group_moments(job, at), job->real[0], out);
 }
 
-const struct ggscope_op ggscope_reference_norm_ops[] = {
+const struct ggscope_definition ggscope_reference_norm_ops[] = {
     { "NORM", .reals = "eps", .plan = ggscope_plan_rows, .row = norm },
     { "RMS_NORM", .reals = "eps", .plan = ggscope_plan_rows, .row = rms_norm },
     { "L2_NORM", .reals = "eps", .plan = ggscope_plan_rows, .row = l2_norm },

@@ -37,7 +37,7 @@ static struct ggscope_term reflect(struct ggscope_job *job, const int64_t *at)
     return ggscope_exact(GGSCOPE_AT(&job->src[0], ggscope_min(x, 2 * last - x), at[1], at[2], at[3]));
 }
 
-const struct ggscope_op ggscope_reference_pad_ops[] = {
+const struct ggscope_definition ggscope_reference_pad_ops[] = {
     { "PAD", .integers = "lp0 lp1 lp2 lp3 circular", .element = pad },
     { "ROLL", .integers = "shift0 shift1 shift2 shift3", .element = roll },
     { "PAD_REFLECT_1D", .integers = "p0", .element = reflect },

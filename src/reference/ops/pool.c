@@ -105,7 +105,7 @@ static struct ggscope_term pool_2d_back(struct ggscope_job *job, const int64_t *
     return ggscope_sum_times(&sum, is_max ? 1 : 1 / (double)job->terms);
 }
 
-const struct ggscope_op ggscope_reference_pool_ops[] = {
+const struct ggscope_definition ggscope_reference_pool_ops[] = {
     { "POOL_1D", .integers = "pool k0 s0 p0", .plan = plan_1d, .element = pool_1d },
     { "POOL_2D", .integers = "pool k0 s0 p0 k1 s1 p1", .plan = plan_2d, .element = pool_2d },
     { "POOL_2D_BACK", .integers = "pool k0 s0 p0 k1 s1 p1", .plan = plan_back, .element = pool_2d_back },

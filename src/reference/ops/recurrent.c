@@ -340,12 +340,11 @@ static void step_delta(struct scan *scan, int64_t token)
             ggscope_dot(scan->state + i * scan->columns, query, scan->columns) / sqrt((double)scan->columns);
 }
 
-/* Builds with a flat state put the newest last. Later ones put it first, and promise no other if tokens outnumber
- * slots. */
+/* Builds without the parameter `snapshots` put the newest last. Later ones put it first, and promise no other if tokens
+ * outnumber slots. */
 static int64_t delta_slot(const struct scan *scan, int64_t tokens_back, int64_t slots)
 {
-    const int64_t *state = scan->job->src[DELTA_STATE].ne;
-    if (state[0] == scan->columns * scan->rows * scan->heads && state[1] == slots)
+    if (scan->job->integer[1] == 0)
         return slots - 1 - tokens_back;
     return tokens_back == 0 || scan->tokens <= slots ? tokens_back : -1;
 }
@@ -355,11 +354,11 @@ static void gated_delta(struct ggscope_job *job, struct ggscope_term *out)
     run(delta_scan(job), &(struct recurrence){ start_delta, step_delta, delta_slot }, out);
 }
 
-const struct ggscope_op ggscope_reference_recurrent_ops[] = {
+const struct ggscope_definition ggscope_reference_recurrent_ops[] = {
     { "RWKV_WKV6", .plan = plan_linear, .whole = wkv6 },
     { "RWKV_WKV7", .plan = plan_linear, .whole = wkv7 },
     { "GATED_LINEAR_ATTN", .reals = "scale", .plan = plan_linear, .whole = gated_linear },
     { "SSM_SCAN", .plan = plan_selective, .whole = selective },
-    { "GATED_DELTA_NET", .integers = "keep", .plan = plan_delta, .whole = gated_delta },
+    { "GATED_DELTA_NET", .integers = "keep snapshots", .plan = plan_delta, .whole = gated_delta },
     { 0 },
 };

@@ -74,7 +74,7 @@ static struct ggscope_term repeat_back(struct ggscope_job *job, const int64_t *a
     return ggscope_sum_times(&total, 1);
 }
 
-const struct ggscope_op ggscope_reference_reduce_ops[] = {
+const struct ggscope_definition ggscope_reference_reduce_ops[] = {
     { "SUM", .plan = plan_runs, .element = sum },
     { "SUM_ROWS", .plan = plan_runs, .element = sum },
     { "MEAN", .plan = plan_runs, .element = mean },

@@ -170,7 +170,7 @@ static struct ggscope_term timestep_embedding(struct ggscope_job *job, const int
     .integers = "n_dims mode n_ctx_orig n_offs no_truncate section0 section1 section2 section3", \
     .reals = "freq_base freq_scale ext_factor attn_factor beta_fast beta_slow"
 
-const struct ggscope_op ggscope_reference_rope_ops[] = {
+const struct ggscope_definition ggscope_reference_rope_ops[] = {
     { "ROPE", ROPE_PARAMS, .plan = plan_rope, .row = rope },
     { "ROPE_BACK", ROPE_PARAMS, .plan = plan_rope, .row = rope_back },
     { "TIMESTEP_EMBEDDING", .integers = "dim max_period", .element = timestep_embedding },

@@ -46,7 +46,7 @@ static void soft_max_back(struct ggscope_job *job, const int64_t *at, struct ggs
     }
 }
 
-const struct ggscope_op ggscope_reference_softmax_ops[] = {
+const struct ggscope_definition ggscope_reference_softmax_ops[] = {
     { "SOFT_MAX", .reals = "scale max_bias", .plan = plan_soft_max, .row = soft_max },
     { "SOFT_MAX_BACK", .reals = "scale", .plan = ggscope_plan_rows, .row = soft_max_back },
     { 0 },

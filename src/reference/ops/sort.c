@@ -110,7 +110,7 @@ static struct ggscope_term argmax(struct ggscope_job *job, const int64_t *at)
     return ggscope_exact((double)best);
 }
 
-const struct ggscope_op ggscope_reference_sort_ops[] = {
+const struct ggscope_definition ggscope_reference_sort_ops[] = {
     { "ARGSORT", .integers = "order", .plan = plan_ranking, .row = argsort },
     { "TOP_K", .plan = plan_ranking, .row = top_k },
     { "ARGMAX", .plan = plan_argmax, .element = argmax },

@@ -75,7 +75,7 @@ static struct ggscope_term sgd(struct ggscope_job *job, const int64_t *at)
     return descend(ggscope_tensor_get(&job->src[0], at), settings[0], settings[1], gradient, fabs(gradient));
 }
 
-const struct ggscope_op ggscope_reference_training_ops[] = {
+const struct ggscope_definition ggscope_reference_training_ops[] = {
     { "CROSS_ENTROPY_LOSS", .plan = ggscope_plan_rows, .element = cross_entropy },
     { "CROSS_ENTROPY_LOSS_BACK", .plan = plan_cross_entropy_back, .row = cross_entropy_back },
     { "OPT_STEP_ADAMW", .element = adamw },

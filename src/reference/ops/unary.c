@@ -94,7 +94,7 @@ static void gated(struct ggscope_job *job, const int64_t *at, int64_t count, str
         out[i] = job->op->function(gates[i], values[i], job->real);
 }
 
-const struct ggscope_op ggscope_reference_unary_ops[] = {
+const struct ggscope_definition ggscope_reference_unary_ops[] = {
     { "ABS", .span = unary, .function = absolute },
     { "SGN", .span = unary, .function = sign },
     { "NEG", .span = unary, .function = negative },

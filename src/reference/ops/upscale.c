@@ -124,7 +124,7 @@ static struct ggscope_term upscale(struct ggscope_job *job, const int64_t *at)
     return best;
 }
 
-const struct ggscope_op ggscope_reference_upscale_ops[] = {
+const struct ggscope_definition ggscope_reference_upscale_ops[] = {
     { "UPSCALE", .integers = "mode", .plan = plan_upscale, .element = upscale },
     { 0 },
 };
