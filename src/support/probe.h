@@ -24,6 +24,8 @@ struct ggscope_probe_options {
     bool reasons;
     bool neighbours; /* with `reasons` */
     bool details;    /* see ggscope_worker_options */
+    bool cases_only; /* finish the selection, and ask no device */
+    int timeout_ms;  /* for one question; 0 means a minute */
 };
 
 /* Start from { 0 }. */

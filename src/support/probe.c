@@ -1,0 +1,206 @@
+/* The command's side of a probe: it hands out the questions, and carries on past a worker that dies or hangs. */
+#include "support/probe.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/probe_protocol.h"
+
+#define DEFAULT_TIMEOUT_MS 60000
+
+struct run {
+    const struct ggscope_probe_options *options;
+    const struct ggscope_case_list *cases;
+    struct ggscope_probe *probe;
+    struct ggscope_worker *worker;
+    struct ggscope_probe_request request;
+    struct ggscope_text message;
+    uint64_t answered, question_count;
+};
+
+static enum ggscope_status start_worker(struct run *run, struct ggscope_error *err)
+{
+    const struct ggscope_worker_options options = { .job = "support",
+                                                    .ggml_path = run->options->ggml_path,
+                                                    .details = run->options->details };
+    ggscope_worker_free(run->worker);
+    run->worker = NULL;
+    enum ggscope_status status = ggscope_worker_start(&options, &run->worker, err);
+    if (status != GGSCOPE_OK)
+        return status;
+
+    /* Devices go by their place, so a later worker must have the same ones. */
+    const struct ggscope_machine *machine = ggscope_worker_machine(run->worker);
+    for (size_t i = 0; i < run->request.device_count; i++) {
+        uint32_t device = run->request.devices[i];
+        const char *name = run->probe->machine->devices[device].name;
+        if (device >= machine->device_count || strcmp(machine->devices[device].name, name) != 0)
+            return ggscope_fail(err, GGSCOPE_ERR_GGML, "the device %s is gone after a crash", name);
+    }
+    return GGSCOPE_OK;
+}
+
+static const char *keep(struct ggscope_probe *probe, const char *text)
+{
+    if (!text[0])
+        return "";
+    uint32_t id = ggscope_intern_add_string(&probe->strings, text, NULL);
+    return id == GGSCOPE_NO_ID ? NULL : ggscope_intern_key(&probe->strings, id);
+}
+
+static bool record(struct run *run, enum ggscope_verdict verdict, const char *reason, const char *neighbour)
+{
+    uint32_t device = run->request.devices[run->answered % run->request.device_count];
+    struct ggscope_answer *answer = &run->probe->answers[device][run->answered / run->request.device_count];
+    *answer = (struct ggscope_answer){ verdict, keep(run->probe, reason), keep(run->probe, neighbour) };
+    run->answered++;
+    return answer->reason && answer->neighbour;
+}
+
+/* False if memory ran out. */
+static bool record_page(struct run *run, const struct ggscope_probe_page *page)
+{
+    /* A dead worker's page may be one that it had already sent, or one that a wild write has damaged. */
+    size_t size = page->size;
+    if (page->first_question != run->answered || size > sizeof page->answers)
+        return true;
+    const char *end = page->answers + size;
+    for (const char *at = page->answers; at < end && run->answered < run->question_count;) {
+        const char *reason_end = memchr(at + 1, '\0', (size_t)(end - at - 1));
+        const char *neighbour_end = reason_end ? memchr(reason_end + 1, '\0', (size_t)(end - reason_end - 1)) : NULL;
+        if (!neighbour_end || (unsigned char)at[0] > GGSCOPE_VERDICT_ACCEPTED)
+            break;
+        if (!record(run, (enum ggscope_verdict)at[0], at + 1, reason_end + 1))
+            return false;
+        at = neighbour_end + 1;
+    }
+    return true;
+}
+
+/* Charges the failure to the one question that was being worked on. */
+static enum ggscope_status record_failure(struct run *run, const char *cause, struct ggscope_error *err)
+{
+    const struct ggscope_probe_page *page = ggscope_worker_shared(run->worker);
+    uint32_t stage = page->stage;
+    bool fine = record_page(run, page);
+    if (fine && run->answered == run->question_count)
+        return GGSCOPE_OK;
+    if (stage == GGSCOPE_PROBE_IDLE)
+        return ggscope_fail(err, GGSCOPE_ERR_GGML, "the process that loads ggml failed: %s", cause);
+
+    struct ggscope_error text;
+    if (stage == GGSCOPE_PROBE_BUILDING) {
+        ggscope_error_set(&text, GGSCOPE_ERR_GGML, "building the case failed: %s", cause);
+        do
+            fine = fine && record(run, GGSCOPE_VERDICT_UNPROBED, text.message, "");
+        while (fine && run->answered % run->request.device_count != 0);
+    } else if (stage == GGSCOPE_PROBE_EXPLAINING) {
+        ggscope_error_set(&text, GGSCOPE_ERR_GGML, GGSCOPE_PROBE_SEARCH_FAILED "%s", cause);
+        fine = fine && record(run, GGSCOPE_VERDICT_REFUSED, text.message, "");
+    } else {
+        fine = fine && record(run, GGSCOPE_VERDICT_CRASHED, cause, "");
+    }
+    return fine ? GGSCOPE_OK : ggscope_fail_memory(err);
+}
+
+static bool send_questions(struct run *run)
+{
+    run->request.task = GGSCOPE_PROBE_ASK;
+    run->request.first_question = run->answered;
+    ggscope_text_truncate(&run->message, 0);
+    ggscope_text_add_bytes(&run->message, &run->request, sizeof run->request);
+    for (size_t i = run->answered / run->request.device_count; i < run->cases->count; i++) {
+        const struct ggscope_case *item = &run->cases->items[i];
+        ggscope_text_add_bytes(&run->message, item->op, strlen(item->op) + 1);
+        ggscope_text_add_bytes(&run->message, item->params, strlen(item->params) + 1);
+    }
+    if (!run->message.failed)
+        (void)ggscope_worker_send(run->worker, run->message.data, run->message.size);
+    return !run->message.failed;
+}
+
+/* Returns when every question is answered, or when this worker is of no more use. */
+static enum ggscope_status collect(struct run *run, struct ggscope_error *err)
+{
+    const struct ggscope_probe_page *page = ggscope_worker_shared(run->worker);
+    int timeout_ms = run->options->timeout_ms ? run->options->timeout_ms : DEFAULT_TIMEOUT_MS;
+    while (run->answered < run->question_count) {
+        uint32_t size_before = page->size;
+        enum ggscope_worker_event event = ggscope_worker_receive(run->worker, timeout_ms, &run->message);
+        if (event == GGSCOPE_WORKER_ENDED)
+            return record_failure(run, ggscope_worker_end(run->worker)->text, err);
+        if (event == GGSCOPE_WORKER_TIMEOUT && page->size == size_before)
+            return record_failure(run, "no answer in time", err);
+        if (event == GGSCOPE_WORKER_MESSAGE &&
+            (run->message.failed || !record_page(run, (const void *)run->message.data)))
+            return ggscope_fail_memory(err);
+    }
+    return GGSCOPE_OK;
+}
+
+static enum ggscope_status fetch_unknown_ops(struct run *run, struct ggscope_error *err)
+{
+    run->request.task = GGSCOPE_PROBE_UNKNOWN_OPS;
+    (void)ggscope_worker_send(run->worker, &run->request, sizeof run->request);
+    /* The list is only a hint, and not worth failing for. */
+    if (ggscope_worker_receive(run->worker, GGSCOPE_WAIT_FOREVER, &run->message) != GGSCOPE_WORKER_MESSAGE)
+        return start_worker(run, err);
+    return ggscope_case_list_decode(&run->probe->unknown_ops, run->message.data, run->message.size)
+               ? GGSCOPE_OK
+               : ggscope_fail_memory(err);
+}
+
+static enum ggscope_status prepare(struct run *run, struct ggscope_selection *selection, struct ggscope_error *err)
+{
+    struct ggscope_probe *probe = run->probe;
+    bool selected[GGSCOPE_MAX_DEVICES] = { 0 };
+    if (!(probe->machine = malloc(sizeof *probe->machine)))
+        return ggscope_fail_memory(err);
+    *probe->machine = *ggscope_worker_machine(run->worker);
+    enum ggscope_status status = GGSCOPE_OK;
+    if (!run->options->cases_only)
+        status = ggscope_machine_select(probe->machine, run->options->devices, selected, err);
+    if (status == GGSCOPE_OK)
+        status = ggscope_selection_finish(selection, run->worker, err);
+    if (status != GGSCOPE_OK)
+        return status;
+
+    for (uint32_t i = 0; i < probe->machine->device_count; i++) {
+        if (!selected[i])
+            continue;
+        if (!(probe->answers[i] = calloc(selection->cases.count, sizeof *probe->answers[i])))
+            return ggscope_fail_memory(err);
+        run->request.devices[run->request.device_count++] = i;
+    }
+    run->question_count = selection->cases.count * run->request.device_count;
+    return fetch_unknown_ops(run, err);
+}
+
+enum ggscope_status ggscope_probe_run(const struct ggscope_probe_options *options, struct ggscope_selection *selection,
+                                      struct ggscope_probe *out, struct ggscope_error *err)
+{
+    struct run run = { .options = options, .cases = &selection->cases, .probe = out };
+    run.request.reasons = options->reasons;
+    run.request.neighbours = options->neighbours;
+    enum ggscope_status status = start_worker(&run, err);
+    if (status == GGSCOPE_OK)
+        status = prepare(&run, selection, err);
+    while (status == GGSCOPE_OK && run.answered < run.question_count) {
+        status = send_questions(&run) ? collect(&run, err) : ggscope_fail_memory(err);
+        if (status == GGSCOPE_OK && run.answered < run.question_count)
+            status = start_worker(&run, err);
+    }
+    ggscope_worker_free(run.worker);
+    ggscope_text_free(&run.message);
+    return status;
+}
+
+void ggscope_probe_free(struct ggscope_probe *probe)
+{
+    for (size_t i = 0; i < GGSCOPE_MAX_DEVICES; i++)
+        free(probe->answers[i]);
+    free(probe->machine);
+    ggscope_case_list_free(&probe->unknown_ops);
+    ggscope_intern_free(&probe->strings);
+    memset(probe, 0, sizeof *probe);
+}

@@ -1,0 +1,68 @@
+/* Finding ops that a build has and we do not. ggml exports no count of its ops, and its name functions check no
+ * bounds, so a table ends where its entries stop being upper-case names inside the library. */
+#include <link.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "catalog/catalog.h"
+#include "node/node.h"
+#include "support/probe_protocol.h"
+
+struct segment {
+    uintptr_t inside, start, end;
+};
+
+static int find_segment(struct dl_phdr_info *library, size_t size, void *user)
+{
+    (void)size;
+    struct segment *segment = user;
+    for (size_t i = 0; i < library->dlpi_phnum; i++) {
+        uintptr_t start = library->dlpi_addr + library->dlpi_phdr[i].p_vaddr;
+        uintptr_t end = start + library->dlpi_phdr[i].p_memsz;
+        if (library->dlpi_phdr[i].p_type == PT_LOAD && segment->inside >= start && segment->inside < end) {
+            segment->start = start;
+            segment->end = end;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static bool is_name(const struct segment *names, const char *text)
+{
+    if ((uintptr_t)text < names->start || (uintptr_t)text >= names->end)
+        return false;
+    size_t room = names->end - (uintptr_t)text;
+    size_t length = strnlen(text, room);
+    return length < room && length < GGSCOPE_OP_NAME_SIZE && text[0] >= 'A' &&
+           strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == length;
+}
+
+/* Views, the two ops that stand for families, and a program's own functions are nothing that a backend implements. */
+static bool needs_no_cases(const char *op)
+{
+    static const char *const ops[] = { "NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE", "UNARY", "GLU", "CUSTOM" };
+    for (size_t i = 0; i < GGSCOPE_COUNT(ops); i++)
+        if (strcmp(op, ops[i]) == 0)
+            return true;
+    return ggscope_starts_with(op, "MAP_CUSTOM");
+}
+
+bool ggscope_probe_find_unknown_ops(const struct ggscope_ggml *ggml, struct ggscope_case_list *out)
+{
+    const char *(*const tables[])(int) = { ggml->op_name, ggml->unary_op_name, ggml->glu_op_name };
+    struct segment names = { .inside = (uintptr_t)ggml->op_name(0) };
+    (void)dl_iterate_phdr(find_segment, &names);
+    for (size_t table = 0; table < GGSCOPE_COUNT(tables); table++) {
+        for (int number = 0; tables[table] && is_name(&names, tables[table](number)); number++) {
+            const char *op = tables[table](number);
+            /* One table can run on into the next, so a name may come twice. */
+            if (needs_no_cases(op) || ggscope_catalog_has_op(ggml, op) ||
+                ggscope_intern_find(&out->strings, op, strlen(op)) != GGSCOPE_NO_ID)
+                continue;
+            if (!ggscope_case_list_add(out, op, "", 1))
+                return false;
+        }
+    }
+    return true;
+}
