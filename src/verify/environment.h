@@ -1,0 +1,19 @@
+/* The environment of the workers that verify one device. */
+#ifndef GGSCOPE_VERIFY_ENVIRONMENT_H
+#define GGSCOPE_VERIFY_ENVIRONMENT_H
+
+#include "worker/machine.h"
+
+struct ggscope_verify_environment {
+    const char *settings[6];      /* "NAME=value", ending in NULL */
+    struct ggscope_error warning; /* why the tracer is not among them */
+    struct ggscope_text preload;
+    struct ggscope_text sanitizer;
+    int tracer_descriptor;
+};
+
+/* False if memory ran out. Free it either way. */
+bool ggscope_verify_environment_make(struct ggscope_verify_environment *out, const struct ggscope_device *device);
+void ggscope_verify_environment_free(struct ggscope_verify_environment *environment);
+
+#endif

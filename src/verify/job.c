@@ -1,0 +1,133 @@
+/* The life of a worker of `verify`. */
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "support/selection.h"
+#include "verify/trial.h"
+
+_Static_assert(sizeof(struct ggscope_note) <= GGSCOPE_WORKER_SHARED_SIZE, "the note must fit the shared memory");
+
+enum {
+    WATCH_INTERVAL_NS = 20 * 1000 * 1000
+};
+
+static void *watch_compiler(void *argument)
+{
+    const struct ggscope_trial *trial = argument;
+    for (uint64_t compile_ns = 0;;) {
+        struct ggscope_launches launches;
+        trial->launches(NULL, &launches);
+        if (launches.compiling || launches.compile_ns != compile_ns)
+            trial->note->compile_seen_ns = ggscope_now_ns();
+        compile_ns = launches.compile_ns;
+        nanosleep(&(struct timespec){ .tv_nsec = WATCH_INTERVAL_NS }, NULL);
+    }
+    return NULL;
+}
+
+static bool open_device(struct ggscope_trial *trial)
+{
+    trial->note->phase = GGSCOPE_PHASE_OPEN;
+    trial->backend = ggscope_trial_open(trial, trial->device);
+    pthread_t watcher;
+    if (trial->backend && trial->launches && !trial->note->is_copy &&
+        pthread_create(&watcher, NULL, watch_compiler, trial) == 0)
+        pthread_detach(watcher);
+    return trial->backend != NULL;
+}
+
+static bool send_no_device(struct ggscope_channel *channel, const char *why)
+{
+    struct ggscope_reply reply = { .kind = GGSCOPE_REPLY_NO_DEVICE };
+    ggscope_copy_string(reply.outcome.detail, sizeof reply.outcome.detail, why);
+    return ggscope_channel_send(channel, &reply, sizeof reply);
+}
+
+static bool read_request(const struct ggscope_text *message, struct ggscope_request *request)
+{
+    if (message->size < sizeof *request + 2)
+        return false;
+    memcpy(request, message->data, sizeof *request);
+    return true;
+}
+
+/* False when this process has served its time. */
+static bool answer(struct ggscope_trial *trial, struct ggscope_channel *channel, const struct ggscope_text *message)
+{
+    struct ggscope_request request;
+    if (!read_request(message, &request))
+        return false;
+    trial->note->number = request.number;
+    if (request.kind == GGSCOPE_REQUEST_RENEW)
+        return false;
+    if (!trial->backend && !open_device(trial))
+        return send_no_device(channel, "ggml_backend_dev_init failed");
+
+    const char *op = message->data + sizeof request;
+    ggscope_trial_run(trial, op, op + strlen(op) + 1);
+    struct ggscope_reply reply = { .kind = trial->is_damaged ? GGSCOPE_REPLY_DONE_DAMAGED : GGSCOPE_REPLY_DONE,
+                                   .outcome = trial->note->outcome };
+    return ggscope_channel_send(channel, &reply, sizeof reply);
+}
+
+static _Noreturn void serve_from(struct ggscope_trial *trial, struct ggscope_channel *channel,
+                                 struct ggscope_text *message)
+{
+    while (answer(trial, channel, message) && ggscope_channel_receive(channel, message))
+        continue;
+    _exit(0);
+}
+
+/* Loading ggml takes far longer than a case, and many cases abort. So this process stays as it was loaded, and forked
+ * copies of it compute. A GPU's driver does not survive a fork, so there the whole worker restarts instead. */
+static bool can_fork(const struct ggscope_trial *trial)
+{
+    const struct ggscope_ggml *ggml = trial->ggml;
+    return trial->is_cpu || strcmp(ggml->backend_reg_name(ggml->backend_dev_backend_reg(trial->device)), "BLAS") == 0;
+}
+
+static bool serve_in_copy(struct ggscope_trial *trial, struct ggscope_channel *channel, struct ggscope_text *message)
+{
+    pid_t original = getpid();
+    trial->note->is_copy = true;
+    pid_t copy = fork();
+    if (copy < 0)
+        return send_no_device(channel, strerror(errno));
+    if (copy == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (getppid() != original)
+            _exit(0);
+        serve_from(trial, channel, message);
+    }
+    struct ggscope_reply reply = { .kind = GGSCOPE_REPLY_COPY_ENDED };
+    while (waitpid(copy, &reply.wait_status, 0) < 0 && errno == EINTR)
+        continue;
+    return ggscope_channel_send(channel, &reply, sizeof reply);
+}
+
+void ggscope_verify_job(const struct ggscope_build *build, struct ggscope_channel *channel)
+{
+    struct ggscope_text message = { 0 };
+    struct ggscope_trial *trial = NULL; /* lasts as long as the process */
+    for (bool goes_on = true; goes_on && ggscope_channel_receive(channel, &message);) {
+        struct ggscope_request request;
+        if (ggscope_selection_serve(build, channel, &message))
+            continue;
+        if (!read_request(&message, &request) || request.device >= build->device_count)
+            break;
+        if (!trial && !(trial = ggscope_trial_new(build, &request, ggscope_channel_shared(channel))))
+            goes_on = send_no_device(channel, "out of memory");
+        else if (can_fork(trial))
+            goes_on = serve_in_copy(trial, channel, &message);
+        else
+            serve_from(trial, channel, &message);
+    }
+    ggscope_text_free(&message);
+}

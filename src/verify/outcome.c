@@ -1,0 +1,33 @@
+#include "verify/outcome.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void ggscope_outcome_set(struct ggscope_outcome *outcome, enum ggscope_row_verdict result, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(outcome->detail, sizeof outcome->detail, format, arguments);
+    va_end(arguments);
+    outcome->result = result;
+}
+
+bool ggscope_outcome_is_failure(const struct ggscope_outcome *outcome)
+{
+    return outcome->result == GGSCOPE_ROW_WRONG || outcome->result == GGSCOPE_ROW_CRASH ||
+           outcome->result == GGSCOPE_ROW_TIMEOUT;
+}
+
+size_t ggscope_outcome_symptom_size(const struct ggscope_outcome *outcome)
+{
+    /* A crash is known by its signal and the whole assertion. */
+    return outcome->result == GGSCOPE_ROW_CRASH ? strlen(outcome->detail) : strcspn(outcome->detail, ":");
+}
+
+bool ggscope_outcomes_alike(const struct ggscope_outcome *a, const struct ggscope_outcome *b)
+{
+    size_t size = ggscope_outcome_symptom_size(a);
+    return a->result == b->result && size == ggscope_outcome_symptom_size(b) &&
+           strncmp(a->detail, b->detail, size) == 0;
+}

@@ -1,0 +1,37 @@
+/* How one case ended on one device. Plain data, so that a worker can send it. */
+#ifndef GGSCOPE_VERIFY_OUTCOME_H
+#define GGSCOPE_VERIFY_OUTCOME_H
+
+#include <math.h>
+
+#include "support/results.h"
+
+struct ggscope_outcome {
+    enum ggscope_row_verdict result;
+    enum ggscope_claim claim;
+    bool is_host;       /* an accelerator accepted it, launched nothing, and still wrote a result */
+    double error;       /* NaN where no values were compared */
+    double tolerance;   /* likewise */
+    uint64_t device_ns; /* computing, shader compilation included; 0 if that did not finish */
+    uint64_t bytes;     /* of all its tensors; 0 if it was not built */
+    char target[128];   /* a device's name, "CPU", "none" or "unobserved"; "" if it was not run */
+    char reference[16]; /* "double", "cpu", "unchanged" or "" */
+    char detail[640];   /* for `wrong` and `unverified`, the kind of trouble comes first and ends at a colon */
+};
+
+static inline struct ggscope_outcome ggscope_outcome_empty(void)
+{
+    return (struct ggscope_outcome){ .result = GGSCOPE_ROW_NOT_RUN, .error = NAN, .tolerance = NAN };
+}
+
+GGSCOPE_PRINTF(3)
+void ggscope_outcome_set(struct ggscope_outcome *outcome, enum ggscope_row_verdict result, const char *format, ...);
+
+/* Wrong, crash or timeout. */
+bool ggscope_outcome_is_failure(const struct ggscope_outcome *outcome);
+
+/* The length of the start of `detail` that cases with the same trouble share. */
+size_t ggscope_outcome_symptom_size(const struct ggscope_outcome *outcome);
+bool ggscope_outcomes_alike(const struct ggscope_outcome *a, const struct ggscope_outcome *b);
+
+#endif

@@ -1,0 +1,71 @@
+/* What passes between `verify` and its workers. One request is answered by one reply. */
+#ifndef GGSCOPE_VERIFY_PROTOCOL_H
+#define GGSCOPE_VERIFY_PROTOCOL_H
+
+#include <stdatomic.h>
+
+#include "verify/outcome.h"
+#include "worker/channel.h"
+
+/* What decides a case's outcome, apart from the case and the device. */
+struct ggscope_verify_settings {
+    uint64_t seed;
+    uint64_t memory_limit_bytes;
+    double timeout_s;
+    int thread_count;
+};
+
+#define GGSCOPE_VERIFY_DEFAULTS        \
+    ((struct ggscope_verify_settings){ \
+        .seed = 1, .memory_limit_bytes = (uint64_t)2048 << 20, .timeout_s = 60, .thread_count = 2 })
+
+enum ggscope_request_kind {
+    GGSCOPE_REQUEST_RUN,
+    GGSCOPE_REQUEST_RENEW /* end the forked copy, so that the next case meets a fresh one */
+};
+
+/* The op and its parameters follow, each with its NUL. A worker keeps to the device of its first request. */
+struct ggscope_request {
+    enum ggscope_request_kind kind;
+    uint32_t device;
+    uint64_t number;
+    struct ggscope_verify_settings settings;
+};
+
+enum ggscope_reply_kind {
+    GGSCOPE_REPLY_DONE,
+    GGSCOPE_REPLY_DONE_DAMAGED, /* the case wrote where it must not, so this worker cannot be trusted further */
+    GGSCOPE_REPLY_NO_DEVICE,
+    GGSCOPE_REPLY_COPY_ENDED /* the forked copy is gone, and `wait_status` says how */
+};
+
+struct ggscope_reply {
+    enum ggscope_reply_kind kind;
+    int wait_status;
+    struct ggscope_outcome outcome;
+};
+
+/* Whose code runs decides who is blamed for a crash or a hang. */
+enum ggscope_phase {
+    GGSCOPE_PHASE_IDLE,
+    GGSCOPE_PHASE_OPEN,    /* starting the device */
+    GGSCOPE_PHASE_PREPARE, /* building the case and its inputs */
+    GGSCOPE_PHASE_ASK,     /* the device's supports_op */
+    GGSCOPE_PHASE_DEVICE,  /* allocating, uploading, computing, downloading */
+    GGSCOPE_PHASE_JUDGE,
+    GGSCOPE_PHASE_CPU_REFERENCE
+};
+
+/* In the memory that both sides share, where it outlives the worker. */
+struct ggscope_note {
+    _Atomic uint64_t number; /* of the request in hand */
+    _Atomic int phase;
+    _Atomic uint64_t compile_seen_ns; /* when a shader was last seen being compiled */
+    _Atomic bool is_observed;         /* compilations would be seen */
+    _Atomic bool is_copy;             /* a forked copy serves the requests */
+    struct ggscope_outcome outcome;   /* so far */
+};
+
+void ggscope_verify_job(const struct ggscope_build *build, struct ggscope_channel *channel);
+
+#endif

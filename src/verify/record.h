@@ -1,0 +1,38 @@
+/* One line of verify's results, its columns, and the command that repeats it. */
+#ifndef GGSCOPE_VERIFY_RECORD_H
+#define GGSCOPE_VERIFY_RECORD_H
+
+#include "output/printer.h"
+#include "verify/lane.h"
+
+#define GGSCOPE_VERIFY_FORMAT_VERSION 1
+
+/* The strings are borrowed and never NULL. */
+struct ggscope_verify_record {
+    const struct ggscope_device *device;
+    const char *op;
+    const char *params;
+    struct ggscope_outcome outcome;
+    /* Not 0 if the case crashed after so many others but not alone. `outcome` is then the one it had alone, but for its
+     * detail, and `command` runs the series. */
+    uint64_t series;
+    const char *command; /* "" unless it is a finding */
+    const char *shrunk;  /* the parameters of a smaller case that fails alike, or "" */
+    const char *time;
+};
+
+bool ggscope_verify_record_is_finding(const struct ggscope_verify_record *record);
+
+/* Starts the table that ggscope_verify_record_print fills. */
+void ggscope_verify_record_table(struct ggscope_printer *printer);
+void ggscope_verify_record_print(struct ggscope_printer *printer, const struct ggscope_verify_record *record,
+                                 const struct ggscope_identity *ggml, uint64_t seed);
+/* All but `device`. The strings last as long as the row's. */
+struct ggscope_verify_record ggscope_verify_record_read(const struct ggscope_result_row *row);
+
+/* Appends "ggscope verify" and the options that decide an outcome. */
+void ggscope_verify_command(struct ggscope_text *out, const struct ggscope_verify_setup *setup);
+/* Appends " --case 'OP(...)'". */
+void ggscope_verify_command_add_case(struct ggscope_text *out, const char *op, const char *params);
+
+#endif

@@ -1,0 +1,248 @@
+#include "verify/run.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "verify/series.h"
+#include "verify/shrink.h"
+
+enum {
+    MAX_BATCH = 32,         /* neighbours share shaders, so a job takes several */
+    MAX_INLINE_SERIES = 16, /* a longer series goes into a file instead of the command line */
+    TICK_NS = 200 * 1000 * 1000
+};
+
+struct pool {
+    const struct ggscope_verify_run *run;
+    pthread_mutex_t lock;
+    pthread_cond_t job_ended;
+    size_t next_case;
+    size_t running_count;
+    const char *_Atomic op_in_hand;
+    struct ggscope_intern shrunk_groups;
+    enum ggscope_status status; /* the first error */
+    struct ggscope_error *err;
+};
+
+struct job {
+    struct pool *pool;
+    pthread_t thread;
+    struct ggscope_lane lane;
+    struct ggscope_series series; /* what the lane's process has computed */
+    struct ggscope_text command;
+    struct ggscope_text shrunk;
+    struct ggscope_error err;
+};
+
+static enum ggscope_status save_series(struct job *job)
+{
+    static const struct ggscope_column columns[] = { { .key = "op_name" }, { .key = "op_params" } };
+    const char *folder = getenv("TMPDIR");
+    char path[4096];
+    snprintf(path, sizeof path, "%s/ggscope-series-XXXXXX.csv", folder && folder[0] ? folder : "/tmp");
+    int descriptor = mkstemps(path, (int)strlen(".csv"));
+    FILE *stream = descriptor < 0 ? NULL : fdopen(descriptor, "w");
+    if (!stream)
+        return ggscope_fail(&job->err, GGSCOPE_ERR_IO, "cannot write %s: %s", path, strerror(errno));
+
+    struct ggscope_printer *printer = ggscope_printer_open(GGSCOPE_FORMAT_CSV, "verify", stream);
+    enum ggscope_status status = printer ? GGSCOPE_OK : ggscope_fail_memory(&job->err);
+    if (printer) {
+        ggscope_printer_table(printer, "series", columns, GGSCOPE_COUNT(columns));
+        for (size_t i = 0; i < job->series.count; i++)
+            ggscope_printer_row(printer, (struct ggscope_cell[]){ { .text = job->series.items[i]->op },
+                                                                  { .text = job->series.items[i]->params } });
+        status = ggscope_printer_close(printer, &job->err);
+    }
+    fclose(stream);
+    if (status == GGSCOPE_OK) {
+        ggscope_text_add(&job->command, " --cases ");
+        ggscope_text_add_shell_word(&job->command, path);
+    }
+    return status;
+}
+
+/* `record` has the outcome that the last case of the series had alone. */
+static enum ggscope_status describe_series(struct job *job, const struct ggscope_outcome *death,
+                                           struct ggscope_verify_record *record)
+{
+    bool repeats;
+    enum ggscope_status status = ggscope_series_reduce(&job->lane, &job->series, &repeats, &job->err);
+    const struct ggscope_series *series = &job->series;
+    record->series = series->count - 1;
+
+    struct ggscope_text earlier = { 0 };
+    if (record->series == 1)
+        ggscope_text_printf(&earlier, "%s(%s)", series->items[0]->op, series->items[0]->params);
+    else
+        ggscope_text_printf(&earlier, "a series of %zu other cases", series->count - 1);
+    ggscope_outcome_set(&record->outcome, record->outcome.result,
+                        "crashed after other cases, but not alone: %s; after %s%s", death->detail,
+                        ggscope_text_string(&earlier), repeats ? "" : "; a replay did not repeat it");
+    ggscope_text_free(&earlier);
+
+    ggscope_verify_command(&job->command, job->lane.setup);
+    if (series->count <= MAX_INLINE_SERIES || save_series(job) != GGSCOPE_OK)
+        for (size_t i = 0; i < series->count; i++)
+            ggscope_verify_command_add_case(&job->command, series->items[i]->op, series->items[i]->params);
+    return status;
+}
+
+/* Damage done by an earlier case can kill an innocent one, so a death counts only in a fresh process. */
+static enum ggscope_status run_confirmed(struct job *job, const struct ggscope_case *item,
+                                         struct ggscope_verify_record *record)
+{
+    bool died;
+    if (!job->lane.is_used)
+        job->series.count = 0;
+    if (!ggscope_series_add(&job->series, item))
+        return ggscope_fail_memory(&job->err);
+    enum ggscope_status status = ggscope_lane_run(&job->lane, item, &record->outcome, &died, &job->err);
+    if (record->outcome.result == GGSCOPE_ROW_UNSUPPORTED)
+        job->series.count--;
+    if (status != GGSCOPE_OK || !died || job->series.count == 1)
+        return status;
+
+    struct ggscope_outcome death = record->outcome;
+    status = ggscope_lane_run(&job->lane, item, &record->outcome, &died, &job->err);
+    if (status != GGSCOPE_OK || died || record->outcome.result == GGSCOPE_ROW_NOT_RUN)
+        return status;
+    if (!ggscope_outcome_is_failure(&record->outcome))
+        return describe_series(job, &death, record);
+    /* It is faulty alone too, in another way, so it is no innocent. */
+    ggscope_lane_renew(&job->lane);
+    return GGSCOPE_OK;
+}
+
+static bool claim_shrinking(struct pool *pool, const struct ggscope_verify_record *record)
+{
+    if (pool->run->shrink != GGSCOPE_SHRINK_FIRST)
+        return pool->run->shrink == GGSCOPE_SHRINK_EACH;
+    char group[sizeof record->outcome.detail + 64];
+    snprintf(group, sizeof group, "%.40s %.*s", record->op, (int)ggscope_outcome_symptom_size(&record->outcome),
+             record->outcome.detail);
+    bool is_first = false;
+    pthread_mutex_lock(&pool->lock);
+    ggscope_intern_add_string(&pool->shrunk_groups, group, &is_first);
+    pthread_mutex_unlock(&pool->lock);
+    return is_first;
+}
+
+static enum ggscope_status run_case(struct job *job, const struct ggscope_case *item)
+{
+    struct pool *pool = job->pool;
+    struct ggscope_verify_record record = { .device = pool->run->setup.device, .op = item->op, .params = item->params };
+    ggscope_text_truncate(&job->command, 0);
+    ggscope_text_truncate(&job->shrunk, 0);
+    pool->op_in_hand = item->op;
+
+    enum ggscope_status status = run_confirmed(job, item, &record);
+    if (status != GGSCOPE_OK || record.outcome.result == GGSCOPE_ROW_NOT_RUN)
+        return status;
+    if (ggscope_outcome_is_failure(&record.outcome)) {
+        ggscope_verify_command(&job->command, job->lane.setup);
+        ggscope_verify_command_add_case(&job->command, item->op, item->params);
+        if (claim_shrinking(pool, &record))
+            status = ggscope_shrink(&job->lane, item, &record.outcome, &job->shrunk, &job->err);
+    }
+    if (job->command.failed || job->shrunk.failed)
+        return ggscope_fail_memory(&job->err);
+
+    char time[GGSCOPE_DATE_SIZE];
+    ggscope_date_now(time);
+    record.time = time;
+    record.command = ggscope_text_string(&job->command);
+    record.shrunk = ggscope_text_string(&job->shrunk);
+    pthread_mutex_lock(&pool->lock);
+    enum ggscope_status recorded =
+        pool->status ? pool->status : pool->run->record(pool->run->context, &record, &job->err);
+    pthread_mutex_unlock(&pool->lock);
+    return recorded != GGSCOPE_OK ? recorded : status;
+}
+
+/* The number of cases taken, from `*first` on; 0 when the run is over. */
+static size_t take_batch(struct pool *pool, size_t *first)
+{
+    const struct ggscope_verify_run *run = pool->run;
+    pthread_mutex_lock(&pool->lock);
+    size_t left = pool->status != GGSCOPE_OK || *run->setup.stop ? 0 : run->case_count - pool->next_case;
+    size_t share = (left + 4 * run->job_count - 1) / (4 * run->job_count);
+    size_t count = share < MAX_BATCH ? share : MAX_BATCH;
+    *first = pool->next_case;
+    pool->next_case += count;
+    pthread_mutex_unlock(&pool->lock);
+    return count;
+}
+
+static void *work(void *argument)
+{
+    struct job *job = argument;
+    struct pool *pool = job->pool;
+    enum ggscope_status status = GGSCOPE_OK;
+    for (size_t first, count; status == GGSCOPE_OK && (count = take_batch(pool, &first)) > 0;)
+        for (size_t i = first; i < first + count && status == GGSCOPE_OK; i++)
+            status = run_case(job, pool->run->cases[i]);
+
+    ggscope_lane_close(&job->lane);
+    free(job->series.items);
+    ggscope_text_free(&job->command);
+    ggscope_text_free(&job->shrunk);
+
+    pthread_mutex_lock(&pool->lock);
+    if (status != GGSCOPE_OK && pool->status == GGSCOPE_OK)
+        pool->status = ggscope_fail(pool->err, status, "%s", job->err.message);
+    pool->running_count--;
+    pthread_cond_signal(&pool->job_ended);
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+static void await_jobs(struct pool *pool)
+{
+    while (pool->running_count > 0) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_sec += (until.tv_nsec + TICK_NS) / 1000000000;
+        until.tv_nsec = (until.tv_nsec + TICK_NS) % 1000000000;
+        if (pthread_cond_timedwait(&pool->job_ended, &pool->lock, &until) == ETIMEDOUT)
+            pool->run->tick(pool->run->context, pool->op_in_hand);
+    }
+}
+
+enum ggscope_status ggscope_verify_run(const struct ggscope_verify_run *run, struct ggscope_error *err)
+{
+    struct pool pool = { .run = run,
+                         .lock = PTHREAD_MUTEX_INITIALIZER,
+                         .job_ended = PTHREAD_COND_INITIALIZER,
+                         .op_in_hand = "",
+                         .err = err };
+    struct job *jobs = calloc(run->job_count, sizeof *jobs);
+    if (!jobs)
+        return ggscope_fail_memory(err);
+
+    pthread_mutex_lock(&pool.lock);
+    size_t started = 0;
+    int problem = 0;
+    while (started < run->job_count && !problem) {
+        jobs[started] = (struct job){ .pool = &pool, .lane.setup = &run->setup };
+        problem = pthread_create(&jobs[started].thread, NULL, work, &jobs[started]);
+        started += !problem;
+    }
+    if (started == 0)
+        pool.status = ggscope_fail(err, GGSCOPE_ERR_IO, "cannot start a thread: %s", strerror(problem));
+    pool.running_count = started;
+    await_jobs(&pool);
+    pthread_mutex_unlock(&pool.lock);
+
+    for (size_t i = 0; i < started; i++)
+        pthread_join(jobs[i].thread, NULL);
+    free(jobs);
+    ggscope_intern_free(&pool.shrunk_groups);
+    return pool.status;
+}

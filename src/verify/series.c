@@ -1,0 +1,71 @@
+#include "verify/series.h"
+
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+
+#define BUDGET_NS 30000000000U
+
+struct reduction {
+    struct ggscope_lane *lane;
+    struct ggscope_series *series;
+    uint64_t deadline_ns;
+    enum ggscope_status status;
+    struct ggscope_error *err;
+};
+
+bool ggscope_series_add(struct ggscope_series *series, const struct ggscope_case *item)
+{
+    if (!GGSCOPE_RESERVE(series->items, series->capacity, series->count + 1))
+        return false;
+    series->items[series->count++] = item;
+    return true;
+}
+
+static bool may_go_on(const struct reduction *reduction)
+{
+    return reduction->status == GGSCOPE_OK && !*reduction->lane->setup->stop &&
+           ggscope_now_ns() < reduction->deadline_ns;
+}
+
+/* Drops `count` cases from `first` on, if the last case still dies without them. */
+static bool try_without(struct reduction *reduction, size_t first, size_t count)
+{
+    struct ggscope_series *series = reduction->series;
+    struct ggscope_outcome outcome;
+    bool died = false;
+    size_t i = 0;
+    ggscope_lane_renew(reduction->lane);
+    for (; i < series->count && !died && may_go_on(reduction); i++)
+        if (i < first || i >= first + count)
+            reduction->status = ggscope_lane_run(reduction->lane, series->items[i], &outcome, &died, reduction->err);
+    if (!died || i < series->count)
+        return false;
+    series->count -= count;
+    memmove(series->items + first, series->items + first + count, (series->count - first) * sizeof *series->items);
+    return true;
+}
+
+enum ggscope_status ggscope_series_reduce(struct ggscope_lane *lane, struct ggscope_series *series, bool *repeats,
+                                          struct ggscope_error *err)
+{
+    struct reduction reduction = { lane, series, ggscope_now_ns() + BUDGET_NS, GGSCOPE_OK, err };
+    size_t earlier_count = series->count - 1;
+
+    /* The culprit is usually near, and the whole series may be hours long. */
+    *repeats = false;
+    for (size_t kept = 1; !*repeats && kept < 2 * earlier_count; kept *= 2)
+        *repeats = try_without(&reduction, 0, kept < earlier_count ? earlier_count - kept : 0);
+
+    for (size_t part = series->count / 2; *repeats && part > 0 && may_go_on(&reduction);
+         part = part > 1 ? (part + 1) / 2 : 0)
+        for (size_t end = series->count - 1; end > 0 && may_go_on(&reduction);) {
+            size_t count = part < end ? part : end;
+            end -= count;
+            if (count + 1 < series->count)
+                try_without(&reduction, end, count);
+        }
+    ggscope_lane_renew(lane);
+    return reduction.status;
+}

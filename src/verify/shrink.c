@@ -1,0 +1,212 @@
+/* Shrinking knows no op. It lowers numbers, alone and together with their equals, and lets the builders refuse what
+ * makes no sense. A step counts if the tensors get smaller and the symptom stays. */
+#include "verify/shrink.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "catalog/catalog.h"
+#include "node/node.h"
+
+#define BUDGET_NS 60000000000U
+
+enum {
+    MAX_NUMBERS = 64
+};
+
+/* The extents of a node, or the whole numbers in a case's text. */
+struct numbers {
+    int64_t values[MAX_NUMBERS];
+    size_t places[MAX_NUMBERS]; /* a position in the text, or 4 times the layout's number plus the axis */
+    size_t count;
+};
+
+struct shrinking {
+    struct ggscope_lane *lane;
+    const char *op;
+    bool is_node;
+    struct ggscope_text best;
+    struct ggscope_text candidate;
+    struct ggscope_outcome failure; /* of `best` */
+    struct ggscope_intern tried;
+    uint64_t deadline_ns;
+    enum ggscope_status status;
+    struct ggscope_error *err;
+};
+
+static void add_number(struct numbers *numbers, int64_t value, size_t place)
+{
+    if (value > 1 && numbers->count < MAX_NUMBERS) {
+        numbers->values[numbers->count] = value;
+        numbers->places[numbers->count++] = place;
+    }
+}
+
+static void list_text_numbers(const char *text, struct numbers *numbers)
+{
+    const char *key = text;
+    for (const char *at = text; *at; at++) {
+        if (at[0] == ',' && isalpha((unsigned char)at[1]))
+            key = at + 1;
+        if (!strchr("=[,", at[0]) || !isdigit((unsigned char)at[1]) || ggscope_starts_with(key, "per"))
+            continue;
+        char *end;
+        int64_t value = strtoll(at + 1, &end, 10);
+        if (*end == '\0' || *end == ',' || *end == ']')
+            add_number(numbers, value, (size_t)(at + 1 - text));
+    }
+}
+
+static void write_text(const char *text, const struct numbers *numbers, struct ggscope_text *out)
+{
+    size_t copied = 0;
+    for (size_t i = 0; i < numbers->count; i++) {
+        ggscope_text_add_bytes(out, text + copied, numbers->places[i] - copied);
+        ggscope_text_add_integer(out, numbers->values[i]);
+        copied = numbers->places[i] + strspn(text + numbers->places[i], "0123456789");
+    }
+    ggscope_text_add(out, text + copied);
+}
+
+static struct ggscope_layout *layout_at(struct ggscope_node *node, size_t index)
+{
+    return index == 0 ? &node->dst : &node->src[index - 1];
+}
+
+static void list_node_numbers(struct ggscope_node *node, struct numbers *numbers)
+{
+    for (size_t place = 0; place < 4 * (size_t)(GGSCOPE_MAX_SRC + 1); place++)
+        if (layout_at(node, place / 4)->type[0])
+            add_number(numbers, layout_at(node, place / 4)->ne[place % 4], place);
+}
+
+/* The strides that step over the axis shrink with it, which keeps a packed tensor packed and a permuted one permuted.
+ */
+static void set_extent(struct ggscope_layout *layout, size_t axis, int64_t extent)
+{
+    uint64_t old_extent = (uint64_t)layout->ne[axis];
+    for (size_t other = 0; other < 4; other++) {
+        uint64_t scaled = layout->nb[other] * (uint64_t)extent;
+        if (layout->nb[other] > layout->nb[axis] && scaled % old_extent == 0)
+            layout->nb[other] = scaled / old_extent;
+    }
+    layout->ne[axis] = extent;
+}
+
+static void write_node(struct ggscope_node node, const struct numbers *numbers, struct ggscope_text *out)
+{
+    for (size_t i = 0; i < numbers->count; i++)
+        set_extent(layout_at(&node, numbers->places[i] / 4), numbers->places[i] % 4, numbers->values[i]);
+    ggscope_node_format(&node, out);
+}
+
+static bool may_go_on(const struct shrinking *shrinking)
+{
+    return shrinking->status == GGSCOPE_OK && !*shrinking->lane->setup->stop &&
+           ggscope_now_ns() < shrinking->deadline_ns;
+}
+
+static bool fails_alike(struct shrinking *shrinking, struct ggscope_outcome *outcome)
+{
+    struct ggscope_case item = { shrinking->op, ggscope_text_string(&shrinking->candidate), 1 };
+    bool died;
+    shrinking->status = ggscope_lane_run(shrinking->lane, &item, outcome, &died, shrinking->err);
+    return shrinking->status == GGSCOPE_OK && ggscope_outcomes_alike(outcome, &shrinking->failure) &&
+           outcome->bytes < shrinking->failure.bytes;
+}
+
+static bool try_candidate(struct shrinking *shrinking)
+{
+    const char *params = ggscope_text_string(&shrinking->candidate);
+    bool is_new = false;
+    ggscope_intern_add_string(&shrinking->tried, params, &is_new);
+    if (!is_new || !may_go_on(shrinking) || ggscope_catalog_check(shrinking->op, params, NULL) != GGSCOPE_OK)
+        return false;
+
+    struct ggscope_outcome outcome;
+    bool was_alone = !shrinking->lane->is_used;
+    if (!fails_alike(shrinking, &outcome))
+        return false;
+    ggscope_lane_renew(shrinking->lane);
+    if (!was_alone && !fails_alike(shrinking, &outcome))
+        return false;
+
+    struct ggscope_text replaced = shrinking->best;
+    shrinking->best = shrinking->candidate;
+    shrinking->candidate = replaced;
+    shrinking->failure = outcome;
+    return true;
+}
+
+/* Which of a number's equals change with it. */
+enum company {
+    ALL_EQUALS,
+    SAME_AXIS,
+    ALONE,
+    COMPANY_COUNT
+};
+
+static bool try_lowering(struct shrinking *shrinking, const struct ggscope_node *node, struct numbers numbers,
+                         size_t index, int64_t lower, enum company company)
+{
+    int64_t value = numbers.values[index];
+    for (size_t i = 0; i < numbers.count; i++) {
+        bool same_axis = shrinking->is_node && numbers.places[i] % 4 == numbers.places[index] % 4;
+        if (i == index ||
+            (numbers.values[i] == value && (company == ALL_EQUALS || (company == SAME_AXIS && same_axis))))
+            numbers.values[i] = lower;
+    }
+    ggscope_text_truncate(&shrinking->candidate, 0);
+    if (shrinking->is_node)
+        write_node(*node, &numbers, &shrinking->candidate);
+    else
+        write_text(ggscope_text_string(&shrinking->best), &numbers, &shrinking->candidate);
+    return !shrinking->candidate.failed && try_candidate(shrinking);
+}
+
+/* One successful step, the boldest first. */
+static bool improve(struct shrinking *shrinking)
+{
+    struct ggscope_node node = { 0 };
+    struct numbers numbers = { 0 };
+    const char *params = ggscope_text_string(&shrinking->best);
+    if (!shrinking->is_node)
+        list_text_numbers(params, &numbers);
+    else if (ggscope_node_parse(shrinking->op, params, &node, NULL) == GGSCOPE_OK)
+        list_node_numbers(&node, &numbers);
+
+    for (size_t step = 0; step < 7; step++)
+        for (size_t i = 0; i < numbers.count; i++) {
+            int64_t value = numbers.values[i];
+            /* 32 and 256 are the block sizes of quantized rows. */
+            int64_t lower = (int64_t[]){ 1, 2, 32, 256, value / 2, value - value / 8, value - 1 }[step];
+            for (int company = 0; lower < value && company < COMPANY_COUNT; company++)
+                if (try_lowering(shrinking, &node, numbers, i, lower, (enum company)company))
+                    return true;
+        }
+    return false;
+}
+
+enum ggscope_status ggscope_shrink(struct ggscope_lane *lane, const struct ggscope_case *item,
+                                   const struct ggscope_outcome *failure, struct ggscope_text *params,
+                                   struct ggscope_error *err)
+{
+    struct shrinking shrinking = { .lane = lane,
+                                   .op = item->op,
+                                   .is_node = ggscope_starts_with(item->params, "dst="),
+                                   .failure = *failure,
+                                   .deadline_ns = ggscope_now_ns() + BUDGET_NS,
+                                   .err = err };
+    ggscope_text_add(&shrinking.best, item->params);
+    while (may_go_on(&shrinking) && improve(&shrinking))
+        continue;
+    if (shrinking.failure.bytes < failure->bytes)
+        ggscope_text_add(params, ggscope_text_string(&shrinking.best));
+    ggscope_lane_renew(lane);
+    ggscope_text_free(&shrinking.best);
+    ggscope_text_free(&shrinking.candidate);
+    ggscope_intern_free(&shrinking.tried);
+    return shrinking.status;
+}
