@@ -8,10 +8,11 @@
 #include <string.h>
 #include <time.h>
 
-#define KINDS(X)                                                                                                       \
-    X(wrong)                                                                                                           \
-    X(element) X(nan) X(unwritten) X(overrun) X(underrun) X(input) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) \
-        X(refuse) X(slow) X(compile) X(alloc)
+#define KINDS(X)                                                                                                      \
+    X(wrong)                                                                                                          \
+    X(element)                                                                                                        \
+    X(nan) X(unwritten) X(overrun) X(underrun) X(input) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) X(refuse) \
+        X(slow) X(compile) X(alloc) X(erase)
 
 enum kind {
 #define X(name) KIND_##name,
@@ -186,4 +187,10 @@ void ggscope_test_after(struct ggml_tensor *node, bool is_fused)
         memset((char *)node->data - 4, 0, 4);
     if (find(KIND_input, node, is_fused) && node->src[0])
         *(char *)node->src[0]->data ^= 1;
+}
+
+void ggscope_test_after_graph(struct ggml_tensor *node)
+{
+    if (find(KIND_erase, node, false))
+        memset(node->data, 0xff, ggml->nbytes(node));
 }

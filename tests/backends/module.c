@@ -157,6 +157,8 @@ static int stream_compute(struct ggml_backend *backend, struct ggml_cgraph *grap
             status = compute_node(stream, node, stream->fuses && is_fused_into(node, previous));
         previous = node;
     }
+    for (int i = 0; i < ggml->graph_n_nodes(graph); i++)
+        ggscope_test_after_graph(ggml->graph_node(graph, i));
     return status;
 }
 

@@ -18,6 +18,7 @@
  *   underrun   writes 4 bytes before it         fail      returns a failure status
  *   input      changes its first source         refuse    supports_op says no
  *   slow       sleeps N milliseconds each time  compile   is busy for N milliseconds, the first time only
+ *   erase      its result is bytes 0xff once the graph is done, as if it had been fused away and never stored
  *   alloc      buffers of at least N bytes cannot be allocated; OP is ignored */
 #ifndef GGSCOPE_TESTS_BACKENDS_MODULE_H
 #define GGSCOPE_TESTS_BACKENDS_MODULE_H
@@ -66,5 +67,6 @@ enum test_step {
 
 enum test_step ggscope_test_before(const struct ggml_tensor *node, bool is_fused);
 void ggscope_test_after(struct ggml_tensor *node, bool is_fused);
+void ggscope_test_after_graph(struct ggml_tensor *node);
 
 #endif
