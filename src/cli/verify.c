@@ -67,6 +67,8 @@ static enum ggscope_status read_options(const struct ggscope_call *call, struct 
     if (ggscope_call_has(call, "--save") && ggscope_call_has(call, "--resume"))
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "--resume adds to the file that it reads, so leave out --save");
 
+    const char *reference = ggscope_call_value(call, "--reference");
+    settings.prefers_cpu = reference && strcmp(reference, "cpu") == 0;
     settings.seed = (uint64_t)seed;
     settings.memory_limit_bytes = (uint64_t)memory_mib << 20;
     settings.thread_count = (int)thread_count;
@@ -318,6 +320,7 @@ static const struct ggscope_option options[] = {
     { .name = "-j", .value = "N", .help = "run this many workers at once (default 1)" },
     { .name = "--threads", .value = "N", .help = "threads of the CPU and BLAS backends (default 2)" },
     { .name = "--max-memory", .value = "MIB", .help = "leave cases with larger tensors unverified (default 2048)" },
+    { .name = "--reference", .value = "KIND", .help = "cpu: judge every op by the CPU backend, for a second opinion", .choices = "auto|cpu" },
     { .name = "--shrink", .help = "look for a smaller case that fails in the same way" },
     { .name = "--all", .help = "list every case and every failure instead of groups" },
     { .name = "--save", .value = "FILE", .help = "also write the results to this new CSV file as they come" },

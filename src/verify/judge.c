@@ -216,6 +216,8 @@ static enum ggscope_status reach_verdict(struct judging *judging, const struct g
                                          struct ggscope_verdict *verdict, struct ggscope_error *err)
 {
     struct ggscope_trial *trial = judging->trial;
+    if (trial->settings.prefers_cpu)
+        return judge_by_cpu(judging, step, verdict, err);
     struct ggscope_operands operands = ggscope_trial_operands(trial, step);
     const char *output = judging->arena->after + ggscope_arena_offset(judging->arena, step->tensor);
     enum ggscope_status status =

@@ -13,6 +13,7 @@ struct ggscope_verify_settings {
     uint64_t memory_limit_bytes;
     double timeout_s;
     int thread_count;
+    bool prefers_cpu; /* as the reference, even where we have our own */
 };
 
 #define GGSCOPE_VERIFY_DEFAULTS        \

@@ -144,6 +144,8 @@ void ggscope_verify_command(struct ggscope_text *out, const struct ggscope_verif
         ggscope_text_printf(out, " --timeout %g", settings->timeout_s);
     if (settings->thread_count != usual.thread_count)
         ggscope_text_printf(out, " --threads %d", settings->thread_count);
+    if (settings->prefers_cpu)
+        ggscope_text_add(out, " --reference cpu");
     if (settings->memory_limit_bytes > usual.memory_limit_bytes)
         ggscope_text_printf(out, " --max-memory %" PRIu64, settings->memory_limit_bytes >> 20);
 }

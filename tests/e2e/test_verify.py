@@ -7,7 +7,6 @@ import harness
 BAD_SUM = "SUM(type=f32,ne=[33,256,1,1],permute=[1,0,2,3])"
 GOOD_SUM = "SUM(type=f32,ne=[33,256,1,1])"
 ROW_OPS = ("NORM", "RMS_NORM", "L2_NORM", "SCALE")
-NO_DOUBLE_REFERENCE = "RWKV_WKV6"
 
 
 def cases(*texts):
@@ -64,8 +63,10 @@ class Cpu(VerifyCase):
         self.assertLess(len(rows), len(claimed) / 5)
 
     def test_the_cpu_is_not_passed_by_itself(self):
-        (row,) = self.verify("--case", NO_DOUBLE_REFERENCE)
-        self.assertEqual((row["result"], row["reference"], row["target"]), ("unverified", "", "CPU"))
+        harmless = "SUM(type=f32,ne=[33,5,4,3],permute=[0,2,1,3])"
+        rows = self.verify(*cases(GOOD_SUM, harmless, BAD_SUM), "--reference", "cpu", status=1)
+        judged = [(row["result"], row["reference"]) for row in rows]
+        self.assertEqual(judged, [("unverified", ""), ("unverified", ""), ("wrong", "cpu")])
 
     def test_a_case_over_the_memory_limit_is_unverified_and_says_what_it_needs(self):
         (row,) = self.verify("--case", "SQR(type=f32,ne=[1024,1024,1,1])", "--max-memory", 7)

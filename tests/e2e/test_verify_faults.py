@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 import harness
-from test_verify import NO_DOUBLE_REFERENCE, VerifyCase, cases
+from test_verify import VerifyCase, cases
 
 ADD = "ADD(type=f32,ne=[33,5,4,3])"
 MUL = "MUL(type=f32,ne=[33,5,4,3])"
@@ -91,15 +91,15 @@ class Faults(FaultCase):
         (row,) = self.verify(module("erase:RMS_NORM,wrong:RMS_NORM"), "--case", FUSABLE, status=1)
         self.assertEqual(row["result"], "wrong")
 
-    def test_the_cpu_judges_other_ops_on_other_devices(self):
-        (row,) = self.verify(module(), "--case", NO_DOUBLE_REFERENCE)
+    def test_the_cpu_can_judge_other_devices(self):
+        (row,) = self.verify(module(), "--case", ADD, "--reference", "cpu")
         self.assertEqual((row["result"], row["reference"]), ("pass", "cpu"))
-        (row,) = self.verify(module("wrong:*"), "--case", NO_DOUBLE_REFERENCE, status=1)
+        (row,) = self.verify(module("wrong:*"), "--case", ADD, "--reference", "cpu", status=1)
         self.assertEqual((row["result"], row["reference"]), ("wrong", "cpu"))
 
     def test_a_crash_of_the_cpu_reference_is_not_the_devices(self):
-        case = f"{NO_DOUBLE_REFERENCE}(type=f16)"
-        (row,) = self.verify(module("unwritten:*"), "--case", case)
+        case = "NORM(type=f16,ne=[64,5,4,3])"
+        (row,) = self.verify(module("unwritten:*"), "--case", case, "--reference", "cpu")
         self.assertEqual(row["result"], "unverified")
         self.assertTrue(row["detail"].startswith("the CPU reference crashed: SIGABRT"), row["detail"])
 
