@@ -2,13 +2,35 @@
 
 #include <stdlib.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 /* Small enough for the text to be parsed while it is still in the processor's cache. */
 #define READ_SIZE (128 << 10)
 /* What is kept ahead of the current line, and so how far a record with line breaks is sure to be followed. */
 #define LOOKAHEAD (16 << 10)
 #define BUFFER_SIZE (GGSCOPE_CSV_MAX_LINE + LOOKAHEAD + READ_SIZE)
+#define PADDING 16 /* find() reads whole blocks */
 #define MOST_EXTRA_LINES 64
+
+#define EVERY_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
+
+/* Asked of the whole buffer at once, this spares nearly every row two passes. A byte from 1 to 127 has its top bit
+ * clear, and still has when 1 is taken away. */
+static bool is_plain_ascii(const char *text, size_t size)
+{
+    uint64_t lanes[4] = { 0 };
+    size_t at = 0;
+    for (uint64_t words[4]; at + sizeof words <= size; at += sizeof words) {
+        memcpy(words, text + at, sizeof words);
+        for (size_t i = 0; i < 4; i++)
+            lanes[i] |= words[i] | (words[i] - EVERY_BYTE(1));
+    }
+    for (; at < size; at++)
+        lanes[0] |= (signed char)text[at] <= 0 ? 0x80 : 0;
+    return !((lanes[0] | lanes[1] | lanes[2] | lanes[3]) & EVERY_BYTE(0x80));
+}
 
 static enum ggscope_status refill(struct ggscope_csv *csv, struct ggscope_error *err)
 {
@@ -25,6 +47,8 @@ static enum ggscope_status refill(struct ggscope_csv *csv, struct ggscope_error 
         csv->end += size;
         csv->exhausted = size == 0;
     }
+    memset(csv->end, 0, PADDING);
+    csv->plain_ascii = is_plain_ascii(csv->next, (size_t)(csv->end - csv->next));
     return GGSCOPE_OK;
 }
 
@@ -44,7 +68,7 @@ static char detect_newline(const char *text, const char *end)
 enum ggscope_status ggscope_csv_open(struct ggscope_csv *csv, const char *path, struct ggscope_error *err)
 {
     csv->path = path;
-    csv->buffer = csv->next = csv->end = malloc(BUFFER_SIZE + 1);
+    csv->buffer = csv->next = csv->end = malloc(BUFFER_SIZE + PADDING);
     if (!csv->buffer)
         return ggscope_fail_memory(err);
     enum ggscope_status status = ggscope_source_open(path, &csv->source, err);
@@ -131,13 +155,37 @@ static void trim(struct ggscope_csv_field *field)
     }
 }
 
+/* The first `a` or `b` before `end`, or else `end`. Most fields are so short that calling memchr costs more than the
+ * search. */
+static inline char *find(char *at, char *end, char a, char b)
+{
+#ifdef __SSE2__
+    for (; at < end; at += sizeof(__m128i)) {
+        __m128i block = _mm_loadu_si128((const void *)at);
+        __m128i matches =
+            _mm_or_si128(_mm_cmpeq_epi8(block, _mm_set1_epi8(a)), _mm_cmpeq_epi8(block, _mm_set1_epi8(b)));
+        unsigned mask = (unsigned)_mm_movemask_epi8(matches);
+        if (mask) {
+            at += __builtin_ctz(mask);
+            break;
+        }
+    }
+#else
+    char *found = memchr(at, a, (size_t)(end - at));
+    end = found ? found : end;
+    found = a != b ? memchr(at, b, (size_t)(end - at)) : NULL;
+    at = found ? found : end;
+#endif
+    return at < end ? at : end;
+}
+
 /* `at` is just after the opening quote. Returns what follows the closing one, or NULL. */
 static char *scan_quoted(struct ggscope_csv *csv, char *at, struct ggscope_csv_field *field)
 {
     *field = (struct ggscope_csv_field){ .text = at, .quoted = true };
     for (;;) {
-        char *quote = memchr(at, '"', (size_t)(csv->record_end - at));
-        if (!quote) {
+        char *quote = find(at, csv->record_end, '"', '"');
+        if (quote == csv->record_end) {
             if (csv->record_end == csv->end || ++csv->extra_lines > MOST_EXTRA_LINES)
                 return NULL;
             at = csv->record_end + 1;
@@ -155,10 +203,9 @@ static char *scan_quoted(struct ggscope_csv *csv, char *at, struct ggscope_csv_f
 /* A quote here is a log message that ran into a row. */
 static char *scan_bare(const struct ggscope_csv *csv, char *at, char separator, struct ggscope_csv_field *field)
 {
-    char *end = memchr(at, separator, (size_t)(csv->record_end - at));
-    end = end ? end : csv->record_end;
+    char *end = find(at, csv->record_end, separator, '"');
     *field = (struct ggscope_csv_field){ .text = at, .size = (size_t)(end - at) };
-    return memchr(at, '"', field->size) ? NULL : end;
+    return *end == '"' ? NULL : end;
 }
 
 bool ggscope_csv_split(struct ggscope_csv *csv, char separator)
@@ -174,12 +221,14 @@ bool ggscope_csv_split(struct ggscope_csv *csv, char separator)
             at < csv->record_end && *at == '"' ? scan_quoted(csv, at + 1, field) : scan_bare(csv, at, separator, field);
         if (!at)
             return false;
-        trim(field);
+        if (field->size > 0 && ((signed char)field->text[0] <= ' ' || (signed char)field->text[field->size - 1] <= ' '))
+            trim(field);
         csv->field_count++;
         at = skip_spaces(at, csv->record_end, separator);
         if (at == csv->record_end) {
             csv->terminated = at < csv->end;
-            return csv->terminated || csv->exhausted;
+            return (csv->terminated || csv->exhausted) &&
+                   (csv->plain_ascii || !memchr(csv->line, '\0', (size_t)(at - csv->line)));
         }
         if (*at != separator)
             return false;
@@ -211,17 +260,17 @@ static void drop_formula_guard(struct ggscope_csv_field *field)
     }
 }
 
-static bool is_ascii(const char *text, size_t size)
+static void replace_no_break_spaces(struct ggscope_csv_field *field)
 {
-    uint64_t all = 0;
-    size_t i = 0;
-    for (uint64_t word; i + sizeof word <= size; i += sizeof word) {
-        memcpy(&word, text + i, sizeof word);
-        all |= word;
+    size_t size = 0;
+    for (size_t i = 0; i < field->size; i++) {
+        bool found = field->text[i] == '\xc2' && field->text[i + 1] == '\xa0';
+        field->text[size++] = found ? ' ' : field->text[i];
+        i += found;
     }
-    for (; i < size; i++)
-        all |= (unsigned char)text[i];
-    return !(all & UINT64_C(0x8080808080808080));
+    field->size = size;
+    trim(field);
+    field->text[field->size] = '\0';
 }
 
 static bool recode_fields(struct ggscope_csv *csv, size_t record_size)
@@ -235,10 +284,10 @@ static bool recode_fields(struct ggscope_csv *csv, size_t record_size)
         if (size > 0) {
             field->text = out;
             field->size = size;
-            trim(field);
-            field->text[field->size] = '\0';
+            out[size] = '\0';
             out += size + 1;
         }
+        replace_no_break_spaces(field);
     }
     return true;
 }
@@ -246,7 +295,7 @@ static bool recode_fields(struct ggscope_csv *csv, size_t record_size)
 bool ggscope_csv_accept(struct ggscope_csv *csv)
 {
     size_t record_size = (size_t)(csv->record_end - csv->line);
-    bool ascii = is_ascii(csv->line, record_size);
+    bool ascii = csv->plain_ascii || is_plain_ascii(csv->line, record_size);
     csv->next = after_line(csv, csv->record_end);
     csv->line_number += csv->extra_lines;
     for (size_t i = 0; i < csv->field_count; i++) {

@@ -34,6 +34,7 @@ struct ggscope_csv {
     char *buffer, *next, *end, *record_end;
     char newline;
     bool exhausted;
+    bool plain_ascii; /* the buffer has no NUL and nothing to recode */
     struct ggscope_text recoded;
 };
 
@@ -43,7 +44,8 @@ void ggscope_csv_close(struct ggscope_csv *csv);
 
 /* Moves to the next line. */
 enum ggscope_status ggscope_csv_next(struct ggscope_csv *csv, struct ggscope_error *err);
-/* Splits the record that starts on this line, and changes no text. False if its quotes are malformed. */
+/* Splits the record that starts on this line, and changes no text. False if its quotes are malformed,
+ * or it holds a NUL. */
 bool ggscope_csv_split(struct ggscope_csv *csv, char separator);
 /* Turns the fields into strings, and moves past the record's further lines. False if memory ran out. */
 bool ggscope_csv_accept(struct ggscope_csv *csv);

@@ -143,7 +143,7 @@ static const char *examine(struct reading *reading, struct ggscope_result_row *r
     if (reading->layout.count == 0 || !ggscope_csv_split(csv, reading->layout.separator) || !has_every_field(reading))
         return not_a_row;
     const struct ggscope_csv_field *op = field(reading, GGSCOPE_COLUMN_OP);
-    if (op->size == 0 || memchr(csv->line, '\0', (size_t)(csv->record_end - csv->line)))
+    if (op->size == 0)
         return not_a_row;
     /* Standard error, redirected into the same file, can land in the middle of a row. */
     if (csv->extra_lines > 0 && (has_line_break(op) || has_line_break(field(reading, GGSCOPE_COLUMN_PARAMS))))
@@ -231,12 +231,12 @@ static bool is_broken_row(struct reading *reading)
 {
     struct ggscope_csv *csv = &reading->csv;
     bool well_formed = ggscope_csv_split(csv, reading->layout.separator);
-    if (well_formed && csv->terminated && csv->field_count >= reading->layout.count)
+    if (well_formed && csv->terminated && csv->extra_lines == 0 && csv->field_count >= reading->layout.count)
         return false;
     const struct ggscope_csv_field *device = field(reading, GGSCOPE_COLUMN_DEVICE);
     if (device->size > 0 && equals(device, &reading->device))
         return true;
-    if (csv->line[0] == '"' && reading->layout.quoted && (!well_formed || csv->field_count > 1 || !csv->terminated))
+    if (csv->line[0] == '"' && (!csv->terminated || (reading->layout.quoted && (!well_formed || csv->field_count > 1))))
         return true;
     if (csv->terminated)
         return false;

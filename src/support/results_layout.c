@@ -154,24 +154,32 @@ static inline bool is_word(const struct ggscope_csv_field *field, const char *wo
     return true;
 }
 
-static enum ggscope_claim claim_of(const struct ggscope_csv_field *field)
+/* Spreadsheets and data frames rewrite a column of ones and zeros, some in their user's language. */
+static enum ggscope_claim claim_of_rewritten(const struct ggscope_csv_field *field)
+{
+    static const char *const pairs[][2] = {
+        { "true", "false" }, { "y", "n" }, { "wahr", "falsch" }, { "vrai", "faux" }, { "verdadero", "falso" },
+    };
+    for (size_t i = 0; i < GGSCOPE_COUNT(pairs); i++) {
+        if (is_word(field, pairs[i][0]) || is_word(field, pairs[i][1]))
+            return is_word(field, pairs[i][0]) ? GGSCOPE_CLAIM_YES : GGSCOPE_CLAIM_NO;
+    }
+    char number[16];
+    double value = 0;
+    for (size_t i = 0; i < field->size && i < sizeof number; i++)
+        number[i] = field->text[i] == ',' ? '.' : field->text[i];
+    if (field->size > sizeof number || !ggscope_parse_real(number, field->size, &value))
+        return GGSCOPE_CLAIM_UNKNOWN;
+    return value == 1 ? GGSCOPE_CLAIM_YES : value == 0 ? GGSCOPE_CLAIM_NO : GGSCOPE_CLAIM_UNKNOWN;
+}
+
+static inline enum ggscope_claim claim_of(const struct ggscope_csv_field *field)
 {
     if (is_word(field, "1") || is_word(field, "yes"))
         return GGSCOPE_CLAIM_YES;
     if (is_word(field, "0") || is_word(field, "no"))
         return GGSCOPE_CLAIM_NO;
-    /* Spreadsheets and data frames rewrite a column of ones and zeros, some in their user's language. */
-    static const char *const pairs[][2] = {
-        { "true", "false" }, { "y", "n" },         { "1.0", "0.0" },   { "1,0", "0,0" },         { "1.00", "0.00" },
-        { "1,00", "0,00" },  { "wahr", "falsch" }, { "vrai", "faux" }, { "verdadero", "falso" },
-    };
-    for (size_t i = 0; field->size > 0 && i < GGSCOPE_COUNT(pairs); i++) {
-        if (is_word(field, pairs[i][0]))
-            return GGSCOPE_CLAIM_YES;
-        if (is_word(field, pairs[i][1]))
-            return GGSCOPE_CLAIM_NO;
-    }
-    return GGSCOPE_CLAIM_UNKNOWN;
+    return field->size > 0 ? claim_of_rewritten(field) : GGSCOPE_CLAIM_UNKNOWN;
 }
 
 static const char *read_verdict(const struct ggscope_result_fields *layout, struct ggscope_result_row *row)
