@@ -1,0 +1,243 @@
+/* ggscope diff: what changed between two sets of results, or two ggml builds. */
+#include "support/diff.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/array.h"
+#include "cli/table_load.h"
+#include "ggml/build.h"
+
+/* Past this, people get counts by op. --all and the formats for scripts list every case. */
+#define FEW_CASES 20
+
+static const char *const kind_names[] = { "changed", "added", "removed" };
+
+static bool is_program(const char *path)
+{
+    char magic[4] = { 0 };
+    FILE *file = fopen(path, "rb");
+    bool matches = file && fread(magic, 1, sizeof magic, file) == sizeof magic && memcmp(magic, "\177ELF", 4) == 0;
+    if (file)
+        fclose(file);
+    return matches;
+}
+
+static bool is_build(const char *path)
+{
+    struct stat info;
+    char library[PATH_MAX];
+    if (stat(path, &info) != 0)
+        return false;
+    if (S_ISDIR(info.st_mode))
+        return ggscope_build_locate(path, library, sizeof library, NULL) == GGSCOPE_OK;
+    return S_ISREG(info.st_mode) && is_program(path);
+}
+
+static enum ggscope_status load(const char *path, struct ggscope_matrix **out, struct ggscope_error *err)
+{
+    const struct ggscope_matrix_options options = ggscope_table_options(true);
+    return is_build(path) ? ggscope_matrix_probe(path, &options, out, err)
+                          : ggscope_matrix_load(&path, 1, &options, out, err);
+}
+
+static const struct ggscope_matrix_case *latest_of(const struct ggscope_change *change)
+{
+    return change->after ? change->after : change->before;
+}
+
+static void print_change(struct ggscope_printer *printer, size_t kind, const struct ggscope_change *change)
+{
+    const struct ggscope_matrix_case *latest = latest_of(change);
+    bool respelled = change->before && strcmp(change->before->params, latest->params) != 0;
+    const struct ggscope_cell cells[] = {
+        { .text = kind_names[kind] },
+        { .text = change->backend },
+        { .text = change->device },
+        { .text = change->op },
+        { .text = change->before ? ggscope_answer_name(change->before) : NULL },
+        { .text = change->after ? ggscope_answer_name(change->after) : NULL,
+          .tone = ggscope_change_is_regression(change) ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_GOOD },
+        { .text = latest->params },
+        { .text = respelled ? change->before->params : NULL },
+        { .text = latest->reason, .is_null = !*latest->reason },
+    };
+    ggscope_printer_row(printer, cells);
+}
+
+static const struct ggscope_column change_columns[] = {
+    { .key = "change" },
+    { .key = "backend" },
+    { .key = "device", .title = "Device" },
+    { .key = "op", .title = "Op" },
+    { .key = "old", .title = "Old" },
+    { .key = "new", .title = "New" },
+    { .key = "params", .title = "Parameters" },
+    { .key = "old_params" },
+    { .key = "reason" },
+};
+
+/* csv and sql get one table, so that a script sees all three kinds. */
+static void print_for_scripts(struct ggscope_printer *printer, const struct ggscope_diff *diff)
+{
+    enum ggscope_format format = ggscope_printer_format(printer);
+    bool flat = format == GGSCOPE_FORMAT_CSV || format == GGSCOPE_FORMAT_SQL;
+    ggscope_printer_value(printer, "unchanged", json_integer((json_int_t)diff->unchanged_count));
+    ggscope_printer_value(printer, "regressions", json_integer((json_int_t)diff->regression_count));
+    for (size_t kind = 0; kind < GGSCOPE_CHANGE_KINDS; kind++) {
+        if (!flat || kind == 0)
+            ggscope_printer_table(printer, flat ? "changes" : kind_names[kind], change_columns,
+                                  GGSCOPE_COUNT(change_columns));
+        for (size_t i = 0; i < diff->lists[kind].count; i++)
+            print_change(printer, kind, &diff->lists[kind].items[i]);
+    }
+}
+
+/* How many changes from `first` on concern the same op on the same device. */
+static size_t run_length(const struct ggscope_change *first, const struct ggscope_change *end)
+{
+    const struct ggscope_change *at = first;
+    while (at < end && at->device == first->device && at->backend == first->backend && at->op == first->op)
+        at++;
+    return (size_t)(at - first);
+}
+
+static bool is_bad_news(const struct ggscope_change *change)
+{
+    if (change->before && change->after)
+        return ggscope_change_is_regression(change);
+    return latest_of(change)->claim == GGSCOPE_CLAIM_NO;
+}
+
+static void print_counts(struct ggscope_printer *printer, size_t kind, const struct ggscope_change *at,
+                         const struct ggscope_change *end)
+{
+    static const struct ggscope_column answer_columns[] = {
+        { .title = "Device" },
+        { .title = "Op" },
+        { .title = "Worse", .kind = GGSCOPE_KIND_INTEGER },
+        { .title = "Not worse", .kind = GGSCOPE_KIND_INTEGER },
+        { .title = "For example" },
+    };
+    static const struct ggscope_column case_columns[] = {
+        { .title = "Device" },
+        { .title = "Op" },
+        { .title = "Refused", .kind = GGSCOPE_KIND_INTEGER },
+        { .title = "Accepted", .kind = GGSCOPE_KIND_INTEGER },
+    };
+    bool answers = kind == GGSCOPE_CHANGE_ANSWER;
+    ggscope_printer_table(printer, kind_names[kind], answers ? answer_columns : case_columns,
+                          answers ? GGSCOPE_COUNT(answer_columns) : GGSCOPE_COUNT(case_columns));
+    for (size_t length; at < end; at += length) {
+        length = run_length(at, end);
+        int64_t bad = 0;
+        const char *examples[2] = { NULL, NULL };
+        for (const struct ggscope_change *change = at; change < at + length; change++) {
+            bool is_bad = is_bad_news(change);
+            bad += is_bad;
+            examples[is_bad] = ggscope_plainer_params(examples[is_bad], latest_of(change)->params);
+        }
+        const struct ggscope_cell cells[] = {
+            { .text = at->device },
+            { .text = at->op },
+            { .integer = bad, .tone = answers && bad > 0 ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_PLAIN },
+            { .integer = (int64_t)length - bad },
+            { .text = examples[bad > 0] },
+        };
+        ggscope_printer_row(printer, cells);
+    }
+}
+
+static void print_for_people(struct ggscope_printer *printer, const struct ggscope_diff *diff, bool all)
+{
+    static const char *const headings[] = { "Changed answers", "Added cases", "Removed cases" };
+    bool abridged = false;
+    for (size_t kind = 0; kind < GGSCOPE_CHANGE_KINDS; kind++) {
+        size_t count = diff->lists[kind].count;
+        if (count == 0)
+            continue;
+        const struct ggscope_change *changes = diff->lists[kind].items;
+        ggscope_printer_heading(printer, "%s", headings[kind]);
+        if (!all && count > FEW_CASES) {
+            abridged = true;
+            print_counts(printer, kind, changes, changes + count);
+            continue;
+        }
+        ggscope_printer_table(printer, kind_names[kind], change_columns, GGSCOPE_COUNT(change_columns));
+        for (size_t i = 0; i < count; i++)
+            print_change(printer, kind, &changes[i]);
+    }
+    ggscope_printer_note(printer, diff->regression_count > 0 ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_PLAIN,
+                         "%zu changed (%zu for the worse), %zu added, %zu removed, %zu unchanged.%s",
+                         diff->lists[GGSCOPE_CHANGE_ANSWER].count, diff->regression_count,
+                         diff->lists[GGSCOPE_CHANGE_ADDED].count, diff->lists[GGSCOPE_CHANGE_REMOVED].count,
+                         diff->unchanged_count, abridged ? " --all lists every case." : "");
+}
+
+static enum ggscope_status compare(struct ggscope_call *call, const struct ggscope_matrix *before,
+                                   const struct ggscope_matrix *after, struct ggscope_error *err)
+{
+    const char *name = ggscope_call_value(call, "-b");
+    const struct ggscope_matrix_backend *only = name ? ggscope_matrix_find_backend(after, name) : NULL;
+    only = name && !only ? ggscope_matrix_find_backend(before, name) : only;
+    if (name && !only)
+        return ggscope_fail_unknown_backend(before, after, name, err);
+
+    struct ggscope_diff diff = { 0 };
+    bool fine = ggscope_diff_matrices(before, after, only ? only->name : NULL, &diff);
+    if (fine && ggscope_printer_is_for_people(call->printer))
+        print_for_people(call->printer, &diff, ggscope_call_has(call, "--all"));
+    else if (fine)
+        print_for_scripts(call->printer, &diff);
+    if (fine && diff.unchanged_count + diff.lists[GGSCOPE_CHANGE_ANSWER].count == 0)
+        ggscope_warn("the two sides have no case on the same backend in common, so no answer was compared");
+    if (diff.regression_count > 0 && ggscope_call_has(call, "--fail-on-regression"))
+        call->exit_status = GGSCOPE_EXIT_FINDING;
+    ggscope_diff_free(&diff);
+    return fine ? GGSCOPE_OK : ggscope_fail_memory(err);
+}
+
+static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
+{
+    if (call->operand_count != 2)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT,
+                            "diff needs OLD and NEW: each a result file, a folder of them, or a ggml build");
+    struct ggscope_matrix *before = NULL;
+    struct ggscope_matrix *after = NULL;
+    enum ggscope_status status = load(call->operands[0], &before, err);
+    if (status == GGSCOPE_OK)
+        status = load(call->operands[1], &after, err);
+    if (status == GGSCOPE_OK)
+        status = compare(call, before, after, err);
+    ggscope_matrix_free(before);
+    ggscope_matrix_free(after);
+    return status;
+}
+
+static const struct ggscope_option options[] = {
+    { .name = "-b", .value = "NAME", .help = "only this backend, by its own name or a device's" },
+    { .name = "--all", .help = "list every case on the console and in md, not counts and examples" },
+    { .name = "--fail-on-regression", .help = "exit with 1 if a case that worked is now refused or fails" },
+    { 0 },
+};
+
+static const struct ggscope_example examples[] = {
+    { "Compare two result files", "ggscope diff old.csv new.csv" },
+    { "Compare two ggml builds", "ggscope diff build-master build-branch" },
+    { "Guard a backend in CI", "ggscope diff docs/ops build -b vulkan --fail-on-regression" },
+    { 0 },
+};
+
+const struct ggscope_command ggscope_command_diff = {
+    .name = "diff",
+    .operands = "OLD NEW",
+    .summary = "compare two sets of results, or two ggml builds",
+    .description =
+        "Separates changed answers from cases that only one side has. Each side is a result file, a folder of "
+        "them, or a ggml build as --ggml takes it, which is then probed. A case is recognised even if one side "
+        "has gained, lost or renamed a parameter.",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};
