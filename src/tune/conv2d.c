@@ -1,0 +1,130 @@
+/* 2D convolution: IM2COL and a matrix product, or the one op CONV_2D. */
+#include "tune/convolution.h"
+
+#include <string.h>
+
+static const struct ggscope_shape_key keys[] = {
+    { "w", GGSCOPE_CONV_SIZE, 1, 1, GGSCOPE_SHAPE_MAX_SIZE, false, NULL },
+    { "h", GGSCOPE_CONV_SIZE + 1, 1, 1, GGSCOPE_SHAPE_MAX_SIZE, false, NULL },
+    GGSCOPE_CONV_KEYS(2),
+    { 0 },
+};
+
+/* As of ggml 0.21. */
+static const struct ggscope_kernel_rule rules[] = {
+    { "Vulkan", true, "is an implicit GEMM (conv2d_mm.comp)" },
+    { "OpenCL", true, "is an implicit GEMM (conv2d.cl)" },
+    { "CPU", true, "unfolds patches in blocks and multiplies them as matrices (ops.cpp)" },
+    { "CUDA", false, "is a scalar loop for each output (conv2d.cu)" },
+    { "ROCm", false, "is a scalar loop for each output (conv2d.cu)" },
+    { "MUSA", false, "is a scalar loop for each output (conv2d.cu)" },
+    { "SYCL", false, "is a scalar loop for each output (conv2d.cpp)" },
+    { "WebGPU", false, "is a scalar loop for each output (conv2d.wgsl)" },
+    { "MTL", false, "is a scalar loop for each output (kernel_conv_2d)" },
+    { "Metal", false, "is a scalar loop for each output (kernel_conv_2d)" },
+    { 0 },
+};
+
+/* Stable Diffusion 1.5 at 512 x 512. */
+static const char *const real_set[] = {
+    /* The UNet */
+    "w=64,h=64,ic=320,oc=320,k=3",
+    "w=64,h=64,ic=320,oc=320,k=3,stride=2",
+    "w=64,h=64,ic=640,oc=320,k=1",
+    "w=32,h=32,ic=640,oc=640,k=3",
+    "w=32,h=32,ic=1280,oc=640,k=3",
+    "w=16,h=16,ic=1280,oc=1280,k=3",
+    "w=8,h=8,ic=1280,oc=1280,k=3",
+    /* The VAE's decoder */
+    "w=64,h=64,ic=4,oc=512,k=3",
+    "w=64,h=64,ic=512,oc=512,k=3",
+    "w=128,h=128,ic=512,oc=512,k=3",
+    "w=256,h=256,ic=256,oc=256,k=3",
+    "w=512,h=512,ic=128,oc=128,k=3",
+    "w=512,h=512,ic=128,oc=3,k=3",
+    NULL,
+};
+
+static const char *const small_set[] = {
+    "w=16,h=16,ic=40,oc=40,k=3", "w=16,h=16,ic=80,oc=40,k=1", "w=8,h=8,ic=80,oc=80,k=3",
+    "w=32,h=32,ic=32,oc=32,k=3", "w=64,h=64,ic=16,oc=3,k=3",  NULL,
+};
+
+static bool pose(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params)
+{
+    const struct ggscope_ggml *ggml = problem->ggml;
+    const int64_t *value = problem->shape->value;
+    int type = ggscope_ggml_find_type(ggml, ggscope_conv_types[value[GGSCOPE_CONV_TYPE]]);
+
+    if (type < 0)
+        return false;
+    problem->inputs[0] = ggml->new_tensor_4d(context, type, value[GGSCOPE_CONV_KERNEL], value[GGSCOPE_CONV_KERNEL + 1],
+                                             value[GGSCOPE_CONV_IC], value[GGSCOPE_CONV_OC]);
+    problem->inputs[1] =
+        ggml->new_tensor_4d(context, GGSCOPE_TYPE_F32, value[GGSCOPE_CONV_SIZE], value[GGSCOPE_CONV_SIZE + 1],
+                            value[GGSCOPE_CONV_IC], value[GGSCOPE_CONV_BATCH]);
+    ggscope_conv_params(problem->shape, 2, params);
+    return true;
+}
+
+static struct ggscope_built build(const struct ggscope_problem *problem, struct ggml_context *context,
+                                  enum ggscope_side side)
+{
+    const struct ggscope_ggml *ggml = problem->ggml;
+    __typeof__(ggml->conv_2d) convolve = side == GGSCOPE_ON ? ggml->conv_2d_direct : ggml->conv_2d;
+    int32_t p[6];
+
+    if (!convolve)
+        return (struct ggscope_built){ 0 };
+    ggscope_conv_params(problem->shape, 2, p);
+    struct ggml_tensor *kernel = ggscope_contiguous(ggml, context, problem->inputs[0]);
+    struct ggml_tensor *input = ggscope_contiguous(ggml, context, problem->inputs[1]);
+    return (struct ggscope_built){ .result = convolve(context, kernel, input, p[0], p[1], p[2], p[3], p[4], p[5]) };
+}
+
+/* Depthwise convolution unfolds too, but its patches are the second source of the product. Products are matched by
+ * shape, as a trace loses the link between nodes that ran on different backends. */
+static bool has_product(const struct ggscope_node *unfold, const struct ggscope_seen *all, size_t count)
+{
+    const int64_t *patches = unfold->dst.ne;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct ggscope_node *node = all[i].node;
+        if (strcmp(node->op, "MUL_MAT") == 0 && node->src[0].ne[0] == patches[0] &&
+            (double)node->src[0].ne[1] == (double)patches[1] * (double)patches[2] * (double)patches[3] &&
+            node->src[1].ne[1] == unfold->src[0].ne[3] && node->src[1].ne[2] == 1)
+            return true;
+    }
+    return false;
+}
+
+static bool recognise(const struct ggscope_seen *seen, const struct ggscope_seen *all, size_t count,
+                      struct ggscope_sighting *out)
+{
+    const struct ggscope_node *node = seen->node;
+    bool is_2d = node->params[6] == 1;
+
+    if (strcmp(node->op, "CONV_2D") == 0)
+        out->side = GGSCOPE_ON;
+    else if (strcmp(node->op, "IM2COL") == 0 && is_2d && has_product(node, all, count))
+        out->side = GGSCOPE_OFF;
+    else
+        return false;
+    ggscope_conv_describe(&out->shape, 2, node->src[0].ne, node->src[1].ne, node->src[1].ne[2], node->params);
+    return ggscope_conv_set_type(&out->shape, node->src[0].type);
+}
+
+const struct ggscope_family ggscope_family_conv2d = {
+    .name = "conv2d",
+    .candidates = { "im2col", "direct" },
+    .op = "CONV_2D",
+    .keys = keys,
+    .rules = rules,
+    .real_set = real_set,
+    .small_set = small_set,
+    .usual = ggscope_conv_usual,
+    .check = ggscope_conv_check,
+    .pose = pose,
+    .build = build,
+    .recognise = recognise,
+};

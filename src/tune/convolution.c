@@ -1,0 +1,74 @@
+/* What the families of 2D and 3D convolution share. */
+#include "tune/convolution.h"
+
+#include <string.h>
+
+const char *const ggscope_conv_types[] = { "f16", "f32", NULL };
+
+static const int param_slots[] = { GGSCOPE_CONV_STRIDE, GGSCOPE_CONV_PAD, GGSCOPE_CONV_DILATION };
+
+int64_t ggscope_conv_usual(const struct ggscope_shape *shape, int slot)
+{
+    int axis = slot - GGSCOPE_CONV_PAD;
+
+    if (axis < 0 || axis > 2)
+        return slot == GGSCOPE_CONV_TYPE ? 0 : 1;
+    /* The padding that keeps the size. Unsigned, since the others have not been checked yet. */
+    uint64_t kernel = (uint64_t)shape->value[GGSCOPE_CONV_KERNEL + axis];
+    return (int64_t)((uint64_t)shape->value[GGSCOPE_CONV_DILATION + axis] * (kernel - 1) / 2);
+}
+
+enum ggscope_status ggscope_conv_check(const struct ggscope_shape *shape, struct ggscope_error *err)
+{
+    const int64_t *value = shape->value;
+    double inputs = (double)value[GGSCOPE_CONV_BATCH] * (double)value[GGSCOPE_CONV_IC];
+    double positions = (double)value[GGSCOPE_CONV_BATCH];
+    double patch = (double)value[GGSCOPE_CONV_IC];
+    double filters = (double)value[GGSCOPE_CONV_OC];
+
+    for (int axis = 0; axis < 3 && value[GGSCOPE_CONV_SIZE + axis]; axis++) {
+        int64_t reach = value[GGSCOPE_CONV_DILATION + axis] * (value[GGSCOPE_CONV_KERNEL + axis] - 1) + 1;
+        int64_t room = value[GGSCOPE_CONV_SIZE + axis] + 2 * value[GGSCOPE_CONV_PAD + axis] - reach;
+        if (room < 0)
+            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "the kernel is larger than the padded input");
+        int64_t steps = room / value[GGSCOPE_CONV_STRIDE + axis] + 1;
+        inputs *= (double)value[GGSCOPE_CONV_SIZE + axis];
+        positions *= (double)steps;
+        patch *= (double)value[GGSCOPE_CONV_KERNEL + axis];
+    }
+    if (inputs + positions * (patch + filters) + patch * filters > GGSCOPE_MAX_ELEMENTS)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "its tensors would have more than 10^13 elements");
+    return GGSCOPE_OK;
+}
+
+void ggscope_conv_describe(struct ggscope_shape *shape, int axes, const int64_t *kernel_ne, const int64_t *input_ne,
+                           int64_t channels, const int32_t *params)
+{
+    int64_t folded = axes == 3 && channels > 0 ? channels : 1;
+
+    for (int axis = 0; axis < axes; axis++) {
+        shape->value[GGSCOPE_CONV_SIZE + axis] = input_ne[axis];
+        shape->value[GGSCOPE_CONV_KERNEL + axis] = kernel_ne[axis];
+        for (int group = 0; group < 3; group++)
+            shape->value[param_slots[group] + axis] = params[group * axes + axis];
+    }
+    shape->value[GGSCOPE_CONV_IC] = channels;
+    shape->value[GGSCOPE_CONV_OC] = kernel_ne[3] / folded;
+    shape->value[GGSCOPE_CONV_BATCH] = input_ne[3] / folded;
+}
+
+bool ggscope_conv_set_type(struct ggscope_shape *shape, const char *name)
+{
+    int index = ggscope_word_index(ggscope_conv_types, name, strlen(name));
+
+    shape->value[GGSCOPE_CONV_TYPE] = index < 0 ? 0 : index;
+    return index >= 0;
+}
+
+void ggscope_conv_params(const struct ggscope_shape *shape, int axes, int32_t *params)
+{
+    for (int group = 0; group < 3; group++) {
+        for (int axis = 0; axis < axes; axis++)
+            params[group * axes + axis] = (int32_t)shape->value[param_slots[group] + axis];
+    }
+}

@@ -1,0 +1,132 @@
+/* A probe: rule out, validate, time, decide. */
+#include "tune/probe.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "tune/race.h"
+#include "tune/rig.h"
+
+struct probe {
+    const struct ggscope_probe_setup *setup;
+    struct ggscope_decision *decision;
+    struct ggscope_rig rig;
+    uint64_t first_run_ns[2];
+};
+
+static void announce(const struct probe *probe, int side)
+{
+    if (probe->setup->watch)
+        probe->setup->watch(probe->setup->watch_user, probe->decision, (enum ggscope_side)side);
+}
+
+static void apply_memory_limit(struct ggscope_finding *finding, uint64_t limit)
+{
+    struct ggscope_text size = { 0 };
+
+    if (finding->outcome != GGSCOPE_OUTCOME_NOT_RUN || limit == 0 || finding->memory_bytes <= limit)
+        return;
+    ggscope_text_add_size(&size, finding->memory_bytes);
+    ggscope_finding_set(finding, GGSCOPE_OUTCOME_OVER_LIMIT, "it needs %s", ggscope_text_string(&size));
+    ggscope_text_free(&size);
+}
+
+static void validate(struct probe *probe, int side)
+{
+    struct ggscope_finding *finding = &probe->decision->findings[side];
+
+    if (finding->outcome != GGSCOPE_OUTCOME_NOT_RUN)
+        return;
+    announce(probe, side);
+    if (ggscope_rig_prepare(&probe->rig, side, probe->setup->options.threads, finding))
+        probe->first_run_ns[side] = ggscope_rig_validate(&probe->rig, side, finding);
+}
+
+static bool run_sample(void *user, int side, int repeats, uint64_t *elapsed_ns)
+{
+    struct probe *probe = user;
+
+    announce(probe, side);
+    if (ggscope_rig_run(&probe->rig, side, repeats, elapsed_ns))
+        return true;
+    ggscope_finding_set(&probe->decision->findings[side], GGSCOPE_OUTCOME_FAILED, "ggml reported a failed run");
+    return false;
+}
+
+static enum ggscope_comparison time_valid(struct probe *probe)
+{
+    struct ggscope_decision *decision = probe->decision;
+    const struct ggscope_tuner_options *options = &probe->setup->options;
+    struct ggscope_race race = {
+        .run = run_sample, .user = probe, .min_gain = options->min_gain, .time_limit_s = options->time_limit_s
+    };
+    bool off_is_valid = decision->findings[GGSCOPE_OFF].outcome == GGSCOPE_OUTCOME_VALID;
+    bool on_is_valid = decision->findings[GGSCOPE_ON].outcome == GGSCOPE_OUTCOME_VALID;
+    enum ggscope_comparison comparison = GGSCOPE_NOT_FASTER;
+
+    if (off_is_valid && on_is_valid)
+        comparison = ggscope_race_run(&race);
+    else if (off_is_valid || on_is_valid)
+        ggscope_race_run_alone(&race, on_is_valid);
+    if (race.has_failed)
+        return GGSCOPE_NOT_FASTER;
+    if (comparison == GGSCOPE_UNCLEAR)
+        decision->ran_out_at_s = options->time_limit_s;
+
+    for (int side = 0; side < 2; side++) {
+        struct ggscope_series_summary summary = ggscope_series_summarize(&race.series[side]);
+        struct ggscope_finding *finding = &decision->findings[side];
+        finding->samples = (int)race.series[side].count;
+        finding->median_us = summary.median_us;
+        finding->spread_us = summary.spread_us;
+        if (finding->samples)
+            decision->compile_ms += fmax(0, (double)probe->first_run_ns[side] / 1e6 - summary.median_us / 1e3);
+    }
+    return comparison;
+}
+
+static void start_afresh(struct ggscope_decision *decision, struct ggscope_finding planned[2], uint64_t memory_limit)
+{
+    for (int side = 0; side < 2; side++) {
+        const struct ggscope_finding *known = &decision->findings[side];
+        apply_memory_limit(&planned[side], memory_limit);
+        bool is_fatal = known->outcome == GGSCOPE_OUTCOME_CRASHED || known->outcome == GGSCOPE_OUTCOME_HUNG;
+        if (is_fatal && planned[side].outcome == GGSCOPE_OUTCOME_NOT_RUN)
+            ggscope_finding_set(&planned[side], known->outcome, "%s", known->detail);
+    }
+    *decision = (struct ggscope_decision){ .shape = decision->shape,
+                                           .findings = { planned[0], planned[1] },
+                                           .is_pending = true };
+}
+
+static void decide(struct probe *probe, enum ggscope_mode mode)
+{
+    const struct ggscope_probe_setup *setup = probe->setup;
+
+    if (mode == GGSCOPE_MODE_AUTO) {
+        validate(probe, GGSCOPE_OFF);
+        validate(probe, GGSCOPE_ON);
+        ggscope_decide_measured(probe->decision, time_valid(probe), setup->options.min_gain);
+    } else {
+        const char *backend = setup->ggml->backend_reg_name(setup->ggml->backend_dev_backend_reg(setup->device));
+        ggscope_decide_unmeasured(probe->decision, mode, backend);
+    }
+}
+
+enum ggscope_status ggscope_decide_shape(const struct ggscope_probe_setup *setup, enum ggscope_mode mode,
+                                         struct ggscope_decision *decision, struct ggscope_error *err)
+{
+    struct probe probe = { .setup = setup, .decision = decision };
+    struct ggscope_finding planned[2] = { 0 };
+    uint64_t start_ns = ggscope_now_ns();
+
+    enum ggscope_status status =
+        ggscope_rig_open(&probe.rig, setup->ggml, setup->device, &decision->shape, planned, err);
+    if (status == GGSCOPE_OK) {
+        start_afresh(decision, planned, setup->options.memory_limit);
+        decide(&probe, mode);
+    }
+    ggscope_rig_close(&probe.rig);
+    decision->probe_ms = (double)(ggscope_now_ns() - start_ns) / 1e6 - decision->compile_ms;
+    return status;
+}

@@ -1,0 +1,23 @@
+/* Deciding one shape on one device, with no thought of caches. */
+#ifndef GGSCOPE_TUNE_PROBE_H
+#define GGSCOPE_TUNE_PROBE_H
+
+#include "tune/decision.h"
+
+struct ggscope_probe_setup {
+    const struct ggscope_ggml *ggml;
+    struct ggml_backend_device *device;
+    struct ggscope_tuner_options options;
+    /* Called before each step that a candidate takes on the device, so that a death can be laid at its door. Off
+     * goes first, by itself. Once on has run, a crash is on's: it may have damaged memory, and that is the safe guess.
+     */
+    void (*watch)(void *user, const struct ggscope_decision *so_far, enum ggscope_side side);
+    void *watch_user;
+};
+
+/* `decision` comes with its shape. Findings in it that are crashed or hung stay, and those candidates are not run.
+ * Fails only if the host has no memory for the graphs. */
+enum ggscope_status ggscope_decide_shape(const struct ggscope_probe_setup *setup, enum ggscope_mode mode,
+                                         struct ggscope_decision *decision, struct ggscope_error *err);
+
+#endif

@@ -1,0 +1,31 @@
+/* Timing two candidates against each other, for no longer than it takes to be sure. */
+#ifndef GGSCOPE_TUNE_RACE_H
+#define GGSCOPE_TUNE_RACE_H
+
+#include <stdint.h>
+
+#include "tune/statistics.h"
+
+#define GGSCOPE_MAX_REPEATS 32
+
+struct ggscope_race {
+    /* Runs candidate 0 (off) or 1 (on) `repeats` times back to back. False if that failed. Each has run once before. */
+    bool (*run)(void *user, int side, int repeats, uint64_t *elapsed_ns);
+    void *user;
+    double min_gain;
+    double time_limit_s;
+
+    /* The rest starts as 0. */
+    struct ggscope_series series[2]; /* the time of one run */
+    int repeats[2];
+    double spent_s;
+    bool has_failed;
+};
+
+/* Unclear if a run failed, or if time ran out too soon to tell. */
+enum ggscope_comparison ggscope_race_run(struct ggscope_race *race);
+
+/* A few samples of a candidate that has no rival. */
+void ggscope_race_run_alone(struct ggscope_race *race, int side);
+
+#endif
