@@ -77,9 +77,22 @@ static void warn_of_gaps(const struct ggscope_support_view *view)
         ggscope_inform("%s is not probed: the catalogue has no case of it", view->probe->unknown_ops.items[i].op);
 }
 
-static bool has_files(const struct ggscope_call *call)
+/* Whether every case was given on the command line. */
+static bool is_typed(const struct ggscope_call *call, const struct ggscope_selection *selection)
 {
-    return ggscope_call_has(call, "--cases") || ggscope_call_has(call, "--workload");
+    return selection->has_source && !ggscope_call_has(call, "--cases") && !ggscope_call_has(call, "--workload");
+}
+
+/* Only the build knows its types, so a mistyped one comes to light this late. */
+static enum ggscope_status check_typed_cases(const struct ggscope_case_list *cases, const struct ggscope_probe *probe,
+                                             struct ggscope_error *err)
+{
+    for (size_t device = 0; device < probe->machine->device_count; device++)
+        for (size_t i = 0; probe->answers[device] && i < cases->count; i++)
+            if (ggscope_starts_with(probe->answers[device][i].reason, "this ggml has no type "))
+                return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot read the case %s(%.300s): %s", cases->items[i].op,
+                                    cases->items[i].params, probe->answers[device][i].reason);
+    return GGSCOPE_OK;
 }
 
 static bool show(const struct ggscope_call *call, const struct ggscope_selection *selection,
@@ -101,7 +114,7 @@ static bool show(const struct ggscope_call *call, const struct ggscope_selection
         warn_of_gaps(&view);
         return ggscope_support_print_data(&view);
     }
-    if (selection->has_source && !has_files(call))
+    if (is_typed(call, selection))
         return ggscope_support_print_answers(&view);
     return ggscope_support_print_summary(&view, is_filtered);
 }
@@ -112,7 +125,7 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
     struct ggscope_probe probe = { 0 };
     enum ggscope_status status = ggscope_call_selection(call, &selection, err);
     bool shows_neighbours = ggscope_printer_is_for_people(call->printer)
-                                ? selection.has_source && !has_files(call)
+                                ? is_typed(call, &selection)
                                 : ggscope_printer_format(call->printer) != GGSCOPE_FORMAT_CSV;
     const struct ggscope_probe_options options = {
         .ggml_path = call->ggml_path,
@@ -125,6 +138,8 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
         status = ggscope_probe_run(&options, &selection, &probe, err);
     if (probe.machine)
         ggscope_warn_lines(probe.machine->warnings);
+    if (status == GGSCOPE_OK && is_typed(call, &selection))
+        status = check_typed_cases(&selection.cases, &probe, err);
     if (status == GGSCOPE_OK) {
         ggscope_warn_lines(ggscope_text_string(&selection.warnings));
         status = show(call, &selection, &probe) ? GGSCOPE_OK : ggscope_fail_memory(err);

@@ -6,7 +6,7 @@
 #include "cli/support_view.h"
 
 enum {
-    RULES_IN_LINE = 3,
+    RULES_IN_LINE = 4,
     RULES_IN_DEPTH = 12
 };
 

@@ -125,18 +125,17 @@ static bool derive_delta(int64_t *const ne[GGSCOPE_NODE_TENSORS], const int32_t 
     if (gate[0] != 1)
         gate[0] = v[0];
     if (snapshots) {
-        state[0] = state[1] = v[0];
+        const int64_t square[4] = { v[0], v[0], v[1], v[3] };
+        memcpy(state, square, sizeof square);
     } else {
-        snapshots = state[3] == 1 && state[2] == v[3] ? state[1] : 1;
+        snapshots = state[0] == state[1] ? 1 : state[1];
         const int64_t flat[4] = { v[0] * v[0] * v[1], snapshots, v[3], 1 };
         memcpy(state, flat, sizeof flat);
     }
     ne[0][0] = v[0] * v[1];
     ne[0][1] = (v[2] + snapshots * v[0]) * v[3];
-    if (ne[7] && ne[8] && ne[9]) {
-        ne[7][0] = ne[8][0] = v[0];
+    if (ne[9])
         ne[9][0] = gate[0];
-    }
     return true;
 }
 
@@ -156,7 +155,8 @@ const struct ggscope_op ggscope_ops_recurrent[] = {
       .shapes = ".... h... h... h... h...", .derive = derive_linear },
     { "GATED_DELTA_NET", build_delta, GGSCOPE_BUILDER(gated_delta_net), .required = 6,
       .roles = { "q", "k", "v", "gate", "beta", "state", "pending k", "pending v", "pending gates", "replay counts" },
-      .params = delta_params, .shapes = ".... h... h... h...", .derive = derive_delta, .decode = decode_delta },
+      .params = delta_params, .shapes = ".... hEtY hEtY hety .ety .ety .... hE.y he.y .e.y y...",
+      .derive = derive_delta, .decode = decode_delta },
     { 0 },
 };
 /* clang-format on */

@@ -76,8 +76,9 @@ void ggscope_changes_layouts(const struct ggscope_draft *draft, struct ggscope_c
 
 static void add_broadcasts(const struct ggscope_draft *draft, struct ggscope_changes *out)
 {
-    unsigned broadcast = 0, masks = 0;
+    unsigned masks = 0;
     for (int i = 0; i < draft->size_count; i++) {
+        unsigned broadcast = 0;
         for (uint64_t left = draft->sizes[i].divisors & ~(uint64_t)0xf; left; left &= left - 1) {
             int position = __builtin_ctzll(left) / 4;
             int64_t value = draft->live[position]->ne[__builtin_ctzll(left) % 4];
@@ -86,9 +87,9 @@ static void add_broadcasts(const struct ggscope_draft *draft, struct ggscope_cha
             else
                 broadcast |= (unsigned)(value != draft->sizes[i].value) << position;
         }
+        if (broadcast)
+            add(out, GGSCOPE_CHANGE_BROADCAST, broadcast, i);
     }
-    if (broadcast)
-        add(out, GGSCOPE_CHANGE_BROADCAST, broadcast, 0);
     if (masks)
         add(out, GGSCOPE_CHANGE_MASK, masks, 0);
 }
@@ -102,9 +103,10 @@ void ggscope_changes_features(const struct ggscope_draft *draft, struct ggscope_
         if (op->params[i].is_optional && draft->live[0]->op_params[i])
             add(out, GGSCOPE_CHANGE_PARAM, 0, i);
     add_broadcasts(draft, out);
-    /* The sources that were added to ggml last are the likeliest to be refused. */
-    for (int i = draft->position_count - 1; i > 0; i--)
-        if (draft->live[i] && (op->droppable >> (i - 1) & 1))
+    /* The sources that ggml added last are the likeliest to be refused. One that must stay may need the earlier ones.
+     */
+    for (int i = draft->position_count - 1; i > 0 && (op->droppable >> (i - 1) & 1); i--)
+        if (draft->live[i])
             add(out, GGSCOPE_CHANGE_DROP, 1U << i, 0);
 }
 

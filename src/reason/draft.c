@@ -54,7 +54,8 @@ static bool write_strides(const struct ggscope_ggml *ggml, const struct ggscope_
         return false;
     size_t stride = ggml->type_size(tensor->type);
     for (int i = 0; i < 4; i++) {
-        stride *= strides->gap[i];
+        if (i == 0 || tensor->ne[strides->order[i]] > 1)
+            stride *= strides->gap[i];
         tensor->nb[strides->order[i]] = stride;
         stride *= extent(tensor, strides->order[i], block);
     }
@@ -238,10 +239,12 @@ static void apply_one(struct ggscope_draft *draft, const struct ggscope_change *
         draft->copies[0].head.op_params[change->index] = 0;
         break;
     case GGSCOPE_CHANGE_BROADCAST:
+        set_dimensions(draft, draft->sizes[change->index].divisors & dimensions_of(change->tensors),
+                       draft->sizes[change->index].value, effects);
+        break;
     case GGSCOPE_CHANGE_MASK:
         for (int i = 0; i < draft->size_count; i++)
-            set_dimensions(draft, draft->sizes[i].divisors & dimensions_of(change->tensors),
-                           change->kind == GGSCOPE_CHANGE_MASK ? 1 : draft->sizes[i].value, effects);
+            set_dimensions(draft, draft->sizes[i].divisors & dimensions_of(change->tensors), 1, effects);
         break;
     case GGSCOPE_CHANGE_SIZE:
         resize(draft, &draft->sizes[change->index], change->value, effects);

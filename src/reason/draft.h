@@ -11,7 +11,7 @@ enum ggscope_change_kind {
     GGSCOPE_CHANGE_LAYOUT,    /* `tensors` become contiguous */
     GGSCOPE_CHANGE_DROP,      /* `tensors` are left out */
     GGSCOPE_CHANGE_PARAM,     /* the parameter `index` becomes 0 */
-    GGSCOPE_CHANGE_BROADCAST, /* `tensors` grow to the sizes that they were broadcast to */
+    GGSCOPE_CHANGE_BROADCAST, /* what was broadcast along the size `index` grows to it */
     GGSCOPE_CHANGE_MASK,      /* `tensors` become one matrix, shared by all heads and batches */
     GGSCOPE_CHANGE_SIZE       /* the size `index` becomes `value` */
 };
@@ -24,7 +24,7 @@ struct ggscope_change {
 };
 
 #define GGSCOPE_MAX_SIZES 8
-#define GGSCOPE_MAX_CHANGES (3 * GGSCOPE_NODE_TENSORS + GGSCOPE_MAX_OP_PARAMS + GGSCOPE_MAX_SIZES + 2)
+#define GGSCOPE_MAX_CHANGES (3 * GGSCOPE_NODE_TENSORS + GGSCOPE_MAX_OP_PARAMS + 2 * GGSCOPE_MAX_SIZES + 1)
 
 struct ggscope_changes {
     size_t count;

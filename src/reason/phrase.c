@@ -89,6 +89,14 @@ static bool has_value(const struct ggscope_change *change)
            change->kind == GGSCOPE_CHANGE_SIZE;
 }
 
+/* A clause that stands for several sizes has no index. */
+static void say_broadcasting(struct sentence *sentence, const struct ggscope_change *change)
+{
+    say(sentence, change->index < 0 ? "broadcasting" : "broadcasting along ");
+    if (change->index >= 0)
+        say(sentence, ggscope_size_name(sentence->draft->sizes[change->index].letter));
+}
+
 static void say_cause(struct sentence *sentence, const struct ggscope_change *change)
 {
     if (has_value(change)) {
@@ -99,7 +107,8 @@ static void say_cause(struct sentence *sentence, const struct ggscope_change *ch
         say(sentence, "refused with ");
         say_tensors(sentence, change->tensors);
     } else if (change->kind == GGSCOPE_CHANGE_BROADCAST) {
-        say(sentence, "refused with broadcasting");
+        say(sentence, "refused with ");
+        say_broadcasting(sentence, change);
     } else if (change->kind == GGSCOPE_CHANGE_MASK) {
         say(sentence, "refused with a mask for each head or batch");
     } else if (is_every_source(sentence, change->tensors)) {
@@ -107,7 +116,8 @@ static void say_cause(struct sentence *sentence, const struct ggscope_change *ch
     } else {
         say(sentence, "refused unless ");
         say_tensors(sentence, change->tensors);
-        say(sentence, change->tensors & (change->tensors - 1) ? " are contiguous" : " is contiguous");
+        bool is_plural = change->tensors & (change->tensors - 1) || sentence->text[sentence->size - 1] == 's';
+        say(sentence, is_plural ? " are contiguous" : " is contiguous");
     }
 }
 
@@ -117,7 +127,8 @@ static void say_remedy(struct sentence *sentence, const struct ggscope_change *c
         say_subject(sentence, change);
         say_value(sentence, change, true);
     } else if (change->kind == GGSCOPE_CHANGE_BROADCAST) {
-        say(sentence, "no broadcasting");
+        say(sentence, "no ");
+        say_broadcasting(sentence, change);
     } else if (change->kind == GGSCOPE_CHANGE_MASK) {
         say(sentence, "one mask for all");
     } else {
@@ -156,6 +167,8 @@ static void gather_clauses(const struct ggscope_draft *draft, const struct ggsco
                 clause++;
             if (clause == end)
                 clauses->items[clauses->count++] = *change;
+            else if (kind == GGSCOPE_CHANGE_BROADCAST)
+                clause->index = -1;
             else if (say_the_same(draft, clause, change))
                 clause->tensors |= change->tensors;
             else

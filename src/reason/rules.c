@@ -18,7 +18,8 @@ struct span {
 
 /* "refused for K of type " "iq4_nl" "; " "q8_0" " is accepted". A reason of another form is all `subject`. */
 struct parts {
-    struct span subject, value, remedy;
+    struct span subject, value;
+    struct span remedy; /* with `among_others`, everything after the semicolon */
     bool among_others;
     uint64_t count;
     uint32_t rule;
@@ -56,7 +57,9 @@ static struct parts take_apart(const char *reason)
     const char *end = several ? several : strstr(reason, "; ");
     bool has_value = end && ggscope_starts_with(reason, "refused for ");
     if (several) {
+        const char *remedy = several + strlen(GGSCOPE_REASON_SEVERAL "; ");
         parts.among_others = true;
+        parts.remedy = (struct span){ remedy, strlen(remedy) };
     } else if (has_value && ggscope_ends_with(end + 2, accepted)) {
         parts.remedy = (struct span){ end + 2, strlen(end + 2) - strlen(accepted) };
     } else {
@@ -116,6 +119,14 @@ static bool add_list(struct ggscope_text *out, const struct parts *parts, size_t
     return fine;
 }
 
+static bool has_one_remedy(const struct parts *first, const struct parts *end)
+{
+    for (const struct parts *other = first; other < end; other++)
+        if (other->rule == first->rule && strcmp(other->remedy.start, first->remedy.start) != 0)
+            return false;
+    return true;
+}
+
 static bool word_rule(const struct parts *parts, size_t count, uint32_t rule, struct ggscope_text *out)
 {
     const struct parts *first = parts;
@@ -126,6 +137,8 @@ static bool word_rule(const struct parts *parts, size_t count, uint32_t rule, st
     bool fine = add_list(out, parts, count, rule, false);
     if (first->among_others) {
         ggscope_text_add(out, GGSCOPE_REASON_SEVERAL);
+        if (has_one_remedy(first, parts + count))
+            ggscope_text_printf(out, "; %s", first->remedy.start);
     } else if (first->remedy.size) {
         ggscope_text_add(out, "; ");
         fine = fine && add_list(out, parts, count, rule, true);
@@ -134,24 +147,40 @@ static bool word_rule(const struct parts *parts, size_t count, uint32_t rule, st
     return fine && !out->failed;
 }
 
+/* The reason's form and subject, and one word more. */
+static struct span make_key(struct ggscope_text *key, const struct parts *parts, struct span word)
+{
+    ggscope_text_truncate(key, 0);
+    ggscope_text_add_char(key, (char)(parts->among_others ? 's' : parts->remedy.size ? 'v' : 'w'));
+    ggscope_text_add_bytes(key, parts->subject.start, parts->subject.size);
+    if (word.size)
+        ggscope_text_add_bytes(key, word.start, word.size);
+    return (struct span){ ggscope_text_string(key), key->failed ? 0 : key->size };
+}
+
 /* Sets each reason's rule, and counts the rules in `tallies`. Returns their number, or GGSCOPE_NO_ID. */
 static uint32_t group(const struct ggscope_rules *rules, struct parts *parts, struct tally *tallies)
 {
-    struct ggscope_intern keys = { 0 };
-    struct ggscope_text key = { 0 };
+    struct ggscope_intern keys = { 0 }, refused = { 0 };
+    struct ggscope_text text = { 0 };
     bool fine = true;
     for (uint32_t i = 0; i < rules->reasons.count && fine; i++) {
         parts[i] = take_apart(ggscope_intern_key(&rules->reasons, i));
         parts[i].count = rules->counts[i];
-        ggscope_text_truncate(&key, 0);
-        ggscope_text_add_char(&key, (char)(parts[i].among_others ? 's' : parts[i].remedy.size ? 'v' : 'w'));
-        ggscope_text_add_bytes(&key, parts[i].subject.start, parts[i].subject.size);
-        parts[i].rule =
-            key.failed ? GGSCOPE_NO_ID : count_key(&keys, tallies, (struct span){ key.data, key.size }, parts[i].count);
+        struct span key = make_key(&text, &parts[i], parts[i].value);
+        fine = ggscope_intern_add(&refused, key.start, key.size, NULL) != GGSCOPE_NO_ID;
+    }
+    for (uint32_t i = 0; i < rules->reasons.count && fine; i++) {
+        /* A remedy that other cases were refused for gets a rule of its own, or one rule would say both of it. */
+        struct span key = make_key(&text, &parts[i], parts[i].remedy);
+        if (ggscope_intern_find(&refused, key.start, key.size) == GGSCOPE_NO_ID)
+            key = make_key(&text, &parts[i], (struct span){ 0 });
+        parts[i].rule = count_key(&keys, tallies, key, parts[i].count);
         fine = parts[i].rule != GGSCOPE_NO_ID;
     }
-    uint32_t count = fine ? keys.count : GGSCOPE_NO_ID;
-    ggscope_text_free(&key);
+    uint32_t count = fine && !text.failed ? keys.count : GGSCOPE_NO_ID;
+    ggscope_text_free(&text);
+    ggscope_intern_free(&refused);
     ggscope_intern_free(&keys);
     return count;
 }
