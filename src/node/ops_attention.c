@@ -125,9 +125,10 @@ static struct ggml_tensor *build_indexer(const struct ggscope_op_call *call)
     .params = rope_params, .types = "aa", .shapes = ".e.y .e.y"
 
 const struct ggscope_op ggscope_ops_attention[] = {
+    /* A bias table folds the batches into its queries. Its `y`, which is always 1, keeps them from being varied. */
     { "FLASH_ATTN_EXT", build_flash, GGSCOPE_BUILDER(flash_attn_ext), .required = 3, .droppable = 1 << 3 | 1 << 4,
       .roles = { "Q", "K", "V", "mask", "sinks", "KV rows", "bias table", "bias indices" }, .params = flash_params,
-      .types = "-Fab", .shapes = "ge.y h.ey hlEy glEy l.EY e... l... .e.. l..." },
+      .types = "-Fab", .shapes = "ge.y h.ey hlEy glEy l.EY e... l... .e.y l..." },
     { "SOFT_MAX", build_soft_max, GGSCOPE_BUILDER(soft_max_ext), .required = 1, .droppable = 1 << 1 | 1 << 2,
       .roles = { "input", "mask", "sinks" }, .params = soft_max_params, .types = "aaf", .shapes = "rsxy rsxy rsXY x..." },
     { "SOFT_MAX_BACK", build_soft_max_back, GGSCOPE_BUILDER(soft_max_ext_back), GGSCOPE_BUILDER(soft_max_ext_back_inplace), 2,
