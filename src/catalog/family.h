@@ -54,6 +54,9 @@ struct ggscope_case_op {
 /* Each dimension in turn passes 65535, the most workgroups that many devices launch along one axis. */
 #define LONG_SHAPES "[65537,1,1,1]/[2,65537,1,1]/[2,1,65537,1]/[2,1,1,65537]"
 
+/* enum ggml_prec */
+#define PRECISIONS "def=0/f32=10/bf16=15/f16=20/q8=30/q4=40"
+
 /* Before July 2025, the mask of SOFT_MAX and FLASH_ATTN_EXT was one matrix. */
 #define BATCHED_MASKS "needs=geglu_erf "
 
@@ -98,7 +101,7 @@ _Noreturn void ggscope_refuse(struct ggscope_recipe *recipe, enum ggscope_status
 
 const struct ggscope_value *ggscope_recipe_value(struct ggscope_recipe *recipe, const char *key);
 
-/* A whole number, a flag, a choice's position or a type's number. */
+/* A whole number, a flag, a choice or a type's number. */
 static inline int number(struct ggscope_recipe *recipe, const char *key)
 {
     return (int)ggscope_recipe_value(recipe, key)->numbers[0];
@@ -118,25 +121,6 @@ static inline struct ggscope_shape list(struct ggscope_recipe *recipe, const cha
 static inline bool given(struct ggscope_recipe *recipe, const char *key)
 {
     return ggscope_recipe_value(recipe, key)->given;
-}
-
-/* The rest of enum ggml_prec. */
-enum {
-    GGSCOPE_PREC_BF16 = 15,
-    GGSCOPE_PREC_F16 = 20,
-    GGSCOPE_PREC_Q8 = 30,
-    GGSCOPE_PREC_Q4 = 40
-};
-
-#define PRECISIONS "def/f32/bf16/f16/q8/q4"
-
-/* ggml's number for a key whose choices are PRECISIONS. */
-static inline int precision(struct ggscope_recipe *recipe, const char *key)
-{
-    static const int numbers[] = {
-        0, GGSCOPE_PREC_F32, GGSCOPE_PREC_BF16, GGSCOPE_PREC_F16, GGSCOPE_PREC_Q8, GGSCOPE_PREC_Q4
-    };
-    return numbers[number(recipe, key)];
 }
 
 /* A product of sizes. One that overflows becomes a size that no tensor may have. */

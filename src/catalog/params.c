@@ -70,6 +70,11 @@ static bool equals(struct span span, const char *string)
     return span.start == span.end && *string == '\0';
 }
 
+static bool same(struct span a, struct span b)
+{
+    return length(a) == length(b) && memcmp(a.start, b.start, length(a)) == 0;
+}
+
 static struct span span_of(const char *string)
 {
     return (struct span){ string, string + strlen(string) };
@@ -139,12 +144,13 @@ static bool read_axes(const struct ggscope_key *key, struct span text, int64_t o
 static bool read_choice(const char *choices, struct span text, int64_t *out)
 {
     for (*out = 0;; ++*out) {
-        size_t size = strcspn(choices, "/");
-        if (size == length(text) && memcmp(choices, text.start, size) == 0)
-            return true;
-        if (choices[size] == '\0')
+        struct span name = { choices, choices + strcspn(choices, "=/") };
+        struct span number = { name.end + (*name.end == '='), name.end + strcspn(name.end, "/") };
+        if (same(name, text) || (length(number) > 0 && same(number, text)))
+            return length(number) == 0 || ggscope_parse_integer(number.start, length(number), out);
+        if (*number.end == '\0')
             return false;
-        choices += size + 1;
+        choices = number.end + 1;
     }
 }
 
@@ -251,10 +257,14 @@ static enum ggscope_status read_item(const char *op, const struct ggscope_key *k
 {
     if (value->given)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s: %s is given twice", op, key->name);
-    if (!text.start && key->kind != GGSCOPE_KEY_WORD && key->kind != GGSCOPE_KEY_FLAG)
+    if (!text.start && key->kind != GGSCOPE_KEY_WORD && key->kind != GGSCOPE_KEY_FLAG &&
+        key->kind != GGSCOPE_KEY_IGNORED)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s: %s has no value: write %s=...", op, key->name, key->name);
     if (!text.start)
         text = span_of("1");
+    /* Upstream's way to leave out an optional shape. */
+    if (key->kind == GGSCOPE_KEY_SHAPE && !key->fallback && equals(text, "[-1,-1,-1,-1]"))
+        return GGSCOPE_OK;
     const char *expected = read_value(key, text, value);
     if (expected)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s: %s must be %s%s, not \"%.*s\"", op, key->name, expected,

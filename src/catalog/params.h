@@ -20,7 +20,7 @@ enum ggscope_key_kind {
     GGSCOPE_KEY_SHAPE,   /* up to four sizes */
     GGSCOPE_KEY_EXTENT,  /* a shape that may be empty */
     GGSCOPE_KEY_AXES,    /* ggml_permute's arguments; 0 or [0,0,0,0] for none, 1 for those in `choices` */
-    GGSCOPE_KEY_CHOICE,  /* one of the names in `choices`, read as its position */
+    GGSCOPE_KEY_CHOICE,  /* one of `choices`: "name" is read as its position, and "name=N" or N itself as N */
     GGSCOPE_KEY_IGNORED  /* upstream's, with no bearing on the node */
 };
 

@@ -185,7 +185,7 @@ static struct ggml_tensor *build_attention(struct ggscope_recipe *recipe)
         make_heads(recipe, number(recipe, "type_Q"), shape, false, number(recipe, "q_head_padding"));
     struct ggml_tensor *node = attend(recipe, queries);
     add_options(recipe, node, queries);
-    return ggscope_ggml_set_precision(recipe->ggml, node, precision(recipe, "prec")) ? node : NULL;
+    return ggscope_ggml_set_precision(recipe->ggml, node, number(recipe, "prec")) ? node : NULL;
 }
 
 const struct ggscope_case_op ggscope_attention_family[] = {

@@ -4,7 +4,11 @@
 #include "catalog/family.h"
 #include "ggml/variants.h"
 
-#define HINT_HADAMARD 1
+enum {
+    HINT_HADAMARD = 1,
+    PRECISION_BF16 = 15,
+    PRECISION_Q8 = 30
+};
 
 /* What llama.cpp's common models are made of. */
 #define COMMON_WEIGHTS FLOATS "/q4_0/q8_0/q4_K/q6_K/mxfp4"
@@ -23,6 +27,7 @@ static const struct ggscope_key mul_mat_keys[] = {
     KEY("per", AXES, "[0,1,2,3]"),
     KEY("k_v", COUNT, "0"),
     KEY("o", SIZE, "1"),
+    EXTRA("v", FLAG, "0"),
     EXTRA("src_overlap", FLAG, "0"),
     EXTRA("m_v", COUNT, "0"),
     EXTRA("pad", COUNT, "0"),
@@ -74,7 +79,7 @@ static const char *const mul_mat_rows[] = {
 
 static struct ggml_tensor *set_precisions(struct ggscope_recipe *recipe, struct ggml_tensor *product, int of_b)
 {
-    if (!ggscope_ggml_set_precision(recipe->ggml, product, precision(recipe, "prec")))
+    if (!ggscope_ggml_set_precision(recipe->ggml, product, number(recipe, "prec")))
         return NULL;
     if (of_b == 0)
         return product;
@@ -89,20 +94,28 @@ static int precision_of_b(struct ggscope_recipe *recipe)
     if (recipe->op->variant_of && strstr(name, "SRC1_F32"))
         return GGSCOPE_PREC_F32;
     if (recipe->op->variant_of && strstr(name, "SRC1_BF16"))
-        return GGSCOPE_PREC_BF16;
+        return PRECISION_BF16;
     if (recipe->op->variant_of && strstr(name, "W4A8"))
-        return GGSCOPE_PREC_Q8;
-    return precision(recipe, "prec_b");
+        return PRECISION_Q8;
+    return number(recipe, "prec_b");
 }
 
-/* `k_v` is the length of the rows that a source is a view of, or 0. */
+/* The length of the rows that both sources are views of. Older testers had a flag, first `v` and then k_v=1. */
+static int64_t stored_row(struct ggscope_recipe *recipe)
+{
+    int64_t k = number(recipe, "k");
+    int64_t length = number(recipe, "k_v");
+    if (length == 1 || number(recipe, "v"))
+        return 2 * k;
+    REQUIRE(recipe, length == 0 || length >= k, "k_v must be 0, or at least k");
+    return length ? length : k;
+}
+
 static struct ggml_tensor *make_factor(struct ggscope_recipe *recipe, int type, struct ggscope_shape shape,
                                        const char *layout_key)
 {
     struct ggscope_shape stored = shape;
-    if (number(recipe, "k_v"))
-        stored.ne[0] = number(recipe, "k_v");
-    REQUIRE(recipe, stored.ne[0] >= shape.ne[0], "k_v must be 0, or at least k");
+    stored.ne[0] = stored_row(recipe);
     enum ggscope_arrangement arrangement = number(recipe, layout_key);
     struct ggml_tensor *whole = arrangement == GGSCOPE_DENSE
                                     ? ggscope_make_permuted(recipe, type, stored, list(recipe, "per"))
@@ -120,8 +133,7 @@ static struct ggml_tensor *make_weights(struct ggscope_recipe *recipe, struct gg
         return make_factor(recipe, type, shape, "layout");
 
     struct ggscope_shape stored = shape;
-    if (number(recipe, "k_v"))
-        stored.ne[0] = number(recipe, "k_v");
+    stored.ne[0] = stored_row(recipe);
     if (number(recipe, "m_v"))
         stored.ne[1] = number(recipe, "m_v");
     REQUIRE(recipe, stored.ne[1] >= shape.ne[1], "m_v must be 0, or at least m");

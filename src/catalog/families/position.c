@@ -119,6 +119,8 @@ static struct ggml_tensor *build_rope(struct ggscope_recipe *recipe)
     REQUIRE(recipe, rotated > 0 && rotated % 2 == 0 && (int64_t)rotated + offset <= heads->ne[0],
             "n_dims must be even, and fit in a row after n_offs");
 
+    REQUIRE(recipe, mode != ROPE_VISION || rotated == heads->ne[0], "with mode=24, n_dims must be the length of a row");
+
     struct ggml_tensor *result = rotate(recipe, heads, rotated, mode);
     if (offset) {
         NEED(recipe, rope_set_offset);

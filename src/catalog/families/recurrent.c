@@ -162,7 +162,8 @@ static struct ggml_tensor *build_gated_linear(struct ggscope_recipe *recipe)
                                            1 / sqrtf((float)number(recipe, "head_size")));
 }
 
-/* V has v_repeat times the heads of Q and K. With kda=1 each element has its own gate. n_pend tokens are replayed. */
+/* V has v_repeat times the heads of Q and K, and `permuted` is about V alone. With kda=1 each element has its own gate.
+ * n_pend tokens are replayed. */
 static const struct ggscope_key delta_keys[] = {
     HEAD_KEYS,
     KEY("v_repeat", SIZE, "1"),
@@ -171,6 +172,7 @@ static const struct ggscope_key delta_keys[] = {
     KEY("K", SIZE, "1"),
     EXTRA("padded_q", FLAG, "0"),
     EXTRA("padded_v", FLAG, "0"),
+    EXTRA("permuted_q", FLAG, "0"),
     EXTRA("permuted_k", FLAG, "0"),
     EXTRA("n_pend", COUNT, "0"),
     EXTRA("keep", FLAG, "0"),
@@ -185,6 +187,7 @@ static const char *const delta_rows[] = {
     "head_size=8/48/256",
     "head_size=64/128 n_seq_tokens=5/1 v_repeat=2/3 permuted=0/1 kda=0/1",
     "n_seqs=2 padded_q=0/1 padded_v=0/1 permuted_k=0/1",
+    "n_seqs=1/2 permuted=permuted_q=permuted_k=1",
     "needs=mul_mat_set_hint n_seqs=1/2 kda=0/1 K=2/4",
     "needs=gated_delta_net_ext n_seqs=2 kda=0/1 n_pend=4 keep=0/1",
     "head_count=1 head_size=2 n_seq_tokens=1 n_seqs=65537",
@@ -216,15 +219,14 @@ static struct ggml_tensor *replay(struct ggscope_recipe *recipe, const struct gg
 
 static struct ggml_tensor *build_delta(struct ggscope_recipe *recipe)
 {
-    bool permuted = number(recipe, "permuted");
     int snapshots = number(recipe, "K");
     struct ggscope_shape shape = SHAPE(number(recipe, "head_size"), number(recipe, "head_count"),
                                        number(recipe, "n_seq_tokens"), number(recipe, "n_seqs"));
     struct ggscope_delta_net net;
-    net.q = make_heads(recipe, shape, permuted, number(recipe, "padded_q"));
-    net.k = make_heads(recipe, shape, permuted || number(recipe, "permuted_k"), false);
+    net.q = make_heads(recipe, shape, number(recipe, "permuted_q"), number(recipe, "padded_q"));
+    net.k = make_heads(recipe, shape, number(recipe, "permuted_k"), false);
     shape.ne[1] *= number(recipe, "v_repeat");
-    net.v = make_heads(recipe, shape, permuted, number(recipe, "padded_v"));
+    net.v = make_heads(recipe, shape, number(recipe, "permuted"), number(recipe, "padded_v"));
 
     const int64_t *ne = shape.ne;
     net.gate = ggscope_make(recipe, net.q->type, SHAPE(number(recipe, "kda") ? ne[0] : 1, ne[1], ne[2], ne[3]));

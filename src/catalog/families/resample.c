@@ -2,8 +2,7 @@
 #include "catalog/family.h"
 #include "ggml/variants.h"
 
-/* The choices are in the order of enum ggml_op_pool. */
-#define POOL_KEYS KEY_OF("pool_type", CHOICE, "avg", "max/avg"), KEY("type_input", TYPE, "f32")
+#define POOL_KEYS KEY_OF("pool_type", CHOICE, "avg", "max=0/avg=1"), KEY("type_input", TYPE, "f32")
 #define BOTH "pool_type=avg/max "
 
 static const struct ggscope_key pool_1d_keys[] = {
@@ -28,10 +27,8 @@ static const char *const pool_1d_rows[] = {
 static struct ggml_tensor *build_pool_1d(struct ggscope_recipe *recipe)
 {
     struct ggml_tensor *input = ggscope_make_input(recipe, ONES);
-    int window = number(recipe, "k0");
-    int stride = number(recipe, "s0");
-    int padding = number(recipe, "p0");
-    return recipe->ggml->pool_1d(recipe->context, input, number(recipe, "pool_type"), window, stride, padding);
+    return recipe->ggml->pool_1d(recipe->context, input, number(recipe, "pool_type"), number(recipe, "k0"),
+                                 number(recipe, "s0"), number(recipe, "p0"));
 }
 
 static const struct ggscope_key pool_2d_keys[] = {
@@ -81,15 +78,9 @@ static struct ggml_tensor *build_pool_2d_back(struct ggscope_recipe *recipe)
                                       (float)number(recipe, "p1"));
 }
 
-enum {
-    MODE_COUNT = 3,
-    FLAG_ALIGN_CORNERS = 256,
-    FLAG_ANTIALIAS = 512
-};
-
-/* Each mode without flags, then with each set of them, so that a choice's position gives ggml's number. */
-#define MODES(flags) "nearest" flags "/bilinear" flags "/bicubic" flags
-#define ALL_MODES MODES("") "/" MODES("|align_corners") "/" MODES("|antialias") "/" MODES("|align_corners|antialias")
+#define MODES                                                                                                        \
+    "nearest=0/bilinear=1/bicubic=2/nearest|align_corners=256/bilinear|align_corners=257/bicubic|align_corners=258/" \
+    "bilinear|antialias=513"
 
 /* Upstream has two forms: scale_factor with transpose, or ne_tgt. */
 static const struct ggscope_key upscale_keys[] = {
@@ -97,9 +88,9 @@ static const struct ggscope_key upscale_keys[] = {
     KEY("ne", SHAPE, "[8,6,3,2]"),
     KEY("scale_factor", SIZE, NULL),
     KEY("ne_tgt", SHAPE, NULL),
-    KEY_OF("mode", CHOICE, "nearest", ALL_MODES),
+    KEY_OF("mode", CHOICE, "nearest", MODES),
     KEY("transpose", FLAG, NULL),
-    EXTRA_OF("flags", CHOICE, "none", "none/align_corners/antialias"),
+    EXTRA_OF("flags", CHOICE, "none", "none=0/align_corners=256/antialias=512"),
     INPUT_KEYS,
     END,
 };
@@ -131,9 +122,7 @@ static struct ggml_tensor *build_upscale(struct ggscope_recipe *recipe)
         given(recipe, "ne_tgt") ? list(recipe, "ne_tgt") : scaled(SHAPE_OF(image), SHAPE(factor, factor, 1, 1));
     ggscope_check_shape(recipe, image->type, target);
 
-    int choice = number(recipe, "mode");
-    int flags = choice / MODE_COUNT | number(recipe, "flags");
-    int mode = choice % MODE_COUNT | (flags & 1 ? FLAG_ALIGN_CORNERS : 0) | (flags & 2 ? FLAG_ANTIALIAS : 0);
+    int mode = number(recipe, "mode") | number(recipe, "flags");
     return ggscope_ggml_interpolate(recipe->ggml, recipe->context, image, target.ne, (uint32_t)mode);
 }
 

@@ -11,7 +11,7 @@ static struct ggscope_shape growth(struct ggscope_recipe *recipe)
 #define ODD_SHAPES "[5,7,11,13]/[1,1,1,1]/[1,33,2,1]/[1025,3,1,1]"
 
 static const struct ggscope_key unary_keys[] = {
-    KEY("type", TYPE, "f32"), KEY("ne_a", SHAPE, "[128,2,2,2]"), KEY("v", FLAG, "0"), INPUT_KEYS, END,
+    KEY("type", TYPE, "f32"), KEY("ne_a", SHAPE, "[128,2,2,2]"), KEY("v", FLAG, "0"), INPUT_KEYS, IGNORED("neg"), END,
 };
 
 static const char *const unary_rows[] = {
