@@ -68,17 +68,29 @@ static struct piece take(struct piece *rest, char separator)
     return first;
 }
 
-static bool in_class(const struct ggscope_ggml *ggml, int type, struct piece class)
+/* Each is a part of the one before. */
+enum type_class {
+    ANY,
+    WEIGHT,
+    QUANT,
+    SMALL,
+    CLASS_COUNT
+};
+
+static enum type_class find_class(struct piece name)
+{
+    static const char *const names[CLASS_COUNT] = { "*any", "*weight", "*quant", "*small" };
+    enum type_class kind = ANY;
+    while (kind < CLASS_COUNT && !same(name, piece_of(names[kind])))
+        kind++;
+    return kind;
+}
+
+static bool in_class(const struct ggscope_ggml *ggml, int type, enum type_class kind)
 {
     const struct ggml_type_traits *traits = ggml->get_type_traits(type);
-    bool is_weight = type == GGSCOPE_TYPE_F32 || traits->to_float;
-    if (same(class, piece_of("*weight")))
-        return is_weight;
-    if (same(class, piece_of("*quant")))
-        return is_weight && traits->blck_size > 1;
-    if (same(class, piece_of("*small")))
-        return is_weight && traits->blck_size > 1 && 64 % traits->blck_size == 0;
-    return same(class, piece_of("*any"));
+    return (kind < WEIGHT || type == GGSCOPE_TYPE_F32 || traits->to_float) && (kind < QUANT || traits->blck_size > 1) &&
+           (kind < SMALL || 64 % traits->blck_size == 0);
 }
 
 static bool add_alternative(struct row *row, struct piece text)
@@ -96,9 +108,12 @@ static bool add_types(struct row *row, struct piece wanted)
         memcpy(name, wanted.text, wanted.size < sizeof name ? wanted.size : sizeof name - 1);
         return ggscope_ggml_find_type(row->ggml, name) < 0 || add_alternative(row, wanted);
     }
+    enum type_class kind = find_class(wanted);
+    if (kind == CLASS_COUNT)
+        return false;
     for (int type = 0; type < GGSCOPE_MAX_TYPES; type++) {
         const char *name = row->ggml->type_names[type];
-        if (name && in_class(row->ggml, type, wanted) && !add_alternative(row, piece_of(name)))
+        if (name && in_class(row->ggml, type, kind) && !add_alternative(row, piece_of(name)))
             return false;
     }
     return true;

@@ -124,6 +124,8 @@ static const char *const linear_rows[] = {
     "head_count=2/5 head_size=64/128/32 n_seq_tokens=5/1/33 n_seqs=1/3",
     "type=f16",
     "layout=offset",
+    "head_count=65537 head_size=2 n_seq_tokens=1",
+    "head_count=1 head_size=2 n_seq_tokens=65537",
     NULL,
 };
 

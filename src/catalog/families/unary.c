@@ -148,6 +148,7 @@ static const struct ggscope_key sleep_keys[] = { MATH_KEYS, KEY("us", COUNT, "10
 static const char *const sleep_rows[] = {
     "type=" FLOATS " us=10/0",
     "layout=rows/transposed",
+    "ne=[65537,1,1,1]",
     NULL,
 };
 
