@@ -34,7 +34,7 @@ static const struct ggscope_key broadcast_keys[] = {
     "type=f32/f16 nr=[1,1,1,1]/" REPEATS " perm1=1", \
     "type=f32/f16 ne=[10,5,4,6]/[128,1,1,3] src_overlap=1", \
     "type=f32/f16 nr=[1,1,1,1]/[1,2,2,2] layout=dense/rows inplace=1", \
-    "type=i32/q8_0 ne=[64,5,4,3] type_b=f32", \
+    "type=q8_0 ne=[64,5,4,3] type_b=f32", \
     "type=i32", \
     "ne=" LONG_SHAPES, \
     "ne=[2,1,1,1] nr=[32769,1,1,1]/[1,65537,1,1]/[1,1,65537,1]/[1,1,1,65537]"

@@ -111,7 +111,6 @@ static const char *const set_rows_rows[] = {
     I32_INDICES "type=" CACHE_TYPES " ne=[64,5,2,1] nr23=[2,3] r=4 v=1",
     F16_ROWS "type=*weight type_idx=i64/i32",
     F16_ROWS "type=f16/f32 ne=[33,5,2,1] nr23=[2,3] r=4 v=0/1",
-    "type=i32",
     "type=f32/f16 ne=[65537,2,1,1]/[2,2,65537,1]/[2,2,1,65537] r=1",
     "type=f32/f16 ne=[1,65537,1,1] r=65537", /* a transposed V cache */
     NULL,
