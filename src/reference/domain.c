@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/hash.h"
+#include "node/layout.h"
 #include "reference/op.h"
 #include "reference/state.h"
 
@@ -123,6 +124,21 @@ static void arrange_weights(struct ggscope_draw *draw)
     } while (ggscope_tensor_next_row(draw->tensor, row));
 }
 
+/* With quantised weights a long sum cannot be made exact, so its last block is made loud enough to be missed. */
+static void arrange_activations(struct ggscope_draw *draw)
+{
+    const struct ggscope_layout *weights = &draw->node->src[0];
+    int64_t length = draw->tensor->ne[0];
+    const struct ggscope_block *block = ggscope_block_find(weights->type);
+    if (length < 2048 || !block || block->elements == 1)
+        return;
+    int64_t row[4] = { 0 };
+    do {
+        for (int64_t i = length - 32; i < length; i++)
+            set_one(draw, i, row, 4 * GGSCOPE_AT(draw->tensor, i, row[1], row[2], row[3]));
+    } while (ggscope_tensor_next_row(draw->tensor, row));
+}
+
 /* Each row sums to 1, as the gradient's formula assumes. */
 static void arrange_probabilities(struct ggscope_draw *draw)
 {
@@ -233,7 +249,7 @@ static const struct ggscope_domain domains[] = {
     { "DIV", SRC(1), .low = 0.25, .high = 4 },
     { "SQRT LOG", SRC(0), .low = 0.01, .high = 8 },
     { "EXP EXPM1 SIN COS FLOOR CEIL ROUND TRUNC", SRC(0), .low = -8, .high = 8 },
-    { "CPY", SRC(0), -1, 1, .unit = cast_unit },
+    { "CPY SET_ROWS", SRC(0), -1, 1, .unit = cast_unit },
     { "CLAMP", SRC(0), -2, 2, .unit = clamp_unit },
     { "ABS SGN NEG STEP TANH ELU RELU LEAKY_RELU SIGMOID GELU GELU_QUICK GELU_ERF SILU HARDSWISH HARDSIGMOID SOFTPLUS "
       "XIELU REGLU GEGLU GEGLU_ERF GEGLU_QUICK SWIGLU SWIGLU_OAI SWIGLU_CLAMP",
@@ -242,6 +258,7 @@ static const struct ggscope_domain domains[] = {
     /* Off centre, so that the mean matters. */
     { "NORM GROUP_NORM RMS_NORM", SRC(0), .low = -1, .high = 2 },
     { "MUL_MAT", SRC(0), -1, 1, .arrange = arrange_weights },
+    { "MUL_MAT MUL_MAT_ID", SRC(1), -1, 1, .arrange = arrange_activations },
 
     /* Recurrences, which must decay */
     { "SSM_SCAN", SRC(3), .low = -1, .high = -0.05 },

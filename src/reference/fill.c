@@ -1,6 +1,7 @@
 /* Each source repeats a tile of seeded values, so that a tensor of any size is filled at the speed of a copy. */
 #include "reference/domain.h"
-#include "reference/state.h"
+#include "reference/grid.h"
+#include "reference/job.h"
 
 #include "base/hash.h"
 
@@ -23,6 +24,7 @@ struct filling {
     struct ggscope_reference *reference;
     const struct ggscope_operands *operands;
     uint64_t seed;
+    int grid_levels;
     struct ggscope_error *err;
 };
 
@@ -49,13 +51,25 @@ static void draw_values(const struct ggscope_domain *domain, const struct ggscop
     }
 }
 
+static void draw_from_grid(int levels, const struct ggscope_type *type, uint64_t *random, int64_t count, char *out)
+{
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits = ggscope_random(random);
+        double value =
+            (bits & 1 ? GGSCOPE_GRID_STEP : -GGSCOPE_GRID_STEP) * (1 + (uint32_t)(bits >> 32) % (uint32_t)levels);
+        ggscope_type_encode(type, &value, 1, out + (size_t)i * type->size);
+    }
+}
+
 static bool make_tile(const struct filling *filling, const struct ggscope_domain *domain,
                       const struct ggscope_type *type, int64_t count, uint64_t *random, struct tile *out)
 {
     char *bytes = ggscope_reference_workspace(filling->reference, (size_t)count * type->size);
     if (!bytes)
         return false;
-    if (type->block == 1) {
+    if (filling->grid_levels > 0 && !ggscope_type_is_integer(type)) {
+        draw_from_grid(filling->grid_levels, type, random, count, bytes);
+    } else if (type->block == 1) {
         draw_values(domain, type, unit_of(domain, filling->operands->node), random, count, bytes);
     } else {
         const char *pool = ggscope_reference_pool(filling->reference, type);
@@ -191,7 +205,9 @@ static enum ggscope_status fill_source(const struct filling *filling, int source
 enum ggscope_status ggscope_reference_fill(struct ggscope_reference *reference, const struct ggscope_operands *operands,
                                            uint64_t seed, struct ggscope_error *err)
 {
-    const struct filling filling = { reference, operands, seed, err };
+    struct ggscope_job job;
+    bool is_covered = ggscope_job_plan(&job, reference->ggml, operands->node, NULL) == GGSCOPE_OK;
+    const struct filling filling = { reference, operands, seed, is_covered ? ggscope_grid_levels(&job) : 0, err };
     enum ggscope_status status = GGSCOPE_OK;
     for (uint32_t i = 0; status == GGSCOPE_OK && i < GGSCOPE_MAX_STORAGES; i++)
         if (operands->storage[i].bytes)

@@ -145,6 +145,10 @@ const struct ggscope_term *ggscope_job_piece(struct ggscope_job *job, const int6
         for (int64_t i = 0; i < count; i++, next[0]++)
             terms[i] = op->element(job, next);
     }
+    /* ggml's casts drop the fraction. */
+    if (ggscope_type_is_integer(&job->dst.type))
+        for (int64_t i = 0; i < count; i++)
+            terms[i].value = trunc(terms[i].value);
     return terms;
 }
 

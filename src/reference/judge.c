@@ -1,4 +1,5 @@
 /* Choosing which outputs to check, and the two kinds of judgement. */
+#include "reference/grid.h"
 #include "reference/job.h"
 #include "reference/tally.h"
 
@@ -138,8 +139,9 @@ enum ggscope_status ggscope_reference_judge(struct ggscope_reference *reference,
     if (status != GGSCOPE_OK)
         return status;
 
+    int64_t rounded_terms = ggscope_grid_holds(job) ? 0 : job->terms;
     ggscope_tally_start(&check.tally, &job->dst,
-                        ggscope_tolerance_for(reference->ggml, job->node, &job->dst.type, job->terms), out);
+                        ggscope_tolerance_for(reference->ggml, job->node, &job->dst.type, rounded_terms), out);
     if (out->total > 0)
         check_within(&check, budget, seed);
     ggscope_tally_finish(&check.tally);

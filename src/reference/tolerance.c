@@ -5,8 +5,6 @@
 #include <float.h>
 #include <string.h>
 
-#define PRODUCTS "MUL_MAT MUL_MAT_ID OUT_PROD CONV_2D CONV_3D CONV_TRANSPOSE_1D CONV_TRANSPOSE_2D LIGHTNING_INDEXER"
-
 /* Rounding errors add up like noise, so the bounds on sums are about six standard deviations. A sum kept in f16 is off
  * by 2^-12 of its running value at each step, which comes to 1.5e-4 of its size times the root of its length. */
 static const struct ggscope_tolerance_rule rules[] = {
@@ -34,12 +32,12 @@ static const struct ggscope_tolerance_rule rules[] = {
       "an f32 state carries its errors from token to token" },
     { "SSM_SCAN GATED_DELTA_NET SOLVE_TRI", GGSCOPE_ANY_OPERANDS, 1e-2, 0, 2,
       "a GPU may do the steps in chunks, as matrix products in TF32 or f16" },
-    { PRODUCTS " FLASH_ATTN_EXT", GGSCOPE_QUANTISED_OPERAND, 5e-2, 1.2e-3, 1,
+    { GGSCOPE_PRODUCT_OPS " LIGHTNING_INDEXER FLASH_ATTN_EXT", GGSCOPE_QUANTISED_OPERAND, 5e-2, 1.2e-3, 1,
       "the other factor may be quantised to 8 bits, and the sum kept in f16" },
-    { PRODUCTS " FLASH_ATTN_EXT", GGSCOPE_BF16_OPERAND, 2e-2, 1.2e-3, 1,
+    { GGSCOPE_PRODUCT_OPS " LIGHTNING_INDEXER FLASH_ATTN_EXT", GGSCOPE_BF16_OPERAND, 2e-2, 1.2e-3, 1,
       "the other factor may be rounded to bf16, and the sum kept in 16 bits" },
     { "FLASH_ATTN_EXT", GGSCOPE_ANY_OPERANDS, 1e-2, 1.2e-3, 1, "logits, weights and sums may all be in f16" },
-    { PRODUCTS, GGSCOPE_ANY_OPERANDS, 4e-3, 1.2e-3, 1,
+    { GGSCOPE_PRODUCT_OPS " LIGHTNING_INDEXER", GGSCOPE_ANY_OPERANDS, 4e-3, 1.2e-3, 1,
       "the factors may be rounded to f16 or TF32, and the sum kept in f16" },
     { NULL, GGSCOPE_ANY_OPERANDS, 1e-2, 0, 2, "an op without a rule of its own may work in f16" },
 };

@@ -4,6 +4,9 @@
 
 #include "reference/op.h"
 
+/* The ops that sum products of their first two sources, and that a GPU may give to its matrix units. */
+#define GGSCOPE_PRODUCT_OPS "MUL_MAT MUL_MAT_ID OUT_PROD CONV_2D CONV_3D CONV_TRANSPOSE_1D CONV_TRANSPOSE_2D"
+
 enum ggscope_operands_kind {
     GGSCOPE_ANY_OPERANDS,
     GGSCOPE_QUANTISED_OPERAND, /* one of the first two sources */

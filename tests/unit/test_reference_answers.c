@@ -127,6 +127,7 @@ static const struct answer answers[] = {
     { "GET_ROWS", SQUARE ",src1=i32[2]", "1 2 3 4 | 1 1", "3 4 3 4" },
     { "GET_ROWS_BACK", SQUARE ",src1=i32[2]", "1 2 3 4 | 1 1", "0 0 4 6" },
     { "SET_ROWS", "dst=f32[1,3],src0=f32[1,2],src1=i64[2],src2=f32[1,3]", "8 9 | 2 0 | 1 2 3", "9 2 8" },
+    { "SET_ROWS", "dst=i32[2],src0=f32[2],src1=i32[1],src2=i32[2]", "1.9 -1.9 | 0 | 5 5", "1 -1" },
     { "WIN_PART", "dst=f32[1,2,2,2],src0=f32[1,3,1],w=2", "1 2 3", "1 2 0 0 3 0 0 0" },
     { "WIN_UNPART", "dst=f32[1,3,1],src0=f32[1,2,2,2],w=2", "1 2 0 0 3 0 0 0", "1 2 3" },
     { "GET_REL_POS", "dst=f16[1,2,2],src0=f16[1,3]", "1 2 3", "2 1 3 2" },

@@ -223,19 +223,22 @@ static void assert_dropped_tail_is_caught(const char *op, const char *params, in
 static void dropped_tails_are_caught(void **state)
 {
     (void)state;
-    assert_dropped_tail_is_caught("MUL_MAT", "dst=f32[16,8],src0=f16[1025,16],src1=f32[1025,8]", 0, 0, 1);
-    assert_dropped_tail_is_caught("MUL_MAT", "dst=f32[16,8],src0=q4_0[4096,16],src1=f32[4096,8]", 0, 0, 32);
+    assert_dropped_tail_is_caught("MUL_MAT", "dst=f32[16,8],src0=f16[255,16],src1=f32[255,8]", 0, 0, 1);
+    assert_dropped_tail_is_caught("MUL_MAT", "dst=f32[16,8],src0=f16[14337,16],src1=f32[14337,8]", 0, 0, 1);
+    assert_dropped_tail_is_caught("MUL_MAT", "dst=f32[16,8],src0=q4_0[2016,16],src1=f32[2016,8]", 0, 0, 32);
+    assert_dropped_tail_is_caught("MUL_MAT", "dst=f32[16,8],src0=q4_0[14336,16],src1=f32[14336,8]", 0, 0, 32);
+    assert_dropped_tail_is_caught(
+        "CONV_2D", "dst=f32[6,6,4],src0=f16[3,3,1280,4],src1=f32[8,8,1280],s0=1,s1=1,d0=1,d1=1", 0, 2, 1);
     assert_dropped_tail_is_caught("SUM", "dst=f32[1],src0=f32[100001]", 0, 0, 1);
     assert_dropped_tail_is_caught(
         "FLASH_ATTN_EXT", "dst=f32[64,2,4],src0=f32[64,4,2],src1=f16[64,513],src2=f16[64,513],scale=0.125", 1, 1, 1);
 }
 
 /* The worst that an honest kernel does: one sum in f16 from end to end. */
-static void a_long_sum_in_f16_passes(void **state)
+static double error_of_a_sum_in_f16(const char *params)
 {
-    (void)state;
     struct subject subject;
-    subject_open(&subject, "MUL_MAT", "dst=f16[24,24],src0=f16[4096,24],src1=f16[4096,24]", 1);
+    subject_open(&subject, "MUL_MAT", params, 1);
     struct ggscope_tensor weights = subject_source(&subject, 0);
     struct ggscope_tensor inputs = subject_source(&subject, 1);
     for (int64_t at[4] = { 0 }; at[1] < 24; at[1]++) {
@@ -249,8 +252,16 @@ static void a_long_sum_in_f16_passes(void **state)
         }
     }
     assert_passes(&subject, 0);
-    assert_true(subject_judge(&subject, 0).error > 0.01);
+    double error = subject_judge(&subject, 0).error;
     subject_close(&subject);
+    return error;
+}
+
+static void a_long_sum_in_f16_passes(void **state)
+{
+    (void)state;
+    assert_true(error_of_a_sum_in_f16("dst=f16[24,24],src0=q8_0[4096,24],src1=f16[4096,24]") > 0.01);
+    assert_true(error_of_a_sum_in_f16("dst=f16[24,24],src0=f16[4096,24],src1=f16[4096,24]") == 0);
 }
 
 static void a_quantised_output_may_round_but_not_stray(void **state)

@@ -6,8 +6,6 @@ static void copy(struct ggscope_job *job, const int64_t *at, int64_t count, stru
 {
     double values[GGSCOPE_SPAN];
     ggscope_tensor_flat(&job->src[0], ggscope_tensor_place(&job->dst, at), count, values);
-    for (int64_t i = 0; ggscope_type_is_integer(&job->dst.type) && i < count; i++)
-        values[i] = trunc(values[i]);
     ggscope_exact_all(values, count, out);
 }
 
