@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* Checked however small the budget. */
-#define LEAST_PIECES 16
+#define LEAST_PIECES 10
 /* A sampled piece costs about this much, so that costly outputs are taken from many places. */
 #define PIECE_COST 4096
 /* What any piece costs besides its elements. */

@@ -29,6 +29,16 @@ double ggscope_dot(const double *a, const double *b, int64_t count)
     return sums[0] + sums[1] + sums[2] + sums[3];
 }
 
+void ggscope_add_scaled(double *restrict sums, const double *restrict values, double factor, int64_t count)
+{
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        for (int64_t lane = 0; lane < 4; lane++)
+            sums[i + lane] += factor * values[i + lane];
+    for (; i < count; i++)
+        sums[i] += factor * values[i];
+}
+
 struct ggscope_term ggscope_product_term(double value, double a_squares, double b_squares, int64_t count)
 {
     return (struct ggscope_term){ value, count > 0 ? sqrt(a_squares * b_squares / (double)count) : 0 };

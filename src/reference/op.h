@@ -111,6 +111,7 @@ static inline struct ggscope_term ggscope_sum_times(const struct ggscope_sum *su
 struct ggscope_sum ggscope_sum_of(struct ggscope_tensor *tensor, int64_t first, int64_t count);
 
 double ggscope_dot(const double *a, const double *b, int64_t count);
+void ggscope_add_scaled(double *restrict sums, const double *restrict values, double factor, int64_t count);
 /* A dot product from its factors' sums of squares. Its size is what the terms would come to if paired at random. */
 struct ggscope_term ggscope_product_term(double value, double a_squares, double b_squares, int64_t count);
 void ggscope_exact_all(const double *values, int64_t count, struct ggscope_term *out);

@@ -5,6 +5,9 @@
 #include <math.h>
 #include <string.h>
 
+/* Compilers vectorise a loop of this fixed length without being asked. */
+#define LANES 8
+
 static uint32_t bits_of(float value)
 {
     uint32_t bits;
@@ -19,16 +22,16 @@ static float float_of(uint32_t bits)
     return value;
 }
 
-/* No step makes a subnormal float: they are slow, and a backend may have set this thread to flush them. */
+/* No step makes a subnormal float: they are slow, and a backend may have set this thread to flush them. There is no
+ * branch either, so that loops over it are vectorised. */
 static inline float from_f16(uint16_t half)
 {
-    uint32_t magnitude = half & 0x7fffU;
-    uint32_t bits = (magnitude << 13) + (112U << 23);
-    if (magnitude < 0x400)
-        bits = bits_of((float)magnitude * 0x1p-24F);
-    else if (magnitude >= 0x7c00)
-        bits |= 0x7f800000U;
-    return float_of(bits | (uint32_t)(half & 0x8000U) << 16);
+    int32_t magnitude = half & 0x7fff;
+    uint32_t is_subnormal = -(uint32_t)(magnitude < 0x400);
+    uint32_t is_not_finite = -(uint32_t)(magnitude >= 0x7c00);
+    uint32_t normal = (((uint32_t)magnitude << 13) + (112U << 23)) | (is_not_finite & 0x7f800000U);
+    uint32_t subnormal = bits_of((float)magnitude * 0x1p-24F);
+    return float_of((normal & ~is_subnormal) | (subnormal & is_subnormal) | (uint32_t)(half & 0x8000U) << 16);
 }
 
 static inline float from_bf16(uint16_t half)
@@ -114,13 +117,19 @@ bool ggscope_type_can_write(const struct ggscope_type *type)
     X(GGSCOPE_I64, int64_t, (double), to_integer)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define DECODE(encoding, stored, widen, narrow)                    \
-    case encoding:                                                 \
-        for (int64_t i = 0; i < count; i++) {                      \
-            stored item;                                           \
-            memcpy(&item, from + (size_t)i * stride, sizeof item); \
-            out[i] = widen(item);                                  \
-        }                                                          \
+#define DECODE(encoding, stored, widen, narrow)                                    \
+    case encoding:                                                                 \
+        for (; stride == sizeof(stored) && done + LANES <= count; done += LANES) { \
+            stored items[LANES];                                                   \
+            memcpy(items, from + (size_t)done * stride, sizeof items);             \
+            for (int i = 0; i < LANES; i++)                                        \
+                out[done + i] = widen(items[i]);                                   \
+        }                                                                          \
+        for (; done < count; done++) {                                             \
+            stored item;                                                           \
+            memcpy(&item, from + (size_t)done * stride, sizeof item);              \
+            out[done] = widen(item);                                               \
+        }                                                                          \
         break;
 
 #define ENCODE(encoding, stored, widen, narrow)                   \
@@ -135,6 +144,7 @@ bool ggscope_type_can_write(const struct ggscope_type *type)
 static inline void decode_plain(enum ggscope_encoding encoding, const char *from, size_t stride, int64_t count,
                                 double *out)
 {
+    int64_t done = 0;
     switch (encoding) {
         PLAIN_ENCODINGS(DECODE)
     case GGSCOPE_BLOCKS:

@@ -34,7 +34,7 @@ static bool plan_attention(struct ggscope_job *job)
     int64_t value_size = job->dst.ne[0];
     job->terms = has(job, GGSCOPE_ATTENTION_ROWS) ? job->src[GGSCOPE_ATTENTION_ROWS].ne[0] : job->src[KEYS].ne[1];
     job->cost = 2 * job->terms * (key_size + value_size + 30) / value_size + 6;
-    job->scratch_size = job->terms + key_size + ggscope_max(key_size, value_size);
+    job->scratch_size = job->terms + 2 * ggscope_max(key_size, value_size);
     return true;
 }
 
@@ -105,19 +105,18 @@ static void attention(struct ggscope_job *job, const int64_t *at, struct ggscope
     ggscope_soft_max(weights, job->terms, has(job, SINKS) ? GGSCOPE_AT(&job->src[SINKS], query.head) : -INFINITY);
 
     double *value = weights + job->terms;
+    double *sums = memset(value + size, 0, (size_t)size * sizeof *sums);
     double squares = 0;
-    memset(out, 0, (size_t)size * sizeof *out);
     for (int64_t i = 0; i < job->terms; i++) {
         if (weights[i] == 0)
             continue;
         squares += weights[i] * weights[i] * read_cached(job, VALUES, &query, i, value);
-        for (int64_t j = 0; j < size; j++)
-            out[j].value += weights[i] * value[j];
+        ggscope_add_scaled(sums, value, weights[i], size);
     }
     /* An error in a logit is a relative error in its weight, so large logits make the result less certain. */
     double term_size = sqrt(squares / (double)size) * fmax(1, logit_size);
     for (int64_t j = 0; j < size; j++)
-        out[j].size = term_size;
+        out[j] = (struct ggscope_term){ sums[j], term_size };
 }
 
 static bool plan_indexer(struct ggscope_job *job)

@@ -313,8 +313,7 @@ static void learn(struct scan *scan, int keys, int64_t token, double beta)
         for (int64_t j = 0; j < scan->columns; j++)
             row[j] *= decay[j];
         double correction = beta * (value[i] - ggscope_dot(row, key, scan->columns));
-        for (int64_t j = 0; j < scan->columns; j++)
-            row[j] += correction * key[j];
+        ggscope_add_scaled(row, key, correction, scan->columns);
     }
 }
 
