@@ -89,7 +89,7 @@ static enum ggscope_status check_typed_cases(const struct ggscope_case_list *cas
 {
     for (size_t device = 0; device < probe->machine->device_count; device++)
         for (size_t i = 0; probe->answers[device] && i < cases->count; i++)
-            if (ggscope_starts_with(probe->answers[device][i].reason, "this ggml has no type "))
+            if (strstr(probe->answers[device][i].reason, "this ggml has no type "))
                 return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot read the case %s(%.300s): %s", cases->items[i].op,
                                     cases->items[i].params, probe->answers[device][i].reason);
     return GGSCOPE_OK;
@@ -123,7 +123,10 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
 {
     struct ggscope_selection selection = { 0 };
     struct ggscope_probe probe = { 0 };
-    enum ggscope_status status = ggscope_call_selection(call, &selection, err);
+    double timeout_s = 0;
+    enum ggscope_status status = ggscope_call_real(call, "--timeout", 0.01, 86400, &timeout_s, err);
+    if (status == GGSCOPE_OK)
+        status = ggscope_call_selection(call, &selection, err);
     bool shows_neighbours = ggscope_printer_is_for_people(call->printer)
                                 ? is_typed(call, &selection)
                                 : ggscope_printer_format(call->printer) != GGSCOPE_FORMAT_CSV;
@@ -133,6 +136,7 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
         .reasons = !ggscope_call_has(call, "--no-reasons"),
         .neighbours = shows_neighbours,
         .cases_only = ggscope_call_has(call, "--list-ops"),
+        .timeout_ms = (int)(timeout_s * 1000),
     };
     if (status == GGSCOPE_OK)
         status = ggscope_probe_run(&options, &selection, &probe, err);
@@ -162,6 +166,7 @@ const struct ggscope_command ggscope_command_support = {
             { .name = "-b", .value = "NAMES", .help = "only these devices or backends, comma-separated" },
             GGSCOPE_SELECTION_OPTIONS,
             { .name = "--no-reasons", .help = "do not look for the nearest accepted case" },
+            { .name = "--timeout", .value = "S", .help = "give up on a question after this many seconds (default 60)" },
             { .name = "--list-ops", .help = "show which of the build's ops the catalogue covers, and ask no device" },
             { 0 },
         },

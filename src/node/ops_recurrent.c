@@ -144,7 +144,7 @@ const struct ggscope_op ggscope_ops_recurrent[] = {
     { "SSM_CONV", ggscope_op_build_2, GGSCOPE_BUILDER(ssm_conv), .required = 2, .roles = { "input", "kernel" },
       .types = "-ab", .shapes = "c... .c.. .c.." },
     { "SSM_SCAN", build_scan, GGSCOPE_BUILDER(ssm_scan), .required = 6, .roles = { "state", "x", "dt", "A", "B", "C", "ids" },
-      .params = scan_params, .types = "-FFFFFF", .shapes = ".... dhe. he.. e... ze.. d... d...", .derive = derive_scan,
+      .params = scan_params, .types = "-FFFFFF", .shapes = ".... dhey hety ety. ze.. d.ty d.ty y...", .derive = derive_scan,
       .decode = decode_scan },
     { "RWKV_WKV6", build_wkv6, GGSCOPE_BUILDER(rwkv_wkv6), .required = 6, .roles = { "k", "v", "r", "tf", "td", "state" },
       .types = "-FFFFFF", .shapes = ".... h... h... h... h... h...", .derive = derive_linear },

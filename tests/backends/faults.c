@@ -8,11 +8,12 @@
 #include <string.h>
 #include <time.h>
 
-#define KINDS(X)                                                                                                      \
-    X(wrong)                                                                                                          \
-    X(element)                                                                                                        \
-    X(nan) X(unwritten) X(overrun) X(underrun) X(input) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) X(refuse) \
-        X(slow) X(compile) X(alloc) X(erase)
+#define KINDS(X)                                                                                                       \
+    X(wrong)                                                                                                           \
+    X(element)                                                                                                         \
+    X(nan)                                                                                                             \
+    X(unwritten) X(overrun) X(underrun) X(input) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) X(refuse) X(slow) \
+        X(compile) X(alloc) X(erase) X(askabort) X(asksegv) X(asksleep)
 
 enum kind {
 #define X(name) KIND_##name,
@@ -83,11 +84,6 @@ static struct fault *find(enum kind kind, const struct ggml_tensor *node, bool i
     return NULL;
 }
 
-bool ggscope_test_refuses(const struct ggml_tensor *node)
-{
-    return find(KIND_refuse, node, false) != NULL;
-}
-
 bool ggscope_test_fails_to_allocate(size_t size)
 {
     for (size_t i = 0; i < fault_count; i++)
@@ -115,6 +111,17 @@ static void segfault(void)
 {
     signal(SIGSEGV, SIG_DFL); /* a sanitizer's handler would turn it into an exit status */
     raise(SIGSEGV);
+}
+
+bool ggscope_test_refuses(const struct ggml_tensor *node)
+{
+    if (find(KIND_askabort, node, false))
+        ggml->abort(__FILE__, __LINE__, "%s", "asked to abort");
+    if (find(KIND_asksegv, node, false))
+        segfault();
+    while (find(KIND_asksleep, node, false))
+        spend(1000, false);
+    return find(KIND_refuse, node, false) != NULL;
 }
 
 enum test_step ggscope_test_before(const struct ggml_tensor *node, bool is_fused)

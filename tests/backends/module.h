@@ -19,6 +19,7 @@
  *   input      changes its first source         refuse    supports_op says no
  *   slow       sleeps N milliseconds each time  compile   is busy for N milliseconds, the first time only
  *   erase      its result is bytes 0xff once the graph is done, as if it had been fused away and never stored
+ *   askabort, asksegv, asksleep   like abort, segv and sleep, but in supports_op
  *   alloc      buffers of at least N bytes cannot be allocated; OP is ignored */
 #ifndef GGSCOPE_TESTS_BACKENDS_MODULE_H
 #define GGSCOPE_TESTS_BACKENDS_MODULE_H

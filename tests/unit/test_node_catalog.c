@@ -39,14 +39,16 @@ static void for_each_case(void (*check)(const struct ggscope_case *, struct ggml
 }
 
 /* Through its text and back. NULL after a fault. */
-static struct ggml_tensor *rebuild(const struct ggscope_case *item, struct ggml_context *context, const struct ggscope_node *node)
+static struct ggml_tensor *rebuild(const struct ggscope_case *item, struct ggml_context *context,
+                                   const struct ggscope_node *node)
 {
     struct ggscope_text text = { 0 };
     struct ggscope_node read;
     struct ggml_tensor *tensor = NULL;
     struct ggscope_error err;
     ggscope_node_format(node, &text);
-    if (ggscope_node_parse(node->op, text.data, &read, &err) != GGSCOPE_OK || ggscope_node_build(&harness_build()->ggml, context, &read, &tensor, &err) != GGSCOPE_OK)
+    if (ggscope_node_parse(node->op, text.data, &read, &err) != GGSCOPE_OK ||
+        ggscope_node_build(&harness_build()->ggml, context, &read, &tensor, &err) != GGSCOPE_OK)
         fault(item, err.message, text.data);
     else if (memcmp(&read, node, sizeof read) != 0)
         fault(item, "its text reads back as another node", text.data);
@@ -64,7 +66,8 @@ static void check_round_trip(const struct ggscope_case *item, struct ggml_contex
     ggscope_node_decode(&node);
     struct ggml_tensor *rebuilt = rebuild(item, context, &node);
     for (size_t i = 0; rebuilt && i < build->device_count; i++)
-        if (build->ggml.backend_dev_supports_op(build->devices[i], tensor) != build->ggml.backend_dev_supports_op(build->devices[i], rebuilt))
+        if (build->ggml.backend_dev_supports_op(build->devices[i], tensor) !=
+            build->ggml.backend_dev_supports_op(build->devices[i], rebuilt))
             fault(item, "the rebuilt node gets another answer", build->ggml.backend_dev_name(build->devices[i]));
 }
 
@@ -86,7 +89,8 @@ static bool fickle_supports(struct ggml_backend_device *device, const struct ggm
     return ggscope_random(&fickle_state) % fickle_odds == 0;
 }
 
-static void check_neighbours_build(const struct ggscope_case *item, struct ggml_context *context, struct ggml_tensor *tensor)
+static void check_neighbours_build(const struct ggscope_case *item, struct ggml_context *context,
+                                   struct ggml_tensor *tensor)
 {
     static struct ggscope_ggml ggml;
     if (!ggml.add) {
