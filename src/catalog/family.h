@@ -44,6 +44,11 @@ struct ggscope_case_op {
 /* With `type` and `ne`, what ggscope_make_input reads. */
 #define INPUT_KEYS EXTRA("permute", AXES, "0"), LAYOUT("layout")
 
+/* With `type` and `layout`, what ggscope_make_after reads. `type_a` and `k` are for after=mul_mat. */
+#define AFTER_KEYS                                                                                  \
+    EXTRA_OF("after", CHOICE, "none", "none/add/silu/norm/norm_mul/rms_norm/rms_norm_mul/mul_mat"), \
+        EXTRA("type_a", TYPE, "f32"), EXTRA("k", SIZE, "256")
+
 /* Alternatives that many rows share. */
 #define FLOATS "f32/f16/bf16"
 #define CACHE_TYPES "f16/f32/bf16/q8_0/q4_0/q4_1/q5_0/q5_1/iq4_nl"
@@ -153,6 +158,11 @@ struct ggml_tensor *ggscope_make_shifted(struct ggscope_recipe *recipe, int type
                                          int64_t blocks);
 /* The one input of an op, from `type`, `ne` and INPUT_KEYS, as the corner of a tensor `growth` times as large. */
 struct ggml_tensor *ggscope_make_input(struct ggscope_recipe *recipe, struct ggscope_shape growth);
+
+/* An operand that is fresh, or the result of the ops that `after` names. A product shares its columns with `sibling`,
+ * an earlier result of this call, unless that is NULL. */
+struct ggml_tensor *ggscope_make_after(struct ggscope_recipe *recipe, struct ggscope_shape shape,
+                                       const struct ggml_tensor *sibling);
 
 /* A view with its parent's strides. */
 struct ggml_tensor *ggscope_view(struct ggscope_recipe *recipe, struct ggml_tensor *parent, struct ggscope_shape shape,

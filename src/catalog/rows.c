@@ -139,7 +139,7 @@ static bool read_term(struct row *row, struct piece rest)
 
     struct term *term = &row->terms[row->term_count++];
     int index = -1;
-    while (memchr(rest.text, '=', rest.size)) {
+    while (rest.text && memchr(rest.text, '=', rest.size)) {
         struct piece name = take(&rest, '=');
         index = ggscope_keys_find(row->op->keys, name.text, name.size);
         if (index < 0 || row->slots[index].term)

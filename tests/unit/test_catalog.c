@@ -276,6 +276,20 @@ static void keys_mean_what_they_mean_upstream(void **state)
     }
 }
 
+static void after_and_nf_put_nodes_in_front(void **state)
+{
+    (void)state;
+    const struct ggml_tensor *node = build("ADD", "nf=2,after=rms_norm_mul");
+    static const char *const chain[] = { "ADD", "ADD", "MUL", "RMS_NORM", "NONE" };
+    for (size_t i = 0; i < GGSCOPE_COUNT(chain); i++, node = node->src[0])
+        assert_string_equal(ggml()->op_desc(node), chain[i]);
+
+    node = build("SWIGLU", "ne_a=[33],split,after=mul_mat,type_a=q4_0");
+    assert_ptr_equal(node->src[0]->src[1], node->src[1]->src[1]);
+    assert_ptr_not_equal(node->src[0]->src[0], node->src[1]->src[0]);
+    assert_int_equal(node->ne[0], 33);
+}
+
 static void a_case_that_cannot_be_built_says_why(void **state)
 {
     (void)state;
@@ -311,20 +325,24 @@ static void add_extreme_value(struct ggscope_text *text, const struct ggscope_ke
     static const char *const types[] = { "f32", "f16", "i32", "i8", "q4_0", "q4_K" };
     static const char *const reals[] = { "0", "-1", "1e-38", "3e38", "inf", "-inf" };
     static const char *const axes[] = { "1", "[0,2,1,3]", "[3,2,1,0]", "[1,2,0,3]" };
-    static const char *const layouts[] = { "offset", "rows", "planes", "swapped", "transposed" };
+
 #define ANY(array) (array)[ggscope_random(seed) % GGSCOPE_COUNT(array)]
     int length = key->kind == GGSCOPE_KEY_PAIR ? 2 : 4;
     ggscope_text_printf(text, "%s=", key->name);
     if (key->kind == GGSCOPE_KEY_PAIR || key->kind == GGSCOPE_KEY_SHAPE || key->kind == GGSCOPE_KEY_EXTENT) {
         for (int i = 0; i < length; i++)
             ggscope_text_printf(text, "%s%s%s", i ? "," : "[", ANY(numbers), i + 1 < length ? "" : "]");
+    } else if (key->kind == GGSCOPE_KEY_CHOICE) {
+        const char *choice = key->choices;
+        while (strchr(choice, '/') && ggscope_random(seed) % 4)
+            choice = strchr(choice, '/') + 1;
+        ggscope_text_add_bytes(text, choice, strcspn(choice, "=/"));
     } else {
-        ggscope_text_add(text, key->kind == GGSCOPE_KEY_TYPE     ? ANY(types)
-                               : key->kind == GGSCOPE_KEY_REAL   ? ANY(reals)
-                               : key->kind == GGSCOPE_KEY_AXES   ? ANY(axes)
-                               : key->kind == GGSCOPE_KEY_CHOICE ? ANY(layouts)
-                               : key->kind == GGSCOPE_KEY_FLAG   ? "1"
-                                                                 : ANY(numbers));
+        ggscope_text_add(text, key->kind == GGSCOPE_KEY_TYPE                                    ? ANY(types)
+                               : key->kind == GGSCOPE_KEY_REAL                                  ? ANY(reals)
+                               : key->kind == GGSCOPE_KEY_AXES                                  ? ANY(axes)
+                               : key->kind == GGSCOPE_KEY_FLAG || key->kind == GGSCOPE_KEY_WORD ? "1"
+                                                                                                : ANY(numbers));
     }
     ggscope_text_add_char(text, ',');
 }
@@ -365,7 +383,9 @@ static void check_manual(const struct ggscope_case_op *op)
         harness_fail(__FILE__, __LINE__, "docs/cases.md lacks an op", op->name);
     for (const struct ggscope_key *key = op->keys; key->name; key++) {
         const char *value = key->fallback;
-        bool is_off = !value || (key->quiet && (strcmp(value, "0") == 0 || strcmp(value, "dense") == 0));
+        bool is_off =
+            !value ||
+            (key->quiet && (strcmp(value, "0") == 0 || strcmp(value, "dense") == 0 || strcmp(value, "none") == 0));
         (void)snprintf(word, sizeof word, "`%s%s%s`", key->name, is_off || *value == '=' ? "" : "=",
                        is_off ? "" : value);
         const char *found = strstr(row, word);
@@ -394,6 +414,7 @@ int main(void)
         cmocka_unit_test(every_type_of_the_build_is_probed),
         cmocka_unit_test(every_op_builds_with_no_keys_and_one_input_takes_the_common_ones),
         cmocka_unit_test(keys_mean_what_they_mean_upstream),
+        cmocka_unit_test(after_and_nf_put_nodes_in_front),
         cmocka_unit_test(a_case_that_cannot_be_built_says_why),
         cmocka_unit_test(extreme_values_never_crash_a_builder),
         cmocka_unit_test(the_manual_lists_every_key),

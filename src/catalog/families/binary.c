@@ -1,8 +1,9 @@
 /* Arithmetic on two tensors, element by element. */
 #include "catalog/family.h"
 
-/* `ne` is the second operand's shape, and the first is `nr` times as large. Upstream's `nf` chains several equal
- * nodes, of which a case is one. */
+#define MAX_CHAIN 16
+
+/* `ne` is the second operand's shape, and the first is `nr` times as large. `nf` such nodes make a chain. */
 static const struct ggscope_key broadcast_keys[] = {
     KEY("type", TYPE, "f32"),
     KEY("ne", SHAPE, "[10,5,4,3]"),
@@ -15,6 +16,7 @@ static const struct ggscope_key broadcast_keys[] = {
     EXTRA("inplace", FLAG, "0"),
     LAYOUT("layout"),
     LAYOUT("layout_b"),
+    AFTER_KEYS,
     IGNORED("weights"),
     END,
 };
@@ -46,6 +48,18 @@ static const char *const add_rows[] = {
     BROADCAST_ROWS,
     "type=*quant ne=[256,5,2,1] type_b=f32", /* merging an adapter into weights */
     "type=f16/bf16/q8_0/q4_0 ne=[64,5,2,1] type_b=f32 type_dst=f32",
+    "ne=[64,5,4,3]/[1025,1,1,1] nf=2/3/5/9",
+    "ne=[64,1,1,1]/[4096,1,1,1] nr=[1,1,1,1]/[1,5,2,1] after=rms_norm_mul/norm_mul",
+    "ne=[33,1,1,1] nr=[1,1,1,1]/[1,4,1,1]/[1,33,1,1] after=mul_mat type_a=f32/f16/q4_0/q4_K",
+    NULL,
+};
+
+static const char *const mul_rows[] = {
+    BROADCAST_ROWS,
+    "after=rms_norm/norm/silu",
+    "ne=[64,1,1,1]/[1025,1,1,1]/[4096,1,1,1] nr=[1,1,1,1]/[1,5,2,1] after=rms_norm/norm",
+    "ne=[64,1,1,1] nr=[1,5,2,1] after=rms_norm layout=offset/rows/swapped",
+    "nf=2/4",
     NULL,
 };
 
@@ -66,21 +80,31 @@ static struct ggml_tensor *combine(struct ggscope_recipe *recipe, struct ggml_te
     return (function == FUNCTION(mul) ? ggml->mul_inplace : ggml->div_inplace)(recipe->context, a, b);
 }
 
+static struct ggml_tensor *make_second(struct ggscope_recipe *recipe)
+{
+    if (number(recipe, "perm1"))
+        return ggscope_make_permuted(recipe, number(recipe, "type_b"), list(recipe, "ne"), SHAPE(1, 2, 0, 3));
+    return ggscope_make_keyed(recipe, "type_b", list(recipe, "ne"), "layout_b");
+}
+
 static struct ggml_tensor *build_broadcast(struct ggscope_recipe *recipe)
 {
     struct ggscope_shape shape = list(recipe, "ne");
-    struct ggml_tensor *a = ggscope_make_keyed(recipe, "type", scaled(shape, list(recipe, "nr")), "layout");
+    struct ggml_tensor *result = ggscope_make_after(recipe, scaled(shape, list(recipe, "nr")), NULL);
+    struct ggml_tensor *overlapping = NULL;
     if (number(recipe, "src_overlap")) {
         /* The first two thirds of one tensor, and its last two. */
         int64_t third = shape.ne[3] / 3;
         REQUIRE(recipe, third > 0, "src_overlap needs 3 or more in the last dimension of ne");
         shape.ne[3] = 2 * third;
-        struct ggml_tensor *front = ggscope_view(recipe, a, shape, 0);
-        return combine(recipe, front, ggscope_view(recipe, a, shape, (size_t)third * a->nb[3]));
+        overlapping = ggscope_view(recipe, result, shape, (size_t)third * result->nb[3]);
+        result = ggscope_view(recipe, result, shape, 0);
     }
-    if (number(recipe, "perm1"))
-        return combine(recipe, a, ggscope_make_permuted(recipe, number(recipe, "type_b"), shape, SHAPE(1, 2, 0, 3)));
-    return combine(recipe, a, ggscope_make_keyed(recipe, "type_b", shape, "layout_b"));
+    int length = number(recipe, "nf");
+    REQUIRE(recipe, length <= MAX_CHAIN, "nf must be at most %d", MAX_CHAIN);
+    for (int i = 0; i < length; i++)
+        result = combine(recipe, result, overlapping ? overlapping : make_second(recipe));
+    return result;
 }
 
 static const struct ggscope_key add1_keys[] = {
@@ -190,7 +214,7 @@ static struct ggml_tensor *build_acc(struct ggscope_recipe *recipe)
 const struct ggscope_case_op ggscope_binary_family[] = {
     OP("ADD", add, broadcast_keys, build_broadcast, add_rows),
     OP("SUB", sub, broadcast_keys, build_broadcast, broadcast_rows),
-    OP("MUL", mul, broadcast_keys, build_broadcast, broadcast_rows),
+    OP("MUL", mul, broadcast_keys, build_broadcast, mul_rows),
     OP("DIV", div, broadcast_keys, build_broadcast, broadcast_rows),
     OP("ADD1", add1, add1_keys, build_add1, add1_rows),
     OP("ADD_ID", add_id, add_id_keys, build_add_id, add_id_rows),

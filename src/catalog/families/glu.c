@@ -9,7 +9,7 @@ static struct ggml_tensor *make_half(struct ggscope_recipe *recipe)
 }
 
 static const struct ggscope_key glu_keys[] = {
-    GLU_KEYS, EXTRA("swapped", FLAG, NULL), EXTRA("split", WORD, "0"), INPUT_KEYS, END,
+    GLU_KEYS, EXTRA("swapped", FLAG, NULL), EXTRA("split", WORD, "0"), INPUT_KEYS, AFTER_KEYS, END,
 };
 
 /* The builders take only evenly spaced rows. */
@@ -21,19 +21,28 @@ static const char *const glu_rows[] = {
     "type=f32/f16 layout=offset split=1",
     "ne_a=[131074,1,1,1]/[2,65537,1,1] swapped=0",
     "ne_a=" LONG_SHAPES " split=1",
+    "ne_a=[33,1,1,1]/[64,4,1,1] split=1 after=mul_mat type_a=f16/q4_0/q4_K",
     NULL,
 };
+
+static struct ggml_tensor *make_operand(struct ggscope_recipe *recipe, const struct ggml_tensor *sibling)
+{
+    if (!number(recipe, "after"))
+        return make_half(recipe);
+    REQUIRE(recipe, !number(recipe, "v") && !given(recipe, "permute"), "after excludes v and permute");
+    return ggscope_make_after(recipe, list(recipe, "ne_a"), sibling);
+}
 
 /* The op's number is not stable across builds, so it comes from a node that the op's own function made. */
 static struct ggml_tensor *build_glu(struct ggscope_recipe *recipe)
 {
-    struct ggml_tensor *input = make_half(recipe);
+    struct ggml_tensor *input = make_operand(recipe, NULL);
     struct ggml_tensor *plain = ggscope_apply(recipe, input);
     bool swapped = number(recipe, "swapped");
     if (!number(recipe, "split"))
         return swapped ? recipe->ggml->glu(recipe->context, input, plain->op_params[0], true) : plain;
     REQUIRE(recipe, !swapped, "split and swapped exclude each other");
-    return recipe->ggml->glu_split(recipe->context, input, make_half(recipe), plain->op_params[0]);
+    return recipe->ggml->glu_split(recipe->context, input, make_operand(recipe, input), plain->op_params[0]);
 }
 
 static const struct ggscope_key oai_keys[] = {

@@ -4,7 +4,7 @@
 #define SHAPE_KEYS KEY("type", TYPE, "f32"), KEY("ne", SHAPE, "[64,5,4,3]")
 #define EPS_KEY KEY("eps", REAL, "0.000001")
 #define VIEW_KEY KEY("v", FLAG, "0")
-#define NORM_EXTRAS EXTRA("noncontig_rows", FLAG, "0"), INPUT_KEYS, END
+#define NORM_EXTRAS EXTRA("noncontig_rows", FLAG, "0"), INPUT_KEYS, AFTER_KEYS, END
 
 static const struct ggscope_key norm_keys[] = {
     SHAPE_KEYS, VIEW_KEY, EPS_KEY, EXTRA("inplace", FLAG, "0"), NORM_EXTRAS,
@@ -25,6 +25,7 @@ static const char *const norm_rows[] = {
     "ne=[64,5,4,3]/[1025,3,2,2] layout=" ALL_LAYOUTS,
     "permute=" ALL_PERMUTATIONS,
     "layout=dense/rows inplace=1",
+    "ne=[64,5,4,3]/[4096,1,1,1] after=add",
     "ne=" LONG_SHAPES,
     NULL,
 };
@@ -32,9 +33,9 @@ static const char *const norm_rows[] = {
 static struct ggml_tensor *make_rows(struct ggscope_recipe *recipe)
 {
     struct ggscope_shape shape = list(recipe, "ne");
-    enum ggscope_arrangement arrangement =
-        number(recipe, "noncontig_rows") ? GGSCOPE_TRANSPOSED : number(recipe, "layout");
-    struct ggml_tensor *input = ggscope_make_arranged(recipe, number(recipe, "type"), shape, arrangement);
+    struct ggml_tensor *input = number(recipe, "noncontig_rows")
+                                    ? ggscope_make_arranged(recipe, number(recipe, "type"), shape, GGSCOPE_TRANSPOSED)
+                                    : ggscope_make_after(recipe, shape, NULL);
     if (number(recipe, "v"))
         input =
             ggscope_view(recipe, input, SHAPE(shape.ne[0] / 2, shape.ne[1] / 2, shape.ne[2] / 2, shape.ne[3] / 2), 0);

@@ -29,6 +29,7 @@ static const struct ggscope_key rope_keys[] = {
     EXTRA("beta_fast", REAL, "1"),
     EXTRA("truncate", FLAG, "1"),
     INPUT_KEYS,
+    AFTER_KEYS,
     END,
 };
 
@@ -55,6 +56,7 @@ static const struct ggscope_key rope_keys[] = {
 static const char *const rope_rows[] = {
     ROPE_ROWS,
     "type=f32/f16 n_dims=128/64 mode=0/2 v=0/1/2 inplace=1",
+    "ne_a=[128,4,3,1]/[128,8,1,1] n_dims=128 mode=0/2 after=rms_norm_mul",
     "needs=rope_multi_inplace type=f32/f16 n_dims=128 mode=8/24 v=0/1 inplace=1",
     NULL,
 };
@@ -66,11 +68,14 @@ static struct ggml_tensor *make_heads(struct ggscope_recipe *recipe)
 {
     int view = number(recipe, "v");
     REQUIRE(recipe, view <= 2, "v must be 0, 1 or 2");
-    if (view < 2)
-        return ggscope_make_input(recipe, view ? SHAPE(2, 4, 3, 1) : ONES);
     struct ggscope_shape shape = list(recipe, "ne_a");
-    struct ggml_tensor *whole = ggscope_make(recipe, number(recipe, "type"), scaled(shape, SHAPE(2, 1, 1, 1)));
-    return ggscope_permute(recipe, ggscope_view(recipe, whole, shape, whole->nb[1] / 2), list(recipe, "permute"));
+    struct ggscope_shape growth = view == 1 ? SHAPE(2, 4, 3, 1) : view == 2 ? SHAPE(2, 1, 1, 1) : ONES;
+    struct ggml_tensor *heads = ggscope_make_after(recipe, scaled(shape, growth), NULL);
+    if (view)
+        heads =
+            ggscope_view(recipe, heads, shape,
+                         view == 2 ? heads->nb[0] * (size_t)(shape.ne[0] / recipe->ggml->blck_size(heads->type)) : 0);
+    return ggscope_permute(recipe, heads, list(recipe, "permute"));
 }
 
 static struct ggml_tensor *rotate(struct ggscope_recipe *recipe, struct ggml_tensor *heads, int rotated, int mode)
