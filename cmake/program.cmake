@@ -28,3 +28,13 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/src/worker/self.c PROPERTIES
 add_executable(ggscope ${PROJECT_SOURCE_DIR}/src/cli/main.c)
 ggscope_sanitize(ggscope)
 target_link_libraries(ggscope PRIVATE ggscope_tool)
+
+# The man page and the completions come from the commands' own descriptions.
+ggscope_sources(manual_sources manual)
+add_executable(ggscope-manual ${manual_sources})
+ggscope_sanitize(ggscope-manual)
+target_link_libraries(ggscope-manual PRIVATE ggscope_tool)
+add_custom_command(OUTPUT manual/ggscope.1 manual/ggscope.bash manual/_ggscope manual/ggscope.fish
+                   COMMAND ${CMAKE_COMMAND} -E make_directory manual
+                   COMMAND ggscope-manual manual DEPENDS ggscope-manual VERBATIM)
+add_custom_target(ggscope_manual_files ALL DEPENDS manual/ggscope.1)

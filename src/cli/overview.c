@@ -1,10 +1,106 @@
 /* ggscope, with no command */
+#include "base/array.h"
 #include "cli/machine_view.h"
 #include "cli/options.h"
+#include "support/probe.h"
+
+static const struct ggscope_column device_columns[] = {
+    { .key = "name", .title = "Device" },
+    { .key = "backend" },
+    { .key = "type", .title = "Type" },
+    { .key = "description", .title = "Description" },
+    { .key = "full_ops", .title = "Ops: full", .kind = GGSCOPE_KIND_INTEGER },
+    { .key = "partial_ops", .title = "partial", .kind = GGSCOPE_KIND_INTEGER },
+    { .key = "refused_ops", .title = "none", .kind = GGSCOPE_KIND_INTEGER },
+    { .key = "accepted_cases", .title = "Cases: claimed", .kind = GGSCOPE_KIND_INTEGER },
+    { .key = "probed_cases", .title = "of", .kind = GGSCOPE_KIND_INTEGER },
+};
+
+static bool print_coverage(struct ggscope_printer *printer, const struct ggscope_probe *probe,
+                           const struct ggscope_case_list *cases)
+{
+    ggscope_printer_table(printer, "devices", device_columns, GGSCOPE_COUNT(device_columns));
+    for (size_t i = 0; i < probe->machine->device_count; i++) {
+        const struct ggscope_device *device = &probe->machine->devices[i];
+        struct ggscope_coverage coverage;
+        if (!ggscope_probe_coverage(probe, cases, i, &coverage))
+            return false;
+        struct ggscope_cell cells[GGSCOPE_COUNT(device_columns)] = {
+            { .text = device->name },
+            { .text = device->backend },
+            { .text = ggscope_device_type_name(device->type) },
+            { .text = device->description },
+            { .integer = (int64_t)coverage.full_ops, .tone = GGSCOPE_TONE_GOOD },
+            { .integer = (int64_t)coverage.partial_ops, .tone = GGSCOPE_TONE_WARN },
+            { .integer = (int64_t)coverage.refused_ops, .tone = GGSCOPE_TONE_BAD },
+            { .integer = (int64_t)coverage.accepted_cases },
+            { .integer = (int64_t)coverage.answered_cases },
+        };
+        ggscope_printer_row(printer, cells);
+    }
+    return true;
+}
+
+/* The first GPU, or else the last device, which is the CPU. */
+static const struct ggscope_device *main_device(const struct ggscope_machine *machine)
+{
+    const struct ggscope_device *device = machine->devices;
+    while (device < machine->devices + machine->device_count - 1 && device->type != GGSCOPE_DEVICE_GPU &&
+           device->type != GGSCOPE_DEVICE_IGPU)
+        device++;
+    return device;
+}
+
+static void print_next_steps(const struct ggscope_call *call, const struct ggscope_machine *machine)
+{
+    static const struct ggscope_column columns[] = { { .title = "Try next" }, { .title = "To learn" } };
+    static const struct {
+        const char *command, *question;
+        bool takes_device;
+    } steps[] = {
+        { "trace -- PROGRAM ARGS...", "where a program's ops really run", false },
+        { "support", "what the device refuses, and why", true },
+        { "verify --quick", "whether it computes what it claims", true },
+        { "tune conv2d", "which convolution is faster on it", true },
+        { "--help", "the rest", false },
+    };
+    if (call->ggml_path) /* so that the commands below are about the same build */
+        ggscope_printer_note(call->printer, GGSCOPE_TONE_DIM, "Give the commands the same --ggml, or set GGSCOPE_GGML.");
+    ggscope_printer_table(call->printer, "next", columns, GGSCOPE_COUNT(columns));
+    for (size_t i = 0; i < GGSCOPE_COUNT(steps); i++) {
+        struct ggscope_text command = { 0 };
+        ggscope_text_printf(&command, "ggscope %s%s", steps[i].command, steps[i].takes_device ? " -b " : "");
+        if (steps[i].takes_device)
+            ggscope_text_add_shell_word(&command, main_device(machine)->name);
+        ggscope_printer_row(call->printer, (struct ggscope_cell[]){
+                                               { .text = command.data },
+                                               { .text = steps[i].question, .tone = GGSCOPE_TONE_DIM },
+                                           });
+        ggscope_text_free(&command);
+    }
+}
 
 static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
 {
-    return ggscope_command_devices.run(call, err);
+    struct ggscope_probe_options options = { .ggml_path = call->ggml_path, .details = true };
+    struct ggscope_selection selection = { 0 };
+    struct ggscope_probe probe = { 0 };
+    enum ggscope_status status = ggscope_probe_run(&options, &selection, &probe, err);
+    if (status != GGSCOPE_OK)
+        goto done;
+
+    ggscope_warn_of_modules(probe.machine);
+    ggscope_print_build(call->printer, probe.machine);
+    if (!print_coverage(call->printer, &probe, &selection.cases)) {
+        status = ggscope_fail_memory(err);
+        goto done;
+    }
+    ggscope_print_surprises(call->printer, probe.machine);
+    print_next_steps(call, probe.machine);
+done:
+    ggscope_probe_free(&probe);
+    ggscope_selection_free(&selection);
+    return status;
 }
 
 const struct ggscope_command ggscope_command_overview = {
