@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ggscope)
-install(TARGETS ggscope_shared ggscope_static ${GGSCOPE_TRACER_TARGETS} EXPORT ggscope)
+install(TARGETS ggscope_shared ggscope_static ggscope-trace EXPORT ggscope)
 install(EXPORT ggscope NAMESPACE ggscope:: FILE ggscope-targets.cmake DESTINATION ${package_folder})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE)
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/ggscope-config-version.cmake COMPATIBILITY AnyNewerVersion)

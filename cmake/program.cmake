@@ -28,6 +28,7 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/src/worker/self.c PROPERTIES
 add_executable(ggscope ${PROJECT_SOURCE_DIR}/src/cli/main.c)
 ggscope_sanitize(ggscope)
 target_link_libraries(ggscope PRIVATE ggscope_tool)
+add_dependencies(ggscope ggscope-trace)
 
 # The man page and the completions come from the commands' own descriptions.
 ggscope_sources(manual_sources manual)

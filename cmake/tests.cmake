@@ -29,6 +29,9 @@ foreach(source IN LISTS unit_tests)
 endforeach()
 
 file(GLOB e2e_tests CONFIGURE_DEPENDS tests/e2e/test_*.py)
+if(GGSCOPE_SANITIZE) # what is shipped has no sanitizers
+    list(FILTER e2e_tests EXCLUDE REGEX "/test_(install|source)\\.py$")
+endif()
 foreach(script IN LISTS e2e_tests)
     get_filename_component(name ${script} NAME_WE)
     add_test(NAME e2e/${name} COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/tests/e2e/run.py ${name})

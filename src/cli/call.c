@@ -61,14 +61,9 @@ enum ggscope_status ggscope_call_start_worker(const struct ggscope_call *call, c
 {
     struct ggscope_worker_options options = { call->command->name, call->ggml_path, environment, details };
     enum ggscope_status status = ggscope_worker_start(&options, out, err);
-    if (status != GGSCOPE_OK)
-        return status;
-    for (const char *line = ggscope_worker_machine(*out)->warnings; *line; line += strspn(line, "\n")) {
-        int length = (int)strcspn(line, "\n");
-        ggscope_warn("%.*s", length, line);
-        line += length;
-    }
-    return GGSCOPE_OK;
+    if (status == GGSCOPE_OK)
+        ggscope_warn_lines(ggscope_worker_machine(*out)->warnings);
+    return status;
 }
 
 json_t *ggscope_identity_json(const struct ggscope_identity *identity)

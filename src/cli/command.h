@@ -77,6 +77,8 @@ enum ggscope_status ggscope_call_start_worker(const struct ggscope_call *call, c
 /* A line on standard error, after "ggscope: warning: " or "ggscope: ". Control characters are made visible. */
 GGSCOPE_PRINTF(1) void ggscope_warn(const char *format, ...);
 GGSCOPE_PRINTF(1) void ggscope_inform(const char *format, ...);
+/* A warning for each line. */
+void ggscope_warn_lines(const char *lines);
 /* A line that the next one overwrites, shown only if standard error is a terminal. "" clears it, as a warning does. */
 void ggscope_progress(const char *line);
 

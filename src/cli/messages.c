@@ -31,6 +31,12 @@ void ggscope_warn(const char *format, ...)
     va_end(arguments);
 }
 
+void ggscope_warn_lines(const char *lines)
+{
+    for (const char *line = lines; *(line += strspn(line, "\n")); line += strcspn(line, "\n"))
+        ggscope_warn("%.*s", (int)strcspn(line, "\n"), line);
+}
+
 void ggscope_inform(const char *format, ...)
 {
     va_list arguments;

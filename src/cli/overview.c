@@ -65,7 +65,8 @@ static void print_next_steps(const struct ggscope_call *call, const struct ggsco
         { "--help", "the rest", false },
     };
     if (call->ggml_path) /* so that the commands below are about the same build */
-        ggscope_printer_note(call->printer, GGSCOPE_TONE_DIM, "Give the commands the same --ggml, or set GGSCOPE_GGML.");
+        ggscope_printer_note(call->printer, GGSCOPE_TONE_DIM,
+                             "Give the commands the same --ggml, or set GGSCOPE_GGML.");
     ggscope_printer_table(call->printer, "next", columns, GGSCOPE_COUNT(columns));
     for (size_t i = 0; i < GGSCOPE_COUNT(steps); i++) {
         struct ggscope_text command = { 0 };
@@ -89,7 +90,7 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
     if (status != GGSCOPE_OK)
         goto done;
 
-    ggscope_warn_of_modules(probe.machine);
+    ggscope_warn_lines(probe.machine->warnings);
     ggscope_print_build(call->printer, probe.machine);
     if (!print_coverage(call->printer, &probe, &selection.cases)) {
         status = ggscope_fail_memory(err);

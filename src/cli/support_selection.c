@@ -4,12 +4,6 @@
 
 #include "base/array.h"
 
-void ggscope_warn_lines(const char *lines)
-{
-    for (const char *line = lines; *(line += strspn(line, "\n")); line += strcspn(line, "\n"))
-        ggscope_warn("%.*s", (int)strcspn(line, "\n"), line);
-}
-
 /* test-backend-ops takes whole cases after -o, and bug reports quote it that way. */
 static enum ggscope_status add_listed_cases(struct ggscope_selection *selection, const char *list,
                                             struct ggscope_error *err)

@@ -19,7 +19,4 @@
 enum ggscope_status ggscope_call_selection(const struct ggscope_call *call, struct ggscope_selection *selection,
                                            struct ggscope_error *err);
 
-/* A warning for each line. Finishing a selection can add to its `warnings`. */
-void ggscope_warn_lines(const char *lines);
-
 #endif

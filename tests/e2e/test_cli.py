@@ -83,3 +83,16 @@ class TextStaysText(harness.Case):
     def test_console_and_markdown(self):
         self.assertIn(r"<b>*y*</b> \x1b[31m next", self.output("console"))
         self.assertIn(r"\| &lt;b&gt;\*y\*&lt;/b&gt; \x1b[31m next |", self.output("md"))
+
+
+class Overview(harness.Case):
+    def test_it_fits_a_screen_and_agrees_with_support(self):
+        text = self.ggscope(env=harness.lavapipe()).stdout
+        self.assertLessEqual(len(text.splitlines()), 24)
+        for part in ("ggml 0.12.0", "software driver", "ggscope support -b Vulkan0"):
+            self.assertIn(part, text)
+
+        claimed = {device["name"]: device["accepted_cases"] for device in self.json()["devices"]}
+        rows = self.csv("support", "-b", "BLAS", "--no-reasons")
+        self.assertEqual(claimed["BLAS"], sum(row["supported"] == "1" for row in rows))
+        self.assertGreater(claimed["CPU"], claimed["BLAS"])

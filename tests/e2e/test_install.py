@@ -1,0 +1,108 @@
+"""The installed tree, after it has been moved, and the packages."""
+
+import re
+import shlex
+import shutil
+
+import harness
+import shipped
+
+
+class Installed(shipped.Case):
+    def setUp(self):
+        super().setUp()
+        self.execute(["cmake", "--install", harness.BUILD, "--prefix", self.folder / "first"])
+        self.prefix = (self.folder / "first").rename(self.folder / "moved")
+        self.libraries = next(self.prefix.rglob("libggscope.a")).parent
+
+    def need(self, program):
+        if not shutil.which(program):
+            self.skipTest(f"{program} is not installed")
+
+    def test_three_jobs_through_a_link_and_a_path_with_spaces(self):
+        prefix = self.prefix.rename(self.folder / "my tools")
+        (self.folder / "link").symlink_to(prefix / "bin/ggscope")
+        self.check_three_jobs(self.folder / "link")
+
+    def test_find_package(self):
+        self.check_cmake_consumer(f"-DCMAKE_PREFIX_PATH={self.prefix}")
+
+    def test_pkg_config(self):
+        env = {"PKG_CONFIG_PATH": self.libraries / "pkgconfig", "LD_LIBRARY_PATH": self.libraries}
+        for options in ([], ["--static"]):
+            flags = shlex.split(self.execute(["pkg-config", "--cflags", "--libs", *options, "ggscope"], env=env).stdout)
+            self.execute(["cc", shipped.CONSUMER / "consumer.c", "-o", "consumer", *flags, "-ldl"])
+            self.check_consumer("./consumer", env)
+            for shared in self.libraries.glob("libggscope.so*"):
+                shared.unlink()
+
+    def symbols(self, *options):
+        listing = self.execute(["nm", "--defined-only", "--extern-only", *options]).stdout
+        return set(re.findall(r"^\w+ \w (\S+)$", listing, re.MULTILINE))
+
+    def test_only_the_declared_functions_are_exported(self):
+        headers = [path for path in (self.prefix / "include/ggscope").glob("*.h") if path.name != "trace.h"]
+        text = "".join(path.read_text() for path in headers)
+        declared = set(re.findall(r"^GGSCOPE_API[^(]*?\b(ggscope_\w+)\(", text, re.MULTILINE))
+        self.assertIn("ggscope_open", declared)
+        self.assertEqual(self.symbols("-D", self.libraries / "libggscope.so"), declared)
+        linkable = self.symbols(self.libraries / "libggscope.a")
+        self.assertEqual([name for name in linkable if not name.startswith("ggscope_")], [])
+
+    def test_man_page(self):
+        self.need("man")
+        done = self.execute(["man", "--warnings", "-l", self.prefix / "share/man/man1/ggscope.1"])
+        self.assertEqual(done.stderr, "")
+        for part in ("ggscope verify", "--fail-on-fallback", "GGSCOPE_GGML"):
+            self.assertIn(part, done.stdout)
+
+    def check_completions(self, complete):
+        (self.folder / "results.csv").touch()
+        expected = {
+            "ggscope ver": ["verify"],
+            "ggscope --ggml x tu": ["tune"],
+            "ggscope trace --fail": ["--fail-on-fallback"],
+            "ggscope report --output p": ["perfetto"],
+            "ggscope support -o FLASH_ATTN_E": ["FLASH_ATTN_EXT"],
+            "ggscope tune fl": ["flash-attn"],
+            "ggscope table resu": ["results.csv"],
+        }
+        self.assertEqual({line: complete(line) for line in expected}, expected)
+
+    def test_bash(self):
+        script = '. "$1"; COMP_WORDS=($2); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _ggscope; echo "${COMPREPLY[@]}"'
+        file = self.prefix / "share/bash-completion/completions/ggscope"
+        self.check_completions(lambda line: self.execute(["bash", "-c", script, "-", file, line]).stdout.split())
+
+    def test_fish(self):
+        self.need("fish")
+        file = self.prefix / "share/fish/vendor_completions.d/ggscope.fish"
+        script = "source $argv[1]; complete -C $argv[2] | string replace -r '\\t.*' ''"
+        self.check_completions(lambda line: self.execute(["fish", "-N", "-c", script, file, line]).stdout.split())
+
+    def test_zsh(self):
+        self.need("zsh")
+        script = harness.FIXTURES / "complete.zsh"
+        folder = self.prefix / "share/zsh/site-functions"
+        self.check_completions(lambda line: self.execute(["zsh", "-f", script, folder, line]).stdout.split()[-1:])
+
+
+class Packaged(shipped.Case):
+    def package(self, generator, pattern):
+        self.execute(["cpack", "--config", harness.BUILD / "CPackConfig.cmake", "-G", generator, "-B", self.folder])
+        (package,) = self.folder.glob(pattern)
+        return package
+
+    def test_tarball(self):
+        self.execute(["tar", "-xf", self.package("TGZ", "ggscope-*.tar.gz")])
+        self.check_three_jobs(next(self.folder.glob("ggscope-*/bin/ggscope")))
+
+    def test_deb(self):
+        if not shutil.which("dpkg-shlibdeps"):
+            self.skipTest("dpkg-dev is not installed")
+        package = self.package("DEB", "ggscope_*.deb")
+        depends = self.execute(["dpkg-deb", "--field", package, "Depends"]).stdout
+        self.assertIn("libjansson4", depends)
+        self.assertNotIn("ggml", depends)
+        self.execute(["dpkg-deb", "--extract", package, "root"])
+        self.check_three_jobs(self.folder / "root/usr/bin/ggscope")
