@@ -77,7 +77,7 @@ class Installed(shipped.Case):
     def test_fish(self):
         self.need("fish")
         file = self.prefix / "share/fish/vendor_completions.d/ggscope.fish"
-        script = "source $argv[1]; complete -C $argv[2] | string replace -r '\\t.*' ''"
+        script = "source $argv[1]; complete -C $argv[2] | cut -f 1"
         self.check_completions(lambda line: self.execute(["fish", "-N", "-c", script, file, line]).stdout.split())
 
     def test_zsh(self):
