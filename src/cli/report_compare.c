@@ -16,7 +16,6 @@ struct pair {
 };
 
 struct comparison {
-    struct ggscope_verdict verdicts[2];
     struct ggscope_summary summaries[2];
     struct pair *pairs;
     size_t pair_count;
@@ -73,6 +72,16 @@ static bool make_pairs(struct comparison *comparison)
     return true;
 }
 
+/* One database may hold both reports and comparisons, whose columns differ. */
+static void start_table(struct ggscope_printer *printer, const char *name, const struct ggscope_column *columns,
+                        size_t column_count)
+{
+    char own_name[32];
+    snprintf(own_name, sizeof own_name, "%s%s",
+             ggscope_printer_format(printer) == GGSCOPE_FORMAT_SQL ? "compared_" : "", name);
+    ggscope_printer_table(printer, own_name, columns, column_count);
+}
+
 static struct ggscope_cell launches_cell(const struct ggscope_row *row)
 {
     return (struct ggscope_cell){ .integer = row ? (int64_t)row->launches : 0, .is_null = row && !row->observed };
@@ -121,7 +130,7 @@ static void print_pairs(struct ggscope_printer *printer, const struct comparison
     };
     bool for_people = ggscope_printer_is_for_people(printer);
     size_t wanted = 0, limit = for_people && view->top ? view->top : SIZE_MAX;
-    ggscope_printer_table(printer, ggscope_report_table_name(view->by), columns, GGSCOPE_COUNT(columns));
+    start_table(printer, ggscope_report_table_name(view->by), columns, GGSCOPE_COUNT(columns));
     for (size_t i = 0; i < comparison->pair_count; i++) {
         const struct pair *pair = &comparison->pairs[i];
         if ((!for_people || strcmp(either(pair)->target, GGSCOPE_TARGET_NONE) != 0) && wanted++ < limit)
@@ -131,61 +140,37 @@ static void print_pairs(struct ggscope_printer *printer, const struct comparison
     ggscope_printer_flush(printer); /* the columns are about to go */
 }
 
-/* The runs of all fallbacks with this row's op and cause, and the first of them. */
-static uint64_t like_runs(const struct ggscope_summary *fallbacks, const struct ggscope_row *like,
-                          const struct ggscope_row **first)
+static void print_fallback(struct ggscope_printer *printer, const struct pair *pair)
 {
-    uint64_t runs = 0;
-    for (size_t i = fallbacks->count; i-- > 0;) {
-        if (fallbacks->rows[i].cause == like->cause && strcmp(fallbacks->rows[i].op, like->op) == 0) {
-            runs += fallbacks->rows[i].runs;
-            *first = &fallbacks->rows[i];
-        }
-    }
-    return runs;
-}
-
-static void print_fallback(struct ggscope_printer *printer, const struct ggscope_row *row, const uint64_t runs[2])
-{
-    bool is_new = !runs[0], is_gone = !runs[1];
+    const struct ggscope_row *row = either(pair), *a = pair->rows[0], *b = pair->rows[1];
+    struct ggscope_cell change = { .text = "both" };
+    if (!a || !b)
+        change = (struct ggscope_cell){ .text = b ? "new" : "gone", .tone = b ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_GOOD };
     struct ggscope_text reason = { 0 };
     ggscope_fallback_reason(row, &reason);
     ggscope_printer_row(printer, (struct ggscope_cell[]){
                                      { .text = row->op },
                                      { .text = ggscope_cause_name(row->cause) },
-                                     { .text = is_new    ? "new"
-                                               : is_gone ? "gone"
-                                                         : "both",
-                                       .tone = is_new    ? GGSCOPE_TONE_BAD
-                                               : is_gone ? GGSCOPE_TONE_GOOD
-                                                         : GGSCOPE_TONE_PLAIN },
-                                     { .integer = (int64_t)runs[0] },
-                                     { .integer = (int64_t)runs[1] },
+                                     change,
+                                     { .integer = a ? (int64_t)a->runs : 0 },
+                                     { .integer = b ? (int64_t)b->runs : 0 },
                                      { .text = ggscope_text_string(&reason) },
                                  });
     ggscope_text_free(&reason);
 }
 
-static void print_fallbacks(struct ggscope_printer *printer, const struct ggscope_verdict verdicts[2])
+static void print_fallbacks(struct ggscope_printer *printer, const struct comparison *causes)
 {
     static const struct ggscope_column columns[] = {
         { "op", "Fallback", GGSCOPE_KIND_TEXT, 0 },      { "cause", "Cause", GGSCOPE_KIND_TEXT, 0 },
         { "change", "Change", GGSCOPE_KIND_TEXT, 0 },    { "runs_a", "Runs A", GGSCOPE_KIND_INTEGER, 0 },
         { "runs_b", "Runs B", GGSCOPE_KIND_INTEGER, 0 }, { "reason", "Reason", GGSCOPE_KIND_TEXT, 0 },
     };
-    if (ggscope_printer_is_for_people(printer) && !verdicts[0].fallbacks.count && !verdicts[1].fallbacks.count)
+    if (ggscope_printer_is_for_people(printer) && !causes->pair_count)
         return;
-    ggscope_printer_table(printer, "fallbacks", columns, GGSCOPE_COUNT(columns));
-    for (size_t side = 2; side-- > 0;) {
-        for (size_t i = 0; i < verdicts[side].fallbacks.count; i++) {
-            const struct ggscope_row *row = &verdicts[side].fallbacks.rows[i], *first = NULL;
-            uint64_t runs[2];
-            runs[0] = like_runs(&verdicts[0].fallbacks, row, &first);
-            runs[1] = like_runs(&verdicts[1].fallbacks, row, &first);
-            if (first == row)
-                print_fallback(printer, row, runs);
-        }
-    }
+    start_table(printer, "fallbacks", columns, GGSCOPE_COUNT(columns));
+    for (size_t i = 0; i < causes->pair_count; i++)
+        print_fallback(printer, &causes->pairs[i]);
 }
 
 static void print_side(struct ggscope_printer *printer, size_t side, const char *path,
@@ -226,32 +211,41 @@ static void print_cautions(struct ggscope_printer *printer, struct ggscope_trace
     ggscope_printer_value(printer, "notes", notes);
 }
 
+static enum ggscope_status compare(struct ggscope_trace *const traces[2], enum ggscope_grouping by, const char *ops,
+                                   struct comparison *comparison, struct ggscope_error *err)
+{
+    enum ggscope_status status = GGSCOPE_OK;
+    for (size_t side = 0; side < 2 && status == GGSCOPE_OK; side++)
+        status = ggscope_summarize(traces[side], by, ops, &comparison->summaries[side], err);
+    return status == GGSCOPE_OK && !make_pairs(comparison) ? ggscope_fail_memory(err) : status;
+}
+
 enum ggscope_status ggscope_report_compare(struct ggscope_printer *printer, char *const paths[2],
                                            struct ggscope_trace *const traces[2],
                                            const struct ggscope_report_view *view, struct ggscope_error *err)
 {
-    struct comparison comparison = { 0 };
-    enum ggscope_status status = GGSCOPE_OK;
-    for (size_t side = 0; side < 2 && status == GGSCOPE_OK; side++) {
-        status = ggscope_verdict_make(traces[side], &comparison.verdicts[side], err);
-        if (status == GGSCOPE_OK)
-            status = ggscope_summarize(traces[side], view->by, view->ops, &comparison.summaries[side], err);
-    }
-    if (status == GGSCOPE_OK && !make_pairs(&comparison))
-        status = ggscope_fail_memory(err);
+    struct ggscope_verdict verdicts[2] = { 0 };
+    struct comparison rows = { 0 }, causes = { 0 };
+    enum ggscope_status status = compare(traces, view->by, view->ops, &rows, err);
+    if (status == GGSCOPE_OK)
+        status = compare(traces, GGSCOPE_BY_CAUSE, NULL, &causes, err);
+    for (size_t side = 0; side < 2 && status == GGSCOPE_OK; side++)
+        status = ggscope_verdict_make(traces[side], &verdicts[side], err);
     if (status == GGSCOPE_OK) {
         for (size_t side = 0; side < 2; side++)
-            print_side(printer, side, paths[side], traces[side], &comparison.verdicts[side]);
+            print_side(printer, side, paths[side], traces[side], &verdicts[side]);
         if (ggscope_printer_format(printer) != GGSCOPE_FORMAT_CSV)
-            print_fallbacks(printer, comparison.verdicts);
-        print_pairs(printer, &comparison, view);
+            print_fallbacks(printer, &causes);
+        print_pairs(printer, &rows, view);
         print_cautions(printer, traces);
         ggscope_printer_flush(printer);
     }
     for (size_t side = 0; side < 2; side++) {
-        ggscope_verdict_free(&comparison.verdicts[side]);
-        ggscope_summary_free(&comparison.summaries[side]);
+        ggscope_verdict_free(&verdicts[side]);
+        ggscope_summary_free(&rows.summaries[side]);
+        ggscope_summary_free(&causes.summaries[side]);
     }
-    free(comparison.pairs);
+    free(rows.pairs);
+    free(causes.pairs);
     return status;
 }

@@ -66,6 +66,8 @@ static void make_key(enum ggscope_grouping by, const struct ggscope_row *row, co
     if (by == GGSCOPE_BY_SPLIT)
         ggscope_text_printf(key, "%u %u %u", row->split->graph_number, row->split->stored->index,
                             row->split->stored->node_count);
+    if (by == GGSCOPE_BY_CAUSE)
+        ggscope_text_printf(key, "%d %s", work->cause, row->op);
     if (by == GGSCOPE_BY_FALLBACK)
         ggscope_text_printf(key, "%d %s", work->cause, work->site->reason);
 }
@@ -136,7 +138,7 @@ static bool is_wanted(const struct builder *builder, const struct ggscope_work *
 {
     if (builder->ops && !ggscope_op_list_has(builder->ops, work->op))
         return false;
-    if (builder->by == GGSCOPE_BY_FALLBACK)
+    if (builder->by == GGSCOPE_BY_FALLBACK || builder->by == GGSCOPE_BY_CAUSE)
         return work->cause != GGSCOPE_CAUSE_NONE;
     return builder->by == GGSCOPE_BY_OP || builder->by == GGSCOPE_BY_SPLIT ||
            work->evidence != GGSCOPE_EVIDENCE_NO_WORK || work->elapsed_ns;

@@ -14,6 +14,7 @@ enum ggscope_grouping {
     GGSCOPE_BY_LAYER,   /* layer and target; by layer */
     GGSCOPE_BY_SPLIT,   /* split; as the program ran them */
     GGSCOPE_BY_TARGET,  /* target; costliest first */
+    GGSCOPE_BY_CAUSE,   /* a fallback's op and cause; costliest first */
     GGSCOPE_BY_FALLBACK /* op, cause, assigned device and reason; costliest first, but placements last */
 };
 

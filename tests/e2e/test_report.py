@@ -126,7 +126,7 @@ class Report(harness.Case):
             [("SQR", 10, 0, -5000, None), ("MUL_MAT", 20, 20, -2000, 0.5)],
         )
         self.assertEqual(
-            pick(change["fallbacks"], "op", "change"), [("GET_ROWS", "both"), ("SQR", "gone"), ("SOFT_MAX", "gone")]
+            pick(change["fallbacks"], "op", "change"), [("SQR", "gone"), ("SOFT_MAX", "gone"), ("GET_ROWS", "both")]
         )
         self.assertRegex(self.report(after, VERSION_1).stdout, r"SQR +unsupported +new")
         self.assertEqual(self.csv("report", VERSION_1, after, "--by", "layer", build=None)[0]["change_us"], "-5000")
