@@ -11,8 +11,6 @@
         .name = "--allow", .value = "OPS", .help = "ops that may fall back, comma-separated", .repeats = true \
     }
 
-/* More devices than any machine has, and few enough to go through in pairs. */
-#define GGSCOPE_REPORT_DEVICES 256
 #define GGSCOPE_REPORT_TOP 50
 
 struct ggscope_report_view {

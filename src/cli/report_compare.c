@@ -12,6 +12,7 @@
 /* A row of either run, or of both. */
 struct pair {
     const struct ggscope_row *rows[2];
+    const struct ggscope_row *either;
     size_t order;
 };
 
@@ -20,11 +21,6 @@ struct comparison {
     struct pair *pairs;
     size_t pair_count;
 };
-
-static const struct ggscope_row *either(const struct pair *pair)
-{
-    return pair->rows[1] ? pair->rows[1] : pair->rows[0];
-}
 
 /* A row that a timed run lacks took no time there. */
 static double total_us(const struct comparison *comparison, const struct pair *pair, size_t side)
@@ -56,7 +52,8 @@ static bool make_pairs(struct comparison *comparison)
         return false;
     size_t count = before->count;
     for (size_t i = 0; i < before->count; i++)
-        pairs[before->rows[i].key] = (struct pair){ .rows[0] = &before->rows[i], .order = i };
+        pairs[before->rows[i].key] =
+            (struct pair){ .rows[0] = &before->rows[i], .either = &before->rows[i], .order = i };
     for (size_t i = 0; i < after->count; i++) {
         uint32_t key = after->rows[i].key;
         size_t place = ggscope_intern_find(&before->keys, ggscope_intern_key(&after->keys, key),
@@ -65,7 +62,7 @@ static bool make_pairs(struct comparison *comparison)
             place = count++;
             pairs[place].order = place;
         }
-        pairs[place].rows[1] = &after->rows[i];
+        pairs[place].either = pairs[place].rows[1] = &after->rows[i];
     }
     comparison->pair_count = count;
     qsort_r(pairs, count, sizeof *pairs, compare_pairs, comparison);
@@ -90,7 +87,7 @@ static struct ggscope_cell launches_cell(const struct ggscope_row *row)
 static void print_pair(struct ggscope_printer *printer, const struct comparison *comparison, const struct pair *pair,
                        enum ggscope_grouping by)
 {
-    const struct ggscope_row *row = either(pair), *a = pair->rows[0], *b = pair->rows[1];
+    const struct ggscope_row *row = pair->either, *a = pair->rows[0], *b = pair->rows[1];
     double average_ratio = a && b ? ggscope_row_average_us(b) / ggscope_row_average_us(a) : NAN;
     struct ggscope_cell layer = { .integer = row->layer, .is_null = row->layer == GGSCOPE_NO_LAYER };
     ggscope_printer_row(printer, (struct ggscope_cell[]){
@@ -133,7 +130,7 @@ static void print_pairs(struct ggscope_printer *printer, const struct comparison
     start_table(printer, ggscope_report_table_name(view->by), columns, GGSCOPE_COUNT(columns));
     for (size_t i = 0; i < comparison->pair_count; i++) {
         const struct pair *pair = &comparison->pairs[i];
-        if ((!for_people || strcmp(either(pair)->target, GGSCOPE_TARGET_NONE) != 0) && wanted++ < limit)
+        if ((!for_people || strcmp(pair->either->target, GGSCOPE_TARGET_NONE) != 0) && wanted++ < limit)
             print_pair(printer, comparison, pair, view->by);
     }
     ggscope_report_omitted(printer, wanted > limit ? wanted - limit : 0);
@@ -142,7 +139,7 @@ static void print_pairs(struct ggscope_printer *printer, const struct comparison
 
 static void print_fallback(struct ggscope_printer *printer, const struct pair *pair)
 {
-    const struct ggscope_row *row = either(pair), *a = pair->rows[0], *b = pair->rows[1];
+    const struct ggscope_row *row = pair->either, *a = pair->rows[0], *b = pair->rows[1];
     struct ggscope_cell change = { .text = "both" };
     if (!a || !b)
         change = (struct ggscope_cell){ .text = b ? "new" : "gone", .tone = b ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_GOOD };

@@ -75,26 +75,14 @@ void ggscope_report_ending(struct ggscope_printer *printer, const struct ggscope
     }
 }
 
-static bool was_used(const struct ggscope_trace *trace, const struct ggscope_trace_device *device)
-{
-    for (size_t i = 0; i < trace->split_count; i++)
-        if (trace->splits[i].device == device)
-            return true;
-    return false;
-}
-
 static void say_device(struct notes *notes, const struct ggscope_trace *trace,
                        const struct ggscope_trace_device *device)
 {
     bool unobserved = !device->observer[0] && !ggscope_trace_device_is_cpu(device);
-    bool stepped = device->stored->stepped && trace->header->mode != GGSCOPE_TRACE_STEP;
-    if (!was_used(trace, device)) {
+    bool stepped = device->stepped && trace->header->mode != GGSCOPE_TRACE_STEP;
+    if (!device->used) {
         if (!ggscope_trace_device_is_gpu(device))
             return;
-        /* Another record may describe the same device, as it was seen later. */
-        for (size_t i = 0; i < trace->split_count; i++)
-            if (strcmp(trace->splits[i].device->name, device->name) == 0)
-                return;
         ggscope_text_printf(&notes->text, "%s was initialised, but was given no work", device->name);
         say(notes, GGSCOPE_TONE_WARN, ".");
     } else if (unobserved || stepped) {
@@ -140,7 +128,7 @@ void ggscope_report_caveats(struct ggscope_printer *printer, const struct ggscop
             "Stepped one node at a time (--step), so fusion is off and times include waiting for the device.");
     if (trace->header->mode == GGSCOPE_TRACE_COUNTS)
         say(&notes, GGSCOPE_TONE_DIM, "Recorded with --counts, so nothing was timed.");
-    for (size_t i = 0; i < trace->device_count && i < GGSCOPE_REPORT_DEVICES; i++)
+    for (size_t i = 0; i < trace->device_count; i++)
         say_device(&notes, trace, &trace->devices[i]);
     say_room(&notes, trace);
     for (size_t i = 0; i < trace->note_count; i++)

@@ -98,14 +98,14 @@ static void tell_devices(struct ggscope_printer *printer, const struct ggscope_t
         end_line(printer, line);
     }
     for (size_t i = 0; i < trace->device_count; i++) {
-        const struct ggscope_record_device *stored = trace->devices[i].stored;
-        if (!stored->compile_count && !stored->compile_ns)
+        const struct ggscope_trace_device *device = &trace->devices[i];
+        if (!device->compile_count && !device->compile_ns)
             continue;
-        ggscope_text_printf(line, "First-run compilation for %s: ", trace->devices[i].name);
-        ggscope_text_add_count(line, stored->compile_count, "shader or module", "shaders or modules");
-        if (stored->compile_ns) {
+        ggscope_text_printf(line, "First-run compilation for %s: ", device->name);
+        ggscope_text_add_count(line, device->compile_count, "shader or module", "shaders or modules");
+        if (device->compile_ns) {
             ggscope_text_add(line, ", ");
-            ggscope_text_add_duration(line, stored->compile_ns);
+            ggscope_text_add_duration(line, device->compile_ns);
             ggscope_text_add(line, ", apart from the times above");
         }
         end_line(printer, line);
@@ -173,10 +173,10 @@ static void list_devices(struct ggscope_printer *printer, const struct ggscope_t
                                          { .text = device->description },
                                          { .text = device->type },
                                          optional_cell(device->observer),
-                                         { .integer = device->stored->stepped != 0 },
+                                         { .integer = device->stepped },
                                          optional_cell(device->why),
-                                         { .integer = (int64_t)device->stored->compile_count },
-                                         time_cell(device->stored->compile_ns),
+                                         { .integer = (int64_t)device->compile_count },
+                                         time_cell(device->compile_ns),
                                      });
     }
 }

@@ -13,7 +13,7 @@ struct parser {
     struct ggscope_trace *trace;
     const char *bytes;
     uint32_t *numbers; /* by offset / 8: 1 + the record's place in its array, once it is accepted */
-    struct ggscope_intern graphs;
+    struct ggscope_intern graphs, device_names;
     uint64_t total; /* of every counter */
     bool damaged;   /* the record being read is */
     bool out_of_memory;
@@ -47,6 +47,12 @@ static void count(struct parser *parser, uint64_t value)
         parser->total += value;
 }
 
+/* Keeps the element that was just filled in, if its record is sound. Gives the record's entry in `numbers`. */
+static size_t keep(const struct parser *parser, size_t *element_count)
+{
+    return parser->damaged ? 0 : ++*element_count;
+}
+
 static bool is_sound_layout(const struct ggscope_layout *layout)
 {
     uint64_t elements = 1;
@@ -71,7 +77,7 @@ static void read_shape(struct parser *parser, const struct ggscope_record_shape 
         parser->damaged = !is_sound_layout(&shape->tensors[i]);
 }
 
-static size_t *read_process(struct parser *parser, const struct ggscope_record_process *stored)
+static size_t read_process(struct parser *parser, const struct ggscope_record_process *stored)
 {
     parser->trace->processes[parser->trace->process_count] = (struct ggscope_trace_process){
         .name = text_at(parser, stored->name),
@@ -81,37 +87,61 @@ static size_t *read_process(struct parser *parser, const struct ggscope_record_p
         .count = stored->count,
     };
     count(parser, stored->count);
-    return &parser->trace->process_count;
+    return keep(parser, &parser->trace->process_count);
 }
 
-static size_t *read_note(struct parser *parser, const struct ggscope_record_note *stored)
+static size_t read_note(struct parser *parser, const struct ggscope_record_note *stored)
 {
     parser->trace->notes[parser->trace->note_count] = text_at(parser, stored->text);
-    return &parser->trace->note_count;
+    return keep(parser, &parser->trace->note_count);
 }
 
-static size_t *read_device(struct parser *parser, const struct ggscope_record_device *stored)
+static size_t read_device(struct parser *parser, const struct ggscope_record_device *stored)
 {
-    parser->trace->devices[parser->trace->device_count] = (struct ggscope_trace_device){
+    struct ggscope_trace_device described = {
         .name = text_at(parser, stored->name),
         .backend = text_at(parser, stored->backend),
         .description = text_at(parser, stored->description),
         .type = text_at(parser, stored->type),
         .observer = text_at(parser, stored->observer),
         .why = text_at(parser, stored->why),
-        .stored = stored,
     };
     count(parser, stored->compile_count);
     count(parser, stored->compile_ns);
-    return &parser->trace->device_count;
+    if (parser->damaged)
+        return 0;
+    uint32_t id = ggscope_intern_add_string(&parser->device_names, described.name, NULL);
+    if (id == GGSCOPE_NO_ID) {
+        parser->out_of_memory = true;
+        return 0;
+    }
+    struct ggscope_trace_device *device = &parser->trace->devices[id];
+    if (id == parser->trace->device_count) {
+        *device = described;
+        parser->trace->device_count++;
+    }
+    if (!described.observer[0])
+        device->observer = "";
+    if (described.why[0])
+        device->why = described.why;
+    device->stepped |= stored->stepped != 0;
+    device->compile_count += stored->compile_count;
+    device->compile_ns += stored->compile_ns;
+    return id + 1;
 }
 
-static size_t *read_split(struct parser *parser, const struct ggscope_record_split *stored)
+static size_t read_split(struct parser *parser, const struct ggscope_record_split *stored)
 {
     struct ggscope_trace_split *split = &parser->trace->splits[parser->trace->split_count];
-    *split = (struct ggscope_trace_split){ .device = FIND(parser, stored->device, GGSCOPE_RECORD_DEVICE, devices),
-                                           .stored = stored };
-    parser->damaged |= !split->device;
+    struct ggscope_trace_device *device = FIND(parser, stored->device, GGSCOPE_RECORD_DEVICE, devices);
+    if (!device) {
+        parser->damaged = true;
+        return 0;
+    }
+    const struct ggscope_record_device *described = (const void *)(parser->bytes + stored->device);
+    *split =
+        (struct ggscope_trace_split){ .device = device, .has_observer = described->observer != 0, .stored = stored };
+    device->used = true;
     if (stored->index != GGSCOPE_OTHER_SPLITS) {
         uint32_t id = ggscope_intern_add(&parser->graphs, &stored->graph, sizeof stored->graph, NULL);
         parser->out_of_memory |= id == GGSCOPE_NO_ID;
@@ -122,10 +152,10 @@ static size_t *read_split(struct parser *parser, const struct ggscope_record_spl
     count(parser, stored->untied_kernels);
     count(parser, stored->untied_transfers);
     count(parser, stored->untied_ns);
-    return &parser->trace->split_count;
+    return keep(parser, &parser->trace->split_count);
 }
 
-static size_t *read_site(struct parser *parser, const struct ggscope_record_site *stored)
+static size_t read_site(struct parser *parser, const struct ggscope_record_site *stored)
 {
     struct ggscope_trace_site *site = &parser->trace->sites[parser->trace->site_count];
     bool has_shape = find(parser, stored->shape, GGSCOPE_RECORD_SHAPE) >= 0;
@@ -149,10 +179,10 @@ static size_t *read_site(struct parser *parser, const struct ggscope_record_site
         count(parser, stored->seen[i].runs);
         count(parser, stored->seen[i].elapsed_ns);
     }
-    return &parser->trace->site_count;
+    return keep(parser, &parser->trace->site_count);
 }
 
-static size_t *read_copy(struct parser *parser, const struct ggscope_record_copy *stored)
+static size_t read_copy(struct parser *parser, const struct ggscope_record_copy *stored)
 {
     parser->trace->copies[parser->trace->copy_count] = (struct ggscope_trace_copy){
         .from = text_at(parser, stored->from),
@@ -163,7 +193,7 @@ static size_t *read_copy(struct parser *parser, const struct ggscope_record_copy
     count(parser, stored->count);
     count(parser, stored->bytes);
     count(parser, stored->elapsed_ns);
-    return &parser->trace->copy_count;
+    return keep(parser, &parser->trace->copy_count);
 }
 
 static const uint32_t least_sizes[] = {
@@ -177,14 +207,11 @@ static const uint32_t least_sizes[] = {
     [GGSCOPE_RECORD_COPY] = sizeof(struct ggscope_record_copy),
 };
 
-/* Each reader fills the next element of its array and returns that array's count, which grows if the record is sound.
- */
 static bool read_record(struct parser *parser, uint32_t offset)
 {
     const void *record = parser->bytes + offset;
     const struct ggscope_record_head *head = record;
-    size_t unlisted = 0;
-    size_t *listed = &unlisted;
+    size_t number = 1;
     parser->damaged = false;
     switch (head->kind) {
     case GGSCOPE_RECORD_TEXT:
@@ -195,28 +222,28 @@ static bool read_record(struct parser *parser, uint32_t offset)
         read_shape(parser, record);
         break;
     case GGSCOPE_RECORD_PROCESS:
-        listed = read_process(parser, record);
+        number = read_process(parser, record);
         break;
     case GGSCOPE_RECORD_NOTE:
-        listed = read_note(parser, record);
+        number = read_note(parser, record);
         break;
     case GGSCOPE_RECORD_DEVICE:
-        listed = read_device(parser, record);
+        number = read_device(parser, record);
         break;
     case GGSCOPE_RECORD_SPLIT:
-        listed = read_split(parser, record);
+        number = read_split(parser, record);
         break;
     case GGSCOPE_RECORD_SITE:
-        listed = read_site(parser, record);
+        number = read_site(parser, record);
         break;
     case GGSCOPE_RECORD_COPY:
-        listed = read_copy(parser, record);
+        number = read_copy(parser, record);
         break;
     default: /* unfinished, or an addition that this version can do without */
         return true;
     }
     if (!parser->damaged)
-        parser->numbers[offset / 8] = (uint32_t)++ * listed;
+        parser->numbers[offset / 8] = (uint32_t)number;
     return !parser->damaged;
 }
 
@@ -372,6 +399,7 @@ enum ggscope_status ggscope_trace_parse(const void *bytes, size_t size, struct g
 done:
     ggscope_trace_free(parser.trace);
     ggscope_intern_free(&parser.graphs);
+    ggscope_intern_free(&parser.device_names);
     free(parser.numbers);
     return status;
 }

@@ -10,13 +10,17 @@ struct ggscope_trace_process {
     uint64_t count;
 };
 
+/* A file describes a device again when the way it is observed changes. These are merged by name. */
 struct ggscope_trace_device {
     const char *name, *backend, *description, *type, *observer, *why;
-    const struct ggscope_record_device *stored;
+    bool stepped; /* at any time */
+    bool used;    /* it was given a split */
+    uint64_t compile_count, compile_ns;
 };
 
 struct ggscope_trace_split {
     const struct ggscope_trace_device *device;
+    bool has_observer;
     uint32_t graph_number; /* from 1, in order of first run; 0 for GGSCOPE_OTHER_SPLITS */
     const struct ggscope_record_split *stored;
 };

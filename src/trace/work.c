@@ -38,7 +38,7 @@ static void attribute(struct ggscope_work *work)
         work->target = GGSCOPE_TARGET_CPU;
         if (work->site && work->evidence != GGSCOPE_EVIDENCE_FUSED)
             work->cause = (enum ggscope_cause)work->site->stored->cause;
-    } else if (!device->observer[0] || work->evidence == GGSCOPE_EVIDENCE_UNKNOWN) {
+    } else if (!work->split->has_observer || work->evidence == GGSCOPE_EVIDENCE_UNKNOWN) {
         work->target = GGSCOPE_TARGET_UNOBSERVED;
         work->observed = false;
     } else if (work->evidence == GGSCOPE_EVIDENCE_HOST) {
