@@ -130,6 +130,10 @@ static enum ggscope_status compare(const struct rebuild *rebuild, struct ggscope
     ggscope_node_capture(rebuild->call.ggml, rebuild->result, &made);
     if (rebuild->op->decode)
         rebuild->op->decode(&made);
+    /* Of a source that this build does not keep and decoding supplied, there is no telling whether it was a view. */
+    for (int i = 0; i < GGSCOPE_MAX_SRC; i++)
+        if (!rebuild->result->src[i] && made.src[i].type[0])
+            made.src[i].is_view = wanted->src[i].is_view;
     if (memcmp(&made, wanted, sizeof made) == 0)
         return views_fit(rebuild)
                    ? GGSCOPE_OK
