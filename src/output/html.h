@@ -7,6 +7,7 @@
 struct ggscope_page_file {
     const char *name;
     const char *text;
+    const char *sha256; /* in hexadecimal, of the text as a browser reads it: without CRs */
 };
 
 /* Ends with a NULL name. */

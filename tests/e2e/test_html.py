@@ -1,0 +1,199 @@
+"""The HTML pages, in headless Chromium."""
+
+import json
+import re
+
+import harness
+from browser import Browser
+from result_files import Case, row, verified
+
+MARKUP = "</script><img src=x onerror=alert(1)><!--"
+TEST_BACKEND = {"GGML_BACKEND_PATH": harness.BUILD / "libggscope-test-backend.so", "GGSCOPE_TEST_NAME": MARKUP}
+TYPES = ("f32", "f16", "q4_0", "q8_0")
+
+
+def luminance(colour):
+    channels = [int(each) / 255 for each in re.findall(r"\d+", colour)[:3]]
+    linear = [each / 12.92 if each <= 0.04045 else ((each + 0.055) / 1.055) ** 2.4 for each in channels]
+    return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
+
+
+class Page(Case):
+    browser = None
+
+    @classmethod
+    def setUpClass(cls):
+        if not Page.browser:
+            Page.browser = Browser()
+
+    def show(self, *arguments, scheme="light", **options):
+        self.save("page.html", self.ggscope(*arguments, "--output", "html", **options).stdout)
+        self.browser.open(self.folder / "page.html", scheme)
+
+    def assert_sound(self):
+        """Nothing failed, nothing was fetched, no name became an element, and no value was lost on the way."""
+        self.assertEqual(self.browser.problems(), [])
+        self.assertEqual(self.browser.texts("main :is(img, b, script)"), [])
+        self.assertNotRegex(self.browser.texts("main")[0], r"undefined|NaN|\bnull\b|\[object")
+
+    def focused(self):
+        return self.browser.evaluate("document.activeElement.getAttribute('aria-label')")
+
+
+def tearDownModule():
+    if Page.browser:
+        Page.browser.close()
+
+
+class Table(Page):
+    def setUp(self):
+        super().setUp()
+        cases = [f"type={type_},ne=[{n},2]" for type_ in TYPES for n in range(40)]
+        rows = [row("CPU", op, case, True) for op in ("ADD", "MUL", "__proto__") for case in cases]
+        rows += [row(MARKUP, "ADD", case, "=f" in case, reason="" if "=f" in case else MARKUP) for case in cases]
+        rows += [row(MARKUP, "MUL", cases[0], False), verified("CPU", "MUL", cases[7], "wrong", detail="off by one")]
+        self.show("table", self.save("a.csv", rows))
+
+    def test_every_state_has_its_own_sign(self):
+        self.assertEqual(self.browser.texts(".heat .name"), [MARKUP, "CPU"])
+        self.assertEqual(self.browser.texts(".cell"), ["50%", "✓", "✕", "✓!", "?", "✓"])
+        self.assert_sound()
+
+    def test_keyboard(self):
+        browser = self.browser
+        browser.press("/", *["Tab"] * 5)
+        self.assertEqual(self.focused(), f"ADD on {MARKUP}: partial, 80 of 160 accepted")
+        browser.press("ArrowDown", "End", "Enter")
+        self.assertEqual(browser.texts(".panel h2"), ["MUL on CPU"])
+        self.assertEqual(browser.texts(".cases li")[0], "wrongtype=f32,ne=[7,2]off by one")
+        browser.press("Tab")
+        self.assertEqual(browser.texts(":focus"), ["Close"])
+        browser.press("Escape")
+        self.assertEqual(self.focused(), "MUL on CPU: full, 160 of 160 accepted, 1 proved false")
+        self.assertEqual(browser.texts(".panel h2"), ["Backends"])
+
+    def test_a_cell_shows_its_reasons_and_cases(self):
+        self.browser.click(".cell.partial")
+        self.assertEqual(self.browser.texts(".reasons li"), [f"80{MARKUP}"])
+        self.browser.click(".panel .more")
+        refused = sorted(f"type={type_},ne=[{n},2]" for type_ in TYPES[2:] for n in range(40))
+        self.assertEqual(self.browser.texts(".cases code")[:80], refused)
+        self.assert_sound()
+
+    def test_search_and_filters(self):
+        browser = self.browser
+        browser.press("/")
+        browser.type("ad")
+        self.assertEqual(browser.texts(".heat tbody th"), ["ADD"])
+        browser.press("Tab")
+        browser.type("q4_0")
+        self.assertEqual(browser.texts(".cell"), ["✕", "✓"])
+        browser.click(".toolbar .toggle")
+        self.assertEqual(browser.texts(".cell"), ["✓"])
+        browser.open(self.folder / "page.html")
+        browser.press("/", "Tab", "Tab", "End")
+        self.assertEqual(browser.texts(".heat tbody th"), ["MUL"])
+
+    def test_both_schemes_are_legible(self):
+        colours = """[...document.querySelectorAll('body, .swatch:not(.unprobed)')]
+                     .map(each => getComputedStyle(each)).map(style => [style.color, style.backgroundColor])"""
+        for scheme in ("light", "dark"):
+            self.browser.open(self.folder / "page.html", scheme)
+            pairs = [[luminance(each) + 0.05 for each in pair] for pair in self.browser.evaluate(colours)]
+            self.assertEqual(pairs[0][0] > pairs[0][1], scheme == "dark")
+            self.assertGreater(min(max(pair) / min(pair) for pair in pairs), 4.5)
+        self.browser.click("#scheme")
+        self.assertGreater(luminance(self.browser.evaluate(colours)[0][1]), 0.5)
+
+    def test_the_policy_forbids_requests_and_markup(self):
+        violated = """new Promise(resolve => {
+            addEventListener('securitypolicyviolation', event => resolve(event.effectiveDirective));
+            fetch('data:,x').then(() => resolve('allowed'), () => {}); })"""
+        self.assertEqual(self.browser.evaluate(violated), "connect-src")
+        with self.assertRaisesRegex(RuntimeError, "TrustedHTML"):
+            self.browser.evaluate("document.body.innerHTML = 'x'")
+
+    def test_a_page_that_was_cut_off_says_so(self):
+        self.save("page.html", (self.folder / "page.html").read_bytes()[:-200])
+        self.browser.open(self.folder / "page.html")
+        self.assertEqual(self.browser.texts("h1"), ["This page is cut off"])
+
+
+class OtherPages(Page):
+    def test_upstreams_files(self):
+        self.show("table", harness.shared("upstream-ops/current"))
+        self.assertLess((self.folder / "page.html").stat().st_size, 1_500_000)
+        self.assertIn("210,666 answers", self.browser.texts(".intro p")[0])
+        self.browser.click("[title^='ABS on CUDA']")
+        self.assertEqual(self.browser.texts(".panel p code"), ["v=1"])
+        self.assert_sound()
+
+    def test_verify(self):
+        cases = [word for op in ("ADD", "SQR") for word in ("--case", f"{op}(type=f32,ne=[8,2,1,1])")]
+        faulty = TEST_BACKEND | {"GGSCOPE_TEST_FAULT": "wrong:SQR"}
+        self.show("verify", "-b", "Test", *cases, build=harness.builds.DEFAULT, env=faulty, status=1)
+        self.assertEqual(self.browser.texts("h1"), ["1 of 2 claims proved false"])
+        self.assertEqual(self.browser.texts(".cards h3"), [MARKUP])
+        self.assertEqual(self.browser.texts(".cell"), ["✓ 1", "! 1 of 1"])
+        self.assertIn("--case 'SQR(", self.browser.texts(".failure .copyable code")[0])
+        self.browser.click(".cell.failed")
+        self.assertEqual(self.browser.texts(".cases .badge"), ["wrong"])
+        self.assert_sound()
+
+    def record(self, what, mode="time"):
+        settings = {"GGSCOPE_TRACE": self.folder / what, "GGSCOPE_TRACE_MODE": mode}
+        self.execute([harness.BUILD / "tests" / "trace-sample", what], env=settings)
+        return what
+
+    def test_report(self):
+        trace = self.record("markup")
+        document = self.json("report", trace)
+        self.show("report", trace, scheme="dark")
+        browser = self.browser
+        self.assertEqual(browser.texts("h2")[:3], ["Fallbacks", "Time by op", "Splits"])
+        self.assertEqual(browser.texts(".failure strong"), [each["op"] for each in document["fallbacks"]])
+        self.assertEqual(len(browser.texts(".strip button")), len(document["splits"]))
+        browser.evaluate("document.querySelector('.strip button').focus()")
+        readouts = []
+        for _ in document["splits"]:
+            readouts += browser.texts(".readout")[:1]
+            browser.press("ArrowRight")
+        for readout, split in zip(readouts, document["splits"]):
+            self.assertIn(f"Split {split['split']} {split['device']}", readout)
+        self.assertTrue(any("<b>" in name for name in browser.texts(".lane-names div")))
+        self.assertTrue(any("<b>" in tensors for tensors in browser.texts(".data .hint, .failure dd")))
+        self.assert_sound()
+
+    def test_a_counted_trace_shows_no_times(self):
+        self.show("report", self.record("before", "counts"))
+        self.assertIn("Runs by op", self.browser.texts("h2"))
+        self.assertNotIn("Total", self.browser.texts("th"))
+        self.assert_sound()
+
+    def test_tune(self):
+        words = ["tune", "conv2d", "-b", "Test", "--shape", "w=8,h=8,ic=4,oc=4,k=3", "--cache", "cache.txt"]
+        self.show(*words, build=harness.builds.DEFAULT, env=TEST_BACKEND | {"GGSCOPE_TEST_FAULT": "wrong:CONV_2D"})
+        (choice,) = json.loads(self.browser.texts("#data")[0])["choices"]
+        self.assertEqual(self.browser.texts(".candidates tbody th"), ["im2col ✓ chosen", "direct "])
+        self.assertIn("wrong result", self.browser.texts(".candidates .badge"))
+        self.assertEqual(self.browser.texts("h2")[0], f"conv2d on {MARKUP}")
+        self.assertEqual(choice["choice"], "im2col")
+        self.assert_sound()
+
+        self.show(*words[:-2], "--cache", "other.txt", build=harness.builds.DEFAULT, env=TEST_BACKEND)
+        self.assertEqual(len(self.browser.texts(".whisker")), 2)
+        self.assertRegex(self.browser.texts(".candidates tbody tr")[1], r"direct.*\d\s[µm]s ± .*\sKiB")
+        self.assert_sound()
+
+    def test_other_documents_get_plain_tables(self):
+        self.show("devices", build=harness.builds.DEFAULT, env=TEST_BACKEND)
+        self.assertIn(MARKUP, self.browser.texts("td"))
+        self.assert_sound()
+        self.show("report", self.record("before"), self.record("after"))
+        first_column = "section:first-of-type td:first-child"
+        names = self.browser.texts(first_column)
+        for descending in (False, True):
+            self.browser.click("th button")
+            self.assertEqual(self.browser.texts(first_column), sorted(names, reverse=descending))
+        self.assertGreater(len(set(names)), 1)
+        self.assert_sound()
