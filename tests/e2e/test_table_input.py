@@ -27,10 +27,11 @@ OPS = {
         "Vulkan": {"status": "none", "supported": 0, "probed": 1},
     },
 }
-OLD_LAYOUT = (
-    "test_time build_commit backend_name op_name op_params test_mode supported passed error_message time_us flops "
-    "bandwidth_gb_s memory_kb n_runs device_description backend_reg_name"
-).split()
+OLD_HEADER = (
+    "test_time,build_commit,backend_name,op_name,op_params,test_mode,supported,passed,error_message,time_us,flops,"
+    "bandwidth_gb_s,memory_kb,n_runs,device_description,backend_reg_name"
+)
+OLD_LAYOUT = OLD_HEADER.split(",")
 SHEET = {"quoting": csv.QUOTE_MINIMAL, "lineterminator": "\r\n"}
 
 
