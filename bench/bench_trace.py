@@ -1,0 +1,179 @@
+#!/usr/bin/env python3
+"""What tracing costs llama-bench, beside the untraced run. With --ggml on a GPU, also whether the trace is right."""
+
+from __future__ import annotations
+
+import json
+import re
+import statistics
+import tempfile
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import common
+
+MODES = {"default": [], "--counts": ["--counts"], "--step": ["--step"]}
+MIB = 1 << 20
+
+# The op that each of the CUDA backend's kernels serves in a llama model, by a part of the kernel's name.
+CUDA_KERNELS = {
+    "flash_attn": "FLASH_ATTN_EXT",
+    "mul_mat": "MUL_MAT",
+    "quantize_q8_1": "MUL_MAT",
+    "gemm": "MUL_MAT",
+    "rms_norm": "RMS_NORM",
+    "rope": "ROPE",
+    "soft_max": "SOFT_MAX",
+    "set_rows": "SET_ROWS",
+    "get_rows": "GET_ROWS",
+    "cpy": "CONT",
+    "op_add": "ADD",
+    "gated": "SWIGLU",
+}
+
+
+@dataclass
+class Decoding:
+    """One llama-bench command, run in different ways."""
+
+    words: Sequence[object]
+    folder: Path
+
+    def run(
+        self, mode: str | None = None, env: Mapping[str, str] | None = None, more: Sequence[object] = ()
+    ) -> common.Run:
+        tracer = [common.PROGRAM, "trace", "--save", self.folder / "run.trace", *MODES[mode], "--"] if mode else []
+        return common.run([*tracer, *self.words, "-o", "json", *more], env)
+
+    def report(self) -> Any:
+        return json.loads(common.run([common.PROGRAM, "report", self.folder / "run.trace", "--output", "json"]).stdout)
+
+
+def token_us(run: common.Run) -> float:
+    """The time of a token in the fastest repetition, which is the one least disturbed."""
+    result = json.loads(run.stdout)[0]
+    return float(min(result["samples_ns"]) / result["n_gen"] / 1000)
+
+
+def measure_cost(name: str, decoding: Decoding, limits: Mapping[str, float | None], rounds: int) -> float:
+    """Runs the modes in turn, round after round, and compares each with the untraced run of its round."""
+    runs = [{mode: decoding.run(mode) for mode in (None, *limits)} for _ in range(rounds)]
+    untraced_us = statistics.median(token_us(each[None]) for each in runs)
+    for mode, limit in limits.items():
+        ratios = sorted(token_us(each[mode]) / token_us(each[None]) for each in runs)
+        detail = f"{ratios[0]:.3f} to {ratios[-1]:.3f} in {rounds} rounds; untraced, {untraced_us:.0f} us a token"
+        common.report(f"{name}, {mode}", statistics.median(ratios), "times the untraced", at_most=limit, detail=detail)
+    for mode in limits:
+        added = statistics.median(each[mode].peak_bytes - each[None].peak_bytes for each in runs)
+        common.report(f"{name}, {mode}, added peak memory", added / MIB, "MiB", at_most=32)
+    return untraced_us
+
+
+def witness(decoding: Decoding, env: Mapping[str, str]) -> list[tuple[str, int, float]]:
+    """Names, counts and microseconds from bench/trace_peer.c."""
+    run = decoding.run(env={"LD_PRELOAD": str(common.BUILD / "libggscope-trace-witness.so"), **env})
+    lines = re.findall(r"^witness (\d+) (\d+) (.*)$", run.stderr, re.MULTILINE)
+    return [(name, int(count), int(elapsed_ns) / 1000) for count, elapsed_ns, name in lines]
+
+
+def logger_times(text: str) -> Counter[str]:
+    """Microseconds by op from GGML_VK_PERF_LOGGER, whose lines are `[FUSION] OP [shape]: N x T us = TOTAL us`."""
+    times: Counter[str] = Counter()
+    for label, total in re.findall(r"^([A-Z].*): \d+ x \S+ us = (\S+) us", text, re.MULTILINE):
+        op = re.findall(r"\b[A-Z][A-Z0-9_]+\b", label)[-1].removesuffix("_VEC")
+        times["SWIGLU" if op == "GLU" else op] += round(float(total))
+    return times
+
+
+def compare_times(name: str, report: Any, device: str, peer: Counter[str], peer_name: str) -> None:
+    ours = {row["op"]: row["total_us"] for row in report["ops"] if row["target"] == device}
+    for op, peer_us in peer.most_common():
+        our_us = ours.get(op, 0)
+        if peer_us > 0.05 * sum(peer.values()) or our_us > 0.05 * sum(ours.values()):
+            detail = f"{our_us:.0f} us against {peer_us} us, {peer_us / sum(peer.values()):.0%} of its time"
+            gap = 100 * abs(our_us / peer_us - 1)
+            common.report(f"{name}, {op} against {peer_name}", gap, "% apart", at_most=15, detail=detail)
+
+
+def compare_launches(name: str, decoding: Decoding, device: str, expected: int, keys: Sequence[str]) -> Any:
+    """Gives the default mode's report."""
+    for mode in ("--counts", "default"):
+        decoding.run(mode)
+        report = decoding.report()
+        seen = sum(row[key] for row in report["targets"] if row["target"] == device for key in keys)
+        detail = f"{seen} against {expected}"
+        common.report(f"{name}, {mode}, launches", abs(seen - expected), "off the witness", at_most=0, detail=detail)
+    return report
+
+
+def check_vulkan(name: str, decoding: Decoding, device: str, untraced_us: float) -> None:
+    expected = sum(count for _, count, _ in witness(decoding, {}))
+    report = compare_launches(name, decoding, device, expected, ["launches", "transfers"])
+    logged = decoding.run(env={"GGML_VK_PERF_LOGGER": "1"})
+    common.report(f"{name}, GGML_VK_PERF_LOGGER", token_us(logged) / untraced_us, "times the untraced")
+    compare_times(name, report, device, logger_times(logged.stderr), "the logger")
+
+
+def check_cuda(name: str, decoding: Decoding, device: str, cupti: str) -> None:
+    kernels = witness(decoding, {"WITNESS_CUPTI": cupti})
+    report = compare_launches(name, decoding, device, sum(count for _, count, _ in kernels), ["launches"])
+    times: Counter[str] = Counter()
+    for kernel, _, elapsed_us in kernels:
+        times[next((op for part, op in CUDA_KERNELS.items() if part in kernel), kernel)] += round(elapsed_us)
+    compare_times(name, report, device, times, "CUPTI")
+
+
+def model(*sizes: int) -> Path:
+    path = common.BUILD / "models" / f"llama-{'-'.join(map(str, sizes))}.gguf"
+    if not path.exists():
+        common.make_model.write(path, *sizes)
+    return path
+
+
+def on_gpu(prefix: Path, folder: Path, cupti: str, rounds: int) -> None:
+    # A mapped model would set the peak while it loads, and hide the tracer's memory.
+    words = [prefix / "bin/llama-bench", "-m", model(22, 2048, 5632, 32000), "-mmp", 0, "-ngl", 99, "-p", 0]
+    decoding = Decoding([*words, "-n", 128, "-r", 3], folder)
+    decoding.run("--counts")  # also fills the driver's cache of compiled code
+    gpu = next((each for each in decoding.report()["devices"] if each["type"] in ("gpu", "igpu")), None)
+    if not gpu or not gpu["observer"]:
+        common.skip("tracing on a GPU", gpu["why"] if gpu else f"{prefix} found no GPU")
+        return
+    name = f"{gpu['name']} ({gpu['description']}), 1.26 B model"
+    untraced_us = measure_cost(name, decoding, {"default": 1.25, "--counts": 1.05}, rounds)
+    stepped = Decoding([*words, "-n", 16, "-r", 2], folder).run("--step")
+    common.report(f"{name}, --step", token_us(stepped) / untraced_us, "times the untraced")
+    if gpu["observer"] == "vulkan":
+        check_vulkan(name, decoding, gpu["name"], untraced_us)
+    elif gpu["observer"] == "cuda":
+        check_cuda(name, decoding, gpu["name"], cupti)
+
+
+def on_cpu(folder: Path, rounds: int) -> None:
+    build = common.builds.Build(common.builds.DEFAULT)
+    if not build.is_installed():
+        common.skip("tracing on the CPU", f"{build.name} is not installed")
+        return
+    # Many small nodes, as in SmolLM2-135M but with a small vocabulary, are the hard case for a tracer.
+    words = [build.program("llama-bench"), "-m", model(30, 576, 1536, 2048), "-dev", "none", "-p", 0, "-t", 2]
+    decoding = Decoding([*words, "-n", 4, "-r", 12], folder)
+    measure_cost("CPU, 0.12 B model", decoding, {"default": 1.03, "--counts": 1.03}, rounds)
+
+
+def main() -> None:
+    parser = common.parser(__doc__)
+    parser.add_argument("--cupti", default="libcupti.so", help="the CUPTI library for the independent count")
+    parser.add_argument("--rounds", type=int, help="how often to run each mode (default: 9, or 3 on a GPU)")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if options.ggml:
+            on_gpu(options.ggml, Path(folder), options.cupti, options.rounds or 3)
+        else:
+            on_cpu(Path(folder), options.rounds or 9)
+
+
+if __name__ == "__main__":
+    main()

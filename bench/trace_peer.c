@@ -1,0 +1,154 @@
+/* An independent witness for bench_trace.py, preloaded in place of the tracer and sharing no code with it. It knows
+ * nothing of nodes. At the end it prints lines of "witness COUNT NANOSECONDS NAME": for Vulkan the commands recorded
+ * during graphs, and for CUDA every kernel that CUPTI saw the device run. */
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define VK_NO_PROTOTYPES
+#include <vulkan/vulkan_core.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define MAX_NAMES 512
+
+EXPORT int ggml_backend_graph_compute_async(void *backend, void *graph);
+EXPORT PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name);
+EXPORT void vkCmdCopyBuffer(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count,
+                            const VkBufferCopy *regions);
+
+static struct {
+    const char *name;
+    unsigned long long count;
+    unsigned long long elapsed_ns;
+} totals[MAX_NAMES];
+
+static bool is_in_graph;
+
+static void add(const char *name, uint64_t elapsed_ns)
+{
+    size_t i = 0;
+
+    while (i < MAX_NAMES - 1 && totals[i].name && strcmp(totals[i].name, name) != 0)
+        i++;
+    if (!totals[i].name)
+        totals[i].name = strdup(name);
+    totals[i].count++;
+    totals[i].elapsed_ns += elapsed_ns;
+}
+
+#define NEXT(type, name) ((type)dlsym(RTLD_NEXT, name))
+
+static void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z)
+{
+    if (is_in_graph)
+        add("vkCmdDispatch", 0);
+    NEXT(PFN_vkCmdDispatch, "vkCmdDispatch")(commands, x, y, z);
+}
+
+static void fill(VkCommandBuffer commands, VkBuffer buffer, VkDeviceSize offset, VkDeviceSize size, uint32_t value)
+{
+    if (is_in_graph)
+        add("vkCmdFillBuffer", 0);
+    NEXT(PFN_vkCmdFillBuffer, "vkCmdFillBuffer")(commands, buffer, offset, size, value);
+}
+
+void vkCmdCopyBuffer(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count, const VkBufferCopy *regions)
+{
+    if (is_in_graph)
+        add("vkCmdCopyBuffer", 0);
+    NEXT(PFN_vkCmdCopyBuffer, "vkCmdCopyBuffer")(commands, from, to, count, regions);
+}
+
+PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name)
+{
+    if (strcmp(name, "vkCmdDispatch") == 0)
+        return (PFN_vkVoidFunction)dispatch;
+    if (strcmp(name, "vkCmdFillBuffer") == 0)
+        return (PFN_vkVoidFunction)fill;
+    if (strcmp(name, "vkCmdCopyBuffer") == 0)
+        return (PFN_vkVoidFunction)vkCmdCopyBuffer;
+    if (strcmp(name, "vkGetInstanceProcAddr") == 0)
+        return (PFN_vkVoidFunction)vkGetInstanceProcAddr;
+    return NEXT(PFN_vkGetInstanceProcAddr, "vkGetInstanceProcAddr")(instance, name);
+}
+
+#ifdef GGSCOPE_HAVE_CUPTI
+#include <cupti.h>
+
+#define BUFFER_BYTES ((size_t)8 << 20)
+#define CUPTI(name) ((__typeof__(name) *)dlsym(cupti, #name))
+
+static void *cupti;
+
+static void CUPTIAPI give_buffer(uint8_t **buffer, size_t *size, size_t *record_limit)
+{
+    *buffer = malloc(BUFFER_BYTES);
+    *size = *buffer ? BUFFER_BYTES : 0;
+    *record_limit = 0;
+}
+
+static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t used)
+{
+    __typeof__(cuptiActivityGetNextRecord) *next = CUPTI(cuptiActivityGetNextRecord);
+    CUpti_Activity *record = NULL;
+
+    (void)context;
+    (void)stream;
+    (void)size;
+    while (next(buffer, used, &record) == CUPTI_SUCCESS) {
+        const CUpti_ActivityKernel9 *kernel = (const CUpti_ActivityKernel9 *)record;
+        if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+            add(kernel->name, kernel->end - kernel->start);
+    }
+    free(buffer);
+}
+
+static void start_cuda(void)
+{
+    const char *path = getenv("WITNESS_CUPTI");
+
+    if (path && (cupti = dlopen(path, RTLD_NOW))) {
+        CUPTI(cuptiActivityRegisterCallbacks)(give_buffer, take_buffer);
+        CUPTI(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+    }
+}
+
+static void stop_cuda(void)
+{
+    if (cupti)
+        CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+}
+#else
+static void start_cuda(void)
+{
+}
+
+static void stop_cuda(void)
+{
+}
+#endif
+
+static void print_totals(void)
+{
+    stop_cuda();
+    for (size_t i = 0; i < MAX_NAMES && totals[i].name; i++)
+        (void)fprintf(stderr, "witness %llu %llu %s\n", totals[i].count, totals[i].elapsed_ns, totals[i].name);
+}
+
+int ggml_backend_graph_compute_async(void *backend, void *graph)
+{
+    static bool has_started;
+
+    if (!has_started) {
+        has_started = true;
+        start_cuda();
+        (void)atexit(print_totals);
+    }
+    is_in_graph = true;
+    int status = NEXT(int (*)(void *, void *), "ggml_backend_graph_compute_async")(backend, graph);
+    is_in_graph = false;
+    return status;
+}
