@@ -3,12 +3,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import re
 import statistics
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,20 +46,18 @@ class Decoding:
     words: Sequence[object]
     folder: Path
 
-    def run(
-        self, mode: str | None = None, env: Mapping[str, str] | None = None, more: Sequence[object] = ()
-    ) -> common.Run:
+    def run(self, mode: str | None = None, env: Mapping[str, str] | None = None) -> common.Run:
         tracer = [common.PROGRAM, "trace", "--save", self.folder / "run.trace", *MODES[mode], "--"] if mode else []
-        return common.run([*tracer, *self.words, "-o", "json", *more], env)
+        return common.run([*tracer, *self.words, "-o", "json"], env)
 
     def report(self) -> Any:
         return json.loads(common.run([common.PROGRAM, "report", self.folder / "run.trace", "--output", "json"]).stdout)
 
 
 def token_us(run: common.Run) -> float:
-    """The time of a token in the fastest repetition, which is the one least disturbed."""
+    """The time of a token in the median repetition."""
     result = json.loads(run.stdout)[0]
-    return float(min(result["samples_ns"]) / result["n_gen"] / 1000)
+    return float(statistics.median(result["samples_ns"]) / result["n_gen"] / 1000)
 
 
 def measure_cost(name: str, decoding: Decoding, limits: Mapping[str, float | None], rounds: int) -> float:
@@ -66,10 +68,31 @@ def measure_cost(name: str, decoding: Decoding, limits: Mapping[str, float | Non
         ratios = sorted(token_us(each[mode]) / token_us(each[None]) for each in runs)
         detail = f"{ratios[0]:.3f} to {ratios[-1]:.3f} in {rounds} rounds; untraced, {untraced_us:.0f} us a token"
         common.report(f"{name}, {mode}", statistics.median(ratios), "times the untraced", at_most=limit, detail=detail)
-    for mode in limits:
-        added = statistics.median(each[mode].peak_bytes - each[None].peak_bytes for each in runs)
-        common.report(f"{name}, {mode}, added peak memory", added / MIB, "MiB", at_most=32)
     return untraced_us
+
+
+def resident_bytes(decoding: Decoding, mode: str | None) -> int:
+    """The program's memory late in its run. Its peak comes while it loads, and would hide the tracer's."""
+    id_file = decoding.folder / "pid"
+    id_file.unlink(missing_ok=True)
+    announced = Decoding(["sh", "-c", 'echo $$ >"$0"; exec "$@"', id_file, *decoding.words], decoding.folder)
+    samples = []
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(announced.run, mode)
+        while not running.done():
+            with contextlib.suppress(OSError, ValueError):
+                pages = Path(f"/proc/{int(id_file.read_text())}/statm").read_text().split()[1]
+                samples.append(int(pages) * os.sysconf("SC_PAGE_SIZE"))
+            time.sleep(0.01)
+        running.result()
+    return statistics.median_high(samples[len(samples) * 2 // 3 :])
+
+
+def measure_memory(name: str, decoding: Decoding) -> None:
+    untraced = resident_bytes(decoding, None)
+    for mode in ("default", "--counts"):
+        added = (resident_bytes(decoding, mode) - untraced) / MIB
+        common.report(f"{name}, {mode}, added memory", added, "MiB", at_most=32, detail=f"to {untraced // MIB} MiB")
 
 
 def witness(decoding: Decoding, env: Mapping[str, str]) -> list[tuple[str, int, float]]:
@@ -134,9 +157,9 @@ def model(*sizes: int) -> Path:
 
 
 def on_gpu(prefix: Path, folder: Path, cupti: str, rounds: int) -> None:
-    # A mapped model would set the peak while it loads, and hide the tracer's memory.
-    words = [prefix / "bin/llama-bench", "-m", model(22, 2048, 5632, 32000), "-mmp", 0, "-ngl", 99, "-p", 0]
-    decoding = Decoding([*words, "-n", 128, "-r", 3], folder)
+    words = [prefix / "bin/llama-bench", "-m", model(22, 2048, 5632, 32000), "-ngl", 99, "-p", 0]
+    # The graph changes every 256 tokens, so this includes what a change costs the tracer.
+    decoding = Decoding([*words, "-n", 512, "-r", 3], folder)
     decoding.run("--counts")  # also fills the driver's cache of compiled code
     gpu = next((each for each in decoding.report()["devices"] if each["type"] in ("gpu", "igpu")), None)
     if not gpu or not gpu["observer"]:
@@ -146,6 +169,7 @@ def on_gpu(prefix: Path, folder: Path, cupti: str, rounds: int) -> None:
     untraced_us = measure_cost(name, decoding, {"default": 1.25, "--counts": 1.05}, rounds)
     stepped = Decoding([*words, "-n", 16, "-r", 2], folder).run("--step")
     common.report(f"{name}, --step", token_us(stepped) / untraced_us, "times the untraced")
+    measure_memory(name, decoding)
     if gpu["observer"] == "vulkan":
         check_vulkan(name, decoding, gpu["name"], untraced_us)
     elif gpu["observer"] == "cuda":
@@ -161,6 +185,7 @@ def on_cpu(folder: Path, rounds: int) -> None:
     words = [build.program("llama-bench"), "-m", model(30, 576, 1536, 2048), "-dev", "none", "-p", 0, "-t", 2]
     decoding = Decoding([*words, "-n", 4, "-r", 12], folder)
     measure_cost("CPU, 0.12 B model", decoding, {"default": 1.03, "--counts": 1.03}, rounds)
+    measure_memory("CPU, 0.12 B model", Decoding([*words, "-n", 100, "-r", 1], folder))
 
 
 def main() -> None:

@@ -5,105 +5,117 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <string.h>
 
-#include "base/array.h"
-#include "base/text.h"
 #include "observe/compile.h"
+#include "observe/cuda_calls.h"
 #include "observe/cuda_timer.h"
 #include "observe/replay.h"
 
-#define MAX_CALLBACKS 2048
-
-enum role {
-    IGNORED,
-    KERNEL,
-    TRANSFER,
-    REPLAY,
-    LOAD
-};
-
-/* By name, so that functions newer than our headers are seen too. */
-static const struct {
-    const char *prefix;
-    enum role role;
-} roles_by_name[] = {
-    { "cuLaunchKernel", KERNEL },   { "cuLaunchCooperativeKernel", KERNEL },
-    { "cuMemcpy", TRANSFER },       { "cuMemset", TRANSFER },
-    { "cuGraphLaunch", REPLAY },    { "cuModuleLoad", LOAD },
-    { "cuLibraryLoad", LOAD },      { "cuLibraryGetModule", LOAD },
-    { "cuLibraryGetKernel", LOAD },
-};
-
 static struct ggscope_cupti cupti;
-static unsigned char roles[MAX_CALLBACKS];
 static pthread_mutex_t captures_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ggscope_captures captures;
 
-static void see_launch(struct ggscope_watch *watch, enum role role, const CUpti_CallbackData *call)
-{
-    struct ggscope_cuda_timer *timer = watch->run.timed ? watch->data : NULL;
+/* While CUPTI is detached, replays are seen through the hook on the runtime. The code that asked about nodes in a run
+ * that only replayed is the backend's survey; a question from any other code means that launches are coming. */
+static _Atomic(const void *) survey_caller;
+static atomic_bool has_missed_launches;
+static bool has_times;
 
-    if (role == REPLAY) {
-        pthread_mutex_lock(&captures_lock);
-        ggscope_captures_launch(&captures, ((const cuGraphLaunch_params *)call->functionParams)->hGraph, &watch->run);
-        pthread_mutex_unlock(&captures_lock);
+static GGSCOPE_THREAD_LOCAL struct {
+    bool listens;
+    bool has_launched;
+    bool has_replayed;
+    bool is_in_hook;
+} thread;
+
+static void see_replay(struct ggscope_watch *watch, const void *executable)
+{
+    thread.has_replayed = true;
+    pthread_mutex_lock(&captures_lock);
+    ggscope_captures_launch(&captures, executable, &watch->run);
+    pthread_mutex_unlock(&captures_lock);
+}
+
+static void see_call(enum ggscope_cuda_role role, const CUpti_CallbackData *call)
+{
+    struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_cuda);
+    struct ggscope_cuda_timer *timer = watch && watch->run.timed ? watch->data : NULL;
+    bool is_entering = call->callbackSite == CUPTI_API_ENTER;
+
+    if (!watch || !thread.listens)
+        return;
+    if (role == GGSCOPE_CUDA_LOAD && is_entering) {
+        ggscope_compile_begin();
+    } else if (role == GGSCOPE_CUDA_LOAD) {
+        ggscope_compile_end(1);
+    } else if (role == GGSCOPE_CUDA_REPLAY && is_entering) {
+        see_replay(watch, ((const cuGraphLaunch_params *)call->functionParams)->hGraph);
         if (timer)
             ggscope_cuda_timer_replay(timer, call->correlationId, &watch->run);
-    } else if (ggscope_run_launch(&watch->run, role == KERNEL ? GGSCOPE_LAUNCH_KERNEL : GGSCOPE_LAUNCH_TRANSFER) &&
-               timer) {
-        ggscope_cuda_timer_launch(timer, call->correlationId, &watch->run);
+    } else if (role == GGSCOPE_CUDA_REPLAY && thread.is_in_hook && !thread.has_launched && !has_missed_launches) {
+        survey_caller = watch->run.cursor_caller;
+        ggscope_cuda_calls_detach_if_quiet();
+    } else if (is_entering) {
+        enum ggscope_launch_kind kind = role == GGSCOPE_CUDA_KERNEL ? GGSCOPE_LAUNCH_KERNEL : GGSCOPE_LAUNCH_TRANSFER;
+        thread.has_launched = true;
+        if (ggscope_run_launch(&watch->run, kind) && timer)
+            ggscope_cuda_timer_launch(timer, call->correlationId, &watch->run);
     }
 }
 
-static void CUPTIAPI on_call(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
-{
-    struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_cuda);
-    const CUpti_CallbackData *call = data;
-    int saved_errno = errno;
+GGSCOPE_HOOK cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream);
 
-    (void)user;
-    if (!watch || domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= MAX_CALLBACKS)
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream)
+{
+    GGSCOPE_REAL(cudaGraphLaunch);
+    struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_cuda);
+
+    if (watch && !thread.listens) {
+        int saved_errno = errno;
+        see_replay(watch, executable);
+        errno = saved_errno;
+    }
+    thread.is_in_hook = true;
+    cudaError_t status = real(executable, stream);
+    thread.is_in_hook = false;
+    return status;
+}
+
+static void listen_if_walking(struct ggscope_watch *watch, const struct ggml_tensor *tensor, const void *caller)
+{
+    if (caller == survey_caller && (tensor != watch->run.nodes[0] || watch->run.cursor == GGSCOPE_NO_NODE))
         return;
-    if (roles[id] == LOAD && call->callbackSite == CUPTI_API_ENTER)
-        ggscope_compile_begin();
-    else if (roles[id] == LOAD)
-        ggscope_compile_end(1);
-    else if (call->callbackSite == CUPTI_API_ENTER)
-        see_launch(watch, roles[id], call);
+
+    int saved_errno = errno;
+    watch->on_question = NULL;
+    thread.listens = ggscope_cuda_calls_hold(true);
     errno = saved_errno;
 }
 
-static enum role role_of(CUpti_CallbackId id)
+static void begin(struct ggscope_watch *watch)
 {
-    const char *name = NULL;
+    /* A stepped node is timed from the host. */
+    bool is_whole = watch->run.clue != GGSCOPE_CLUE_ALONE;
 
-    if (cupti.GetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || !name)
-        return IGNORED;
-    for (size_t i = 0; i < GGSCOPE_COUNT(roles_by_name); i++) {
-        if (ggscope_starts_with(name, roles_by_name[i].prefix))
-            return roles_by_name[i].role;
-    }
-    return IGNORED;
+    if (thread.listens) /* the last run ended in an exception */
+        ggscope_cuda_calls_leave(false);
+    thread.has_launched = thread.has_replayed = false;
+    thread.listens = ggscope_cuda_calls_hold(!is_whole || has_missed_launches);
+    if (!thread.listens)
+        watch->on_question = listen_if_walking;
+    if (is_whole && watch->run.timed && (watch->data || (watch->data = ggscope_cuda_timer_new())))
+        ggscope_cuda_timer_begin(watch->data);
+    else if (has_times)
+        ggscope_cuda_timing_pause();
 }
 
-/* NULL, or why it failed. */
-static const char *subscribe(const void *module)
+static void end(struct ggscope_watch *watch)
 {
-    CUpti_SubscriberHandle subscriber;
-    bool sees_kernels = false;
-
-    if (!ggscope_cupti_open(module, &cupti))
-        return "NVIDIA's libcupti was not found; install it (cuda-cupti), or name its file in GGSCOPE_CUPTI";
-    if (cupti.Subscribe(&subscriber, on_call, NULL) != CUPTI_SUCCESS)
-        return "CUPTI would not start; another profiler may be using it, or it does not suit this driver";
-    for (CUpti_CallbackId id = 1; id < MAX_CALLBACKS; id++) {
-        roles[id] = (unsigned char)role_of(id);
-        if (roles[id] != IGNORED &&
-            cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id) == CUPTI_SUCCESS)
-            sees_kernels = sees_kernels || roles[id] == KERNEL;
-    }
-    return sees_kernels ? NULL : "CUPTI offers no callback for launches";
+    if (thread.listens)
+        ggscope_cuda_calls_leave(thread.has_replayed && !thread.has_launched);
+    else if (!thread.has_replayed)
+        has_missed_launches = watch->run.incomplete = true;
+    thread.listens = false;
 }
 
 static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
@@ -111,13 +123,15 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
 {
     static bool was_tried;
     static const char *failure;
-    static bool has_times;
 
     if (!ggscope_backend_is(ggml, device, "CUDA"))
         return false;
     if (!was_tried) {
         was_tried = true;
-        failure = subscribe(ggml->backend_reg_name(ggml->backend_dev_backend_reg(device)));
+        if (!ggscope_cupti_open(ggml->backend_reg_name(ggml->backend_dev_backend_reg(device)), &cupti))
+            failure = "NVIDIA's libcupti was not found; install it (cuda-cupti), or name its file in GGSCOPE_CUPTI";
+        else if (!ggscope_cuda_calls_start(&cupti, see_call, !timed))
+            failure = "CUPTI would not start; another profiler may be using it, or it does not suit this driver";
         has_times = !failure && timed && ggscope_cuda_timing_start(&cupti);
     }
     sight->observer = failure ? NULL : &ggscope_observer_cuda;
@@ -126,16 +140,10 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
     return true;
 }
 
-static void begin(struct ggscope_watch *watch)
-{
-    /* A stepped node is timed from the host. */
-    if (watch->run.timed && watch->run.clue != GGSCOPE_CLUE_ALONE && !watch->data)
-        watch->data = ggscope_cuda_timer_new();
-}
-
 static bool collect(struct ggscope_watch *watch, bool urgent)
 {
-    return !watch->data || ggscope_cuda_timer_read(watch->data, &watch->run, urgent);
+    return !watch->data || watch->run.clue == GGSCOPE_CLUE_ALONE ||
+           ggscope_cuda_timer_read(watch->data, &watch->run, urgent);
 }
 
 static void release(struct ggscope_watch *watch)
@@ -147,8 +155,10 @@ static void release(struct ggscope_watch *watch)
 const struct ggscope_observer ggscope_observer_cuda = {
     .name = "cuda",
     .clue = GGSCOPE_CLUE_WALK,
+    .sample_period = 17,
     .claim = claim,
     .begin = begin,
+    .end = end,
     .collect = collect,
     .release = release,
 };

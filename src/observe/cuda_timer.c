@@ -8,10 +8,10 @@
 #include "base/clock.h"
 #include "observe/replay.h"
 
-#define BUFFER_BYTES ((size_t)512 << 10)
+#define BUFFER_BYTES ((size_t)256 << 10)
 
 /* Asking CUPTI for its records holds the program up, so it is not done after every graph. */
-#define FLUSH_PERIOD_NS 50000000U
+#define FLUSH_PERIOD_NS 20000000U
 
 struct ggscope_cuda_timer {
     struct ggscope_cuda_timer *next;
@@ -21,6 +21,7 @@ struct ggscope_cuda_timer {
     struct ggscope_activity *activities;
     size_t activity_count;
     size_t activity_capacity;
+    bool is_running;
     uint64_t finished_ns; /* when the run was first known to be over */
 };
 
@@ -28,6 +29,13 @@ static const struct ggscope_cupti *cupti;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the timers and all that they hold */
 static struct ggscope_cuda_timer *timers;
 static _Atomic uint64_t flushed_ns;
+static _Atomic uint64_t last_finished_ns;
+static atomic_size_t running_count;
+static pthread_mutex_t switch_lock = PTHREAD_MUTEX_INITIALIZER; /* never taken inside `lock` */
+static bool is_on;
+
+static const CUpti_ActivityKind kinds[] = { CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                                            CUPTI_ACTIVITY_KIND_MEMSET };
 
 static bool made_call(const struct ggscope_cuda_timer *timer, uint32_t id)
 {
@@ -103,10 +111,58 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
 bool ggscope_cuda_timing_start(const struct ggscope_cupti *library)
 {
     cupti = library;
-    return cupti->ActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS &&
-           cupti->ActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) == CUPTI_SUCCESS &&
-           cupti->ActivityEnable(CUPTI_ACTIVITY_KIND_MEMCPY) == CUPTI_SUCCESS &&
-           cupti->ActivityEnable(CUPTI_ACTIVITY_KIND_MEMSET) == CUPTI_SUCCESS;
+    is_on = cupti->ActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS;
+    for (size_t i = 0; is_on && i < GGSCOPE_COUNT(kinds); i++)
+        is_on = cupti->ActivityEnable(kinds[i]) == CUPTI_SUCCESS;
+    return is_on;
+}
+
+static void flush(void)
+{
+    uint64_t now_ns = ggscope_now_ns();
+
+    /* Unforced, it would hold back any buffer that also has a record of work still under way. */
+    cupti->ActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    flushed_ns = now_ns;
+}
+
+static void resume(void)
+{
+    pthread_mutex_lock(&switch_lock);
+    for (size_t i = 0; !is_on && i < GGSCOPE_COUNT(kinds); i++)
+        cupti->ActivityEnable(kinds[i]);
+    is_on = true;
+    pthread_mutex_unlock(&switch_lock);
+}
+
+void ggscope_cuda_timing_pause(void)
+{
+    pthread_mutex_lock(&switch_lock);
+    if (is_on && running_count == 0) {
+        /* Later replays would go on writing their end times into the records of the last one that was timed. */
+        if (flushed_ns < last_finished_ns)
+            flush();
+        for (size_t i = 0; i < GGSCOPE_COUNT(kinds); i++)
+            cupti->ActivityDisable(kinds[i]);
+        is_on = false;
+    }
+    pthread_mutex_unlock(&switch_lock);
+}
+
+static void set_running(struct ggscope_cuda_timer *timer, bool is_running)
+{
+    running_count += (size_t)is_running - (size_t)timer->is_running;
+    timer->is_running = is_running;
+}
+
+void ggscope_cuda_timer_begin(struct ggscope_cuda_timer *timer)
+{
+    pthread_mutex_lock(&lock);
+    timer->call_count = timer->activity_count = 0;
+    pthread_mutex_unlock(&lock);
+    timer->finished_ns = 0;
+    set_running(timer, true);
+    resume();
 }
 
 struct ggscope_cuda_timer *ggscope_cuda_timer_new(void)
@@ -128,6 +184,7 @@ void ggscope_cuda_timer_free(struct ggscope_cuda_timer *timer)
 
     if (!timer)
         return;
+    set_running(timer, false);
     pthread_mutex_lock(&lock);
     while (*link != timer)
         link = &(*link)->next;
@@ -178,18 +235,16 @@ bool ggscope_cuda_timer_read(struct ggscope_cuda_timer *timer, struct ggscope_ru
     uint64_t now_ns = ggscope_now_ns();
 
     if (timer->finished_ns == 0)
-        timer->finished_ns = now_ns;
+        last_finished_ns = timer->finished_ns = now_ns;
+    set_running(timer, false);
     if (flushed_ns < timer->finished_ns) {
         if (!urgent && now_ns - flushed_ns < FLUSH_PERIOD_NS)
             return false;
-        /* Unforced, it would hold back any buffer that also has a record of work still under way. */
-        cupti->ActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-        flushed_ns = now_ns;
+        flush();
     }
     pthread_mutex_lock(&lock);
     ggscope_activities_match(run, timer->calls, timer->call_count, timer->activities, timer->activity_count);
     timer->call_count = timer->activity_count = 0;
-    timer->finished_ns = 0;
     pthread_mutex_unlock(&lock);
     shift_to_our_clock(run);
     return true;

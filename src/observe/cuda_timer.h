@@ -5,14 +5,19 @@
 #include "observe/cupti_library.h"
 #include "observe/run.h"
 
-/* Turns the records on, once. `cupti` must last. */
+/* Call it once. It leaves the records on. `cupti` must last. */
 bool ggscope_cuda_timing_start(const struct ggscope_cupti *cupti);
+
+/* Records slow every launch. This turns them off until the next timer begins, unless a timed run is under way. */
+void ggscope_cuda_timing_pause(void);
 
 /* The calls and records of one run at a time. */
 struct ggscope_cuda_timer;
 
 struct ggscope_cuda_timer *ggscope_cuda_timer_new(void);
 void ggscope_cuda_timer_free(struct ggscope_cuda_timer *timer);
+
+void ggscope_cuda_timer_begin(struct ggscope_cuda_timer *timer);
 
 /* The driver call with this correlation id made the run's last launch. */
 void ggscope_cuda_timer_launch(struct ggscope_cuda_timer *timer, uint32_t id, const struct ggscope_run *run);

@@ -78,6 +78,8 @@ static void *open_library(const void *module)
 
 bool ggscope_cupti_open(const void *module, struct ggscope_cupti *cupti)
 {
+    cupti->is_shared = dlopen("libcupti.so.13", RTLD_LAZY | RTLD_NOLOAD) || dlsym(RTLD_DEFAULT, "cuptiSubscribe");
+
     void *library = open_library(module);
     bool complete = library != NULL;
 

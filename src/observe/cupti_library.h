@@ -6,21 +6,19 @@
 
 #include <cupti.h>
 
-#define GGSCOPE_CUPTI_FUNCTIONS(X) \
-    X(Subscribe)                   \
-    X(EnableCallback)              \
-    X(GetCallbackName)             \
-    X(GetTimestamp)                \
-    X(ActivityRegisterCallbacks)   \
-    X(ActivityEnable)              \
-    X(ActivityFlushAll)            \
-    X(ActivityGetNextRecord)
+#define GGSCOPE_CUPTI_FUNCTIONS(X)                                                                       \
+    X(Subscribe)                                                                                         \
+    X(GetVersion)                                                                                        \
+    X(Finalize)                                                                                          \
+    X(ActivityDisable) X(EnableCallback) X(GetCallbackName) X(GetTimestamp) X(ActivityRegisterCallbacks) \
+        X(ActivityEnable) X(ActivityFlushAll) X(ActivityGetNextRecord)
 
 /* cuptiSubscribe is cupti->Subscribe, and so on. */
 struct ggscope_cupti {
 #define X(name) __typeof__(cupti##name) *name;
     GGSCOPE_CUPTI_FUNCTIONS(X)
 #undef X
+    bool is_shared; /* the program had loaded a CUPTI itself */
 };
 
 /* Opens $GGSCOPE_CUPTI, or else the CUPTI that goes with the CUDA runtime of the library that holds `module`. */

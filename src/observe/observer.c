@@ -36,6 +36,7 @@ void ggscope_watch_begin(struct ggscope_watch *watch, const struct ggscope_sight
     watch->sight = sight;
     watch->backend = backend;
     watch->trouble = NULL;
+    watch->on_question = NULL;
     watch->mark = watch->start_ns = watch->run.timed ? ggscope_now_ns() : 0;
     if (sight->observer && sight->observer->begin)
         sight->observer->begin(watch);
@@ -64,8 +65,11 @@ GGSCOPE_HOOK bool ggml_is_empty(const struct ggml_tensor *tensor);
 bool ggml_is_empty(const struct ggml_tensor *tensor)
 {
     GGSCOPE_REAL(ggml_is_empty);
+    struct ggscope_watch *watch = ggscope_thread_watch;
 
-    if (ggscope_thread_watch)
-        ggscope_run_reach(&ggscope_thread_watch->run, tensor, GGSCOPE_CALLER);
+    if (watch && watch->on_question)
+        watch->on_question(watch, tensor, GGSCOPE_CALLER);
+    if (watch)
+        ggscope_run_reach(&watch->run, tensor, GGSCOPE_CALLER);
     return real(tensor);
 }

@@ -23,12 +23,16 @@ struct ggscope_watch {
     uint64_t mark;       /* the observer's: a time or a count to measure from */
     void *data;          /* the observer's, until `release` */
     const char *trouble; /* set by an observer that finds it can only step this backend: why */
+    /* An observer may set this in `begin`, to hear first of each call to ggml_is_empty. */
+    void (*on_question)(struct ggscope_watch *watch, const struct ggml_tensor *tensor, const void *caller);
 };
 
-/* All but the first three members are optional. */
+/* Only `name`, `clue` and `claim` are required. */
 struct ggscope_observer {
     const char *name;
     enum ggscope_clue clue;
+    /* Where timing slows short kernels: of a graph that repeats unchanged, one run in this many is timed. */
+    unsigned sample_period;
     /* Whether the device is of this observer's kind. If so it fills in `sight`, whose `observer` it may leave NULL. */
     bool (*claim)(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
                   struct ggscope_sight *sight);

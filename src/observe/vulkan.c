@@ -227,6 +227,7 @@ static bool collect(struct ggscope_watch *watch, bool urgent)
 const struct ggscope_observer ggscope_observer_vulkan = {
     .name = "vulkan",
     .clue = GGSCOPE_CLUE_WALK,
+    .sample_period = 5,
     .claim = claim,
     .collect = collect,
     .release = release,

@@ -14,6 +14,7 @@ struct ggscope_device {
     /* Set by ggscope_devices_prepare. */
     struct ggscope_sight sight;
     atomic_bool is_stepped;
+    atomic_bool is_sampled;
     _Atomic(struct ggscope_record_device *) record;
 };
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "preload/sample.h"
+
 #define FLIGHT_LIMIT 256
 #define LAUNCH_LIMIT 32768
 
@@ -51,7 +53,9 @@ void ggscope_flights_collect(struct ggscope_flights *flights, bool urgent)
     for (; (flight = flights->oldest) && flight->has_landed; urgent = true) {
         if (!flight->watch.sight->observer->collect(&flight->watch, urgent))
             return;
-        ggscope_flight_record(flight, flight->watch.run.device_ns);
+        uint64_t untied_ns = ggscope_flight_record(flight, flight->watch.run.device_ns);
+        if (flight->plans->generation == flight->plans_generation && flight->plan->version == flight->plan_version)
+            ggscope_sample_keep(flight->plan, &flight->watch.run, untied_ns);
         flights->oldest = flight->next;
         flights->count--;
         flights->launch_count -= flight->watch.run.launch_count;
@@ -91,7 +95,7 @@ uint64_t ggscope_flight_record_compiling(const struct ggscope_flight *flight)
     return total_ns;
 }
 
-void ggscope_flight_record(const struct ggscope_flight *flight, uint64_t span_ns)
+uint64_t ggscope_flight_record(const struct ggscope_flight *flight, uint64_t span_ns)
 {
     const struct ggscope_run *run = &flight->watch.run;
     uint64_t explained_ns = flight->compile_ns + ggscope_flight_record_compiling(flight);
@@ -117,5 +121,7 @@ void ggscope_flight_record(const struct ggscope_flight *flight, uint64_t span_ns
         stray_ns += site ? 0 : elapsed_ns;
     }
     span_ns = span_ns ? span_ns : last_ns - first_ns;
-    ggscope_record_untied(flight->split, 0, 0, stray_ns + (span_ns > explained_ns ? span_ns - explained_ns : 0));
+    stray_ns += span_ns > explained_ns ? span_ns - explained_ns : 0;
+    ggscope_record_untied(flight->split, 0, 0, stray_ns);
+    return stray_ns;
 }

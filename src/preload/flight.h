@@ -3,13 +3,17 @@
 #define GGSCOPE_PRELOAD_FLIGHT_H
 
 #include "observe/observer.h"
-#include "preload/record.h"
+#include "preload/plan.h"
 
 struct ggscope_flight {
     struct ggscope_flight *next;
     struct ggscope_watch watch; /* each launch's `owner` is its node's site */
     struct ggscope_record_device *device;
     struct ggscope_record_split *split;
+    struct ggscope_plans *plans;
+    struct ggscope_plan *plan; /* gone if `plans` has a later generation */
+    uint64_t plans_generation;
+    uint64_t plan_version;
     uint64_t compile_ns; /* on the host, during the call */
     bool has_landed;     /* the device has finished it */
 };
@@ -35,8 +39,9 @@ void ggscope_flights_land(struct ggscope_flights *flights);
 void ggscope_flights_collect(struct ggscope_flights *flights, bool urgent);
 void ggscope_flights_free(struct ggscope_flights *flights);
 
-/* Records the launches' times, and as untied what they leave of `span_ns`, or if that is 0 of their own span. */
-void ggscope_flight_record(const struct ggscope_flight *flight, uint64_t span_ns);
+/* Records the launches' times, and as untied what they leave of `span_ns`, or if that is 0 of their own span. Gives
+ * the untied time. */
+uint64_t ggscope_flight_record(const struct ggscope_flight *flight, uint64_t span_ns);
 /* Records the compiling that was timed on the device, and gives its time. */
 uint64_t ggscope_flight_record_compiling(const struct ggscope_flight *flight);
 

@@ -37,7 +37,7 @@ void ggscope_plans_free(struct ggscope_plans *plans)
     for (size_t i = 0; plans->slots && i < SLOT_COUNT; i++)
         free(plans->slots[i]);
     free(plans->slots);
-    *plans = (struct ggscope_plans){ 0 };
+    *plans = (struct ggscope_plans){ .generation = plans->generation + 1 };
 }
 
 static bool are_equal(const struct ggscope_split_facts *a, const struct ggscope_split_facts *b)
@@ -169,8 +169,10 @@ void ggscope_plan_refresh(struct ggscope_plan *plan, struct ggml_tensor **nodes,
     for (uint32_t i = 0; i < plan->facts.node_count; i++) {
         uint64_t print = fingerprint(nodes[i], gpu_count);
 
-        if (print != plan->nodes[i].fingerprint)
-            plan->nodes[i] = (struct ggscope_planned_node){ print, describe(plan, nodes, i, is_on_cpu) };
+        if (print == plan->nodes[i].fingerprint)
+            continue;
+        plan->nodes[i] = (struct ggscope_planned_node){ print, describe(plan, nodes, i, is_on_cpu), 0 };
+        plan->version++;
+        plan->sample.timed_count = 0;
     }
-    plan->is_filled = true;
 }

@@ -7,10 +7,17 @@
 struct ggscope_plan {
     struct ggscope_split_facts facts;
     struct ggscope_record_split *split;
-    bool is_filled;
+    uint64_t version; /* rises whenever a node changes; 0 until they are described */
+    struct ggscope_sample {
+        uint64_t run_count;
+        uint32_t timed_count; /* of this version */
+        bool is_brief;        /* its launches are so short that timing them slows the program */
+        uint64_t untied_ns;
+    } sample;
     struct ggscope_planned_node {
         uint64_t fingerprint;
         struct ggscope_record_site *site;
+        uint64_t sample_ns; /* its time in the last timed run */
     } nodes[];
 };
 
@@ -19,9 +26,10 @@ struct ggscope_plans {
     struct ggscope_plan **slots;
     size_t plan_count;
     size_t node_count;
+    uint64_t generation; /* rises whenever the plans are freed */
 };
 
-/* NULL if memory ran out. The plan is good until the next call. */
+/* NULL if memory ran out. The plan is good until the generation changes. */
 struct ggscope_plan *ggscope_plans_get(struct ggscope_plans *plans, const struct ggscope_split_facts *facts);
 void ggscope_plans_free(struct ggscope_plans *plans);
 

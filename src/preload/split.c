@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "observe/compile.h"
 #include "observe/work.h"
+#include "preload/sample.h"
 #include "preload/session.h"
 
 static const enum ggscope_evidence evidence_of[] = {
@@ -60,6 +61,19 @@ static bool reserve(struct ggscope_split *split, const struct ggscope_split_plac
     return split->plan != NULL;
 }
 
+/* For a GPU, looking for changes can wait until it has its work, unless that decides whether the run is timed. */
+static void describe_if_needed(struct ggscope_split *split)
+{
+    struct ggscope_plan *plan = split->plan;
+    bool may_skip = is_asynchronous(split) && ggscope_sample_may_skip(plan, observer_of(split)->sample_period);
+    uint64_t version = plan->version;
+
+    split->is_described = version == 0 || may_skip || !is_asynchronous(split);
+    if (split->is_described)
+        ggscope_plan_refresh(plan, split->nodes, is_on_cpu(split));
+    split->is_estimated = may_skip && plan->version == version;
+}
+
 bool ggscope_split_open(struct ggscope_split *split, const struct ggscope_split_place *place,
                         struct ggml_tensor **nodes, int32_t node_count)
 {
@@ -75,10 +89,7 @@ bool ggscope_split_open(struct ggscope_split *split, const struct ggscope_split_
         return false;
     }
     if (split->plan) {
-        /* For a GPU, looking for changes can wait until it has its work. */
-        split->is_described = !split->plan->is_filled || !is_asynchronous(split);
-        if (split->is_described)
-            ggscope_plan_refresh(split->plan, nodes, is_on_cpu(split));
+        describe_if_needed(split);
         ggscope_record_leave(split->backend->activity);
         split->backend->activity = ggscope_record_enter(split->plan->split);
     }
@@ -118,7 +129,8 @@ static bool begin_watch(struct ggscope_split *split, int32_t first, int32_t coun
     /* The CPU backend's spans begin only if its graph loop turns out to be hooked. */
     if (!observer_of(split) || is_on_cpu(split))
         clue = GGSCOPE_CLUE_NONE;
-    if (!ggscope_run_start(&watch->run, split->nodes + first, count, clue, ggscope_session.is_timed)) {
+    if (!ggscope_run_start(&watch->run, split->nodes + first, count, clue,
+                           ggscope_session.is_timed && !split->is_estimated)) {
         ggscope_session_give_up("out of memory");
         return false;
     }
@@ -214,6 +226,26 @@ static int compute_in_steps(struct ggscope_split *split, int (*compute)(struct g
 
 /* ---- The whole split at once ---- */
 
+static void queue_flight(const struct ggscope_split *split)
+{
+    struct ggscope_flight *flight = split->flight;
+
+    flight->plans = &split->backend->plans;
+    flight->plans_generation = flight->plans->generation;
+    flight->plan = split->plan;
+    flight->plan_version = split->plan->version;
+    ggscope_flights_queue(&split->backend->flights);
+}
+
+static void record_estimate(const struct ggscope_split *split)
+{
+    struct ggscope_device *device = split->backend->device;
+
+    if (!device->is_sampled && !atomic_exchange(&device->is_sampled, true))
+        ggscope_sample_note(device->name, observer_of(split)->sample_period);
+    ggscope_sample_record(split->plan);
+}
+
 static void record_whole(struct ggscope_split *split, bool succeeded, uint64_t elapsed_ns)
 {
     const struct ggscope_watch *watch = &split->flight->watch;
@@ -221,8 +253,10 @@ static void record_whole(struct ggscope_split *split, bool succeeded, uint64_t e
     if (!split->is_described)
         ggscope_plan_refresh(split->plan, split->nodes, false);
     record_counts(split, 0, succeeded);
-    if (ggscope_session.is_timed && is_asynchronous(split))
-        ggscope_flights_queue(&split->backend->flights);
+    if (split->is_estimated)
+        record_estimate(split);
+    else if (ggscope_session.is_timed && is_asynchronous(split))
+        queue_flight(split);
     else if (ggscope_session.is_timed)
         ggscope_flight_record(split->flight, elapsed_ns);
 

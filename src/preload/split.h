@@ -14,6 +14,7 @@ struct ggscope_split {
     uint64_t start_ns;
     bool is_stepped;
     bool is_described; /* the plan was refreshed before the run */
+    bool is_estimated; /* it is not timed, and gets the times of the last run that was */
     bool was_busy;
 };
 
