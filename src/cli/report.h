@@ -58,6 +58,8 @@ void ggscope_report_caveats(struct ggscope_printer *printer, const struct ggscop
 
 /* report_run.c: the program, its ggml, devices, graphs, copies and compilation */
 void ggscope_report_run(struct ggscope_printer *printer, const struct ggscope_trace *trace);
+/* One line on the copies between devices, which often cost more than the op that fell back. */
+void ggscope_report_crossings(struct ggscope_printer *printer, const struct ggscope_trace *trace);
 json_t *ggscope_report_run_json(const struct ggscope_trace *trace);
 
 /* report_compare.c */

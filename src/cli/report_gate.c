@@ -37,8 +37,11 @@ static void warn_of_blind_spots(const struct ggscope_trace *trace, const struct 
         if (strcmp(targets->rows[i].target, GGSCOPE_TARGET_UNOBSERVED) == 0)
             ggscope_warn("--fail-on-fallback could not judge %llu unobserved runs",
                          (unsigned long long)targets->rows[i].runs);
+    for (size_t i = 0; i < trace->note_count; i++)
+        if (!trace->notes[i].is_footnote)
+            ggscope_warn("--fail-on-fallback judged only what was recorded. %s", trace->notes[i].text);
     if (!ggscope_trace_has_gpu(trace))
-        ggscope_warn("--fail-on-fallback passes, but the program used no GPU");
+        ggscope_warn("--fail-on-fallback passes, but no GPU was seen in use");
 }
 
 enum ggscope_status ggscope_report_gate(struct ggscope_call *call, const struct ggscope_trace *trace,

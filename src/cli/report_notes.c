@@ -1,6 +1,7 @@
 /* What a reader must know before trusting the figures. */
 #include "cli/report.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "output/escape.h"
@@ -59,7 +60,8 @@ void ggscope_report_ending(struct ggscope_printer *printer, const struct ggscope
     if (header->ending == GGSCOPE_ENDING_SIGNAL) {
         ggscope_text_printf(&notes.text, "The program was ended by signal %u (%s)", header->ending_code,
                             strsignal((int)header->ending_code));
-        say(&notes, GGSCOPE_TONE_BAD, ".");
+        bool was_asked = header->ending_code == SIGINT || header->ending_code == SIGTERM;
+        say(&notes, was_asked ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_BAD, ".");
     } else if (header->ending == GGSCOPE_ENDING_UNKNOWN) {
         say(&notes, GGSCOPE_TONE_DIM,
             "The trace has no end: the program is still running, was killed with ggscope, or ran without it.");
@@ -132,5 +134,6 @@ void ggscope_report_caveats(struct ggscope_printer *printer, const struct ggscop
         say_device(&notes, trace, &trace->devices[i]);
     say_room(&notes, trace);
     for (size_t i = 0; i < trace->note_count; i++)
-        say(&notes, GGSCOPE_TONE_WARN, trace->notes[i]);
+        if (!trace->notes[i].is_footnote || sentences)
+            say(&notes, GGSCOPE_TONE_WARN, trace->notes[i].text);
 }

@@ -7,7 +7,7 @@
 #include "node/case.h"
 #include "output/escape.h"
 
-#define FALLBACKS_SHOWN 12
+#define FALLBACKS_SHOWN 10
 
 static enum ggscope_status print_table(struct ggscope_printer *printer, const struct ggscope_trace *trace,
                                        const struct ggscope_report_view *view, struct ggscope_error *err)
@@ -37,44 +37,68 @@ static void add_nearest(const char *text, struct ggscope_text *out)
     ggscope_case_list_free(&list);
 }
 
-/* Sets the refused node above the accepted one, unless they differ in something that shapes do not show. */
-static void tell_nearest(struct ggscope_printer *printer, const struct ggscope_trace_site *site)
+/* A block of code is printed as it is, so what came from the file is made harmless here. */
+static void add_line(struct ggscope_text *block, const char *label, const struct ggscope_text *text)
 {
-    struct ggscope_text refused = { 0 }, accepted = { 0 }, lines = { 0 };
+    ggscope_text_printf(block, "%s%s", block->size ? "\n" : "", label);
+    ggscope_escape_console(block, ggscope_text_string(text));
+}
+
+/* Sets the refused node above the accepted one, unless they differ in something that shapes do not show. */
+static void add_contrast(const struct ggscope_trace_site *site, struct ggscope_text *out)
+{
+    struct ggscope_text refused = { 0 }, accepted = { 0 };
     struct ggscope_node node;
     if (site->nearest[0] && ggscope_trace_node(site, &node)) {
         ggscope_node_summarize(&node, &refused);
         add_nearest(site->nearest, &accepted);
     }
     if (strcmp(ggscope_text_string(&refused), ggscope_text_string(&accepted)) != 0) {
-        ggscope_text_printf(&lines, "refused:          %s\nnearest accepted: %s", ggscope_text_string(&refused),
-                            ggscope_text_string(&accepted));
-        ggscope_printer_code(printer, ggscope_text_string(&lines));
+        add_line(out, "refused:          ", &refused);
+        add_line(out, "nearest accepted: ", &accepted);
     }
     ggscope_text_free(&refused);
     ggscope_text_free(&accepted);
-    ggscope_text_free(&lines);
 }
 
 static void tell_fallback(struct ggscope_printer *printer, const struct ggscope_summary *fallbacks,
                           const struct ggscope_row *row)
 {
-    struct ggscope_text line = { 0 };
-    ggscope_text_printf(&line, "%s (", row->op);
-    ggscope_text_add_count(&line, row->runs, "run", "runs");
+    struct ggscope_text text = { 0 }, block = { 0 };
+    ggscope_text_printf(&text, "%s, cause %s: ", row->op, ggscope_cause_name(row->cause));
+    ggscope_text_add_count(&text, row->runs, "run", "runs");
     if (row->timed) {
-        ggscope_text_add(&line, ", ");
-        ggscope_text_add_duration(&line, row->elapsed_ns);
-        ggscope_text_add(&line, ", ");
-        ggscope_text_add_percent(&line, row->elapsed_ns, fallbacks->trace_ns);
+        ggscope_text_add(&text, ", ");
+        ggscope_text_add_duration(&text, row->elapsed_ns);
+        ggscope_text_add(&text, ", ");
+        ggscope_text_add_percent(&text, row->elapsed_ns, fallbacks->trace_ns);
+        ggscope_text_add(&text, " of the time");
     }
-    ggscope_text_printf(&line, "), %s: ", ggscope_cause_name(row->cause));
-    ggscope_fallback_reason(row, &line);
     ggscope_printer_note(printer, row->cause == GGSCOPE_CAUSE_PLACEMENT ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_BAD, "%s",
-                         ggscope_text_string(&line));
-    ggscope_text_free(&line);
+                         ggscope_text_string(&text));
+    ggscope_text_truncate(&text, 0);
+    ggscope_fallback_reason(row, &text);
+    add_line(&block, "", &text);
     if (row->cause == GGSCOPE_CAUSE_UNSUPPORTED)
-        tell_nearest(printer, row->costliest);
+        add_contrast(row->costliest, &block);
+    ggscope_printer_code(printer, ggscope_text_string(&block));
+    ggscope_text_free(&block);
+    ggscope_text_free(&text);
+}
+
+static void tell_fallbacks(struct ggscope_printer *printer, const struct ggscope_trace *trace,
+                           const struct ggscope_summary *fallbacks, bool all)
+{
+    size_t shown = all || fallbacks->count < FALLBACKS_SHOWN ? fallbacks->count : FALLBACKS_SHOWN;
+    bool splits_the_graph = false;
+    ggscope_printer_heading(printer, "Fallbacks");
+    for (size_t i = 0; i < shown; i++) {
+        tell_fallback(printer, fallbacks, &fallbacks->rows[i]);
+        splits_the_graph |= fallbacks->rows[i].cause == GGSCOPE_CAUSE_UNSUPPORTED;
+    }
+    ggscope_report_omitted(printer, fallbacks->count - shown);
+    if (splits_the_graph)
+        ggscope_report_crossings(printer, trace);
 }
 
 static enum ggscope_status print_for_people(struct ggscope_printer *printer, const struct ggscope_trace *trace,
@@ -84,14 +108,8 @@ static enum ggscope_status print_for_people(struct ggscope_printer *printer, con
     ggscope_printer_note(printer, verdict->tone, "Verdict: %s.", ggscope_text_string(&verdict->sentence));
     ggscope_report_ending(printer, trace, NULL);
     ggscope_report_caveats(printer, trace, NULL);
-    if (verdict->fallbacks.count && !view->closer) {
-        size_t shown =
-            view->top && verdict->fallbacks.count > FALLBACKS_SHOWN ? FALLBACKS_SHOWN : verdict->fallbacks.count;
-        ggscope_printer_heading(printer, "Fallbacks");
-        for (size_t i = 0; i < shown; i++)
-            tell_fallback(printer, &verdict->fallbacks, &verdict->fallbacks.rows[i]);
-        ggscope_report_omitted(printer, verdict->fallbacks.count - shown);
-    }
+    if (verdict->fallbacks.count && !view->closer)
+        tell_fallbacks(printer, trace, &verdict->fallbacks, !view->top);
     enum ggscope_status status = print_table(printer, trace, view, err);
     if (status == GGSCOPE_OK && !view->closer)
         ggscope_report_run(printer, trace);

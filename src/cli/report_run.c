@@ -20,6 +20,25 @@ static int compare_routes(const void *left, const void *right)
     return (a->bytes < b->bytes) - (a->bytes > b->bytes);
 }
 
+static void add_copy(struct route *route, const struct ggscope_trace_copy *copy)
+{
+    if (!route->largest || copy->stored->bytes > route->largest->stored->bytes)
+        route->largest = copy;
+    route->count += copy->stored->count;
+    route->bytes += copy->stored->bytes;
+    route->elapsed_ns += copy->stored->elapsed_ns;
+}
+
+static void add_route_totals(struct ggscope_text *line, const struct route *route)
+{
+    ggscope_text_printf(line, "%llu, ", (unsigned long long)route->count);
+    ggscope_text_add_size(line, route->bytes);
+    if (route->elapsed_ns) {
+        ggscope_text_add(line, ", ");
+        ggscope_text_add_duration(line, route->elapsed_ns);
+    }
+}
+
 /* Most bytes first. NULL if there are none. */
 static struct route *find_routes(const struct ggscope_trace *trace, size_t *count)
 {
@@ -35,12 +54,7 @@ static struct route *find_routes(const struct ggscope_trace *trace, size_t *coun
         uint32_t id = ggscope_intern_add(&keys, key, sizeof key, NULL);
         if (id == GGSCOPE_NO_ID)
             continue;
-        struct route *route = &routes[id];
-        if (!route->largest || copy->stored->bytes > route->largest->stored->bytes)
-            route->largest = copy;
-        route->count += copy->stored->count;
-        route->bytes += copy->stored->bytes;
-        route->elapsed_ns += copy->stored->elapsed_ns;
+        add_copy(&routes[id], copy);
         *count = keys.count;
     }
     ggscope_intern_free(&keys);
@@ -128,15 +142,31 @@ static void tell_run(struct ggscope_printer *printer, const struct ggscope_trace
     end_line(printer, &line);
 
     for (size_t i = 0; i < route_count; i++) {
-        ggscope_text_printf(&line, "Copies from %s to %s: %llu, ", routes[i].largest->from, routes[i].largest->to,
-                            (unsigned long long)routes[i].count);
-        ggscope_text_add_size(&line, routes[i].bytes);
-        if (routes[i].elapsed_ns) {
-            ggscope_text_add(&line, ", ");
-            ggscope_text_add_duration(&line, routes[i].elapsed_ns);
-        }
+        ggscope_text_printf(&line, "Copies from %s to %s: ", routes[i].largest->from, routes[i].largest->to);
+        add_route_totals(&line, &routes[i]);
         end_line(printer, &line);
     }
+    for (size_t i = 0; i < trace->note_count; i++)
+        if (trace->notes[i].is_footnote)
+            ggscope_printer_note(printer, GGSCOPE_TONE_DIM, "%s", trace->notes[i].text);
+    ggscope_text_free(&line);
+}
+
+void ggscope_report_crossings(struct ggscope_printer *printer, const struct ggscope_trace *trace)
+{
+    struct route all = { 0 };
+    for (size_t i = 0; i < trace->copy_count; i++) {
+        const struct ggscope_trace_copy *copy = &trace->copies[i];
+        if (strcmp(copy->from, "host") != 0 && strcmp(copy->to, "host") != 0)
+            add_copy(&all, copy);
+    }
+    if (!all.count)
+        return;
+    struct ggscope_text line = { 0 };
+    ggscope_text_add(&line, "On top of that, copies between devices: ");
+    add_route_totals(&line, &all);
+    ggscope_text_add_char(&line, '.');
+    end_line(printer, &line);
     ggscope_text_free(&line);
 }
 

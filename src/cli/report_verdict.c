@@ -95,7 +95,7 @@ static void judge(const struct ggscope_trace *trace, struct ggscope_verdict *ver
     } else {
         ggscope_text_add(out, !observed                      ? "no fallback in what was observed"
                               : ggscope_trace_has_gpu(trace) ? "nothing fell back"
-                                                             : "no GPU was in use");
+                                                             : "no GPU was seen in use");
     }
     verdict->tone = fallen ? GGSCOPE_TONE_BAD : observed ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_WARN;
 }

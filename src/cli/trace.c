@@ -9,7 +9,7 @@ static void explain_empty_trace(const struct ggscope_call *call, const struct gg
 {
     const char *program = call->operands[0];
     for (size_t i = 0; i < trace->note_count; i++)
-        ggscope_inform("%s", trace->notes[i]);
+        ggscope_inform("%s", trace->notes[i].text);
     if (trace->note_count) {
         ggscope_inform("nothing was traced in %s", program);
         return;

@@ -57,7 +57,7 @@ static void note_queued(void)
     static atomic_bool was_noted;
 
     if (ggscope_session.is_timed && !was_noted && !atomic_exchange(&was_noted, true))
-        ggscope_record_note("Asynchronous copies are timed only until they are queued.");
+        ggscope_record_footnote("Asynchronous copies are timed only until they are queued.");
 }
 
 /* Of experts that are offloaded, the scheduler uploads parts, and names only their destination. */

@@ -53,15 +53,26 @@ void ggscope_record_process(const struct ggscope_identity *ggml)
         add(&process->count, 1);
 }
 
-void ggscope_record_note(const char *text)
+static void add_note(const char *text, bool is_footnote)
 {
     if (!ggscope_store || __atomic_load_n(&ggscope_store->note_count, __ATOMIC_RELAXED) >= NOTE_LIMIT)
         return;
     struct ggscope_record_note record = { .head = HEAD(struct ggscope_record_note, GGSCOPE_RECORD_NOTE, counted),
-                                          .text = text_or_none(text, GGSCOPE_ROOM_TOTALS) };
+                                          .text = text_or_none(text, GGSCOPE_ROOM_TOTALS),
+                                          .is_footnote = is_footnote };
     struct ggscope_record_note *note = record.text ? ggscope_store_record(&record.head, GGSCOPE_ROOM_TOTALS) : NULL;
     if (note && !__atomic_exchange_n(&note->counted, 1, __ATOMIC_RELAXED))
         __atomic_fetch_add(&ggscope_store->note_count, 1, __ATOMIC_RELAXED);
+}
+
+void ggscope_record_note(const char *text)
+{
+    add_note(text, false);
+}
+
+void ggscope_record_footnote(const char *text)
+{
+    add_note(text, true);
 }
 
 struct ggscope_record_device *ggscope_record_device(const struct ggscope_device_facts *facts)

@@ -51,6 +51,8 @@ enum ggscope_trace_mode ggscope_record_mode(void);
 void ggscope_record_process(const struct ggscope_identity *ggml);
 /* A sentence that the report must show, such as why an observer gave up. Repeats are stored once. */
 void ggscope_record_note(const char *text);
+/* A note that casts no doubt on the verdict, and so is shown last. */
+void ggscope_record_footnote(const char *text);
 
 /* ---- Describing ---- */
 

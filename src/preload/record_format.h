@@ -88,7 +88,8 @@ struct ggscope_record_process {
 struct ggscope_record_note {
     struct ggscope_record_head head;
     uint32_t text;
-    uint32_t counted; /* in the header's note_count */
+    uint16_t counted; /* in the header's note_count */
+    uint16_t is_footnote;
 };
 
 struct ggscope_record_device {

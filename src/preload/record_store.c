@@ -83,6 +83,7 @@ static enum ggscope_status open_store(const char *path, enum ggscope_trace_mode 
         return ggscope_fail(err, GGSCOPE_ERR_IO, "the recording in %s has ended", path);
     if (failure)
         return ggscope_fail(err, GGSCOPE_ERR_IO, "cannot record to %s: %s", path, strerror(failure));
+    close(file.descriptor); /* the mapping keeps the lock, and the program its descriptor numbers */
     __atomic_store_n(&ggscope_store, file.header, __ATOMIC_RELEASE);
     return GGSCOPE_OK;
 }

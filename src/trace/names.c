@@ -28,10 +28,18 @@ int ggscope_name_layer(const char *name)
     return digits ? (int)strtol(digits, NULL, 10) : GGSCOPE_NO_LAYER;
 }
 
+/* The scheduler calls its copy of a tensor "CUDA0#NAME#0". */
+static const char *without_device(const char *name)
+{
+    const char *mark = strchr(name, '#');
+    return mark && strchr(mark + 1, '#') ? mark + 1 : name;
+}
+
 void ggscope_name_pattern(const char *name, struct ggscope_text *out)
 {
-    const char *end = strstr(name, " (");
-    end = end ? end : name + strlen(name);
+    name = without_device(name);
+    const char *end = name + strcspn(name, "#"), *ending = strstr(name, " (");
+    end = ending && ending < end ? ending : end;
     const char *digits = find_layer(name);
     if (digits && digits < end) {
         ggscope_text_add_bytes(out, name, (size_t)(digits - name));
@@ -41,12 +49,10 @@ void ggscope_name_pattern(const char *name, struct ggscope_text *out)
     ggscope_text_add_bytes(out, name, (size_t)(end - name));
 }
 
-/* ggml calls an unnamed tensor "node_7" or "leaf_7", its view " (view)", and its copy on a device "CUDA0#leaf_7#0". */
+/* ggml calls an unnamed tensor "node_7" or "leaf_7", and its view " (view)". */
 static bool is_made_up(const char *name)
 {
-    const char *after_device = strchr(name, '#');
-    if (after_device)
-        name = after_device + 1;
+    name = without_device(name);
     bool numbered = ggscope_starts_with(name, "node_") || ggscope_starts_with(name, "leaf_");
     return !*name || *name == ' ' || *name == '#' || (numbered && strspn(name + strlen("node_"), DIGITS));
 }

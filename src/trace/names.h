@@ -8,7 +8,7 @@
 
 /* The number in "ffn_up-3", "blk.3.attn_q.weight", "encoder.blocks.3.mlp" or "cache_k_l3", or GGSCOPE_NO_LAYER. */
 int ggscope_name_layer(const char *name);
-/* Appends the name with its layer as "*", and without ggml's endings such as " (reshaped)". */
+/* Appends the name with its layer as "*", and without ggml's additions such as " (reshaped)". */
 void ggscope_name_pattern(const char *name, struct ggscope_text *out);
 
 /* The site's own name or, if ggml made that up, its first source's. "" if the program named neither. */

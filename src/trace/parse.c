@@ -92,7 +92,8 @@ static size_t read_process(struct parser *parser, const struct ggscope_record_pr
 
 static size_t read_note(struct parser *parser, const struct ggscope_record_note *stored)
 {
-    parser->trace->notes[parser->trace->note_count] = text_at(parser, stored->text);
+    parser->trace->notes[parser->trace->note_count] =
+        (struct ggscope_trace_note){ .text = text_at(parser, stored->text), .is_footnote = stored->is_footnote != 0 };
     return keep(parser, &parser->trace->note_count);
 }
 

@@ -10,6 +10,11 @@ struct ggscope_trace_process {
     uint64_t count;
 };
 
+struct ggscope_trace_note {
+    const char *text;
+    bool is_footnote;
+};
+
 /* A file describes a device again when the way it is observed changes. These are merged by name. */
 struct ggscope_trace_device {
     const char *name, *backend, *description, *type, *observer, *why;
@@ -62,7 +67,7 @@ struct ggscope_trace {
     struct ggscope_trace_site *sites; /* in order of first run */
     struct ggscope_trace_copy *copies;
     struct ggscope_trace_event *events; /* in order of start */
-    const char **notes;
+    struct ggscope_trace_note *notes;
     size_t process_count, device_count, split_count, site_count, copy_count, event_count, note_count;
 
     struct ggscope_trace_activity running[GGSCOPE_TRACE_ACTIVITIES]; /* begun and never finished */

@@ -161,6 +161,10 @@ class TheFile(Launcher):
         run = self.report()["run"]
         self.assertEqual((run["graphs"], run["processes"][0]["count"]), (30, 3))
 
+    def test_a_program_with_no_standard_output_does_not_print_into_it(self):
+        self.trace("--save", self.saved, "--", "sh", "-c", '"$0" wait >&-', SAMPLE)
+        self.assertEqual(self.report()["run"]["graphs"], 10)
+
     def test_a_child_that_outlives_the_program_is_reported(self):
         os.mkfifo(self.folder / "ready")
         script = '"$0" wait > ready 2>&1 & read pid < ready; echo $pid'
@@ -173,6 +177,7 @@ class TheFile(Launcher):
         self.assertIn("cannot run absent", self.trace("--save", self.saved, "--", "absent", status=2).stderr)
         self.trace("--save", self.saved, "--", "false", status=1)
         self.trace("--save", self.saved, "--", "true", status=2)
+        self.trace("--save", self.saved, "--", harness.ggml().program("llama-bench"), "-m", "absent.gguf", status=1)
         self.assertEqual(self.saved.read_text(), "earlier")
         self.assert_tidy("run.trace")
 

@@ -154,7 +154,9 @@ class Report(harness.Case):
         name = "=<b>|\x1b[2J'\"\ufffd"
         for by in ("op", "split"):
             self.assertNotIn("\x1b", self.report(trace, "--by", by).stdout)
-        self.assertNotRegex(self.report(trace, "--output", "md").stdout, r"(?<!\\)<b>")
+        markdown = self.report(trace, "--output", "md").stdout
+        self.assertNotIn("\x1b", markdown)
+        self.assertNotIn("<b>", "".join(markdown.split("```")[::2]))
         self.assertNotIn("=<b>|", self.report(trace, "--output", "html").stdout)
         self.assertIn("'" + name, [row["target"] for row in self.csv("report", trace, build=None)])
         self.assertIn(name, [row["target"] for row in self.document(trace)["targets"]])

@@ -255,7 +255,7 @@ static void layers_are_read_from_names(void **state)
         { "cache_k_l7 (view)", "cache_k_l*", 7 },
         { "blk.0.attn_q.weight", "blk.*.attn_q.weight", 0 },
         { "encoder.blocks.2.mlp.0.weight", "encoder.blocks.*.mlp.0.weight", 2 },
-        { "Vulkan0#l_out-5#0", "Vulkan0#l_out-*#0", 5 },
+        { "Vulkan0#l_out-5#0", "l_out-*", 5 },
         { "result_output", "result_output", GGSCOPE_NO_LAYER },
         { "node_42", "node_42", GGSCOPE_NO_LAYER },
         { "conv-3x3", "conv-3x3", GGSCOPE_NO_LAYER },
