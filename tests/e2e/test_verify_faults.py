@@ -12,7 +12,7 @@ from test_verify import VerifyCase, cases
 
 ADD = "ADD(type=f32,ne=[33,5,4,3])"
 MUL = "MUL(type=f32,ne=[33,5,4,3])"
-FUSABLE = "RMS_NORM_MUL_ADD"
+FUSABLE = "MUL(after=rms_norm)"
 
 
 def module(fault="", **settings):
