@@ -130,6 +130,10 @@ static enum ggscope_status take_new_record(void *context, const struct ggscope_v
                                            struct ggscope_error *err)
 {
     struct verification *self = context;
+    if (record->outcome.is_mistyped && self->selection.has_source && !ggscope_call_has(self->call, "--cases") &&
+        !ggscope_call_has(self->call, "--workload"))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s(%.300s) %s", record->op, record->params,
+                            record->outcome.detail);
     self->done_count++;
     enum ggscope_status status = self->journal ? ggscope_journal_add(self->journal, record, err) : GGSCOPE_OK;
     if (record->series && !ggscope_printer_is_for_people(self->call->printer))

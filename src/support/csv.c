@@ -71,7 +71,7 @@ enum ggscope_status ggscope_csv_open(struct ggscope_csv *csv, const char *path, 
     csv->buffer = csv->next = csv->end = malloc(BUFFER_SIZE + PADDING);
     if (!csv->buffer)
         return ggscope_fail_memory(err);
-    enum ggscope_status status = ggscope_source_open(path, &csv->source, err);
+    enum ggscope_status status = ggscope_source_open(path, csv->may_be_unfinished, &csv->source, err);
     if (status == GGSCOPE_OK)
         status = refill(csv, err);
     csv->newline = detect_newline(csv->next, csv->end);

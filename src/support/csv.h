@@ -17,6 +17,7 @@ struct ggscope_csv_field {
 };
 
 struct ggscope_csv {
+    bool may_be_unfinished; /* set before opening; see ggscope_source_open */
     /* From ggscope_csv_next: */
     size_t line_number;
     char *line; /* NULL at the end of the file */

@@ -21,6 +21,7 @@ enum encoding {
 struct ggscope_source {
     const char *path;
     gzFile file; /* zlib passes a file that is not gzipped through */
+    bool may_be_unfinished;
     enum encoding encoding;
     uint64_t total_bytes;
     unsigned char pending[GGSCOPE_SOURCE_LEAST_READ / 2]; /* read, and not yet decoded */
@@ -38,7 +39,7 @@ static enum ggscope_status read_bytes(struct ggscope_source *source, void *out, 
         return ggscope_fail(err, GGSCOPE_ERR_IO, "cannot read %s: %s", source->path, strerror(errno));
     if (code == Z_MEM_ERROR)
         return ggscope_fail_memory(err);
-    if (code != Z_OK || count < 0)
+    if ((code != Z_OK && !(code == Z_BUF_ERROR && source->may_be_unfinished)) || count < 0)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s: the gzip data is %s", source->path,
                             code == Z_BUF_ERROR ? "cut off" : "damaged");
     source->total_bytes += (uint64_t)count;
@@ -116,12 +117,14 @@ static enum ggscope_status open_file(struct ggscope_source *source, struct ggsco
     return GGSCOPE_OK;
 }
 
-enum ggscope_status ggscope_source_open(const char *path, struct ggscope_source **out, struct ggscope_error *err)
+enum ggscope_status ggscope_source_open(const char *path, bool may_be_unfinished, struct ggscope_source **out,
+                                        struct ggscope_error *err)
 {
     struct ggscope_source *source = calloc(1, sizeof *source);
     if (!source)
         return ggscope_fail_memory(err);
     source->path = path;
+    source->may_be_unfinished = may_be_unfinished;
     enum ggscope_status status = open_file(source, err);
     if (status == GGSCOPE_OK)
         *out = source;

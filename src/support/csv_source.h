@@ -9,8 +9,10 @@
 
 struct ggscope_source;
 
-/* "-" is standard input. `path` must last as long as the source. */
-enum ggscope_status ggscope_source_open(const char *path, struct ggscope_source **out, struct ggscope_error *err);
+/* "-" is standard input. `path` must last as long as the source. With `may_be_unfinished`, gzip data that its
+ * writer never closed ends where it stops. */
+enum ggscope_status ggscope_source_open(const char *path, bool may_be_unfinished, struct ggscope_source **out,
+                                        struct ggscope_error *err);
 /* `size` is 0 only at the end. */
 enum ggscope_status ggscope_source_read(struct ggscope_source *source, char *out, size_t capacity, size_t *size,
                                         struct ggscope_error *err);

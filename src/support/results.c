@@ -347,6 +347,7 @@ enum ggscope_status ggscope_results_read_found(const char *path, bool optional,
     if (!reading)
         return ggscope_fail_memory(err);
     reading->reader = reader;
+    reading->csv.may_be_unfinished = reader->unfinished;
     enum ggscope_status status = ggscope_csv_open(&reading->csv, path, err);
     if (status == GGSCOPE_OK)
         status = read_lines(reading, err);

@@ -208,7 +208,8 @@ static enum ggscope_status judge_by_cpu(struct judging *judging, const struct gg
         judging->used_cpu = true;
     }
     if (trial->is_cpu && verdict->judgement != GGSCOPE_JUDGED_WRONG)
-        return ggscope_fail(err, GGSCOPE_ERR_MISSING, "only the CPU backend could judge it, and this is that backend");
+        return ggscope_fail(err, GGSCOPE_ERR_MISSING, "%s%sthe CPU backend cannot vouch for itself", verdict->detail,
+                            verdict->detail[0] ? ", and " : "");
     return GGSCOPE_OK;
 }
 

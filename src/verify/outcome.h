@@ -10,6 +10,7 @@ struct ggscope_outcome {
     enum ggscope_row_verdict result;
     enum ggscope_claim claim;
     bool is_host;       /* an accelerator accepted it, launched nothing, and still wrote a result */
+    bool is_mistyped;   /* the case itself makes no sense, or names a type that this ggml lacks */
     double error;       /* NaN where no values were compared */
     double tolerance;   /* likewise */
     uint64_t device_ns; /* computing, shader compilation included; 0 if that did not finish */

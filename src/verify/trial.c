@@ -59,8 +59,11 @@ static bool build(struct ggscope_trial *trial, const char *op, const char *param
     const struct ggscope_ggml *ggml = trial->ggml;
     struct ggscope_error err;
     ggml->reset(trial->context);
-    if (ggscope_catalog_build(ggml, trial->context, op, params, out, &err) != GGSCOPE_OK)
-        return leave_unverified(trial, "this ggml cannot build it", err.message);
+    enum ggscope_status status = ggscope_catalog_build(ggml, trial->context, op, params, out, &err);
+    if (status != GGSCOPE_OK) {
+        trial->note->outcome.is_mistyped = status == GGSCOPE_ERR_INPUT || strstr(err.message, "has no type ");
+        return leave_unverified(trial, "cannot be built", err.message);
+    }
 
     trial->graph = ggml->new_graph_custom(trial->context, GGSCOPE_CASE_MAX_TENSORS, false);
     ggml->build_forward_expand(trial->graph, *out);

@@ -104,6 +104,8 @@ class Cpu(VerifyCase):
             (("-b", "CPUU"), "CPU"),
             (("-o", "ADDD"), "ADD"),
             (("--case", "ADD(ne=[1,"), "ne"),
+            (("--case", "ADD(type=f17)"), "did you mean f16"),
+            (("--case", "MUL_MAT(type_a=q4_0,k=33)"), "multiple of 32"),
             (("--timeout", "0"), "--timeout"),
             (("-j", "0"), "-j"),
             (("--seed", "x"), "--seed"),

@@ -213,7 +213,7 @@ class StoppedRuns(FaultCase):
         rows = self.verify(module(), *cases(MUL, ADD), "--resume", path, status=1)
         self.assertEqual([row["result"] for row in rows], ["pass", "crash"])
         for text, words, part in (
-            (first.replace('"1"\n', '"2"\n'), ("--resume", path), "newer ggscope"),
+            (first.replace(",1\n", ",2\n"), ("--resume", path), "newer ggscope"),
             (first.replace("3c585b3", "0123abc"), ("--resume", path), "commit 0123abc"),
             (first.replace("ggscope test device", "other"), ("--resume", path), "(other)"),
             (first, ("--resume", path, "--seed", 9), "not 9"),
