@@ -65,6 +65,9 @@ static bool exists(const struct ggscope_ggml *ggml, const struct ggscope_case_op
 
 static enum ggscope_status fail_unknown_op(const char *name, struct ggscope_error *err)
 {
+    if (strcmp(name, "FLASH_ATTN_BACK") == 0)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s has no cases, because ggml's builder for it always aborts",
+                            name);
     struct ggscope_suggestion suggestion = { .typed = name };
     for (size_t i = 0; i < ops.listed_count; i++)
         ggscope_suggestion_offer(&suggestion, ops.listed[i]->name);

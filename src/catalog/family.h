@@ -128,6 +128,23 @@ static inline bool given(struct ggscope_recipe *recipe, const char *key)
     return ggscope_recipe_value(recipe, key)->given;
 }
 
+/* A shape that must agree with another in one dimension. If the key was left out, its fallback is made to. */
+static inline struct ggscope_shape fitted(struct ggscope_recipe *recipe, const char *key, int dimension,
+                                          const char *other_key, int other_dimension)
+{
+    struct ggscope_shape shape = list(recipe, key);
+    if (!given(recipe, key))
+        shape.ne[dimension] = list(recipe, other_key).ne[other_dimension];
+    return shape;
+}
+
+/* A number with a limit. If the key was left out, its fallback is kept within it. */
+static inline int capped(struct ggscope_recipe *recipe, const char *key, int64_t limit)
+{
+    int value = number(recipe, key);
+    return given(recipe, key) || value <= limit ? value : (int)limit;
+}
+
 /* A product of sizes. One that overflows becomes a size that no tensor may have. */
 static inline int64_t times(int64_t a, int64_t b)
 {

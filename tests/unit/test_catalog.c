@@ -276,6 +276,30 @@ static void keys_mean_what_they_mean_upstream(void **state)
     }
 }
 
+static void a_default_yields_to_the_keys_that_are_given(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *op, *params;
+        int source, dimension;
+        int64_t size;
+    } rows[] = {
+        { "CONV_2D", "ne_input=[32,32,3]", 0, 2, 3 },
+        { "CONV_2D", "ne_kernel=[3,3,5,2]", 1, 2, 5 },
+        { "CONV_TRANSPOSE_1D", "ne_input=[9,2]", 0, 2, 2 },
+        { "CONV_TRANSPOSE_2D", "ne_input=[9,9,2]", 0, 3, 2 },
+        { "IM2COL", "is_2D=0", 0, 1, 10 },
+        { "IM2COL", "ne_kernel=[3,3,5,2]", 1, 2, 5 },
+        { "SSM_CONV", "ne_a=[9,33]", 1, 1, 33 },
+        { "SOLVE_TRI", "ne_lhs=[5,5]", 1, 1, 5 },
+        { "ACC", "ne_a=[5,5]", 1, 0, 5 },
+        { "MUL_MAT_ID", "n_mats=1", 2, 0, 1 },
+        { "TOP_K", "ne=[2]", 0, 0, 2 },
+    };
+    for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++)
+        assert_int_equal(build(rows[i].op, rows[i].params)->src[rows[i].source]->ne[rows[i].dimension], rows[i].size);
+}
+
 static void after_and_nf_put_nodes_in_front(void **state)
 {
     (void)state;
@@ -414,6 +438,7 @@ int main(void)
         cmocka_unit_test(every_type_of_the_build_is_probed),
         cmocka_unit_test(every_op_builds_with_no_keys_and_one_input_takes_the_common_ones),
         cmocka_unit_test(keys_mean_what_they_mean_upstream),
+        cmocka_unit_test(a_default_yields_to_the_keys_that_are_given),
         cmocka_unit_test(after_and_nf_put_nodes_in_front),
         cmocka_unit_test(a_case_that_cannot_be_built_says_why),
         cmocka_unit_test(extreme_values_never_crash_a_builder),

@@ -150,7 +150,7 @@ static struct ggml_tensor *build_add_id(struct ggscope_recipe *recipe)
 {
     int width = number(recipe, "n_embd");
     int experts = number(recipe, "n_experts");
-    int used = number(recipe, "n_experts_used");
+    int used = capped(recipe, "n_experts_used", experts);
     int tokens = number(recipe, "n_token");
     REQUIRE(recipe, used <= experts, "n_experts_used must not exceed n_experts");
     struct ggml_tensor *a = ggscope_make_keyed(recipe, "type_a", SHAPE(width, used, tokens, 1), "layout");
@@ -185,6 +185,9 @@ static const char *const acc_rows[] = {
 static struct ggml_tensor *make_addend(struct ggscope_recipe *recipe)
 {
     struct ggscope_shape shape = list(recipe, "ne_b");
+    for (int i = 0; i < 4 && !given(recipe, "ne_b"); i++)
+        if (shape.ne[i] > list(recipe, "ne_a").ne[i])
+            shape.ne[i] = list(recipe, "ne_a").ne[i];
     int dimension = number(recipe, "stride_dim");
     if (dimension < 1 || dimension > 3)
         return ggscope_make_keyed(recipe, "type", shape, "layout_b");

@@ -4,12 +4,13 @@
 
 #define OPERAND_EXTRAS EXTRA("type_input", TYPE, "f32"), LAYOUT("layout"), LAYOUT("layout_kernel")
 
-/* With cwhn=1 the channels are innermost in memory. */
-static struct ggml_tensor *make_image(struct ggscope_recipe *recipe)
+/* With cwhn=1 the channels are innermost in memory. `channels` is the kernel's dimension that counts them. */
+static struct ggml_tensor *make_image(struct ggscope_recipe *recipe, int channels)
 {
+    struct ggscope_shape shape = fitted(recipe, "ne_input", 2, "ne_kernel", channels);
     if (number(recipe, "cwhn"))
-        return ggscope_make_permuted(recipe, number(recipe, "type_input"), list(recipe, "ne_input"), SHAPE(2, 0, 1, 3));
-    return ggscope_make_keyed(recipe, "type_input", list(recipe, "ne_input"), "layout");
+        return ggscope_make_permuted(recipe, number(recipe, "type_input"), shape, SHAPE(2, 0, 1, 3));
+    return ggscope_make_keyed(recipe, "type_input", shape, "layout");
 }
 
 /* `kernel_offset` is in elements. */
@@ -20,9 +21,9 @@ static struct ggml_tensor *make_kernel(struct ggscope_recipe *recipe, struct ggs
     return ggscope_make_keyed(recipe, "type_kernel", shape, "layout_kernel");
 }
 
-static struct ggml_tensor *make_kernel_2d(struct ggscope_recipe *recipe)
+static struct ggml_tensor *make_kernel_2d(struct ggscope_recipe *recipe, int channels)
 {
-    struct ggscope_shape shape = list(recipe, "ne_kernel");
+    struct ggscope_shape shape = fitted(recipe, "ne_kernel", channels, "ne_input", 2);
     if (number(recipe, "cwhn"))
         return ggscope_make_permuted(recipe, number(recipe, "type_kernel"), shape, SHAPE(3, 2, 0, 1));
     return make_kernel(recipe, shape);
@@ -72,8 +73,8 @@ static struct ggml_tensor *build_conv_2d(struct ggscope_recipe *recipe)
     int stride[2] = { number(recipe, "stride0"), number(recipe, "stride1") };
     int padding[2] = { number(recipe, "padding0"), number(recipe, "padding1") };
     int dilation[2] = { number(recipe, "dilation0"), number(recipe, "dilation1") };
-    struct ggml_tensor *kernel = make_kernel_2d(recipe);
-    struct ggml_tensor *image = make_image(recipe);
+    struct ggml_tensor *kernel = make_kernel_2d(recipe, 2);
+    struct ggml_tensor *image = make_image(recipe, 2);
     for (int i = 0; i < 2; i++)
         ggscope_window_count(recipe, image->ne[i], kernel->ne[i], stride[i], padding[i], dilation[i]);
     return recipe->ggml->conv_2d_direct(recipe->context, kernel, image, stride[0], stride[1], padding[0], padding[1],
@@ -111,8 +112,8 @@ static struct ggml_tensor *build_depthwise(struct ggscope_recipe *recipe)
     int stride = number(recipe, "stride");
     int padding = number(recipe, "padding");
     int dilation = number(recipe, "dilation");
-    struct ggml_tensor *kernel = make_kernel_2d(recipe);
-    struct ggml_tensor *image = make_image(recipe);
+    struct ggml_tensor *kernel = make_kernel_2d(recipe, 3);
+    struct ggml_tensor *image = make_image(recipe, 3);
     for (int i = 0; i < 2; i++)
         ggscope_window_count(recipe, image->ne[i], kernel->ne[i], stride, padding, dilation);
     return recipe->ggml->conv_2d_dw_direct(recipe->context, kernel, image, stride, stride, padding, padding, dilation,
@@ -203,8 +204,10 @@ static const char *const transpose_1d_rows[] = {
 
 static struct ggml_tensor *build_transpose_1d(struct ggscope_recipe *recipe)
 {
-    struct ggml_tensor *kernel = ggscope_make_keyed(recipe, "type_kernel", list(recipe, "ne_kernel"), "layout_kernel");
-    struct ggml_tensor *input = ggscope_make_keyed(recipe, "type_input", list(recipe, "ne_input"), "layout");
+    struct ggml_tensor *kernel =
+        ggscope_make_keyed(recipe, "type_kernel", fitted(recipe, "ne_kernel", 2, "ne_input", 1), "layout_kernel");
+    struct ggml_tensor *input =
+        ggscope_make_keyed(recipe, "type_input", fitted(recipe, "ne_input", 1, "ne_kernel", 2), "layout");
     return recipe->ggml->conv_transpose_1d(recipe->context, kernel, input, number(recipe, "s0"), number(recipe, "p0"),
                                            number(recipe, "d0"));
 }
@@ -233,8 +236,10 @@ static const char *const transpose_2d_rows[] = {
 
 static struct ggml_tensor *build_transpose_2d(struct ggscope_recipe *recipe)
 {
-    struct ggml_tensor *kernel = ggscope_make_keyed(recipe, "kernel_type", list(recipe, "ne_kernel"), "layout_kernel");
-    struct ggml_tensor *image = ggscope_make_keyed(recipe, "type_input", list(recipe, "ne_input"), "layout");
+    struct ggml_tensor *kernel =
+        ggscope_make_keyed(recipe, "kernel_type", fitted(recipe, "ne_kernel", 3, "ne_input", 2), "layout_kernel");
+    struct ggml_tensor *image =
+        ggscope_make_keyed(recipe, "type_input", fitted(recipe, "ne_input", 2, "ne_kernel", 3), "layout");
     return recipe->ggml->conv_transpose_2d_p0(recipe->context, kernel, image, number(recipe, "stride"));
 }
 

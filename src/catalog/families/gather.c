@@ -120,7 +120,7 @@ static struct ggml_tensor *build_set_rows(struct ggscope_recipe *recipe)
 {
     struct ggscope_shape shape = list(recipe, "ne");
     struct ggscope_shape repeats = list(recipe, "nr23");
-    int rows = number(recipe, "r");
+    int rows = capped(recipe, "r", shape.ne[1]);
     struct ggml_tensor *indices =
         make_indices(recipe, number(recipe, "type_idx"), SHAPE(rows, shape.ne[2], shape.ne[3], 1));
     REQUIRE(recipe, indices->ne[0] <= shape.ne[1], "r must not exceed the number of rows in ne");

@@ -41,10 +41,11 @@ static const char *const im2col_rows[] = {
 struct unfolding {
     int stride[2], padding[2], dilation[2];
     bool is_2d;
-    struct ggscope_shape columns;
+    struct ggml_tensor *kernel;
+    struct ggscope_shape image, columns;
 };
 
-static struct unfolding read_unfolding(struct ggscope_recipe *recipe, const struct ggml_tensor *kernel)
+static struct unfolding read_unfolding(struct ggscope_recipe *recipe)
 {
     struct unfolding u = {
         .stride = { number(recipe, "s0"), number(recipe, "s1") },
@@ -52,29 +53,27 @@ static struct unfolding read_unfolding(struct ggscope_recipe *recipe, const stru
         .dilation = { number(recipe, "d0"), number(recipe, "d1") },
         .is_2d = number(recipe, "is_2D"),
     };
-    struct ggscope_shape image = list(recipe, "ne_input");
     int channels = u.is_2d ? 2 : 1;
-    REQUIRE(recipe, image.ne[channels] == kernel->ne[channels], "ne_input and ne_kernel must have equal channels");
-    u.columns = SHAPE(kernel->ne[channels], 1, image.ne[2], u.is_2d ? image.ne[3] : 1);
+    struct ggscope_shape kernel = fitted(recipe, "ne_kernel", channels, "ne_input", channels);
+    u.image = given(recipe, "ne_kernel") ? fitted(recipe, "ne_input", channels, "ne_kernel", channels)
+                                         : list(recipe, "ne_input");
+    REQUIRE(recipe, u.image.ne[channels] == kernel.ne[channels], "ne_input and ne_kernel must have equal channels");
+    u.kernel = ggscope_make(recipe, number(recipe, "type_kernel"), kernel);
+    u.columns = SHAPE(kernel.ne[channels], 1, u.image.ne[2], u.is_2d ? u.image.ne[3] : 1);
     for (int i = 0; i < channels; i++) {
-        u.columns.ne[0] *= kernel->ne[i];
+        u.columns.ne[0] *= kernel.ne[i];
         u.columns.ne[i + 1] =
-            ggscope_window_count(recipe, image.ne[i], kernel->ne[i], u.stride[i], u.padding[i], u.dilation[i]);
+            ggscope_window_count(recipe, u.image.ne[i], kernel.ne[i], u.stride[i], u.padding[i], u.dilation[i]);
     }
+    ggscope_check_shape(recipe, number(recipe, "dst_type"), u.columns);
     return u;
-}
-
-static struct ggml_tensor *make_kernel(struct ggscope_recipe *recipe)
-{
-    return ggscope_make(recipe, number(recipe, "type_kernel"), list(recipe, "ne_kernel"));
 }
 
 static struct ggml_tensor *build_im2col(struct ggscope_recipe *recipe)
 {
-    struct ggml_tensor *kernel = make_kernel(recipe);
-    struct ggml_tensor *image = ggscope_make_keyed(recipe, "type_input", list(recipe, "ne_input"), "layout");
-    struct unfolding u = read_unfolding(recipe, kernel);
-    return recipe->ggml->im2col(recipe->context, kernel, image, u.stride[0], u.stride[1], u.padding[0], u.padding[1],
+    struct unfolding u = read_unfolding(recipe);
+    struct ggml_tensor *image = ggscope_make_keyed(recipe, "type_input", u.image, "layout");
+    return recipe->ggml->im2col(recipe->context, u.kernel, image, u.stride[0], u.stride[1], u.padding[0], u.padding[1],
                                 u.dilation[0], u.dilation[1], u.is_2d, number(recipe, "dst_type"));
 }
 
@@ -92,11 +91,9 @@ static const char *const back_rows[] = {
 static struct ggml_tensor *build_back(struct ggscope_recipe *recipe)
 {
     REQUIRE(recipe, number(recipe, "type_input") == GGSCOPE_TYPE_F32, "ggml makes this gradient in f32 only");
-    struct ggml_tensor *kernel = make_kernel(recipe);
-    struct unfolding u = read_unfolding(recipe, kernel);
+    struct unfolding u = read_unfolding(recipe);
     struct ggml_tensor *gradient = ggscope_make_keyed(recipe, "dst_type", u.columns, "layout");
-    struct ggscope_shape image = list(recipe, "ne_input");
-    return recipe->ggml->im2col_back(recipe->context, gradient, kernel, image.ne, u.stride[0], u.stride[1],
+    return recipe->ggml->im2col_back(recipe->context, gradient, u.kernel, u.image.ne, u.stride[0], u.stride[1],
                                      u.padding[0], u.padding[1], u.dilation[0], u.dilation[1], u.is_2d);
 }
 
@@ -136,7 +133,7 @@ static struct ggml_tensor *build_volume(struct ggscope_recipe *recipe)
     int stride[3] = { number(recipe, "s0"), number(recipe, "s1"), number(recipe, "s2") };
     int padding[3] = { number(recipe, "p0"), number(recipe, "p1"), number(recipe, "p2") };
     int dilation[3] = { number(recipe, "d0"), number(recipe, "d1"), number(recipe, "d2") };
-    struct ggml_tensor *kernel = make_kernel(recipe);
+    struct ggml_tensor *kernel = ggscope_make(recipe, number(recipe, "type_kernel"), list(recipe, "ne_kernel"));
     struct ggml_tensor *input = ggscope_make_keyed(recipe, "type_input", list(recipe, "ne_input"), "layout");
     if (number(recipe, "v"))
         input = ggscope_view(recipe, input,

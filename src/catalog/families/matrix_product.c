@@ -219,7 +219,7 @@ static const char *const mul_mat_id_rows[] = {
 static struct ggml_tensor *build_mul_mat_id(struct ggscope_recipe *recipe)
 {
     int experts = number(recipe, "n_mats");
-    int used = number(recipe, "n_used");
+    int used = capped(recipe, "n_used", experts);
     int tokens = number(recipe, "n");
     int skipped = number(recipe, "ids_offset");
     int k = number(recipe, "k");

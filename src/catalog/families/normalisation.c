@@ -39,6 +39,7 @@ static struct ggml_tensor *make_rows(struct ggscope_recipe *recipe)
     if (number(recipe, "v"))
         input =
             ggscope_view(recipe, input, SHAPE(shape.ne[0] / 2, shape.ne[1] / 2, shape.ne[2] / 2, shape.ne[3] / 2), 0);
+    REQUIRE(recipe, !recipe->ggml->is_empty(input), "v=1 halves every dimension, so each must be 2 or more");
     return ggscope_permute(recipe, input, list(recipe, "permute"));
 }
 

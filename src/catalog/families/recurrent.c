@@ -33,8 +33,9 @@ static struct ggml_tensor *build_conv(struct ggscope_recipe *recipe)
 {
     enum ggscope_arrangement arrangement = number(recipe, "non_cont") ? GGSCOPE_ROWS : number(recipe, "layout");
     struct ggml_tensor *input =
-        ggscope_make_arranged(recipe, number(recipe, "type"), list(recipe, "ne_a"), arrangement);
-    return ggscope_apply_pair(recipe, input, ggscope_make_keyed(recipe, "type", list(recipe, "ne_b"), "layout_b"));
+        ggscope_make_arranged(recipe, number(recipe, "type"), fitted(recipe, "ne_a", 1, "ne_b", 1), arrangement);
+    return ggscope_apply_pair(recipe, input,
+                              ggscope_make_keyed(recipe, "type", fitted(recipe, "ne_b", 1, "ne_a", 1), "layout_b"));
 }
 
 /* head_dim=1 is Mamba-1, which has a decay for each element of the state. K counts the snapshots of the state. */

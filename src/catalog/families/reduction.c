@@ -123,8 +123,9 @@ static const char *const top_k_rows[] = {
 static struct ggml_tensor *build_top_k(struct ggscope_recipe *recipe)
 {
     struct ggml_tensor *input = ggscope_make_input(recipe, ONES);
-    REQUIRE(recipe, number(recipe, "k") <= input->ne[0], "k must not exceed the length of a row");
-    return ggscope_ggml_top_k(recipe->ggml, recipe->context, input, number(recipe, "k"));
+    int k = capped(recipe, "k", input->ne[0]);
+    REQUIRE(recipe, k <= input->ne[0], "k must not exceed the length of a row");
+    return ggscope_ggml_top_k(recipe->ggml, recipe->context, input, k);
 }
 
 const struct ggscope_case_op ggscope_reduction_family[] = {

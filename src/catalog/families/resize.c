@@ -179,7 +179,8 @@ static struct ggml_tensor *build_reflect(struct ggscope_recipe *recipe)
     struct ggml_tensor *input = number(recipe, "view")
                                     ? ggscope_make_shifted(recipe, number(recipe, "type"), list(recipe, "ne_a"), 1)
                                     : ggscope_make_input(recipe, ONES);
-    return recipe->ggml->pad_reflect_1d(recipe->context, input, number(recipe, "pad_0"), number(recipe, "pad_1"));
+    return recipe->ggml->pad_reflect_1d(recipe->context, input, capped(recipe, "pad_0", input->ne[0] - 1),
+                                        capped(recipe, "pad_1", input->ne[0] - 1));
 }
 
 /* Upstream numbers the shifts 0, 1, 3 and 4. */

@@ -91,7 +91,10 @@ static const char *const solve_rows[] = {
 static struct ggml_tensor *build_solve(struct ggscope_recipe *recipe)
 {
     struct ggml_tensor *matrix = ggscope_make_keyed(recipe, "type", list(recipe, "ne_lhs"), "layout");
-    struct ggml_tensor *sides = ggscope_make_keyed(recipe, "type", list(recipe, "ne_rhs"), "layout");
+    struct ggscope_shape shape = list(recipe, "ne_rhs");
+    if (!given(recipe, "ne_rhs"))
+        shape = SHAPE(shape.ne[0], matrix->ne[1], matrix->ne[2], matrix->ne[3]);
+    struct ggml_tensor *sides = ggscope_make_keyed(recipe, "type", shape, "layout");
     /* On the left, lower, and not with a unit diagonal: all that ggml implements. */
     return recipe->ggml->solve_tri(recipe->context, matrix, sides, true, true, false);
 }
