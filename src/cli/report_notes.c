@@ -89,7 +89,7 @@ static void say_device(struct notes *notes, const struct ggscope_trace *trace,
         say(notes, GGSCOPE_TONE_WARN, ".");
     } else if (unobserved || stepped) {
         ggscope_text_printf(&notes->text, "%s %s", device->name,
-                            unobserved ? "has no observer" : "was stepped one node at a time");
+                            unobserved ? "was not observed" : "was stepped one node at a time");
         if (device->why[0])
             ggscope_text_printf(&notes->text, " (%s)", device->why);
         say(notes, GGSCOPE_TONE_WARN,
