@@ -53,13 +53,15 @@ static void compare(struct ggscope_tally *tally, const int64_t *at, int64_t coun
                     const double *actual, bool size_is_whole)
 {
     const struct ggscope_tolerance tolerance = tally->tolerance;
+    double least_size = tolerance.absolute > 0 ? tolerance.absolute / tolerance.relative : 0;
     uint64_t open = 0;
     for (int64_t i = 0; i < count; i++) {
         double value = expected[i].value;
         double size = size_is_whole || expected[i].size > fabs(value) ? expected[i].size : fabs(value);
-        double excess = fabs(actual[i] - value) - tolerance.absolute;
+        size = size > least_size ? size : least_size;
+        double distance = fabs(actual[i] - value);
         double noteworthy = tally->verdict->error < tolerance.relative ? tally->verdict->error : tolerance.relative;
-        if (excess <= noteworthy * size && size < INFINITY && tally->has_worst)
+        if (distance <= noteworthy * size && size < INFINITY && tally->has_worst)
             continue;
 
         if (isnan(value)) {
@@ -67,8 +69,9 @@ static void compare(struct ggscope_tally *tally, const int64_t *at, int64_t coun
             continue;
         }
         bool overflows = isinf(actual[i]) && value * copysign(1 + tolerance.relative, actual[i]) >= tolerance.overflow;
-        note(tally, at, at[0] + i, value, actual[i],
-             actual[i] == value || overflows || excess <= 0 ? 0 : excess / size);
+        bool misses_zero = value == 0 && expected[i].size == 0 && distance > tolerance.absolute;
+        double error = actual[i] == value || overflows ? 0 : misses_zero ? INFINITY : distance / size;
+        note(tally, at, at[0] + i, value, actual[i], error);
     }
     tally->verdict->checked += tally->counts_values ? (uint64_t)count - open : 0;
 }

@@ -26,7 +26,7 @@ struct ggscope_tolerance_rule {
 const struct ggscope_tolerance_rule *ggscope_tolerance_rule(const struct ggscope_ggml *ggml,
                                                             const struct ggscope_node *node);
 
-/* An element may be off by `relative` times its size, plus `absolute`. */
+/* An element may be off by `relative` times its size, or by `absolute` if that is more. */
 struct ggscope_tolerance {
     double relative;
     double absolute;
