@@ -76,6 +76,14 @@ static size_t count_ops(const struct ggscope_summary *fallbacks, bool placed)
     return count;
 }
 
+static bool is_partial(const struct ggscope_trace *trace)
+{
+    for (size_t i = 0; i < trace->note_count; i++)
+        if (!trace->notes[i].is_footnote)
+            return true;
+    return trace->header->flags & GGSCOPE_TRACE_LOST;
+}
+
 static void judge(const struct ggscope_trace *trace, struct ggscope_verdict *verdict)
 {
     struct ggscope_text *out = &verdict->sentence;
@@ -84,6 +92,8 @@ static void judge(const struct ggscope_trace *trace, struct ggscope_verdict *ver
     for (size_t i = 0; i < verdict->targets.count; i++)
         observed &= strcmp(verdict->targets.rows[i].target, GGSCOPE_TARGET_UNOBSERVED) != 0;
 
+    if (is_partial(trace))
+        ggscope_text_add(out, "of the part that was recorded, ");
     add_shares(&verdict->targets, out);
     ggscope_text_add(out, "; ");
     if (fallen) {

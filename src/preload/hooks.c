@@ -137,7 +137,8 @@ int ggml_graph_compute(struct ggml_cgraph *graph, struct ggml_cplan *plan)
         return compute_on_cpu(real, graph, plan);
     if (is_cpu_backend(GGSCOPE_CALLER))
         ggscope_record_note("The CPU backend was called by code that cannot be seen into, as in ollama. Whatever that "
-                            "code ran on other devices is missing from this trace.");
+                            "code ran on other devices is missing from this trace. To see it all, trace llama.cpp on "
+                            "the same GGUF file.");
     return trace((struct request){ .compute_on_cpu = real, .plan = plan }, cpu_device(GGSCOPE_CALLER), graph);
 }
 

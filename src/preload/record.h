@@ -49,7 +49,8 @@ enum ggscope_status ggscope_record_open(const char *path, enum ggscope_trace_mod
 enum ggscope_trace_mode ggscope_record_mode(void);
 /* This process (its id and name are looked up here) and its ggml. A forked child that computes calls it again. */
 void ggscope_record_process(const struct ggscope_identity *ggml);
-/* A sentence that the report must show, such as why an observer gave up. Repeats are stored once. */
+/* A sentence on what the trace lacks, such as why an observer gave up. It marks the verdict as partial. Repeats are
+ * stored once. */
 void ggscope_record_note(const char *text);
 /* A note that casts no doubt on the verdict, and so is shown last. */
 void ggscope_record_footnote(const char *text);

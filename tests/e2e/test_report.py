@@ -74,6 +74,12 @@ class Report(harness.Case):
     def test_stepping_says_that_times_include_waiting(self):
         self.assertIn("times include waiting", self.report(self.record("before", "step")).stdout)
 
+    def test_a_gap_in_the_trace_qualifies_the_verdict_and_the_gate(self):
+        done = self.report(self.record("partial"), "--fail-on-fallback")
+        self.assertRegex(done.stdout, r"(?s)^Verdict: of the part that was recorded.*is missing.*Launches.*A detail")
+        self.assertIn("judged only what was recorded. A graph is missing.", done.stderr)
+        self.assertNotIn("A detail", done.stderr)
+
     def test_every_view_adds_up_to_the_same_time(self):
         for by in ("op", "shape", "layer", "split"):
             rows = self.csv("report", VERSION_1, "--by", by, build=None)

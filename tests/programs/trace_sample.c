@@ -3,6 +3,7 @@
  *   trace-sample before   two layers, with every kind of evidence and every cause
  *   trace-sample after    the same model with no fallback but the placement, and a faster MUL_MAT
  *   trace-sample markup   as before, with names that are markup, a formula and terminal controls
+ *   trace-sample partial  as after, with a note that something is missing, and a footnote
  *   trace-sample wait     as before, then stays inside a node: prints each SIGINT and SIGUSR1, and ends on SIGUSR2 */
 #include <signal.h>
 #include <stdio.h>
@@ -116,12 +117,13 @@ static struct ggscope_record_device *add_device(const char *name, enum ggscope_d
 
 int main(int argc, char **argv)
 {
-    struct ggscope_error err = { .message = "usage: trace-sample before|after|markup|wait" };
+    struct ggscope_error err = { .message = "usage: trace-sample before|after|markup|partial|wait" };
     if (argc < 2 || ggscope_record_open(NULL, GGSCOPE_TRACE_TIME, &err) != GGSCOPE_OK) {
         puts(err.message);
         return argc < 2;
     }
-    bool after = strcmp(argv[1], "after") == 0, markup = strcmp(argv[1], "markup") == 0;
+    bool partial = strcmp(argv[1], "partial") == 0;
+    bool after = partial || strcmp(argv[1], "after") == 0, markup = strcmp(argv[1], "markup") == 0;
     timed = ggscope_record_mode() != GGSCOPE_TRACE_COUNTS;
     ggscope_record_process(&(struct ggscope_identity){ "0.12.0", "3c585b3", "/usr/lib/libggml-base.so" });
     struct ggscope_record_device *gpu = add_device(markup ? MARKUP : "GPU0", GGSCOPE_DEVICE_GPU, "vulkan");
@@ -161,6 +163,10 @@ int main(int argc, char **argv)
             run_split(cpu, 2, refused, &other);
             run_split(add_device("NPU0", GGSCOPE_DEVICE_ACCEL, NULL), 3, unseen, &other);
         }
+    }
+    if (partial) {
+        ggscope_record_footnote("A detail.");
+        ggscope_record_note("A graph is missing.");
     }
     if (strcmp(argv[1], "wait") == 0)
         wait_inside(split, site);
