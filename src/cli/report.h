@@ -55,6 +55,8 @@ void ggscope_report_omitted(struct ggscope_printer *printer, size_t count);
 void ggscope_report_ending(struct ggscope_printer *printer, const struct ggscope_trace *trace, json_t *sentences);
 /* What limits the figures. */
 void ggscope_report_caveats(struct ggscope_printer *printer, const struct ggscope_trace *trace, json_t *sentences);
+/* For people, the small print; `sentences` gets it with the caveats. */
+void ggscope_report_footnotes(struct ggscope_printer *printer, const struct ggscope_trace *trace, const char *label);
 
 /* report_run.c: the program, its ggml, devices, graphs, copies and compilation */
 void ggscope_report_run(struct ggscope_printer *printer, const struct ggscope_trace *trace);

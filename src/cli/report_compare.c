@@ -235,6 +235,8 @@ enum ggscope_status ggscope_report_compare(struct ggscope_printer *printer, char
             print_fallbacks(printer, &causes);
         print_pairs(printer, &rows, view);
         print_cautions(printer, traces);
+        ggscope_report_footnotes(printer, traces[0], "A: ");
+        ggscope_report_footnotes(printer, traces[1], "B: ");
         ggscope_printer_flush(printer);
     }
     for (size_t side = 0; side < 2; side++) {

@@ -137,3 +137,10 @@ void ggscope_report_caveats(struct ggscope_printer *printer, const struct ggscop
         if (!trace->notes[i].is_footnote || sentences)
             say(&notes, GGSCOPE_TONE_WARN, trace->notes[i].text);
 }
+
+void ggscope_report_footnotes(struct ggscope_printer *printer, const struct ggscope_trace *trace, const char *label)
+{
+    for (size_t i = 0; i < trace->note_count; i++)
+        if (trace->notes[i].is_footnote)
+            ggscope_printer_note(printer, GGSCOPE_TONE_DIM, "%s%s", label, trace->notes[i].text);
+}

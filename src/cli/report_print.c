@@ -113,6 +113,7 @@ static enum ggscope_status print_for_people(struct ggscope_printer *printer, con
     enum ggscope_status status = print_table(printer, trace, view, err);
     if (status == GGSCOPE_OK && !view->closer)
         ggscope_report_run(printer, trace);
+    ggscope_report_footnotes(printer, trace, "");
     return status;
 }
 

@@ -146,9 +146,6 @@ static void tell_run(struct ggscope_printer *printer, const struct ggscope_trace
         add_route_totals(&line, &routes[i]);
         end_line(printer, &line);
     }
-    for (size_t i = 0; i < trace->note_count; i++)
-        if (trace->notes[i].is_footnote)
-            ggscope_printer_note(printer, GGSCOPE_TONE_DIM, "%s", trace->notes[i].text);
     ggscope_text_free(&line);
 }
 

@@ -51,5 +51,5 @@ void ggscope_sample_note(const char *device_name, unsigned period)
                    "Times on %s are sampled: of a graph of short kernels that repeats unchanged, 1 run in %u was timed "
                    "and stands for the others. Runs and launches are all counted.",
                    device_name, period);
-    ggscope_record_note(text);
+    ggscope_record_footnote(text);
 }

@@ -79,6 +79,8 @@ class Report(harness.Case):
         self.assertRegex(done.stdout, r"(?s)^Verdict: of the part that was recorded.*is missing.*Launches.*A detail")
         self.assertIn("judged only what was recorded. A graph is missing.", done.stderr)
         self.assertNotIn("A detail", done.stderr)
+        self.assertIn("A detail", self.report(self.record("partial"), "--by", "shape").stdout)
+        self.assertIn("B: A detail", self.report(VERSION_1, self.record("partial")).stdout)
 
     def test_every_view_adds_up_to_the_same_time(self):
         for by in ("op", "shape", "layer", "split"):
