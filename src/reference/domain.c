@@ -124,19 +124,31 @@ static void arrange_weights(struct ggscope_draw *draw)
     } while (ggscope_tensor_next_row(draw->tensor, row));
 }
 
+static void amplify(struct ggscope_draw *draw, int64_t first_column, const int64_t *row, double factor)
+{
+    for (int64_t i = first_column; i < draw->tensor->ne[0]; i++)
+        set_one(draw, i, row, factor * GGSCOPE_AT(draw->tensor, i, row[1], row[2], row[3]));
+}
+
 /* With quantised weights a long sum cannot be made exact, so its last block is made loud enough to be missed. */
 static void arrange_activations(struct ggscope_draw *draw)
 {
-    const struct ggscope_layout *weights = &draw->node->src[0];
     int64_t length = draw->tensor->ne[0];
-    const struct ggscope_block *block = ggscope_block_find(weights->type);
+    const struct ggscope_block *block = ggscope_block_find(draw->node->src[0].type);
     if (length < 2048 || !block || block->elements == 1)
         return;
     int64_t row[4] = { 0 };
     do {
-        for (int64_t i = length - 32; i < length; i++)
-            set_one(draw, i, row, 4 * GGSCOPE_AT(draw->tensor, i, row[1], row[2], row[3]));
+        amplify(draw, length - 32, row, 4);
     } while (ggscope_tensor_next_row(draw->tensor, row));
+}
+
+/* The same for the last of attention's values. */
+static void arrange_values(struct ggscope_draw *draw)
+{
+    const int64_t *ne = draw->tensor->ne;
+    for (int64_t plane = 0; ne[1] > 256 && plane < ne[2] * ne[3]; plane++)
+        amplify(draw, 0, GGSCOPE_INDEX(0, ne[1] - 1, plane % ne[2], plane / ne[2]), fmin(sqrt((double)ne[1]) / 3, 100));
 }
 
 /* Each row sums to 1, as the gradient's formula assumes. */
@@ -240,6 +252,7 @@ static const struct ggscope_domain domains[] = {
     { "TOP_K_MASK", SRC(0) | SRC(2), -2, 1, .arrange = arrange_mask },
     { "FLASH_ATTN_EXT", SRC(3), -2, 1, .arrange = arrange_attention_mask },
     { "FLASH_ATTN_EXT", SRC(0), -1, 1, .unit = query_unit },
+    { "FLASH_ATTN_EXT", SRC(2), -1, 1, .arrange = arrange_values },
     { "FLASH_ATTN_EXT", SRC(4), .low = 0, .high = 6 },
     { "SOFT_MAX", SRC(2), .low = 0, .high = 6 },
     { "SOFT_MAX CROSS_ENTROPY_LOSS", SRC(0), .low = -4, .high = 4 },

@@ -3,7 +3,6 @@
 #include "reference/state.h"
 
 #include <float.h>
-#include <string.h>
 
 /* Rounding errors add up like noise, so the bounds on sums are about six standard deviations. A sum kept in f16 is off
  * by 2^-12 of its running value at each step, which comes to 1.5e-4 of its size times the root of its length. */
@@ -32,11 +31,16 @@ static const struct ggscope_tolerance_rule rules[] = {
       "an f32 state carries its errors from token to token" },
     { "SSM_SCAN GATED_DELTA_NET SOLVE_TRI", GGSCOPE_ANY_OPERANDS, 1e-2, 0, 2,
       "a GPU may do the steps in chunks, as matrix products in TF32 or f16" },
-    { GGSCOPE_PRODUCT_OPS " LIGHTNING_INDEXER FLASH_ATTN_EXT", GGSCOPE_QUANTISED_OPERAND, 5e-2, 1.2e-3, 1,
+    { "FLASH_ATTN_EXT", GGSCOPE_QUANTISED_OPERAND, 5e-2, 1.7e-3, 1,
+      "queries may be quantised to 8 bits, and sums kept in f16" },
+    { "FLASH_ATTN_EXT", GGSCOPE_BF16_OPERAND, 2e-2, 1.7e-3, 1,
+      "queries and weights may be rounded to bf16, and sums kept in f16" },
+    { "FLASH_ATTN_EXT", GGSCOPE_ANY_OPERANDS, 1e-2, 1.7e-3, 1,
+      "logits, weights and sums may all be in f16, and one heavy weight keeps a sum large throughout" },
+    { GGSCOPE_PRODUCT_OPS " LIGHTNING_INDEXER", GGSCOPE_QUANTISED_OPERAND, 5e-2, 1.2e-3, 1,
       "the other factor may be quantised to 8 bits, and the sum kept in f16" },
-    { GGSCOPE_PRODUCT_OPS " LIGHTNING_INDEXER FLASH_ATTN_EXT", GGSCOPE_BF16_OPERAND, 2e-2, 1.2e-3, 1,
-      "the other factor may be rounded to bf16, and the sum kept in 16 bits" },
-    { "FLASH_ATTN_EXT", GGSCOPE_ANY_OPERANDS, 1e-2, 1.2e-3, 1, "logits, weights and sums may all be in f16" },
+    { GGSCOPE_PRODUCT_OPS " LIGHTNING_INDEXER", GGSCOPE_BF16_OPERAND, 2e-2, 1.2e-3, 1,
+      "the other factor and the result may be rounded to bf16, and the sum kept in f16" },
     { GGSCOPE_PRODUCT_OPS " LIGHTNING_INDEXER", GGSCOPE_ANY_OPERANDS, 4e-3, 1.2e-3, 1,
       "the factors may be rounded to f16 or TF32, and the sum kept in f16" },
     { NULL, GGSCOPE_ANY_OPERANDS, 1e-2, 0, 2, "an op without a rule of its own may work in f16" },
@@ -46,14 +50,17 @@ static bool has_operand(const struct ggscope_ggml *ggml, const struct ggscope_no
                         enum ggscope_operands_kind kind)
 {
     enum ggscope_encoding wanted = kind == GGSCOPE_BF16_OPERAND ? GGSCOPE_BF16 : GGSCOPE_BLOCKS;
-    /* A copy's second source is its destination, which has no bearing on how values are read. */
-    int count = strcmp(node->op, "CPY") == 0 ? 1 : strcmp(node->op, "FLASH_ATTN_EXT") == 0 ? 3 : 2;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < GGSCOPE_MAX_SRC; i++) {
         struct ggscope_type type;
         if (node->src[i].type[0] && ggscope_type_find(ggml, node->src[i].type, &type) && type.encoding == wanted)
             return true;
     }
     return false;
+}
+
+const struct ggscope_tolerance_rule *ggscope_tolerance_rules(void)
+{
+    return rules;
 }
 
 const struct ggscope_tolerance_rule *ggscope_tolerance_rule(const struct ggscope_ggml *ggml,

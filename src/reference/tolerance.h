@@ -9,7 +9,7 @@
 
 enum ggscope_operands_kind {
     GGSCOPE_ANY_OPERANDS,
-    GGSCOPE_QUANTISED_OPERAND, /* one of the first two sources */
+    GGSCOPE_QUANTISED_OPERAND,
     GGSCOPE_BF16_OPERAND
 };
 
@@ -22,6 +22,8 @@ struct ggscope_tolerance_rule {
     const char *reason;
 };
 
+/* All of them, in order. */
+const struct ggscope_tolerance_rule *ggscope_tolerance_rules(void);
 /* The first rule that fits. */
 const struct ggscope_tolerance_rule *ggscope_tolerance_rule(const struct ggscope_ggml *ggml,
                                                             const struct ggscope_node *node);

@@ -257,11 +257,32 @@ static void every_definition_has_an_answer_a_tolerance_and_real_parameters(void 
     }
 }
 
+static void the_manual_lists_every_tolerance(void **state)
+{
+    (void)state;
+    static const char *const operands[] = { "any", "quantised", "bf16" };
+    static char manual[32768];
+    FILE *file = fopen(SOURCE_DIR "/docs/reference.md", "r");
+    assert_non_null(file);
+    assert_in_range(fread(manual, 1, sizeof manual - 1, file), 1, sizeof manual - 2);
+    fclose(file);
+
+    const struct ggscope_tolerance_rule *rule = ggscope_tolerance_rules();
+    do {
+        char row[1024];
+        snprintf(row, sizeof row, "| %s | %s | %g | %g | %g | %s |", rule->ops ? rule->ops : "the rest",
+                 operands[rule->operands], rule->base, rule->growth, rule->roundings, rule->reason);
+        if (!strstr(manual, row))
+            fail_msg("docs/reference.md lacks the row\n%s", row);
+    } while (rule++->ops);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(known_answers_are_given_and_wrong_ones_refused),
         cmocka_unit_test(every_definition_has_an_answer_a_tolerance_and_real_parameters),
+        cmocka_unit_test(the_manual_lists_every_tolerance),
     };
     return HARNESS_RUN(tests);
 }

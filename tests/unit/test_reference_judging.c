@@ -231,7 +231,7 @@ static void dropped_tails_are_caught(void **state)
         "CONV_2D", "dst=f32[6,6,4],src0=f16[3,3,1280,4],src1=f32[8,8,1280],s0=1,s1=1,d0=1,d1=1", 0, 2, 1);
     assert_dropped_tail_is_caught("SUM", "dst=f32[1],src0=f32[100001]", 0, 0, 1);
     assert_dropped_tail_is_caught(
-        "FLASH_ATTN_EXT", "dst=f32[64,2,4],src0=f32[64,4,2],src1=f16[64,513],src2=f16[64,513],scale=0.125", 1, 1, 1);
+        "FLASH_ATTN_EXT", "dst=f32[64,2,4],src0=f32[64,4,2],src1=f16[64,8193],src2=f16[64,8193],scale=0.125", 1, 1, 1);
 }
 
 /* The worst that an honest kernel does: one sum in f16 from end to end. */

@@ -125,6 +125,9 @@ static struct ggml_tensor *build_rope(struct ggscope_recipe *recipe)
             "n_dims must be even, and fit in a row after n_offs");
 
     REQUIRE(recipe, mode != ROPE_VISION || rotated == heads->ne[0], "with mode=24, n_dims must be the length of a row");
+    /* Older builds take mode 40 for mode 8 without complaint. ggml_floor came two weeks before it. */
+    if (mode == ROPE_INTERLEAVED && !recipe->ggml->floor)
+        ggscope_refuse(recipe, GGSCOPE_ERR_MISSING, "this ggml has no interleaved sections");
 
     struct ggml_tensor *result = rotate(recipe, heads, rotated, mode);
     if (offset) {

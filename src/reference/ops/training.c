@@ -15,7 +15,9 @@ static struct ggscope_term cross_entropy(struct ggscope_job *job, const int64_t 
         for (int64_t i = 0; i < job->terms; i++)
             ggscope_sum_add(&sum, labels[i] * (log_total - logits[i]));
     }
-    return (struct ggscope_term){ sum.total / (double)rows, 1 };
+    /* The tolerance counts the terms of one row, but very many rows add errors of their own. */
+    double loss = sum.total / (double)rows;
+    return (struct ggscope_term){ loss, 1 + fabs(loss) * sqrt((double)rows) / 100 };
 }
 
 static bool plan_cross_entropy_back(struct ggscope_job *job)
