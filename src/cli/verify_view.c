@@ -134,7 +134,7 @@ static void show_finding(const struct ggscope_verify_view *view, const struct gg
     const struct ggscope_outcome *outcome = &record->outcome;
     struct ggscope_text line = { 0 };
     ggscope_text_add(&line, record->op);
-    if (!record->series)
+    if (ggscope_outcome_is_failure(outcome))
         ggscope_text_printf(&line, " %s", ggscope_row_verdict_name(outcome->result));
     if (group->count > 1)
         ggscope_text_printf(&line, " in %" PRIu64 " cases, such as this", group->count);
@@ -264,12 +264,13 @@ static json_t *group_json(const struct ggscope_verify_view *view, const struct g
     struct ggscope_text shrunk = { 0 };
     if (record->shrunk[0])
         add_shrunk_command(view, record, &shrunk);
-    json_t *value = json_pack("{so so ss sI so so so so}", "backend_name", ggscope_json_text(record->device->name),
-                              "op_name", ggscope_json_text(record->op), "result",
-                              record->series ? "series" : ggscope_row_verdict_name(record->outcome.result), "cases",
-                              (json_int_t)group->count, "op_params", ggscope_json_text(record->params), "detail",
-                              ggscope_json_text(record->outcome.detail), "command", ggscope_json_text(record->command),
-                              "shrunk_command", ggscope_json_text(shrunk.data));
+    json_t *value = json_pack(
+        "{so so ss sI so so so so}", "backend_name", ggscope_json_text(record->device->name), "op_name",
+        ggscope_json_text(record->op), "result",
+        ggscope_outcome_is_failure(&record->outcome) ? ggscope_row_verdict_name(record->outcome.result) : "series",
+        "cases", (json_int_t)group->count, "op_params", ggscope_json_text(record->params), "detail",
+        ggscope_json_text(record->outcome.detail), "command", ggscope_json_text(record->command), "shrunk_command",
+        ggscope_json_text(shrunk.data));
     ggscope_text_free(&shrunk);
     return value;
 }

@@ -8,6 +8,7 @@
 enum {
     GUARD_BYTES = 4096,
     PATTERN_BYTES = 8192,
+    START_PLACES = 61,
     LEAST_CAPACITY = 1 << 20
 };
 
@@ -40,7 +41,10 @@ bool ggscope_arena_plan(struct ggscope_arena *arena, struct ggml_context *contex
 {
     const struct ggscope_ggml *ggml = arena->ggml;
     size_t alignment = ggml->backend_buft_get_alignment(arena->buffer_type);
-    arena->region_count = arena->size = arena->tensor_bytes = 0;
+    arena->region_count = arena->tensor_bytes = 0;
+    /* Each case starts somewhere else. CUDA replays its last graph if addresses and shapes match, and some releases
+     * do so whatever the types and parameters are. */
+    arena->size = arena->plan_count++ % START_PLACES * alignment;
     add_guard(arena, alignment);
     for (struct ggml_tensor *tensor = ggml->get_first_tensor(context); tensor;
          tensor = ggml->get_next_tensor(context, tensor)) {

@@ -30,6 +30,7 @@ struct ggscope_arena {
     struct ggml_backend_buffer *buffer;
     char *download;
     size_t capacity;
+    size_t plan_count;
 };
 
 /* Lays out the context's tensors, and adds the guards to it. False if there are too many. */

@@ -13,8 +13,8 @@ struct ggscope_verify_record {
     const char *op;
     const char *params;
     struct ggscope_outcome outcome;
-    /* Not 0 if the case crashed after so many others but not alone. `outcome` is then the one it had alone, but for its
-     * detail, and `command` runs the series. */
+    /* Not 0 if the case failed after so many others but not alone; `command` then runs the series. After a crash,
+     * `outcome` is the one that it had alone, but for its detail. */
     uint64_t series;
     const char *command; /* "" unless it is a finding */
     const char *shrunk;  /* the parameters of a smaller case that fails alike, or "" */

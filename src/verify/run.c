@@ -13,7 +13,6 @@
 #include "verify/shrink.h"
 
 enum {
-    MAX_BATCH = 32,         /* neighbours share shaders, so a job takes several */
     MAX_INLINE_SERIES = 16, /* a longer series goes into a file instead of the command line */
     TICK_NS = 200 * 1000 * 1000
 };
@@ -22,7 +21,7 @@ struct pool {
     const struct ggscope_verify_run *run;
     pthread_mutex_t lock;
     pthread_cond_t job_ended;
-    size_t next_case;
+    struct job *jobs;
     size_t running_count;
     const char *_Atomic op_in_hand;
     struct ggscope_intern shrunk_groups;
@@ -33,6 +32,8 @@ struct pool {
 struct job {
     struct pool *pool;
     pthread_t thread;
+    size_t next; /* its stretch of the cases, under the pool's lock */
+    size_t end;
     struct ggscope_lane lane;
     struct ggscope_series series; /* what the lane's process has computed */
     struct ggscope_text command;
@@ -68,23 +69,26 @@ static enum ggscope_status save_series(struct job *job)
     return status;
 }
 
-/* `record` has the outcome that the last case of the series had alone. */
-static enum ggscope_status describe_series(struct job *job, const struct ggscope_outcome *death,
+/* `record` comes with the outcome that the case had alone. A crash is not held against the case that met the damage,
+ * but wrong values were seen in its own output, so they stand. */
+static enum ggscope_status describe_series(struct job *job, const struct ggscope_outcome *failure, bool died,
                                            struct ggscope_verify_record *record)
 {
     bool repeats;
-    enum ggscope_status status = ggscope_series_reduce(&job->lane, &job->series, &repeats, &job->err);
+    enum ggscope_status status = ggscope_series_reduce(&job->lane, &job->series, died, &repeats, &job->err);
     const struct ggscope_series *series = &job->series;
     record->series = series->count - 1;
+    if (!died)
+        record->outcome = *failure;
 
     struct ggscope_text earlier = { 0 };
     if (record->series == 1)
         ggscope_text_printf(&earlier, "%s(%s)", series->items[0]->op, series->items[0]->params);
     else
         ggscope_text_printf(&earlier, "a series of %zu other cases", series->count - 1);
-    ggscope_outcome_set(&record->outcome, record->outcome.result,
-                        "crashed after other cases, but not alone: %s; after %s%s", death->detail,
-                        ggscope_text_string(&earlier), repeats ? "" : "; a replay did not repeat it");
+    ggscope_outcome_set(&record->outcome, record->outcome.result, "%safter other cases, but not alone: %s; after %s%s",
+                        died ? "crashed " : "", failure->detail, ggscope_text_string(&earlier),
+                        repeats ? "" : "; a replay did not repeat it");
     ggscope_text_free(&earlier);
 
     ggscope_verify_command(&job->command, job->lane.setup);
@@ -94,29 +98,32 @@ static enum ggscope_status describe_series(struct job *job, const struct ggscope
     return status;
 }
 
-/* Damage done by an earlier case can kill an innocent one, so a death counts only in a fresh process. */
+/* What an earlier case left behind can kill or spoil an innocent one, so both are confirmed in a fresh process. */
 static enum ggscope_status run_confirmed(struct job *job, const struct ggscope_case *item,
                                          struct ggscope_verify_record *record)
 {
+    struct ggscope_outcome *outcome = &record->outcome;
     bool died;
     if (!job->lane.is_used)
         job->series.count = 0;
     if (!ggscope_series_add(&job->series, item))
         return ggscope_fail_memory(&job->err);
-    enum ggscope_status status = ggscope_lane_run(&job->lane, item, &record->outcome, &died, &job->err);
-    if (record->outcome.result == GGSCOPE_ROW_UNSUPPORTED)
+    enum ggscope_status status = ggscope_lane_run(&job->lane, item, outcome, &died, &job->err);
+    if (outcome->result == GGSCOPE_ROW_UNSUPPORTED)
         job->series.count--;
-    if (status != GGSCOPE_OK || !died || job->series.count == 1)
+    if (status != GGSCOPE_OK || !(died || outcome->result == GGSCOPE_ROW_WRONG) || job->series.count == 1)
         return status;
 
-    struct ggscope_outcome death = record->outcome;
-    status = ggscope_lane_run(&job->lane, item, &record->outcome, &died, &job->err);
-    if (status != GGSCOPE_OK || died || record->outcome.result == GGSCOPE_ROW_NOT_RUN)
-        return status;
-    if (!ggscope_outcome_is_failure(&record->outcome))
-        return describe_series(job, &death, record);
-    /* It is faulty alone too, in another way, so it is no innocent. */
+    const struct ggscope_outcome failure = *outcome;
+    bool died_alone;
     ggscope_lane_renew(&job->lane);
+    status = ggscope_lane_run(&job->lane, item, outcome, &died_alone, &job->err);
+    if (status != GGSCOPE_OK || outcome->result == GGSCOPE_ROW_NOT_RUN)
+        return status;
+    if (!died_alone && !ggscope_outcome_is_failure(outcome))
+        return describe_series(job, &failure, died, record);
+    job->series.items[0] = item;
+    job->series.count = 1;
     return GGSCOPE_OK;
 }
 
@@ -145,7 +152,7 @@ static enum ggscope_status run_case(struct job *job, const struct ggscope_case *
     enum ggscope_status status = run_confirmed(job, item, &record);
     if (status != GGSCOPE_OK || record.outcome.result == GGSCOPE_ROW_NOT_RUN)
         return status;
-    if (ggscope_outcome_is_failure(&record.outcome)) {
+    if (ggscope_outcome_is_failure(&record.outcome) && !record.series) {
         ggscope_verify_command(&job->command, job->lane.setup);
         ggscope_verify_command_add_case(&job->command, item->op, item->params);
         if (claim_shrinking(pool, &record))
@@ -166,18 +173,25 @@ static enum ggscope_status run_case(struct job *job, const struct ggscope_case *
     return recorded != GGSCOPE_OK ? recorded : status;
 }
 
-/* The number of cases taken, from `*first` on; 0 when the run is over. */
-static size_t take_batch(struct pool *pool, size_t *first)
+/* Neighbouring cases share shaders, which each worker must compile for itself. So a job works through a stretch of its
+ * own, and then takes over the second half of the longest stretch left. NULL when the run is over. */
+static const struct ggscope_case *take_case(struct job *job)
 {
+    struct pool *pool = job->pool;
     const struct ggscope_verify_run *run = pool->run;
     pthread_mutex_lock(&pool->lock);
-    size_t left = pool->status != GGSCOPE_OK || *run->setup.stop ? 0 : run->case_count - pool->next_case;
-    size_t share = (left + 4 * run->job_count - 1) / (4 * run->job_count);
-    size_t count = share < MAX_BATCH ? share : MAX_BATCH;
-    *first = pool->next_case;
-    pool->next_case += count;
+    if (job->next == job->end) {
+        struct job *busiest = job;
+        for (struct job *other = pool->jobs; other < pool->jobs + run->job_count; other++)
+            if (other->end - other->next > busiest->end - busiest->next)
+                busiest = other;
+        job->end = busiest->end;
+        job->next = busiest->end = busiest->next + (busiest->end - busiest->next) / 2;
+    }
+    bool is_over = pool->status != GGSCOPE_OK || *run->setup.stop || job->next == job->end;
+    const struct ggscope_case *item = is_over ? NULL : run->cases[job->next++];
     pthread_mutex_unlock(&pool->lock);
-    return count;
+    return item;
 }
 
 static void *work(void *argument)
@@ -185,9 +199,8 @@ static void *work(void *argument)
     struct job *job = argument;
     struct pool *pool = job->pool;
     enum ggscope_status status = GGSCOPE_OK;
-    for (size_t first, count; status == GGSCOPE_OK && (count = take_batch(pool, &first)) > 0;)
-        for (size_t i = first; i < first + count && status == GGSCOPE_OK; i++)
-            status = run_case(job, pool->run->cases[i]);
+    for (const struct ggscope_case *item; status == GGSCOPE_OK && (item = take_case(job));)
+        status = run_case(job, item);
 
     ggscope_lane_close(&job->lane);
     free(job->series.items);
@@ -226,11 +239,17 @@ enum ggscope_status ggscope_verify_run(const struct ggscope_verify_run *run, str
     if (!jobs)
         return ggscope_fail_memory(err);
 
+    pool.jobs = jobs;
+    for (size_t i = 0; i < run->job_count; i++)
+        jobs[i] = (struct job){ .pool = &pool,
+                                .lane.setup = &run->setup,
+                                .next = run->case_count * i / run->job_count,
+                                .end = run->case_count * (i + 1) / run->job_count };
+
     pthread_mutex_lock(&pool.lock);
     size_t started = 0;
     int problem = 0;
     while (started < run->job_count && !problem) {
-        jobs[started] = (struct job){ .pool = &pool, .lane.setup = &run->setup };
         problem = pthread_create(&jobs[started].thread, NULL, work, &jobs[started]);
         started += !problem;
     }

@@ -10,6 +10,7 @@
 struct reduction {
     struct ggscope_lane *lane;
     struct ggscope_series *series;
+    bool must_die;
     uint64_t deadline_ns;
     enum ggscope_status status;
     struct ggscope_error *err;
@@ -29,28 +30,28 @@ static bool may_go_on(const struct reduction *reduction)
            ggscope_now_ns() < reduction->deadline_ns;
 }
 
-/* Drops `count` cases from `first` on, if the last case still dies without them. */
+/* Drops `count` cases from `first` on, if the last case still fails without them. */
 static bool try_without(struct reduction *reduction, size_t first, size_t count)
 {
     struct ggscope_series *series = reduction->series;
-    struct ggscope_outcome outcome;
+    struct ggscope_outcome outcome = ggscope_outcome_empty();
     bool died = false;
     size_t i = 0;
     ggscope_lane_renew(reduction->lane);
     for (; i < series->count && !died && may_go_on(reduction); i++)
         if (i < first || i >= first + count)
             reduction->status = ggscope_lane_run(reduction->lane, series->items[i], &outcome, &died, reduction->err);
-    if (!died || i < series->count)
+    if (i < series->count || !(reduction->must_die ? died : outcome.result == GGSCOPE_ROW_WRONG))
         return false;
     series->count -= count;
     memmove(series->items + first, series->items + first + count, (series->count - first) * sizeof *series->items);
     return true;
 }
 
-enum ggscope_status ggscope_series_reduce(struct ggscope_lane *lane, struct ggscope_series *series, bool *repeats,
-                                          struct ggscope_error *err)
+enum ggscope_status ggscope_series_reduce(struct ggscope_lane *lane, struct ggscope_series *series, bool died,
+                                          bool *repeats, struct ggscope_error *err)
 {
-    struct reduction reduction = { lane, series, ggscope_now_ns() + BUDGET_NS, GGSCOPE_OK, err };
+    struct reduction reduction = { lane, series, died, ggscope_now_ns() + BUDGET_NS, GGSCOPE_OK, err };
     size_t earlier_count = series->count - 1;
 
     /* The culprit is usually near, and the whole series may be hours long. */

@@ -9,7 +9,7 @@ static void count_record(struct ggscope_verify_tally *tally, const struct ggscop
 {
     tally->results[record->outcome.result]++;
     tally->host += record->outcome.is_host;
-    tally->series += record->series > 0;
+    tally->series += record->series > 0 && !ggscope_outcome_is_failure(&record->outcome);
 }
 
 static bool keep_string(struct ggscope_verify_summary *summary, const char **string)

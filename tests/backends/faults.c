@@ -8,12 +8,13 @@
 #include <string.h>
 #include <time.h>
 
-#define KINDS(X)                                                                                                       \
-    X(wrong)                                                                                                           \
-    X(element)                                                                                                         \
-    X(nan)                                                                                                             \
-    X(unwritten) X(overrun) X(underrun) X(input) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) X(refuse) X(slow) \
-        X(compile) X(alloc) X(erase) X(askabort) X(asksegv) X(asksleep)
+#define KINDS(X)                                                                                                     \
+    X(wrong)                                                                                                         \
+    X(element)                                                                                                       \
+    X(nan)                                                                                                           \
+    X(unwritten)                                                                                                     \
+    X(overrun) X(underrun) X(input) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) X(refuse) X(slow) X(compile) \
+        X(alloc) X(erase) X(stale) X(replay) X(askabort) X(asksegv) X(asksleep)
 
 enum kind {
 #define X(name) KIND_##name,
@@ -37,6 +38,7 @@ static const struct test_ggml *const ggml = &ggscope_test_ggml;
 static struct fault faults[MAX_FAULTS];
 static size_t fault_count;
 static const char *damaged_by;
+static const char *staled_by;
 
 static bool read_fault(const char *text, struct fault *fault)
 {
@@ -146,6 +148,11 @@ enum test_step ggscope_test_before(const struct ggml_tensor *node, bool is_fused
         fault->has_struck = true;
         spend(fault->amount, true);
     }
+    static const void *last_address;
+    bool is_repeated = node->data == last_address;
+    last_address = node->data;
+    if (is_repeated && find(KIND_replay, node, is_fused))
+        return TEST_SKIP;
     if (find(KIND_fail, node, is_fused))
         return TEST_FAIL;
     return find(KIND_unwritten, node, is_fused) ? TEST_SKIP : TEST_COMPUTE;
@@ -181,7 +188,9 @@ void ggscope_test_after(struct ggml_tensor *node, bool is_fused)
 {
     int64_t row_blocks = node->ne[0] / ggml->blck_size(node->type);
     int64_t count = row_blocks * node->ne[1] * node->ne[2] * node->ne[3];
-    if (find(KIND_wrong, node, is_fused))
+    if (find(KIND_stale, node, is_fused))
+        staled_by = ggml->op_desc(node);
+    if (find(KIND_wrong, node, is_fused) || (staled_by && strcmp(staled_by, ggml->op_desc(node)) != 0))
         for (int64_t i = 0; i < count; i++)
             spoil(block_at(node, i, row_blocks), node->type, false);
     if (find(KIND_element, node, is_fused))

@@ -20,6 +20,8 @@
  *   slow       sleeps N milliseconds each time  compile   is busy for N milliseconds, the first time only
  *   erase      its result is bytes 0xff once the graph is done, as if it had been fused away and never stored
  *   askabort, asksegv, asksleep   like abort, segv and sleep, but in supports_op
+ *   stale      later nodes of other ops are wrong
+ *   replay     computes nothing if the node before had its result at the same address
  *   alloc      buffers of at least N bytes cannot be allocated; OP is ignored */
 #ifndef GGSCOPE_TESTS_BACKENDS_MODULE_H
 #define GGSCOPE_TESTS_BACKENDS_MODULE_H

@@ -113,6 +113,16 @@ class Faults(FaultCase):
         again = self.repeat(victim["command"], env=env, status=1)
         self.assertEqual([(row["op_name"], row["series"]) for row in again], [("ADD", ""), ("MUL", "1")])
 
+    def test_wrong_values_that_need_a_series_come_with_it(self):
+        env = module("stale:ADD")
+        rows = self.verify(env, *cases(ADD, MUL, "SQR"), status=1)
+        self.assertEqual([(row["result"], row["series"]) for row in rows], [("pass", ""), ("wrong", "1"), ("pass", "")])
+        self.assertEqual(self.repeat(rows[1]["command"], env=env, status=1)[-1]["result"], "wrong")
+
+    def test_a_backend_that_knows_graphs_by_their_addresses_is_not_misled(self):
+        rows = self.verify(module("replay:*"), *cases(ADD, MUL))
+        self.assertEqual([row["result"] for row in rows], ["pass", "pass"])
+
     def test_shrinking_stops_where_the_fault_does(self):
         for kind in ("wrong", "abort"):
             (row,) = self.verify(module(f"{kind}:SQR:8"), "--case", "SQR(type=f32,ne=[100,3,1,1])", "--shrink", status=1)
