@@ -119,36 +119,43 @@ static bool show(const struct ggscope_call *call, const struct ggscope_selection
     return ggscope_support_print_summary(&view, is_filtered);
 }
 
-static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
+static enum ggscope_status probe_and_show(const struct ggscope_call *call, struct ggscope_selection *selection,
+                                          double timeout_s, struct ggscope_error *err)
 {
-    struct ggscope_selection selection = { 0 };
-    struct ggscope_probe probe = { 0 };
-    double timeout_s = 0;
-    enum ggscope_status status = ggscope_call_real(call, "--timeout", 0.01, 86400, &timeout_s, err);
-    if (status == GGSCOPE_OK)
-        status = ggscope_call_selection(call, &selection, err);
-    bool shows_neighbours = ggscope_printer_is_for_people(call->printer)
-                                ? is_typed(call, &selection)
-                                : ggscope_printer_format(call->printer) != GGSCOPE_FORMAT_CSV;
+    bool for_people = ggscope_printer_is_for_people(call->printer);
     const struct ggscope_probe_options options = {
         .ggml_path = call->ggml_path,
         .devices = ggscope_call_value(call, "-b"),
         .reasons = !ggscope_call_has(call, "--no-reasons"),
-        .neighbours = shows_neighbours,
+        .neighbours =
+            for_people ? is_typed(call, selection) : ggscope_printer_format(call->printer) != GGSCOPE_FORMAT_CSV,
         .cases_only = ggscope_call_has(call, "--list-ops"),
         .timeout_ms = (int)(timeout_s * 1000),
     };
-    if (status == GGSCOPE_OK)
-        status = ggscope_probe_run(&options, &selection, &probe, err);
-    if (probe.machine)
-        ggscope_warn_lines(probe.machine->warnings);
-    if (status == GGSCOPE_OK && is_typed(call, &selection))
-        status = check_typed_cases(&selection.cases, &probe, err);
+    struct ggscope_probe probe = { 0 };
+    enum ggscope_status status = ggscope_probe_run(&options, selection, &probe, err);
+    if (!probe.machine)
+        return status; /* no ggml was loaded, so there is nothing to free */
+    ggscope_warn_lines(probe.machine->warnings);
+    if (status == GGSCOPE_OK && is_typed(call, selection))
+        status = check_typed_cases(&selection->cases, &probe, err);
     if (status == GGSCOPE_OK) {
-        ggscope_warn_lines(ggscope_text_string(&selection.warnings));
-        status = show(call, &selection, &probe) ? GGSCOPE_OK : ggscope_fail_memory(err);
+        ggscope_warn_lines(ggscope_text_string(&selection->warnings));
+        status = show(call, selection, &probe) ? GGSCOPE_OK : ggscope_fail_memory(err);
     }
     ggscope_probe_free(&probe);
+    return status;
+}
+
+static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
+{
+    struct ggscope_selection selection = { 0 };
+    double timeout_s = 0;
+    enum ggscope_status status = ggscope_call_real(call, "--timeout", 0.01, 86400, &timeout_s, err);
+    if (status == GGSCOPE_OK)
+        status = ggscope_call_selection(call, &selection, err);
+    if (status == GGSCOPE_OK)
+        status = probe_and_show(call, &selection, timeout_s, err);
     ggscope_selection_free(&selection);
     return status;
 }

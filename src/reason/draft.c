@@ -81,13 +81,13 @@ static int find_mirrored(const struct ggscope_draft *draft)
     return 0;
 }
 
-static void read_type_letters(struct ggscope_draft *draft)
+static void read_type_letters(struct ggscope_draft *draft, int result_type)
 {
     const char *letters = draft->op && draft->op->types ? draft->op->types : "";
     for (int i = 0; i < draft->position_count; i++) {
         draft->type_letters[i] = *letters ? *letters++ : '-';
         /* Of an op that we do not know, assume only that what has the result's type may become f32 with it. */
-        if (!draft->op && draft->live[i] && draft->live[i]->type == draft->live[0]->type)
+        if (!draft->op && draft->live[i] && draft->live[i]->type == result_type)
             draft->type_letters[i] = 'F';
     }
 }
@@ -145,7 +145,7 @@ bool ggscope_draft_open(struct ggscope_draft *draft, const struct ggscope_ggml *
     draft->present = draft->unpacked = 0;
     for (int i = 0; i < GGSCOPE_NODE_TENSORS; i++) {
         const struct ggml_tensor *tensor = draft->live[i] = i ? live->src[i - 1] : live;
-        if (!tensor)
+        if (i && !tensor)
             continue;
         draft->position_count = i + 1;
         draft->present |= 1U << i;
@@ -161,7 +161,7 @@ bool ggscope_draft_open(struct ggscope_draft *draft, const struct ggscope_ggml *
     }
     draft->copies[0].head.op = live->op;
     draft->stale = draft->present;
-    read_type_letters(draft);
+    read_type_letters(draft, live->type);
     read_sizes(draft);
     draft->mirrored = find_mirrored(draft);
     return true;

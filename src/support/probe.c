@@ -129,7 +129,7 @@ static enum ggscope_status collect(struct run *run, struct ggscope_error *err)
         enum ggscope_worker_event event = ggscope_worker_receive(run->worker, timeout_ms, &run->message);
         if (event == GGSCOPE_WORKER_ENDED)
             return record_failure(run, ggscope_worker_end(run->worker)->text, err);
-        if (event == GGSCOPE_WORKER_TIMEOUT && page->size == size_before)
+        if (event == GGSCOPE_WORKER_TIMEOUT && page->size == size_before && page->stage != GGSCOPE_PROBE_IDLE)
             return record_failure(run, "no answer in time", err);
         if (event == GGSCOPE_WORKER_MESSAGE &&
             (run->message.failed || !record_page(run, (const void *)run->message.data)))
