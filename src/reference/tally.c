@@ -49,6 +49,13 @@ static void note(struct ggscope_tally *tally, const int64_t *at, int64_t column,
     memcpy(verdict->worst, GGSCOPE_INDEX(column, at[1], at[2], at[3]), sizeof verdict->worst);
 }
 
+/* Infinity may stand for a value too large for the type, and the largest number for infinity, as in CUDA's masks. */
+static bool both_overflow(const struct ggscope_tolerance *tolerance, double expected, double actual)
+{
+    return (isinf(expected) || isinf(actual)) && fabs(actual) >= tolerance->overflow &&
+           expected * copysign(1 + tolerance->relative, actual) >= tolerance->overflow;
+}
+
 static void compare(struct ggscope_tally *tally, const int64_t *at, int64_t count, const struct ggscope_term *expected,
                     const double *actual, bool size_is_whole)
 {
@@ -68,9 +75,10 @@ static void compare(struct ggscope_tally *tally, const int64_t *at, int64_t coun
             open++;
             continue;
         }
-        bool overflows = isinf(actual[i]) && value * copysign(1 + tolerance.relative, actual[i]) >= tolerance.overflow;
         bool misses_zero = value == 0 && expected[i].size == 0 && distance > tolerance.absolute;
-        double error = actual[i] == value || overflows ? 0 : misses_zero ? INFINITY : distance / size;
+        double error = actual[i] == value || both_overflow(&tolerance, value, actual[i]) ? 0
+                       : misses_zero                                                     ? INFINITY
+                                                                                         : distance / size;
         note(tally, at, at[0] + i, value, actual[i], error);
     }
     tally->verdict->checked += tally->counts_values ? (uint64_t)count - open : 0;

@@ -1,6 +1,7 @@
 /* Seeded inputs, and faults planted in outputs that were right. */
 #include "reference_subject.h"
 
+#include <float.h>
 #include <stdio.h>
 
 #define CONV "dst=f32[40,40,16],src0=f16[3,3,16,16],src1=f32[40,40,16],s0=1,s1=1,p0=1,p1=1,d0=1,d1=1"
@@ -201,6 +202,11 @@ static void infinities_that_belong_pass_when_sampled(void **state)
     subject_open(&subject, "DIAG_MASK_INF", "dst=f32[200,200],src0=f32[200,200]", 1);
     subject_compute(&subject);
     assert_passes(&subject, 1);
+    set_flat(&subject.output, 1, -FLT_MAX);
+    assert_passes(&subject, 1);
+    set_flat(&subject.output, 1, FLT_MAX);
+    assert_wrong(&subject, 1, "should be -inf");
+    set_flat(&subject.output, 1, -INFINITY);
     set_flat(&subject.output, 200 * 100 + 3, -INFINITY);
     assert_wrong(&subject, 1, "[3,100,0,0] is -inf");
     subject_close(&subject);
