@@ -108,15 +108,15 @@ static bool show(const struct ggscope_call *call, const struct ggscope_selection
     };
     if (ggscope_call_has(call, "--list-ops")) {
         list_ops(&view);
-        return true;
-    }
-    if (!ggscope_printer_is_for_people(call->printer)) {
+    } else if (!ggscope_printer_is_for_people(call->printer)) {
         warn_of_gaps(&view);
-        return ggscope_support_print_data(&view);
+        ggscope_support_print_data(&view);
+    } else if (is_typed(call, selection)) {
+        ggscope_support_print_answers(&view);
+    } else {
+        return ggscope_support_print_summary(&view, is_filtered);
     }
-    if (is_typed(call, selection))
-        return ggscope_support_print_answers(&view);
-    return ggscope_support_print_summary(&view, is_filtered);
+    return true;
 }
 
 static enum ggscope_status probe_and_show(const struct ggscope_call *call, struct ggscope_selection *selection,

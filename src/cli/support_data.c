@@ -27,8 +27,7 @@ static const struct ggscope_column columns[] = {
     { .key = "runs", .kind = GGSCOPE_KIND_INTEGER },
 };
 
-static void print_rows(const struct ggscope_support_view *view, size_t device_index, const char *date,
-                       struct ggscope_text *nearest)
+static void print_rows(const struct ggscope_support_view *view, size_t device_index, const char *date)
 {
     static const char *const messages[] = {
         [GGSCOPE_VERDICT_UNPROBED] = "unprobed",
@@ -51,9 +50,6 @@ static void print_rows(const struct ggscope_support_view *view, size_t device_in
         const struct ggscope_case *item = &view->cases->items[i];
         const struct ggscope_answer *answer = &view->probe->answers[device_index][i];
         bool has_answer = answer->verdict >= GGSCOPE_VERDICT_REFUSED;
-        ggscope_text_truncate(nearest, 0);
-        if (answer->neighbour[0])
-            ggscope_support_add_case(nearest, item->op, answer->neighbour);
         cells[1].text = item->op;
         cells[2].text = item->params;
         /* Upstream's script takes every row of the mode "support" that does not say yes for a no. */
@@ -62,7 +58,7 @@ static void print_rows(const struct ggscope_support_view *view, size_t device_in
             (struct ggscope_cell){ .integer = answer->verdict == GGSCOPE_VERDICT_ACCEPTED, .is_null = !has_answer };
         cells[5].text = messages[answer->verdict];
         cells[11].text = answer->reason;
-        cells[12].text = nearest->size ? nearest->data : NULL;
+        cells[12].text = answer->neighbour[0] ? answer->neighbour : NULL;
         cells[13].integer = (int64_t)item->count;
         ggscope_printer_row(view->printer, cells);
     }
@@ -124,10 +120,9 @@ static void print_summary(const struct ggscope_support_view *view)
     ggscope_printer_value(view->printer, "unprobed_ops", unknown_ops);
 }
 
-bool ggscope_support_print_data(const struct ggscope_support_view *view)
+void ggscope_support_print_data(const struct ggscope_support_view *view)
 {
     enum ggscope_format format = ggscope_printer_format(view->printer);
-    struct ggscope_text nearest = { 0 };
     char date[GGSCOPE_DATE_SIZE];
     ggscope_date_now(date);
     if (format == GGSCOPE_FORMAT_JSON || format == GGSCOPE_FORMAT_HTML)
@@ -136,8 +131,5 @@ bool ggscope_support_print_data(const struct ggscope_support_view *view)
                           format == GGSCOPE_FORMAT_CSV ? CSV_COLUMN_COUNT : GGSCOPE_COUNT(columns));
     for (size_t i = 0; i < view->probe->machine->device_count; i++)
         if (view->probe->answers[i])
-            print_rows(view, i, date, &nearest);
-    bool fine = !nearest.failed;
-    ggscope_text_free(&nearest);
-    return fine;
+            print_rows(view, i, date);
 }

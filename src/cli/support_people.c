@@ -37,14 +37,6 @@ static const struct ggscope_column answer_columns[] = { { .title = "Device" },
                                                         { .title = "Answer" },
                                                         { .title = "Reason" } };
 
-void ggscope_support_add_case(struct ggscope_text *out, const char *op, const char *params)
-{
-    ggscope_text_add(out, op);
-    ggscope_text_add_char(out, '(');
-    ggscope_text_add(out, params);
-    ggscope_text_add_char(out, ')');
-}
-
 static enum ggscope_tone tone_of(const char *status)
 {
     return strcmp(status, "full") == 0      ? GGSCOPE_TONE_GOOD
@@ -210,7 +202,7 @@ bool ggscope_support_print_summary(const struct ggscope_support_view *view, bool
     return true;
 }
 
-static void print_case(const struct ggscope_support_view *view, size_t index, struct ggscope_text *text)
+static void print_case(const struct ggscope_support_view *view, size_t index)
 {
     static const struct ggscope_cell verdicts[] = {
         [GGSCOPE_VERDICT_UNPROBED] = { .text = "unprobed", .tone = GGSCOPE_TONE_DIM },
@@ -234,21 +226,15 @@ static void print_case(const struct ggscope_support_view *view, size_t index, st
     for (size_t i = 0; i < machine->device_count; i++) {
         if (!view->probe->answers[i] || !view->probe->answers[i][index].neighbour[0])
             continue;
-        ggscope_text_truncate(text, 0);
-        ggscope_support_add_case(text, item->op, view->probe->answers[i][index].neighbour);
         ggscope_printer_note(view->printer, GGSCOPE_TONE_PLAIN,
                              "The nearest node that %s accepts:", machine->devices[i].name);
-        ggscope_printer_code(view->printer, ggscope_text_string(text));
+        ggscope_printer_code(view->printer, view->probe->answers[i][index].neighbour);
     }
 }
 
-bool ggscope_support_print_answers(const struct ggscope_support_view *view)
+void ggscope_support_print_answers(const struct ggscope_support_view *view)
 {
-    struct ggscope_text text = { 0 };
     ggscope_print_build(view->printer, view->probe->machine);
     for (size_t i = 0; i < view->cases->count; i++)
-        print_case(view, i, &text);
-    bool fine = !text.failed;
-    ggscope_text_free(&text);
-    return fine;
+        print_case(view, i);
 }

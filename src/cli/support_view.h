@@ -1,4 +1,4 @@
-/* How `support` shows a finished probe. Each function returns false if memory ran out. */
+/* How `support` shows a finished probe. */
 #ifndef GGSCOPE_CLI_SUPPORT_VIEW_H
 #define GGSCOPE_CLI_SUPPORT_VIEW_H
 
@@ -13,14 +13,12 @@ struct ggscope_support_view {
     bool is_workload;
 };
 
-/* For people: a line for each device and op. With `in_depth`, each rule then gets a line of its own. */
+/* For people: a line for each device and op. With `in_depth`, each rule then gets a line of its own. False if
+ * memory ran out. */
 bool ggscope_support_print_summary(const struct ggscope_support_view *view, bool in_depth);
 /* For people: the answer to each case. */
-bool ggscope_support_print_answers(const struct ggscope_support_view *view);
+void ggscope_support_print_answers(const struct ggscope_support_view *view);
 /* For programs: a row for each device and case, and in json the summary too. */
-bool ggscope_support_print_data(const struct ggscope_support_view *view);
-
-/* Appends OP(params). */
-void ggscope_support_add_case(struct ggscope_text *out, const char *op, const char *params);
+void ggscope_support_print_data(const struct ggscope_support_view *view);
 
 #endif

@@ -15,7 +15,7 @@ enum ggscope_verdict {
 struct ggscope_answer {
     enum ggscope_verdict verdict;
     const char *reason;    /* why it was refused, if reasons were asked for; what went wrong, if unprobed or crashed */
-    const char *neighbour; /* the parameters of the nearest accepted node, which has the same op; or "" */
+    const char *neighbour; /* the nearest accepted node as OP(...), whose op need not be the case's name; or "" */
 };
 
 struct ggscope_probe_options {

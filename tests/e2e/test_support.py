@@ -111,6 +111,14 @@ class Cases(harness.Case):
             self.ggscope("support", "-b", "cpu", *cases(nearest), "--output", "md").stdout, r"\| CPU +\| yes"
         )
 
+    def test_the_nearest_node_has_its_own_op_whatever_the_case_is_called(self):
+        case = "MUL_MAT_HADAMARD(type_a=f32,type_b=f32,m=128,n=1,k=128)"
+        nearest = self.json("support", "-b", "blas", *cases(case))["results"][0]["nearest"]
+        self.assertEqual(
+            [(row["op_name"], row["supported"]) for row in self.csv("support", "-b", "blas", *cases(nearest))],
+            [("MUL_MAT", "1")],
+        )
+
     def test_cases_after_o_as_upstream_takes_them(self):
         rows = self.csv("support", "-b", "cpu", "-o", f"{ACCEPTED},{REFUSED}")
         self.assertEqual([row["supported"] for row in rows], ["1", "0"])
