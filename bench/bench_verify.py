@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""`ggscope verify` beside Debian's `test-backend-ops test`, on the same cases and libraries, and the time of --quick."""
+"""`ggscope verify` beside Debian's `test-backend-ops test` on the same cases and libraries, and --quick's time."""
 
 from __future__ import annotations
 

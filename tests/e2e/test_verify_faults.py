@@ -125,7 +125,9 @@ class Faults(FaultCase):
 
     def test_shrinking_stops_where_the_fault_does(self):
         for kind in ("wrong", "abort"):
-            (row,) = self.verify(module(f"{kind}:SQR:8"), "--case", "SQR(type=f32,ne=[100,3,1,1])", "--shrink", status=1)
+            (row,) = self.verify(
+                module(f"{kind}:SQR:8"), "--case", "SQR(type=f32,ne=[100,3,1,1])", "--shrink", status=1
+            )
             self.assertRegex(row["shrunk_params"], r"ne=\[(8,1|4,2|3,3),1,1\]")
 
     def test_a_node_shrinks_too(self):
