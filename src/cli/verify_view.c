@@ -134,7 +134,7 @@ static void show_finding(const struct ggscope_verify_view *view, const struct gg
     const struct ggscope_outcome *outcome = &record->outcome;
     struct ggscope_text line = { 0 };
     ggscope_text_add(&line, record->op);
-    if (ggscope_outcome_is_failure(outcome))
+    if (ggscope_outcome_is_failure(outcome) && !ggscope_starts_with(outcome->detail, "wrong "))
         ggscope_text_printf(&line, " %s", ggscope_row_verdict_name(outcome->result));
     if (group->count > 1)
         ggscope_text_printf(&line, " in %" PRIu64 " cases, such as this", group->count);

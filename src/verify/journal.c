@@ -37,7 +37,7 @@ static const struct ggscope_device *find_device(const struct ggscope_machine *ma
     const char *driver = ggscope_result_field(row, "driver");
     for (const struct ggscope_device *device = machine->devices; device < machine->devices + machine->device_count;
          device++)
-        if (strcmp(device->name, row->device) == 0 && is_same_text(device->description, row->description) &&
+        if (strcasecmp(device->name, row->device) == 0 && is_same_text(device->description, row->description) &&
             (!driver || is_same_text(device->driver.version, driver)))
             return device;
     return NULL;
@@ -46,7 +46,10 @@ static const struct ggscope_device *find_device(const struct ggscope_machine *ma
 static bool read_integer(const struct ggscope_result_row *row, const char *column, int64_t *out)
 {
     const char *text = ggscope_result_field(row, column);
-    return text && ggscope_parse_integer(text, strlen(text), out) && *out >= 0;
+    if (!text)
+        return false;
+    size_t size = strlen(text) - (ggscope_ends_with(text, ".0") ? 2 : 0); /* as data frames write whole numbers */
+    return ggscope_parse_integer(text, size, out) && *out >= 0;
 }
 
 static enum ggscope_status check_row(void *context, const struct ggscope_result_row *row, struct ggscope_error *err)

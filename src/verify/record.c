@@ -95,7 +95,11 @@ static const char *text_field(const struct ggscope_result_row *row, const char *
 
 static double real_field(const struct ggscope_result_row *row, const char *column)
 {
-    const char *text = text_field(row, column);
+    char text[64];
+    ggscope_copy_string(text, sizeof text, text_field(row, column));
+    char *comma = strchr(text, ','); /* a decimal comma from a spreadsheet; we never group digits */
+    if (comma)
+        *comma = '.';
     double value;
     return ggscope_parse_real(text, strlen(text), &value) ? value : NAN;
 }

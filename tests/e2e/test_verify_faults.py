@@ -224,6 +224,8 @@ class StoppedRuns(FaultCase):
         path.write_text(first)
         rows = self.verify(module(), *cases(MUL, ADD), "--resume", path, status=1)
         self.assertEqual([row["result"] for row in rows], ["pass", "crash"])
+        path.write_text(first.replace(',1,"",', ',1.0,"",').replace("5.72804526e-08", '"5,72804526E-08"'))
+        self.assertEqual(self.verify(module(), *cases(MUL, ADD), "--resume", path, status=1), rows)
         for text, words, part in (
             (first.replace(",1\n", ",2\n"), ("--resume", path), "newer ggscope"),
             (first.replace("3c585b3", "0123abc"), ("--resume", path), "commit 0123abc"),
