@@ -42,14 +42,9 @@ static enum ggscope_status load(const char *path, struct ggscope_matrix **out, s
                           : ggscope_matrix_load(&path, 1, &options, out, err);
 }
 
-static const struct ggscope_matrix_case *latest_of(const struct ggscope_change *change)
-{
-    return change->after ? change->after : change->before;
-}
-
 static void print_change(struct ggscope_printer *printer, size_t kind, const struct ggscope_change *change)
 {
-    const struct ggscope_matrix_case *latest = latest_of(change);
+    const struct ggscope_matrix_case *latest = change->latest;
     bool respelled = change->before && strcmp(change->before->params, latest->params) != 0;
     const struct ggscope_cell cells[] = {
         { .text = kind_names[kind] },
@@ -107,7 +102,7 @@ static bool is_bad_news(const struct ggscope_change *change)
 {
     if (change->before && change->after)
         return ggscope_change_is_regression(change);
-    return latest_of(change)->claim == GGSCOPE_CLAIM_NO;
+    return change->latest->claim == GGSCOPE_CLAIM_NO;
 }
 
 static void print_counts(struct ggscope_printer *printer, size_t kind, const struct ggscope_change *at,
@@ -136,7 +131,7 @@ static void print_counts(struct ggscope_printer *printer, size_t kind, const str
         for (const struct ggscope_change *change = at; change < at + length; change++) {
             bool is_bad = is_bad_news(change);
             bad += is_bad;
-            examples[is_bad] = ggscope_plainer_params(examples[is_bad], latest_of(change)->params);
+            examples[is_bad] = ggscope_plainer_params(examples[is_bad], change->latest->params);
         }
         const struct ggscope_cell cells[] = {
             { .text = at->device },

@@ -69,7 +69,12 @@ static bool record(struct ggscope_diff *diff, const struct side sides[2], const 
     const struct side *named = &sides[sides[1].device != NULL];
     struct ggscope_change *change = &diff->lists[kind].items[diff->lists[kind].count++];
     *change = (struct ggscope_change){
-        .backend = named->backend->name, .device = named->device->name, .op = op, .before = before, .after = after
+        .backend = named->backend->name,
+        .device = named->device->name,
+        .op = op,
+        .before = before,
+        .after = after,
+        .latest = after ? after : before,
     };
     diff->regression_count += ggscope_change_is_regression(change);
     return true;

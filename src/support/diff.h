@@ -15,6 +15,7 @@ enum ggscope_change_kind {
 struct ggscope_change {
     const char *backend, *device, *op;
     const struct ggscope_matrix_case *before, *after; /* one is NULL for an added or removed case */
+    const struct ggscope_matrix_case *latest;         /* `after`, or `before` for a removed case */
 };
 
 /* Start from { 0 }. */

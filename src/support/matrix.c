@@ -159,7 +159,8 @@ static bool add_device(struct ggscope_matrix *matrix, struct ggscope_device_rows
     *device = from->device;
     device->build = join_builds(matrix->rows, from);
     device->entries = calloc(matrix->op_count + 1, sizeof *device->entries);
-    if (matrix->backend_count == 0 || strcmp(matrix->backends[matrix->backend_count - 1].name, from->backend) != 0)
+    const char *previous = matrix->backend_count > 0 ? matrix->backends[matrix->backend_count - 1].name : NULL;
+    if (!previous || strcmp(previous, from->backend) != 0)
         matrix->backends[matrix->backend_count++] = (struct ggscope_matrix_backend){
             .name = from->backend,
             .devices = device,

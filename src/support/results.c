@@ -263,24 +263,37 @@ static void skip_line(struct reading *reading, const char *fault)
     note_line(reading, &reading->skipped, csv->line_number, "line skipped", fault);
 }
 
+/* Asked of every line that splits like a row: in a newer format its answer may be one that would be skipped. */
+static enum ggscope_status check_version(const struct reading *reading, struct ggscope_error *err)
+{
+    const struct ggscope_csv_field *given = field(reading, GGSCOPE_COLUMN_FORMAT);
+    int64_t version = 0;
+    if (given->size == 0 || !ggscope_parse_integer(given->text, given->size, &version) ||
+        version <= GGSCOPE_RESULTS_VERSION)
+        return GGSCOPE_OK;
+    return ggscope_fail(err, GGSCOPE_ERR_INPUT,
+                        "%s:%zu: format_version %lld is newer than this ggscope, which reads up to %d",
+                        reading->csv.path, reading->csv.line_number, (long long)version, GGSCOPE_RESULTS_VERSION);
+}
+
 static enum ggscope_status read_line(struct reading *reading, struct ggscope_error *err)
 {
     struct ggscope_result_row row;
     bool cases_only = reading->reader->cases_only;
     const char *fault = examine(reading, &row);
-    /* Where any answer will do, a repeated header passes for a row; unlike a row, it has no key=value. */
-    if (!fault && (cases_only || row.claim == GGSCOPE_CLAIM_UNKNOWN) &&
-        !memchr(reading->csv.line, '=', reading->csv.line_size))
-        fault = "";
-    else if (!fault)
-        return deliver_row(reading, &row, err);
-
-    bool is_header = false;
-    enum ggscope_status status =
-        ggscope_layout_read_header(&reading->layout, &reading->csv, cases_only, &is_header, err);
-    if (status != GGSCOPE_OK || is_header)
+    enum ggscope_status status = fault == not_a_row ? GGSCOPE_OK : check_version(reading, err);
+    if (status != GGSCOPE_OK)
         return status;
-    if (!*fault && !examine(reading, &row))
+    /* Where any answer will do, a repeated header passes for a row; unlike most rows, it has no key=value. */
+    bool lenient = !fault && (cases_only || row.claim == GGSCOPE_CLAIM_UNKNOWN);
+    if (fault || (lenient && !memchr(reading->csv.line, '=', reading->csv.line_size))) {
+        bool is_header = false;
+        status = ggscope_layout_read_header(&reading->layout, &reading->csv, cases_only, &is_header, err);
+        if (status != GGSCOPE_OK || is_header)
+            return status;
+        fault = examine(reading, &row); /* the search for a header has split the line in other ways */
+    }
+    if (!fault)
         return deliver_row(reading, &row, err);
     skip_line(reading, fault);
     return GGSCOPE_OK;

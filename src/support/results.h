@@ -5,6 +5,9 @@
 
 #include "node/case.h"
 
+/* The newest `format_version` that can be read. A file without that column is of version 1. */
+#define GGSCOPE_RESULTS_VERSION 1
+
 /* What the device said of a case. */
 enum ggscope_claim {
     GGSCOPE_CLAIM_UNKNOWN = 0, /* it was not asked: `supported` is empty, and `error_message` is neither yes nor no */

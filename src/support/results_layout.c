@@ -21,6 +21,7 @@ static const char *const column_names[GGSCOPE_COLUMN_COUNT] = {
     [GGSCOPE_COLUMN_REASON] = "reason",
     [GGSCOPE_COLUMN_DETAIL] = "detail",
     [GGSCOPE_COLUMN_TARGET] = "target",
+    [GGSCOPE_COLUMN_FORMAT] = "formatversion",
 };
 
 static const char *const verdict_names[] = {

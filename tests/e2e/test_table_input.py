@@ -130,6 +130,7 @@ class Refusals(Case):
             (CLEAN.replace('"support"', '"test"'), "its test_mode is not support"),
             (text(ROWS, UPSTREAM[:4]), "a.csv:1: the header has no supported column"),
             (text(ROWS, [*UPSTREAM, "supported"]), "two columns named supported"),
+            ([ROWS[0] | {"format_version": 2, "supported": "maybe"}], "a.csv:2: format_version 2 is newer"),
             (b"PK\3\4 and so on", "save the sheet as CSV"),
             ("x" * (2 << 20), "a.csv:1: the line is longer than 1 MiB"),
             ([row("CPU", f"OP{n}", "", True) for n in range(2049)], "more than 2048 ops"),
