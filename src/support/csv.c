@@ -208,6 +208,28 @@ static char *scan_bare(const struct ggscope_csv *csv, char *at, char separator, 
     return *end == '"' ? NULL : end;
 }
 
+static bool may_need_trimming(const char *text, const char *end)
+{
+    return (signed char)text[0] <= ' ' || (signed char)end[-1] <= ' ';
+}
+
+/* The short way through what programs write: quoted fields with a separator right behind and nothing to undo. */
+static char *scan_tidy_fields(struct ggscope_csv *csv, char *at, char separator)
+{
+    char *end = csv->record_end;
+    size_t count = csv->field_count;
+    for (; *at == '"' && count + 1 < GGSCOPE_CSV_MAX_FIELDS; count++) {
+        char *quote = find(at + 1, end, '"', '"');
+        if (quote + 1 >= end || quote[1] != separator || may_need_trimming(at + 1, quote))
+            break;
+        csv->fields[count] =
+            (struct ggscope_csv_field){ .text = at + 1, .size = (size_t)(quote - at - 1), .quoted = true };
+        at = quote + 2;
+    }
+    csv->field_count = count;
+    return at;
+}
+
 bool ggscope_csv_split(struct ggscope_csv *csv, char separator)
 {
     char *at = csv->line;
@@ -215,13 +237,13 @@ bool ggscope_csv_split(struct ggscope_csv *csv, char separator)
     csv->extra_lines = 0;
     csv->terminated = csv->record_end < csv->end;
     for (csv->field_count = 0; csv->field_count < GGSCOPE_CSV_MAX_FIELDS; at++) {
+        at = skip_spaces(scan_tidy_fields(csv, at, separator), csv->record_end, separator);
         struct ggscope_csv_field *field = &csv->fields[csv->field_count];
-        at = skip_spaces(at, csv->record_end, separator);
         at =
             at < csv->record_end && *at == '"' ? scan_quoted(csv, at + 1, field) : scan_bare(csv, at, separator, field);
         if (!at)
             return false;
-        if (field->size > 0 && ((signed char)field->text[0] <= ' ' || (signed char)field->text[field->size - 1] <= ' '))
+        if (field->size > 0 && may_need_trimming(field->text, field->text + field->size))
             trim(field);
         csv->field_count++;
         at = skip_spaces(at, csv->record_end, separator);

@@ -272,7 +272,7 @@ static enum ggscope_status check_version(const struct reading *reading, struct g
         version <= GGSCOPE_RESULTS_VERSION)
         return GGSCOPE_OK;
     return ggscope_fail(err, GGSCOPE_ERR_INPUT,
-                        "%s:%zu: format_version %lld is newer than this ggscope, which reads up to %d",
+                        "%s:%zu: format_version %lld is from a newer ggscope; this one reads up to %d",
                         reading->csv.path, reading->csv.line_number, (long long)version, GGSCOPE_RESULTS_VERSION);
 }
 

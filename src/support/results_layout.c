@@ -78,6 +78,8 @@ static bool splits_as_header(struct ggscope_csv *csv, char separator)
 {
     if (!memchr(csv->line, separator, csv->line_size) || !ggscope_csv_split(csv, separator) || csv->extra_lines > 0)
         return false;
+    if (csv->line_size > 7 && memcmp(csv->line, "INSERT ", 7) == 0) /* --output sql lists the same names */
+        return false;
     size_t known = 0;
     bool has_op = false;
     for (size_t i = 0; i < csv->field_count; i++) {

@@ -11,10 +11,8 @@ function el(selector, ...children) {
     for (const [name, value] of Object.entries(options)) {
         if (name === "style")
             Object.entries(value).forEach(([property, setting]) => element.style.setProperty(property, setting));
-        else if (name.startsWith("on"))
-            element.addEventListener(name.slice(2), value);
-        else if (value != null)
-            element.setAttribute(name, value);
+        else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+        else if (value != null) element.setAttribute(name, value);
     }
     return fill(element, children);
 }
@@ -22,8 +20,7 @@ function el(selector, ...children) {
 function fill(element, ...children) {
     element.replaceChildren();
     for (const child of children.flat(Infinity)) {
-        if (child != null && child !== false)
-            element.append(child);
+        if (child != null && child !== false) element.append(child);
     }
     return element;
 }
@@ -32,8 +29,7 @@ function groupBy(items, keyOf) {
     const groups = new Map();
     for (const item of items) {
         const key = keyOf(item);
-        if (!groups.has(key))
-            groups.set(key, []);
+        if (!groups.has(key)) groups.set(key, []);
         groups.get(key).push(item);
     }
     return groups;
@@ -49,8 +45,7 @@ const matchesAll = (text, terms) => terms.every(term => text.toLowerCase().inclu
 // Makes a group of buttons one stop for the Tab key, with the arrow keys moving inside it. `rows()` gives the buttons.
 function roveFocus(container, rows) {
     container.addEventListener("focusin", event => {
-        if (!rows().some(row => row.includes(event.target)))
-            return;
+        if (!rows().some(row => row.includes(event.target))) return;
         container.querySelectorAll("button[tabindex='0']").forEach(button => (button.tabIndex = -1));
         event.target.tabIndex = 0;
     });
@@ -58,11 +53,16 @@ function roveFocus(container, rows) {
         const grid = rows();
         const y = grid.findIndex(row => row.includes(event.target));
         const moves = {
-            ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1],
-            PageUp: [0, -10], PageDown: [0, 10], Home: [-Infinity, 0], End: [Infinity, 0],
+            ArrowLeft: [-1, 0],
+            ArrowRight: [1, 0],
+            ArrowUp: [0, -1],
+            ArrowDown: [0, 1],
+            PageUp: [0, -10],
+            PageDown: [0, 10],
+            Home: [-Infinity, 0],
+            End: [Infinity, 0],
         };
-        if (y < 0 || !moves[event.key] || event.altKey || event.metaKey)
-            return;
+        if (y < 0 || !moves[event.key] || event.altKey || event.metaKey) return;
         const [right, down] = moves[event.key];
         const within = (index, list) => list[Math.max(0, Math.min(list.length - 1, index))];
         within(grid[y].indexOf(event.target) + right, within(y + down, grid)).focus();

@@ -5,8 +5,10 @@
 const SIGNS = { full: "✓", partial: "%", none: "✕", unprobed: "?", failed: "!", skipped: UNKNOWN };
 
 function legend(entries) {
-    return el("ul.legend", entries.map(([tone, text]) =>
-        el("li", el(`span.swatch.${tone}`, { "aria-hidden": true }, SIGNS[tone]), text)));
+    return el(
+        "ul.legend",
+        entries.map(([tone, text]) => el("li", el(`span.swatch.${tone}`, { "aria-hidden": true }, SIGNS[tone]), text)),
+    );
 }
 
 // Cases are { tone, label, params, note?, extra()? }. With several labels, there is a filter for each.
@@ -17,21 +19,36 @@ function caseList(cases) {
     const footer = el("");
     let terms = [];
     function draw() {
-        const shown = cases.filter(each => !hidden.has(each.label) && matchesAll(`${each.params} ${each.note ?? ""}`, terms));
+        const shown = cases.filter(
+            each => !hidden.has(each.label) && matchesAll(`${each.params} ${each.note ?? ""}`, terms),
+        );
         const more = paged(fill(list), shown, 40, each =>
-            el("li", badge(each.tone, each.label), el("", parameters(each.params), each.note && el("p", each.note), each.extra?.())));
+            el(
+                "li",
+                badge(each.tone, each.label),
+                el("", parameters(each.params), each.note && el("p", each.note), each.extra?.()),
+            ),
+        );
         fill(footer, shown.length > 0 ? more : el("p.hint", "No case matches."));
     }
-    const toggles = [...groups].map(([label, members]) => toggle(`${label} ${formatCount(members.length)}`, true, pressed => {
-        pressed ? hidden.delete(label) : hidden.add(label);
-        draw();
-    }));
+    const toggles = [...groups].map(([label, members]) =>
+        toggle(`${label} ${formatCount(members.length)}`, true, pressed => {
+            pressed ? hidden.delete(label) : hidden.add(label);
+            draw();
+        }),
+    );
     const search = searchBox("Find a case", "f16 v=1", query => {
         terms = searchTerms(query);
         draw();
     });
     draw();
-    return [el("h3", plural(cases.length, "case")), cases.length > 8 && search, groups.size > 1 && el(".toggles", toggles), list, footer];
+    return [
+        el("h3", plural(cases.length, "case")),
+        cases.length > 8 && search,
+        groups.size > 1 && el(".toggles", toggles),
+        list,
+        footer,
+    ];
 }
 
 // source.cell(op, column) gives { tone, text?, share?, alert?, label }, and source.explain(op, column) the panel's content.
@@ -49,21 +66,32 @@ class HeatMap {
     }
 
     draw(ops, columns, status) {
-        const names = columns.map(column => el("th", { scope: "col" }, el("span.name", { title: column }, column), this.source.header(column)));
+        const names = columns.map(column =>
+            el("th", { scope: "col" }, el("span.name", { title: column }, column), this.source.header(column)),
+        );
         this.buttons = ops.map(op => columns.map(column => this.button(op, column)));
-        const rows = ops.map((op, y) => el("tr", el("th", { scope: "row", title: op }, op), this.buttons[y].map(button => el("td", button))));
+        const rows = ops.map((op, y) =>
+            el(
+                "tr",
+                el("th", { scope: "row", title: op }, op),
+                this.buttons[y].map(button => el("td", button)),
+            ),
+        );
         fill(this.table, el("thead", el("tr", el("th", { scope: "col" }, "Op"), names)), el("tbody", rows));
         (this.table.querySelector("[aria-current]") ?? this.buttons[0]?.[0])?.setAttribute("tabindex", 0);
         this.status.textContent = status;
-        if (this.chosen)
-            this.explain();
+        if (this.chosen) this.explain();
     }
 
     button(op, column) {
         const cell = this.source.cell(op, column);
         const label = `${op} on ${column}: ${cell.label}`;
         const button = el(`button.cell.${cell.tone}`, {
-            type: "button", tabindex: -1, title: label, "aria-label": label, style: { "--share": cell.share ?? 0 },
+            type: "button",
+            tabindex: -1,
+            title: label,
+            "aria-label": label,
+            style: { "--share": cell.share ?? 0 },
             "aria-current": this.chosen?.op === op && this.chosen.column === column ? true : null,
             onclick: () => this.open(op, column, button),
         });
@@ -83,8 +111,12 @@ class HeatMap {
         const { op, column } = this.chosen;
         const close = el("button", { type: "button", onclick: () => this.close() }, "Close");
         this.panel.classList.add("open");
-        fill(this.panel, el(".heading", el("h2", op, el("span", ` on ${column}`)), close), el("span.unseen", { role: "status" }),
-             this.source.explain(op, column));
+        fill(
+            this.panel,
+            el(".heading", el("h2", op, el("span", ` on ${column}`)), close),
+            el("span.unseen", { role: "status" }),
+            this.source.explain(op, column),
+        );
     }
 
     close() {

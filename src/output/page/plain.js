@@ -5,15 +5,14 @@ const isRecord = value => value !== null && typeof value === "object" && !Array.
 const titleOf = key => (key === "ggml" ? key : capitalise(key.replaceAll("_", " ")));
 
 function plainValue(value) {
-    if (Array.isArray(value) && value.some(isRecord))
-        return foldedTable(value);
-    if (Array.isArray(value))
-        return value.length > 0 ? value.join(", ") : "none";
+    if (Array.isArray(value) && value.some(isRecord)) return foldedTable(value);
+    if (Array.isArray(value)) return value.length > 0 ? value.join(", ") : "none";
     if (isRecord(value))
-        return facts(Object.entries(value).map(([key, member]) => [titleOf(key), member == null ? null : plainValue(member)]));
-    if (typeof value === "number")
-        return Number.isInteger(value) ? formatCount(value) : formatReal(value);
-    return typeof value === "boolean" ? (value ? "yes" : "no") : value ?? UNKNOWN;
+        return facts(
+            Object.entries(value).map(([key, member]) => [titleOf(key), member == null ? null : plainValue(member)]),
+        );
+    if (typeof value === "number") return Number.isInteger(value) ? formatCount(value) : formatReal(value);
+    return typeof value === "boolean" ? (value ? "yes" : "no") : (value ?? UNKNOWN);
 }
 
 function plainCell(key, value) {
@@ -52,6 +51,8 @@ function drawPlain(data) {
     return [
         intro(`ggscope ${document.documentElement.dataset.command}`),
         others.length > 0 && el(".card.padded", plainValue(Object.fromEntries(others))),
-        members.filter(isTable).map(([key, rows]) => section(titleOf(key), plural(rows.length, "row"), plainTable(rows))),
+        members
+            .filter(isTable)
+            .map(([key, rows]) => section(titleOf(key), plural(rows.length, "row"), plainTable(rows))),
     ];
 }

@@ -33,12 +33,17 @@ addEventListener("DOMContentLoaded", () => {
     const view = document.getElementById("view");
     const text = document.getElementById("data")?.textContent;
     offerSchemes(document.getElementById("scheme"));
-    document.getElementById("save").addEventListener("click", () => saveAs(`ggscope-${document.documentElement.dataset.command}.json`, text));
+    document
+        .getElementById("save")
+        .addEventListener("click", () => saveAs(`ggscope-${document.documentElement.dataset.command}.json`, text));
     let data;
     try {
         data = JSON.parse(text);
     } catch {
-        fill(view, intro("This page is cut off", "The command that wrote it did not finish, or the file was copied in part."));
+        fill(
+            view,
+            intro("This page is cut off", "The command that wrote it did not finish, or the file was copied in part."),
+        );
         return;
     }
     fill(view, page?.fits(data) ? page.draw(data) : drawPlain(data));

@@ -33,8 +33,16 @@ function unpackNumbers(text) {
 class SupportTable {
     constructor(data) {
         this.data = data;
-        this.devices = groupBy(data.devices.map((device, index) => ({ ...device, index })), device => device.backend);
+        this.devices = groupBy(
+            data.devices.map((device, index) => ({ ...device, index })),
+            device => device.backend,
+        );
         this.unpacked = new Map();
+        this.vocabulary = new Set(
+            Object.values(data.cases)
+                .flatMap(packed => packed.words)
+                .map(word => word.toLowerCase()),
+        );
         this.filterCases("");
     }
 
@@ -44,22 +52,26 @@ class SupportTable {
     }
 
     wordsOf(op) {
-        if (!this.unpacked.has(op))
-            this.unpacked.set(op, this.data.cases[op].params.split(" ").map(unpackNumbers));
+        if (!this.unpacked.has(op)) this.unpacked.set(op, this.data.cases[op].params.split(" ").map(unpackNumbers));
         return this.unpacked.get(op);
     }
 
-    // "v=1" is not "v=10" or "kv=1": a term with a key must be the whole word, if the op has such a word.
+    // "v=1" is not "v=10" or "kv=1". A term with a key is only taken for a start while it is no word yet.
     matchingCases(op) {
         const words = this.data.cases[op].words.map(word => word.toLowerCase());
-        const hits = this.terms.map(term => {
-            const [key, value] = term.split("=");
-            const whole = value && words.includes(term);
-            return words.map(word => (whole ? word === term : value === undefined ? word.includes(key) : word.startsWith(term)));
-        });
-        if (!hits.every(hit => hit.includes(true)))
-            return [];
-        return this.wordsOf(op).flatMap((list, index) => (hits.every(hit => list.some(word => hit[word])) ? [index] : []));
+        const hits = this.terms.map(term =>
+            words.map(word =>
+                !term.includes("=")
+                    ? word.includes(term)
+                    : this.vocabulary.has(term)
+                      ? word === term
+                      : word.startsWith(term),
+            ),
+        );
+        if (!hits.every(hit => hit.includes(true))) return [];
+        return this.wordsOf(op).flatMap((list, index) =>
+            hits.every(hit => list.some(word => hit[word])) ? [index] : [],
+        );
     }
 
     recount(op, backend, indices) {
@@ -73,13 +85,19 @@ class SupportTable {
                 cell.false_claims += answer.failed;
             }
         }
-        const status = cell.probed === 0 ? "unprobed" : cell.supported === 0 ? "none" : cell.supported < cell.probed ? "partial" : "full";
+        const status =
+            cell.probed === 0
+                ? "unprobed"
+                : cell.supported === 0
+                  ? "none"
+                  : cell.supported < cell.probed
+                    ? "partial"
+                    : "full";
         return { ...cell, status };
     }
 
     cell(op, backend) {
-        if (this.terms.length === 0)
-            return this.data.ops[op][backend];
+        if (this.terms.length === 0) return this.data.ops[op][backend];
         if (!this.rows.has(op)) {
             const indices = this.matchingCases(op);
             this.rows.set(op, new Map(this.data.backends.map(each => [each, this.recount(op, each, indices)])));
@@ -94,11 +112,15 @@ class SupportTable {
         const found = devices.flatMap(device => {
             const why = unpackNumbers(packed.why[device.index]);
             const name = devices.length > 1 && `${device.name}${device.description ? `, ${device.description}` : ""}`;
-            return indices.filter(index => ANSWERS.has(packed.answers[device.index][index])).map(index => ({
-                ...ANSWERS.get(packed.answers[device.index][index]),
-                params: this.wordsOf(op)[index].map(word => packed.words[word]).join(","),
-                note: [name, packed.reasons[why[index] ?? 0]].filter(Boolean).join(": "),
-            }));
+            return indices
+                .filter(index => ANSWERS.has(packed.answers[device.index][index]))
+                .map(index => ({
+                    ...ANSWERS.get(packed.answers[device.index][index]),
+                    params: this.wordsOf(op)
+                        [index].map(word => packed.words[word])
+                        .join(","),
+                    note: [name, packed.reasons[why[index] ?? 0]].filter(Boolean).join(": "),
+                }));
         });
         const groups = groupBy(found, each => each.label);
         return [...ANSWERS.values()].flatMap(answer => groups.get(answer.label) ?? []);
@@ -113,7 +135,9 @@ class SupportTable {
 
 function describeCell(cell) {
     const counts = cell.probed > 0 ? `, ${formatCount(cell.supported)} of ${formatCount(cell.probed)} accepted` : "";
-    return STATES[cell.status] + counts + (cell.false_claims > 0 ? `, ${formatCount(cell.false_claims)} proved false` : "");
+    return (
+        STATES[cell.status] + counts + (cell.false_claims > 0 ? `, ${formatCount(cell.false_claims)} proved false` : "")
+    );
 }
 
 function drawCell(cell) {
@@ -132,34 +156,80 @@ function coverage(cells) {
 
 function describeDevice(device) {
     const dates = device.first_date === device.date ? device.date : `${device.first_date} to ${device.date}`;
-    const parts = [device.name !== device.backend && device.name, device.description, device.ggml && `ggml ${device.ggml}`, dates];
+    const parts = [
+        device.name !== device.backend && device.name,
+        device.description,
+        device.ggml && `ggml ${device.ggml}`,
+        dates,
+    ];
     return parts.filter(Boolean).join(" · ");
 }
 
 function drawBackends(table) {
     const items = table.data.backends.map(backend => {
         const parts = coverage(Object.values(table.data.ops).map(cells => cells[backend]));
-        const counts = parts.filter(part => part.value > 0).map(part => part.title).join(", ");
-        return el("li", el(".heading", el("strong", backend), el("span.hint", counts)), stack(parts),
-                  table.devices.get(backend).map(describeDevice).filter(Boolean).map(text => el("p.hint", text)));
+        const counts = parts
+            .filter(part => part.value > 0)
+            .map(part => part.title)
+            .join(", ");
+        return el(
+            "li",
+            el(".heading", el("strong", backend), el("span.hint", counts)),
+            stack(parts),
+            table.devices
+                .get(backend)
+                .map(describeDevice)
+                .filter(Boolean)
+                .map(text => el("p.hint", text)),
+        );
     });
-    return [el("h2", "Backends"), el("p.hint", `Choose a cell for its reasons and cases. ${KEYS_HINT}`), el("ul.plain", items)];
+    return [
+        el("h2", "Backends"),
+        el("p.hint", `Choose a cell for its reasons and cases. ${KEYS_HINT}`),
+        el("ul.plain", items),
+    ];
 }
 
 function explainCell(table, op, backend) {
     const cell = table.cell(op, backend);
     const devices = table.devices.get(backend);
     if (cell.probed === 0)
-        return el("p", `No result file has an answer for ${table.terms.length > 0 ? "such a case" : "this op"}. That does not mean that it is unsupported.`);
+        return el(
+            "p",
+            `No result file has an answer for ${table.terms.length > 0 ? "such a case" : "this op"}. That does not mean that it is unsupported.`,
+        );
     const share = cell.status === "partial" ? ` (${formatShare(cell.supported / cell.probed)})` : "";
-    const verified = Object.entries(cell.verified ?? {}).filter(([, count]) => count > 0).map(([result, count]) => `${formatCount(count)} ${result}`);
+    const verified = Object.entries(cell.verified ?? {})
+        .filter(([, count]) => count > 0)
+        .map(([result, count]) => `${formatCount(count)} ${result}`);
     return [
-        el("p", badge(cell.status, STATES[cell.status]), ` ${formatCount(cell.supported)} of ${formatCount(cell.probed)} accepted${share}`,
-           table.terms.length > 0 && `, among the cases with ${table.terms.join(" ")}`),
-        stack([{ tone: "full", value: cell.supported }, { tone: "none", value: cell.probed - cell.supported }]),
-        verified.length > 0 && el("p", cell.false_claims > 0 && badge("failed", plural(cell.false_claims, "false claim")), ` Computed: ${verified.join(", ")}`),
-        cell.devices && [el("h3", "Devices"), facts(cell.devices.map((each, index) => [describeDevice(devices[index]) || backend, describeCell(each)]))],
-        cell.reasons && [el("h3", "Reasons"), el("ul.reasons", cell.reasons.map(rule => el("li", el("strong", formatCount(rule.cases)), el("span", rule.reason))))],
+        el(
+            "p",
+            badge(cell.status, STATES[cell.status]),
+            ` ${formatCount(cell.supported)} of ${formatCount(cell.probed)} accepted${share}`,
+            table.terms.length > 0 && `, among the cases with ${table.terms.join(" ")}`,
+        ),
+        stack([
+            { tone: "full", value: cell.supported },
+            { tone: "none", value: cell.probed - cell.supported },
+        ]),
+        verified.length > 0 &&
+            el(
+                "p",
+                cell.false_claims > 0 && badge("failed", plural(cell.false_claims, "false claim")),
+                ` Computed: ${verified.join(", ")}`,
+            ),
+        cell.devices && [
+            el("h3", "Devices"),
+            facts(cell.devices.map((each, index) => [describeDevice(devices[index]) || backend, describeCell(each)])),
+        ],
+        cell.reasons && [
+            el("h3", "Reasons"),
+            el(
+                "ul.reasons",
+                cell.reasons.map(rule => el("li", el("strong", formatCount(rule.cases)), el("span", rule.reason))),
+            ),
+        ],
         !cell.reasons && cell.pattern && [el("h3", "What the refused cases share"), el("p", el("code", cell.pattern))],
         caseList(table.cases(op, backend)),
     ];
@@ -201,19 +271,54 @@ function drawTable(data) {
         change(value);
         update();
     };
-    const toggles = data.backends.map(backend => toggle(backend, true, updating(on => (on ? hidden.delete(backend) : hidden.add(backend)))));
+    const toggles = data.backends.map(backend =>
+        toggle(
+            backend,
+            true,
+            updating(on => (on ? hidden.delete(backend) : hidden.add(backend))),
+        ),
+    );
     update();
     return [
-        intro("What each backend can run",
-              `${plural(ops.length, "op")} on ${plural(data.backends.length, "backend")}, from ${plural(sum(cells, cell => cell.probed), "answer")}. ` +
-              "An accepted case is the backend's own claim, until ggscope verify computes it."),
-        el(".toolbar",
-           searchBox("Op or reason", "mul_mat conv", updating(query => (terms = searchTerms(query)))),
-           searchBox("Only cases with", "q4_0 type_b=f32", updating(query => table.filterCases(query))),
-           chooser("Show", ROW_FILTERS, updating(filter => (rowFilter = filter))),
-           toggles.length > 1 && el(".field", { role: "group", "aria-label": "Backends" }, el("span", "Backends"), el(".toggles", toggles))),
-        legend([["full", "full"], ["partial", "partial: the share accepted"], ["none", "none"], ["unprobed", "not probed"],
-                ...(cells.some(cell => cell.false_claims > 0) ? [["failed", "a claim proved false"]] : [])]),
+        intro(
+            "What each backend can run",
+            `${plural(ops.length, "op")} on ${plural(data.backends.length, "backend")}, from ${plural(
+                sum(cells, cell => cell.probed),
+                "answer",
+            )}. ` + "An accepted case is the backend's own claim, until ggscope verify computes it.",
+        ),
+        el(
+            ".toolbar",
+            searchBox(
+                "Op or reason",
+                "mul_mat conv",
+                updating(query => (terms = searchTerms(query))),
+            ),
+            searchBox(
+                "Only cases with",
+                "q4_0 type_b=f32",
+                updating(query => table.filterCases(query)),
+            ),
+            chooser(
+                "Show",
+                ROW_FILTERS,
+                updating(filter => (rowFilter = filter)),
+            ),
+            toggles.length > 1 &&
+                el(
+                    ".field",
+                    { role: "group", "aria-label": "Backends" },
+                    el("span", "Backends"),
+                    el(".toggles", toggles),
+                ),
+        ),
+        legend([
+            ["full", "full"],
+            ["partial", "partial: the share accepted"],
+            ["none", "none"],
+            ["unprobed", "not probed"],
+            ...(cells.some(cell => cell.false_claims > 0) ? [["failed", "a claim proved false"]] : []),
+        ]),
         map.element,
     ];
 }

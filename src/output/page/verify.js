@@ -3,7 +3,12 @@
 
 // The results and their tones, gravest first.
 const RESULTS = new Map([
-    ["wrong", "failed"], ["crash", "failed"], ["timeout", "failed"], ["unverified", "unprobed"], ["pass", "full"], ["unsupported", "skipped"],
+    ["wrong", "failed"],
+    ["crash", "failed"],
+    ["timeout", "failed"],
+    ["unverified", "unprobed"],
+    ["pass", "full"],
+    ["unsupported", "skipped"],
 ]);
 
 const isFailure = row => RESULTS.get(row.result) === "failed" || Boolean(row.series);
@@ -11,62 +16,94 @@ const isFailure = row => RESULTS.get(row.result) === "failed" || Boolean(row.ser
 function tally(rows) {
     const groups = groupBy(rows, row => row.result);
     const parts = [...RESULTS].map(([result, tone]) => ({ tone, value: groups.get(result)?.length ?? 0, result }));
-    return parts.filter(part => part.value > 0).map(part => ({ ...part, title: `${formatCount(part.value)} ${part.result}` }));
+    return parts
+        .filter(part => part.value > 0)
+        .map(part => ({ ...part, title: `${formatCount(part.value)} ${part.result}` }));
 }
 
-const describeTally = rows => tally(rows).map(part => part.title).join(", ");
+const describeTally = rows =>
+    tally(rows)
+        .map(part => part.title)
+        .join(", ");
 
 function drawDevice(device, rows) {
     const failed = rows.filter(isFailure).length;
     const passed = rows.filter(row => row.result === "pass").length;
     const onHost = rows.filter(row => row.host).length;
     const driver = device.driver && device.driver !== "unknown" && `driver ${device.driver}`;
-    const headline = failed > 0 ? `${formatCount(failed)} failed` : passed > 0 ? `${formatCount(passed)} passed` : "None judged";
-    return el(".card.padded",
-        el(".heading", el("h3", device.name), el(`strong.figure.${failed > 0 ? "bad" : passed > 0 ? "good" : "hint"}`, headline)),
+    const headline =
+        failed > 0 ? `${formatCount(failed)} failed` : passed > 0 ? `${formatCount(passed)} passed` : "None judged";
+    return el(
+        ".card.padded",
+        el(
+            ".heading",
+            el("h3", device.name),
+            el(`strong.figure.${failed > 0 ? "bad" : passed > 0 ? "good" : "hint"}`, headline),
+        ),
         el("p.hint", [device.description, driver].filter(Boolean).join(" · ")),
         stack(tally(rows)),
         el("p", describeTally(rows)),
-        onHost > 0 && el("p", badge("partial", "on host"), ` ${formatCount(onHost)} accepted, but computed on the host`));
+        onHost > 0 &&
+            el("p", badge("partial", "on host"), ` ${formatCount(onHost)} accepted, but computed on the host`),
+    );
 }
 
 function drawFailure(failure) {
-    const summary = el("summary",
-        badge("failed", failure.result), el("strong", failure.op_name), el("span.hint", `${failure.backend_name}, ${plural(failure.cases, "case")}`),
-        el("span.detail", failure.detail));
-    return el("details.failure", summary, el("p", parameters(`${failure.op_name}(${failure.op_params})`)),
+    const summary = el(
+        "summary",
+        badge("failed", failure.result),
+        el("strong", failure.op_name),
+        el("span.hint", `${failure.backend_name}, ${plural(failure.cases, "case")}`),
+        el("span.detail", failure.detail),
+    );
+    return el(
+        "details.failure",
+        summary,
+        el("p", parameters(`${failure.op_name}(${failure.op_params})`)),
         failure.command && copyable(failure.command),
-        failure.shrunk_command && [el("p.hint", "A smaller case that still fails:"), copyable(failure.shrunk_command)]);
+        failure.shrunk_command && [el("p.hint", "A smaller case that still fails:"), copyable(failure.shrunk_command)],
+    );
 }
 
 function drawFailures(failures) {
     const list = el(".card.rows");
     const more = paged(list, failures, 8, drawFailure);
     list.firstChild.open = true;
-    return section("Failures", "Cases that fail alike are listed once. Open one for the command that repeats it.", list, more);
+    return section(
+        "Failures",
+        "Cases that fail alike are listed once. Open one for the command that repeats it.",
+        list,
+        more,
+    );
 }
 
 function drawVerifyCell(rows) {
-    if (rows.length === 0)
-        return { tone: "skipped", text: "", label: "no case" };
+    if (rows.length === 0) return { tone: "skipped", text: "", label: "no case" };
     const failed = rows.filter(isFailure).length;
     const passed = rows.filter(row => row.result === "pass").length;
     const unverified = rows.filter(row => row.result === "unverified").length;
     const onHost = rows.some(row => row.host);
     const label = describeTally(rows) + (onHost ? ", some computed on the host" : "");
-    if (failed > 0)
-        return { tone: "failed", text: `${SIGNS.failed} ${failed} of ${failed + passed}`, label };
+    if (failed > 0) return { tone: "failed", text: `${SIGNS.failed} ${failed} of ${failed + passed}`, label };
     const doubt = unverified > 0 ? ` ${SIGNS.unprobed} ${unverified}` : "";
     if (passed > 0)
-        return { tone: onHost ? "partial" : "full", text: `${SIGNS.full} ${passed}${doubt}${onHost ? " host" : ""}`, label };
+        return {
+            tone: onHost ? "partial" : "full",
+            text: `${SIGNS.full} ${passed}${doubt}${onHost ? " host" : ""}`,
+            label,
+        };
     return { tone: unverified > 0 ? "unprobed" : "skipped", text: doubt || null, label };
 }
 
 function verifiedCase(row) {
     const error = row.error != null && `error ${formatReal(row.error)}, tolerance ${formatReal(row.tolerance)}`;
-    const seen = [error, row.reference && `${row.reference} reference`, row.host ? "computed on the host" : row.target && `target ${row.target}`];
+    const seen = [
+        error,
+        row.reference && `${row.reference} reference`,
+        row.host ? "computed on the host" : row.target && `target ${row.target}`,
+    ];
     return {
-        tone: isFailure(row) ? "failed" : RESULTS.get(row.result) ?? "unprobed",
+        tone: isFailure(row) ? "failed" : (RESULTS.get(row.result) ?? "unprobed"),
         label: row.series ? "series" : row.result,
         params: row.op_params,
         note: [row.detail, ...seen].filter(Boolean).join(" · "),
@@ -77,7 +114,11 @@ function verifiedCase(row) {
 function explainResults(rows) {
     const order = [...RESULTS.keys()];
     const rank = row => (isFailure(row) ? -1 : order.indexOf(row.result));
-    return [el("p", describeTally(rows)), stack(tally(rows)), caseList([...rows].sort((a, b) => rank(a) - rank(b)).map(verifiedCase))];
+    return [
+        el("p", describeTally(rows)),
+        stack(tally(rows)),
+        caseList([...rows].sort((a, b) => rank(a) - rank(b)).map(verifiedCase)),
+    ];
 }
 
 const RESULT_FILTERS = [
@@ -91,7 +132,12 @@ function drawResults(data, byDevice) {
     const byOp = groupBy(data.results, row => row.op_name);
     const ops = [...byOp.keys()].sort();
     const rowsOf = (op, device) => byOp.get(op).filter(row => row.backend_name === device);
-    const run = facts([["ggml", formatBuild(data.ggml)], ["Library", data.ggml?.path], ["Seed", data.seed], ["Date", data.results[0]?.test_time]]);
+    const run = facts([
+        ["ggml", formatBuild(data.ggml)],
+        ["Library", data.ggml?.path],
+        ["Seed", data.seed],
+        ["Date", data.results[0]?.test_time],
+    ]);
     const map = new HeatMap({
         cell: (op, device) => drawVerifyCell(rowsOf(op, device)),
         header: device => stack(tally(byDevice.get(device))),
@@ -100,29 +146,59 @@ function drawResults(data, byDevice) {
     });
     let [terms, rowFilter] = [[], RESULT_FILTERS[0][1]];
     function update() {
-        const shown = ops.filter(op => byOp.get(op).some(row => rowFilter(row) && matchesAll(`${op} ${row.detail ?? ""}`, terms)));
+        const shown = ops.filter(op =>
+            byOp.get(op).some(row => rowFilter(row) && matchesAll(`${op} ${row.detail ?? ""}`, terms)),
+        );
         map.draw(shown, [...byDevice.keys()], `${formatCount(shown.length)} of ${plural(ops.length, "op")} shown`);
     }
     update();
     map.element.classList.add("even");
-    return section("Every op", null,
-        el(".toolbar",
-           searchBox("Op or message", "norm", query => { terms = searchTerms(query); update(); }),
-           chooser("Show", RESULT_FILTERS, filter => { rowFilter = filter; update(); })),
-        legend([["full", "passed"], ["failed", "wrong, crashed or timed out"], ["unprobed", "unverified"], ["skipped", "unsupported"]]),
-        map.element);
+    return section(
+        "Every op",
+        null,
+        el(
+            ".toolbar",
+            searchBox("Op or message", "norm", query => {
+                terms = searchTerms(query);
+                update();
+            }),
+            chooser("Show", RESULT_FILTERS, filter => {
+                rowFilter = filter;
+                update();
+            }),
+        ),
+        legend([
+            ["full", "passed"],
+            ["failed", "wrong, crashed or timed out"],
+            ["unprobed", "unverified"],
+            ["skipped", "unsupported"],
+        ]),
+        map.element,
+    );
 }
 
 function drawVerify(data) {
     const byDevice = groupBy(data.results, row => row.backend_name);
     const failed = data.results.filter(isFailure).length;
     const judged = data.results.filter(row => row.result === "pass" || isFailure(row)).length;
-    const title = failed > 0 ? `${formatCount(failed)} of ${plural(judged, "claim")} proved false`
-                : judged > 0 ? `${plural(judged, "claim")} checked, and none proved false` : "No claim was checked";
+    const title =
+        failed > 0
+            ? `${formatCount(failed)} of ${plural(judged, "claim")} proved false`
+            : judged > 0
+              ? `${plural(judged, "claim")} checked, and none proved false`
+              : "No claim was checked";
     return [
-        intro(title, `Cases that a device accepts were computed on it and compared with a reference, on ggml ${formatBuild(data.ggml)}.`),
+        intro(
+            title,
+            `Cases that a device accepts were computed on it and compared with a reference, on ggml ${formatBuild(data.ggml)}.`,
+        ),
         notices(data.complete === false ? ["The run was stopped early, so some cases are missing."] : []),
-        el(".cards", data.devices.filter(device => byDevice.has(device.name)).map(device => drawDevice(device, byDevice.get(device.name)))),
+        el(
+            ".cards",
+            data.devices
+                .filter(device => byDevice.has(device.name))
+                .map(device => drawDevice(device, byDevice.get(device.name))),
+        ),
         data.failures.length > 0 && drawFailures(data.failures),
         drawResults(data, byDevice),
     ];

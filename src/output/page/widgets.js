@@ -1,21 +1,37 @@
 // Parts that the pages share.
 "use strict";
 
-const intro = (title, ...lines) => el(".intro", el("h1", title), lines.filter(Boolean).map(line => el("p", line)));
+const intro = (title, ...lines) =>
+    el(
+        ".intro",
+        el("h1", title),
+        lines.filter(Boolean).map(line => el("p", line)),
+    );
 const section = (title, hint, ...content) => el("section", el("h2", title), hint && el("p.hint", hint), content);
 const badge = (tone, text) => el(`span.badge.${tone}`, text);
-const notices = lines => lines?.length > 0 && el("ul.notices", lines.map(line => el("li", line)));
+const notices = lines =>
+    lines?.length > 0 &&
+    el(
+        "ul.notices",
+        lines.map(line => el("li", line)),
+    );
 
 // A list of [name, value], without those whose value is unknown.
 function facts(pairs) {
     const known = pairs.filter(([, value]) => value != null && value !== false && value !== "");
-    return el("dl.facts", known.map(([name, value]) => [el("dt", name), el("dd", value)]));
+    return el(
+        "dl.facts",
+        known.map(([name, value]) => [el("dt", name), el("dd", value)]),
+    );
 }
 
 // A bar of { tone, value, title }. It only illustrates numbers that stand beside it, so screen readers pass over it.
 function stack(parts, total = sum(parts, part => part.value)) {
-    const pieces = parts.filter(part => part.value > 0).map(part =>
-        el(`span.${part.tone}`, { title: part.title, style: { width: `${100 * ratio(part.value, total)}%` } }));
+    const pieces = parts
+        .filter(part => part.value > 0)
+        .map(part =>
+            el(`span.${part.tone}`, { title: part.title, style: { width: `${100 * ratio(part.value, total)}%` } }),
+        );
     return el("span.stack", { "aria-hidden": true }, pieces);
 }
 
@@ -36,16 +52,27 @@ function copyable(text) {
 }
 
 // A case's parameters, which may wrap after any of its keys.
-const parameters = text => el("code.parameters", text.split(/(?<=,)(?=[A-Za-z_])/).map(word => el("span", word)));
+const parameters = text =>
+    el(
+        "code.parameters",
+        text.split(/(?<=,)(?=[A-Za-z_])/).map(word => el("span", word)),
+    );
 
 function searchBox(label, placeholder, onchange) {
     const oninput = event => onchange(event.target.value);
-    return el("label.field", el("span", label), el("input", { type: "search", placeholder, spellcheck: false, oninput }));
+    return el(
+        "label.field",
+        el("span", label),
+        el("input", { type: "search", placeholder, spellcheck: false, oninput }),
+    );
 }
 
 // `options` is a list of [label, value].
 function chooser(label, options, onchange) {
-    const select = el("select", options.map(([text]) => el("option", text)));
+    const select = el(
+        "select",
+        options.map(([text]) => el("option", text)),
+    );
     select.addEventListener("change", () => onchange(options[select.selectedIndex][1]));
     return el("label.field", el("span", label), select);
 }
@@ -88,17 +115,28 @@ function dataTable(columns, rows, count = 25) {
         const value = column.value(row);
         return el(column.numeric ? "td.number" : "td", value == null ? UNKNOWN : (column.show ?? String)(value, row));
     };
-    const draw = list => fill(footer, paged(fill(body), list, count, row => el("tr", used.map(column => cell(column, row)))));
+    const draw = list =>
+        fill(
+            footer,
+            paged(fill(body), list, count, row =>
+                el(
+                    "tr",
+                    used.map(column => cell(column, row)),
+                ),
+            ),
+        );
 
     function sortBy(column, header) {
         const before = header.getAttribute("aria-sort");
         const descending = before ? before === "ascending" : column.numeric;
         headers.forEach(each => each.removeAttribute("aria-sort"));
         header.setAttribute("aria-sort", descending ? "descending" : "ascending");
-        draw([...rows].sort((first, second) => {
-            const [a, b] = [column.value(first), column.value(second)];
-            return (a == null) - (b == null) || ((a > b) - (a < b)) * (descending ? -1 : 1);
-        }));
+        draw(
+            [...rows].sort((first, second) => {
+                const [a, b] = [column.value(first), column.value(second)];
+                return (a == null) - (b == null) || ((a > b) - (a < b)) * (descending ? -1 : 1);
+            }),
+        );
     }
     const headers = used.map(column => {
         const header = el(column.numeric ? "th.number" : "th", { scope: "col" });
@@ -109,4 +147,9 @@ function dataTable(columns, rows, count = 25) {
 }
 
 const textColumn = (title, key, show) => ({ title, value: row => row[key], show });
-const numberColumn = (title, key, format = formatCount) => ({ title, value: row => row[key], show: value => format(value), numeric: true });
+const numberColumn = (title, key, format = formatCount) => ({
+    title,
+    value: row => row[key],
+    show: value => format(value),
+    numeric: true,
+});
