@@ -35,8 +35,8 @@ function groupBy(items, keyOf) {
     return groups;
 }
 
-const sum = (items, valueOf) => items.reduce((total, item) => total + (valueOf(item) ?? 0), 0);
-const most = (items, valueOf) => items.reduce((best, item) => Math.max(best, valueOf(item) ?? 0), 0);
+const sum = (items, amountOf) => items.reduce((total, item) => total + (amountOf(item) ?? 0), 0);
+const most = (items, amountOf) => items.reduce((best, item) => Math.max(best, amountOf(item) ?? 0), 0);
 const ratio = (part, whole) => (whole > 0 ? part / whole : 0);
 
 const searchTerms = query => query.toLowerCase().split(/\s+/).filter(Boolean);
