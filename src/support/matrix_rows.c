@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/hash.h"
 
 #define MOST_CONTRADICTIONS_NAMED 20
 #define MOST_BUILDS 16
@@ -15,7 +14,6 @@
 /* A case's flags: the claims of support's rows, the claims of verify's, and whether a warning was given. */
 #define VERIFY_SHIFT 2
 #define WARNED 16
-#define FLAGS UINT64_C(0xff)
 
 const char *ggscope_rows_keep(struct ggscope_matrix_rows *rows, const char *text, size_t size)
 {
@@ -157,49 +155,6 @@ static enum ggscope_status locate(struct ggscope_matrix_rows *rows, const struct
     return GGSCOPE_OK;
 }
 
-/* Two independent chains of multiplications, which the processor overlaps: half the wait of ggscope_hash. */
-static uint64_t hash_case(uint64_t op, const char *params, size_t size)
-{
-    uint64_t lanes[2] = { ggscope_random(&op), size };
-    uint64_t words[2] = { 0, 0 };
-    if (size < sizeof words)
-        return ggscope_hash(params, size, lanes[0]);
-    for (size_t at = 0; at < size; at += sizeof words) {
-        memcpy(words, params + (at + sizeof words <= size ? at : size - sizeof words), sizeof words);
-        for (size_t i = 0; i < 2; i++) {
-            lanes[i] = (lanes[i] ^ words[i]) * 0x9fb21c651e98df25U;
-            lanes[i] ^= lanes[i] >> 29;
-        }
-    }
-    lanes[0] += ggscope_random(&lanes[1]);
-    return ggscope_random(&lanes[0]);
-}
-
-static uint64_t *seen_slot(const struct ggscope_seen_cases *seen, uint64_t hash)
-{
-    size_t at = (size_t)((hash >> 32) * seen->slot_count >> 32);
-    while (seen->slots[at] && (seen->slots[at] & ~FLAGS) != hash)
-        at = at + 1 < seen->slot_count ? at + 1 : 0;
-    return &seen->slots[at];
-}
-
-static bool seen_grow(struct ggscope_seen_cases *seen, size_t expected_count)
-{
-    struct ggscope_seen_cases grown = { .slot_count =
-                                            seen->slot_count ? 2 * seen->slot_count : 2 * expected_count + 512,
-                                        .count = seen->count };
-    grown.slots = calloc(grown.slot_count, sizeof *grown.slots);
-    if (!grown.slots)
-        return false;
-    for (size_t i = 0; i < seen->slot_count; i++) {
-        if (seen->slots[i])
-            *seen_slot(&grown, seen->slots[i] & ~FLAGS) = seen->slots[i];
-    }
-    free(seen->slots);
-    *seen = grown;
-    return true;
-}
-
 static void warn_of_contradiction(struct ggscope_matrix_rows *rows, const struct ggscope_result_row *row)
 {
     if (rows->contradiction_count++ >= MOST_CONTRADICTIONS_NAMED || !rows->options.warn)
@@ -224,22 +179,18 @@ void ggscope_rows_conclude(const struct ggscope_matrix_rows *rows)
 /* Records the row's claim, and sets `counted` to those of its answers that add to the tally. */
 static bool note_claim(struct ggscope_matrix_rows *rows, const struct ggscope_result_row *row, unsigned *counted)
 {
-    struct ggscope_seen_cases *seen = &rows->devices[rows->latest.device_id].seen;
-    /* Devices are mostly asked the same cases, so the one before tells how much room to start with. */
-    size_t expected_count = rows->latest.device_id > 0 ? rows->devices[rows->latest.device_id - 1].seen.count : 0;
-    if (seen->count * 4 >= seen->slot_count * 3 && !seen_grow(seen, expected_count))
+    uint8_t *flags = ggscope_case_flags_find(&rows->devices[rows->latest.device_id].seen, &rows->case_numbers,
+                                             rows->latest.op_id, row->params, row->params_size);
+    if (!flags)
         return false;
-    uint64_t hash = hash_case(rows->latest.op_id, row->params, row->params_size) & ~FLAGS;
-    uint64_t *slot = seen_slot(seen, hash);
-    seen->count += *slot == 0;
-    unsigned asked = *slot & GGSCOPE_CLAIM_BOTH;
-    unsigned verified = (*slot >> VERIFY_SHIFT) & GGSCOPE_CLAIM_BOTH;
+    unsigned asked = *flags & GGSCOPE_CLAIM_BOTH;
+    unsigned verified = (*flags >> VERIFY_SHIFT) & GGSCOPE_CLAIM_BOTH;
     bool is_verify = row->verdict != GGSCOPE_ROW_NOT_RUN;
     *counted = row->claim & ~(is_verify ? asked | verified : verified & ~asked);
-    *slot |= hash | (uint64_t)row->claim << (is_verify ? VERIFY_SHIFT : 0);
+    *flags |= row->claim << (is_verify ? VERIFY_SHIFT : 0);
 
-    if ((asked | verified | row->claim) == GGSCOPE_CLAIM_BOTH && !(*slot & WARNED)) {
-        *slot |= WARNED;
+    if ((asked | verified | row->claim) == GGSCOPE_CLAIM_BOTH && !(*flags & WARNED)) {
+        *flags |= WARNED;
         if (row->claim != GGSCOPE_CLAIM_BOTH && row->params_size > 0)
             warn_of_contradiction(rows, row);
     }
@@ -328,11 +279,12 @@ void ggscope_rows_free(struct ggscope_matrix_rows *rows)
     for (size_t i = 0; i < rows->device_keys.count; i++) {
         free(rows->devices[i].device.entries);
         free(rows->devices[i].builds);
-        free(rows->devices[i].seen.slots);
+        ggscope_case_flags_free(&rows->devices[i].seen);
         free(rows->devices[i].cases);
     }
     free(rows->devices);
     free(rows->reason_counts);
+    ggscope_case_numbers_free(&rows->case_numbers);
     ggscope_intern_free(&rows->strings);
     ggscope_intern_free(&rows->ops);
     ggscope_intern_free(&rows->device_keys);

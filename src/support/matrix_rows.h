@@ -3,12 +3,7 @@
 #define GGSCOPE_SUPPORT_MATRIX_ROWS_H
 
 #include "support/matrix.h"
-
-/* The answers that a device gave: a hash table of words, each the hash of a case with flags in its low byte. */
-struct ggscope_seen_cases {
-    uint64_t *slots;
-    size_t slot_count, count;
-};
+#include "support/matrix_seen.h"
 
 struct ggscope_device_rows {
     const char *backend; /* of the spellings seen, the bytewise first */
@@ -16,7 +11,7 @@ struct ggscope_device_rows {
     size_t entry_capacity;
     const char **builds;
     size_t build_count, build_capacity;
-    struct ggscope_seen_cases seen;
+    struct ggscope_case_flags seen;
     struct ggscope_matrix_case *cases; /* one for each row */
     size_t case_count, case_capacity;
 };
@@ -32,6 +27,7 @@ struct ggscope_matrix_rows {
     struct ggscope_intern strings, ops, device_keys, reason_keys;
     struct ggscope_device_rows *devices;
     size_t device_capacity;
+    struct ggscope_case_numbers case_numbers;
     uint64_t *reason_counts;
     size_t reason_capacity;
     size_t contradiction_count;

@@ -48,6 +48,13 @@ class Matrix(Case):
         each_other = [row("CPU", "ADD", "a=1", True), row("cpu", "ADD", "a=1", False)]
         self.assertEqual(self.cell(each_other, r"a.csv:3: contradicts .*ADD\(a=1\)"), ("partial", 1, 2))
 
+    def test_a_contradiction_is_found_among_many_cases(self):
+        rows = [row(name, "ADD", f"type=f32,ne=[{n},1,1,1]", True) for name in ("GPU0", "GPU1") for n in range(6000)]
+        late = row("GPU0", "ADD", "type=f32,ne=[17,1,1,1]", False)
+        self.assertEqual(
+            self.cell([*rows, late], r"\A[^\n]*a.csv:12002: contradicts[^\n]*\n\Z"), ("partial", 12000, 12001)
+        )
+
     def test_a_case_that_was_not_asked_is_not_refused(self):
         unasked = row("CPU", "ADD", "a=1", False) | {"supported": "", "error_message": "the builder aborted"}
         self.assertEqual(self.cell([unasked]), ("unprobed", 0, 0))
