@@ -54,7 +54,7 @@ struct ggscope_tuner_options {
         sizeof(struct ggscope_tuner_options), GGSCOPE_MODE_AUTO, 0, 0.05, 30.0, 0, NULL, NULL, NULL, NULL \
     }
 
-enum ggscope_outcome {
+enum ggscope_candidate_outcome {
     GGSCOPE_OUTCOME_NOT_RUN = 0,
     GGSCOPE_OUTCOME_VALID = 1,       /* it matched the reference */
     GGSCOPE_OUTCOME_WRONG = 2,       /* wrong values, NaN, or outputs left unwritten */
@@ -69,7 +69,7 @@ enum ggscope_outcome {
 
 struct ggscope_candidate {
     const char *name;
-    enum ggscope_outcome outcome;
+    enum ggscope_candidate_outcome outcome;
     int samples;           /* 0 if it was not timed */
     const char *detail;    /* what is the matter with it, or "" */
     double median_us;      /* of one run */

@@ -49,7 +49,7 @@ static struct ggml_tensor *choose_and_build(struct ggscope_tuner *tuner, struct 
                                             struct ggscope_error *err)
 {
     const struct ggscope_family *family = ggscope_shape_family(problem->shape);
-    struct ggscope_answer *answer = NULL;
+    struct ggscope_tune_answer *answer = NULL;
     struct ggscope_error cause;
 
     if (ggscope_shape_check(problem->shape, &cause) != GGSCOPE_OK)
@@ -71,7 +71,7 @@ static struct ggml_tensor *convolve(struct ggscope_tuner *tuner, struct ggml_con
                                     const int32_t *params, struct ggscope_error *err)
 {
     const struct ggscope_family *family = axes == 2 ? &ggscope_family_conv2d : &ggscope_family_conv3d;
-    struct ggscope_shape shape;
+    struct ggscope_tune_shape shape;
 
     if (!tuner || !context || !kernel || !input)
         return refuse(err, family, "an argument is NULL");
@@ -140,7 +140,7 @@ struct ggml_tensor *ggscope_attention(struct ggscope_tuner *tuner, struct ggml_c
                                       float scale, struct ggscope_error *err)
 {
     const struct ggscope_family *family = &ggscope_family_flash_attn;
-    struct ggscope_shape shape;
+    struct ggscope_tune_shape shape;
 
     if (!tuner || !context || !q || !k || !v)
         return refuse(err, family, "an argument is NULL");

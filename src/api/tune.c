@@ -85,8 +85,8 @@ enum ggscope_status ggscope_choose(struct ggscope_tuner *tuner, const char *fami
                                    const struct ggscope_choice **out, struct ggscope_error *err)
 {
     const struct ggscope_family *found = NULL;
-    struct ggscope_shape parsed;
-    struct ggscope_answer *answer = NULL;
+    struct ggscope_tune_shape parsed;
+    struct ggscope_tune_answer *answer = NULL;
 
     if (!tuner || !family || !shape || !out)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot choose: an argument is NULL");
@@ -102,7 +102,7 @@ enum ggscope_status ggscope_choose(struct ggscope_tuner *tuner, const char *fami
 
 /* Reads every shape before any is measured, and sums them up as one question. */
 static enum ggscope_status pose_overall(const struct ggscope_family *family, const char *const *texts,
-                                        const uint64_t *runs, size_t count, struct ggscope_shape *shapes,
+                                        const uint64_t *runs, size_t count, struct ggscope_tune_shape *shapes,
                                         struct ggscope_question *question, struct ggscope_error *err)
 {
     ggscope_shape_init(&question->shape, family);
@@ -119,12 +119,12 @@ static enum ggscope_status pose_overall(const struct ggscope_family *family, con
 }
 
 static enum ggscope_status answer_overall(struct ggscope_tuner *tuner, const struct ggscope_question *question,
-                                          const struct ggscope_shape *shapes, const uint64_t *runs, size_t count,
+                                          const struct ggscope_tune_shape *shapes, const uint64_t *runs, size_t count,
                                           const struct ggscope_choice **out, struct ggscope_error *err)
 {
     const struct ggscope_decision **decisions = calloc(count, sizeof *decisions);
     enum ggscope_mode mode = (enum ggscope_mode)question->mode;
-    struct ggscope_answer *answer = NULL;
+    struct ggscope_tune_answer *answer = NULL;
     struct ggscope_decision overall;
     struct ggscope_decision spent = { .cached = true };
 
@@ -175,7 +175,7 @@ enum ggscope_status ggscope_choose_overall(struct ggscope_tuner *tuner, const ch
         while (shapes[count]);
     }
 
-    struct ggscope_shape *parsed = calloc(count, sizeof *parsed);
+    struct ggscope_tune_shape *parsed = calloc(count, sizeof *parsed);
     if (!parsed)
         return ggscope_fail_memory(err);
     status = pose_overall(found, shapes, runs, count, parsed, &question, err);

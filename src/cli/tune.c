@@ -104,7 +104,7 @@ static enum ggscope_status read_settings(const struct ggscope_call *call, struct
 }
 
 static enum ggscope_status read_shapes(const struct ggscope_call *call, const struct ggscope_family *family,
-                                       struct ggscope_tune_shapes *shapes, struct ggscope_error *err)
+                                       struct ggscope_tune_items *shapes, struct ggscope_error *err)
 {
     const char *text = ggscope_call_value(call, "--workload");
     enum ggscope_status status = GGSCOPE_OK;
@@ -119,7 +119,7 @@ static enum ggscope_status read_shapes(const struct ggscope_call *call, const st
 static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
 {
     struct ggscope_tune_settings settings = { .options = GGSCOPE_TUNER_DEFAULTS, .timeout_s = DEFAULT_TIMEOUT_S };
-    struct ggscope_tune_shapes shapes = { 0 };
+    struct ggscope_tune_items shapes = { 0 };
     const struct ggscope_family *family = NULL;
 
     enum ggscope_status status = check_call(call, err);
@@ -136,7 +136,7 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
         status = ggscope_tune_clear(call->printer, settings.cache_path, family, &shapes, err);
     else if (status == GGSCOPE_OK)
         status = ggscope_tune_run(call, &settings, family, &shapes, err);
-    ggscope_tune_shapes_free(&shapes);
+    ggscope_tune_items_free(&shapes);
     return status;
 }
 

@@ -17,12 +17,12 @@ struct ggscope_tune_settings {
 };
 
 struct ggscope_tune_item {
-    struct ggscope_shape shape;
+    struct ggscope_tune_shape shape;
     uint64_t traced_runs[2]; /* how often a workload ran it in each form */
 };
 
 /* Distinct shapes, in order of arrival. Start from { 0 }. */
-struct ggscope_tune_shapes {
+struct ggscope_tune_items {
     struct ggscope_tune_item *items;
     size_t capacity;
     struct ggscope_intern set; /* its count is theirs */
@@ -39,12 +39,12 @@ struct ggscope_tune_group {
 };
 
 /* tune_shapes.c */
-enum ggscope_status ggscope_tune_add_text(struct ggscope_tune_shapes *shapes, const struct ggscope_family *family,
+enum ggscope_status ggscope_tune_add_text(struct ggscope_tune_items *shapes, const struct ggscope_family *family,
                                           const char *text, struct ggscope_error *err);
 /* `only` may be NULL. It is an error if the trace has nothing to tune. */
-enum ggscope_status ggscope_tune_add_workload(struct ggscope_tune_shapes *shapes, const struct ggscope_family *only,
+enum ggscope_status ggscope_tune_add_workload(struct ggscope_tune_items *shapes, const struct ggscope_family *only,
                                               const char *path, struct ggscope_error *err);
-void ggscope_tune_shapes_free(struct ggscope_tune_shapes *shapes);
+void ggscope_tune_items_free(struct ggscope_tune_items *shapes);
 /* Its weight in an overall choice. */
 uint64_t ggscope_tune_item_runs(const struct ggscope_tune_item *item);
 
@@ -59,14 +59,14 @@ struct ggscope_tune_session {
 
 /* Fails only if no worker can be started, or the host runs out of memory. */
 enum ggscope_status ggscope_tune_ask(struct ggscope_tune_session *session, size_t device,
-                                     const struct ggscope_shape *shape, struct ggscope_decision *out,
+                                     const struct ggscope_tune_shape *shape, struct ggscope_decision *out,
                                      struct ggscope_error *err);
 void ggscope_tune_session_end(struct ggscope_tune_session *session);
 void ggscope_tune_job(const struct ggscope_build *build, struct ggscope_channel *channel);
 
 /* tune_run.c. `family` may be NULL, for all, and `shapes` empty, for the stated sets. */
 enum ggscope_status ggscope_tune_run(struct ggscope_call *call, const struct ggscope_tune_settings *settings,
-                                     const struct ggscope_family *family, const struct ggscope_tune_shapes *shapes,
+                                     const struct ggscope_family *family, const struct ggscope_tune_items *shapes,
                                      struct ggscope_error *err);
 
 /* tune_print.c: console and md. */
@@ -89,10 +89,10 @@ struct ggscope_tune_saving ggscope_tune_saving(const struct ggscope_tune_group *
 
 /* tune_cache.c. `family` may be NULL and `shapes` empty, for all. */
 enum ggscope_status ggscope_tune_list(struct ggscope_printer *printer, const char *path,
-                                      const struct ggscope_family *family, const struct ggscope_tune_shapes *shapes,
+                                      const struct ggscope_family *family, const struct ggscope_tune_items *shapes,
                                       struct ggscope_error *err);
 enum ggscope_status ggscope_tune_clear(struct ggscope_printer *printer, const char *path,
-                                       const struct ggscope_family *family, const struct ggscope_tune_shapes *shapes,
+                                       const struct ggscope_family *family, const struct ggscope_tune_items *shapes,
                                        struct ggscope_error *err);
 
 #endif

@@ -7,7 +7,7 @@
 
 struct filter {
     const struct ggscope_family *family;
-    const struct ggscope_tune_shapes *shapes;
+    const struct ggscope_tune_items *shapes;
 };
 
 struct listing {
@@ -36,7 +36,7 @@ static const struct ggscope_column columns[] = {
 static bool passes(const struct ggscope_entry *entry, void *user)
 {
     const struct filter *filter = user;
-    const struct ggscope_shape *shape = &entry->decision.shape;
+    const struct ggscope_tune_shape *shape = &entry->decision.shape;
 
     if (filter->shapes->set.count)
         return ggscope_intern_find(&filter->shapes->set, shape, sizeof *shape) != GGSCOPE_NO_ID;
@@ -117,7 +117,7 @@ static void ignore_entry(const struct ggscope_entry *entry, void *user)
 }
 
 enum ggscope_status ggscope_tune_list(struct ggscope_printer *printer, const char *path,
-                                      const struct ggscope_family *family, const struct ggscope_tune_shapes *shapes,
+                                      const struct ggscope_family *family, const struct ggscope_tune_items *shapes,
                                       struct ggscope_error *err)
 {
     enum ggscope_format format = ggscope_printer_format(printer);
@@ -147,7 +147,7 @@ enum ggscope_status ggscope_tune_list(struct ggscope_printer *printer, const cha
 }
 
 enum ggscope_status ggscope_tune_clear(struct ggscope_printer *printer, const char *path,
-                                       const struct ggscope_family *family, const struct ggscope_tune_shapes *shapes,
+                                       const struct ggscope_family *family, const struct ggscope_tune_items *shapes,
                                        struct ggscope_error *err)
 {
     size_t removed = 0;

@@ -8,7 +8,7 @@
 
 struct run {
     struct ggscope_call *call;
-    const struct ggscope_tune_shapes *given;
+    const struct ggscope_tune_items *given;
     struct ggscope_tune_session session;
     struct ggscope_machine machine; /* a copy, since workers come and go */
     struct ggscope_tune_group groups[GGSCOPE_MAX_DEVICES * GGSCOPE_MAX_FAMILIES];
@@ -16,7 +16,7 @@ struct run {
 };
 
 static enum ggscope_status take_items(struct ggscope_tune_group *group, const struct ggscope_family *family,
-                                      const struct ggscope_tune_shapes *shapes, struct ggscope_error *err)
+                                      const struct ggscope_tune_items *shapes, struct ggscope_error *err)
 {
     group->items = calloc(shapes->set.count + 1, sizeof *group->items);
     group->decisions = calloc(shapes->set.count + 1, sizeof *group->decisions);
@@ -35,7 +35,7 @@ static enum ggscope_status fill_group(const struct run *run, const struct ggscop
     const char *set = ggscope_call_value(run->call, "--set");
     bool is_small = set ? strcmp(set, "small") == 0
                         : ggscope_wants_small_set(group->device->type, group->device->driver.is_software);
-    struct ggscope_tune_shapes stated = { 0 };
+    struct ggscope_tune_items stated = { 0 };
     enum ggscope_status status = GGSCOPE_OK;
 
     if (run->given->set.count) {
@@ -47,14 +47,14 @@ static enum ggscope_status fill_group(const struct run *run, const struct ggscop
         status = ggscope_tune_add_text(&stated, family, *text, err);
     if (status == GGSCOPE_OK)
         status = take_items(group, family, &stated, err);
-    ggscope_tune_shapes_free(&stated);
+    ggscope_tune_items_free(&stated);
     return status;
 }
 
 static enum ggscope_status decide_item(struct run *run, struct ggscope_tune_group *group, size_t index,
                                        struct ggscope_error *err)
 {
-    const struct ggscope_shape *shape = &group->items[index].shape;
+    const struct ggscope_tune_shape *shape = &group->items[index].shape;
     const struct ggscope_family *family = ggscope_shape_family(shape);
     struct ggscope_decision *decision = &group->decisions[index];
     char text[GGSCOPE_SHAPE_TEXT_SIZE];
@@ -140,7 +140,7 @@ static enum ggscope_status tune_devices(struct run *run, const struct ggscope_fa
 }
 
 enum ggscope_status ggscope_tune_run(struct ggscope_call *call, const struct ggscope_tune_settings *settings,
-                                     const struct ggscope_family *family, const struct ggscope_tune_shapes *shapes,
+                                     const struct ggscope_family *family, const struct ggscope_tune_items *shapes,
                                      struct ggscope_error *err)
 {
     struct run *run = calloc(1, sizeof *run);

@@ -5,7 +5,7 @@
 #include "cli/tune.h"
 #include "trace/workload.h"
 
-static enum ggscope_status add(struct ggscope_tune_shapes *shapes, const struct ggscope_sighting *sighting,
+static enum ggscope_status add(struct ggscope_tune_items *shapes, const struct ggscope_sighting *sighting,
                                struct ggscope_error *err)
 {
     if (!GGSCOPE_RESERVE(shapes->items, shapes->capacity, shapes->set.count + (size_t)1))
@@ -18,7 +18,7 @@ static enum ggscope_status add(struct ggscope_tune_shapes *shapes, const struct 
     return GGSCOPE_OK;
 }
 
-enum ggscope_status ggscope_tune_add_text(struct ggscope_tune_shapes *shapes, const struct ggscope_family *family,
+enum ggscope_status ggscope_tune_add_text(struct ggscope_tune_items *shapes, const struct ggscope_family *family,
                                           const char *text, struct ggscope_error *err)
 {
     struct ggscope_sighting sighting = { 0 };
@@ -27,7 +27,7 @@ enum ggscope_status ggscope_tune_add_text(struct ggscope_tune_shapes *shapes, co
     return status == GGSCOPE_OK ? add(shapes, &sighting, err) : status;
 }
 
-static enum ggscope_status add_sightings(struct ggscope_tune_shapes *shapes, const struct ggscope_family *family,
+static enum ggscope_status add_sightings(struct ggscope_tune_items *shapes, const struct ggscope_family *family,
                                          const struct ggscope_seen *all, size_t count, struct ggscope_error *err)
 {
     enum ggscope_status status = GGSCOPE_OK;
@@ -46,7 +46,7 @@ static enum ggscope_status add_sightings(struct ggscope_tune_shapes *shapes, con
     return status;
 }
 
-enum ggscope_status ggscope_tune_add_workload(struct ggscope_tune_shapes *shapes, const struct ggscope_family *only,
+enum ggscope_status ggscope_tune_add_workload(struct ggscope_tune_items *shapes, const struct ggscope_family *only,
                                               const char *path, struct ggscope_error *err)
 {
     struct ggscope_workload workload = { 0 };
@@ -78,7 +78,7 @@ enum ggscope_status ggscope_tune_add_workload(struct ggscope_tune_shapes *shapes
     return status;
 }
 
-void ggscope_tune_shapes_free(struct ggscope_tune_shapes *shapes)
+void ggscope_tune_items_free(struct ggscope_tune_items *shapes)
 {
     free(shapes->items);
     ggscope_intern_free(&shapes->set);

@@ -11,7 +11,7 @@
 struct request {
     struct ggscope_tune_settings settings;
     size_t device;
-    struct ggscope_shape shape;
+    struct ggscope_tune_shape shape;
     struct ggscope_finding deaths[2];
 };
 
@@ -51,7 +51,7 @@ static void serve(const struct ggscope_build *build, struct ggscope_channel *cha
                   struct ggscope_tuner **tuner, struct reply *reply)
 {
     struct ggscope_tuner_options options = request->settings.options;
-    struct ggscope_answer *answer = NULL;
+    struct ggscope_tune_answer *answer = NULL;
 
     options.cache_path = request->settings.cache_path;
     options.log = send_warning;
@@ -141,7 +141,7 @@ static int examine_death(struct ggscope_tune_session *session, enum ggscope_work
     return event == GGSCOPE_WORKER_TIMEOUT ? progress->running != GGSCOPE_OFF : progress->on_has_run;
 }
 
-static void give_up(const struct ggscope_shape *shape, const struct ggscope_finding *death,
+static void give_up(const struct ggscope_tune_shape *shape, const struct ggscope_finding *death,
                     struct ggscope_decision *out)
 {
     *out = (struct ggscope_decision){ .shape = *shape };
@@ -151,7 +151,7 @@ static void give_up(const struct ggscope_shape *shape, const struct ggscope_find
 }
 
 enum ggscope_status ggscope_tune_ask(struct ggscope_tune_session *session, size_t device,
-                                     const struct ggscope_shape *shape, struct ggscope_decision *out,
+                                     const struct ggscope_tune_shape *shape, struct ggscope_decision *out,
                                      struct ggscope_error *err)
 {
     const struct ggscope_worker_options restart = { session->call->command->name, session->call->ggml_path, NULL,

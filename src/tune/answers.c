@@ -5,7 +5,7 @@
 
 #include "base/array.h"
 
-static void publish(struct ggscope_answer *answer)
+static void publish(struct ggscope_tune_answer *answer)
 {
     const struct ggscope_decision *decision = &answer->decision;
     const struct ggscope_family *family = ggscope_shape_family(&decision->shape);
@@ -41,17 +41,18 @@ static void publish(struct ggscope_answer *answer)
     answer->first.compile_ms = decision->compile_ms;
 }
 
-struct ggscope_answer *ggscope_answers_find(struct ggscope_answers *answers, const struct ggscope_question *question)
+struct ggscope_tune_answer *ggscope_answers_find(struct ggscope_answers *answers,
+                                                 const struct ggscope_question *question)
 {
     pthread_mutex_lock(&answers->lock);
     uint32_t id = ggscope_intern_find(&answers->questions, question, sizeof *question);
-    struct ggscope_answer *answer = id == GGSCOPE_NO_ID ? NULL : answers->items[id];
+    struct ggscope_tune_answer *answer = id == GGSCOPE_NO_ID ? NULL : answers->items[id];
     pthread_mutex_unlock(&answers->lock);
     return answer;
 }
 
-static struct ggscope_answer *add_locked(struct ggscope_answers *answers, const struct ggscope_question *question,
-                                         const struct ggscope_decision *decision)
+static struct ggscope_tune_answer *add_locked(struct ggscope_answers *answers, const struct ggscope_question *question,
+                                              const struct ggscope_decision *decision)
 {
     if (!GGSCOPE_RESERVE(answers->items, answers->capacity, answers->questions.count + (size_t)1))
         return NULL;
@@ -61,7 +62,7 @@ static struct ggscope_answer *add_locked(struct ggscope_answers *answers, const 
     if (answers->items[id])
         return answers->items[id];
 
-    struct ggscope_answer *answer = calloc(1, sizeof *answer);
+    struct ggscope_tune_answer *answer = calloc(1, sizeof *answer);
     if (!answer)
         return NULL;
     answer->decision = *decision;
@@ -72,11 +73,12 @@ static struct ggscope_answer *add_locked(struct ggscope_answers *answers, const 
     return answer;
 }
 
-struct ggscope_answer *ggscope_answers_add(struct ggscope_answers *answers, const struct ggscope_question *question,
-                                           const struct ggscope_decision *decision)
+struct ggscope_tune_answer *ggscope_answers_add(struct ggscope_answers *answers,
+                                                const struct ggscope_question *question,
+                                                const struct ggscope_decision *decision)
 {
     pthread_mutex_lock(&answers->lock);
-    struct ggscope_answer *answer = add_locked(answers, question, decision);
+    struct ggscope_tune_answer *answer = add_locked(answers, question, decision);
     pthread_mutex_unlock(&answers->lock);
     return answer;
 }

@@ -10,13 +10,13 @@
 
 /* Has no padding. */
 struct ggscope_question {
-    struct ggscope_shape shape;
+    struct ggscope_tune_shape shape;
     int64_t mode;
     uint64_t set_hash; /* 0, or what stands for the shapes and weights of an overall choice */
 };
 
 /* It never moves, and nothing but `was_given` changes. */
-struct ggscope_answer {
+struct ggscope_tune_answer {
     struct ggscope_decision decision;
     struct ggscope_choice first; /* for the first caller who gets it */
     struct ggscope_choice again; /* for the others: the same, but cached */
@@ -29,15 +29,17 @@ struct ggscope_answer {
 struct ggscope_answers {
     pthread_mutex_t lock;
     struct ggscope_intern questions;
-    struct ggscope_answer **items; /* by the question's number */
+    struct ggscope_tune_answer **items; /* by the question's number */
     size_t capacity;
 };
 
 /* NULL if there is none. */
-struct ggscope_answer *ggscope_answers_find(struct ggscope_answers *answers, const struct ggscope_question *question);
+struct ggscope_tune_answer *ggscope_answers_find(struct ggscope_answers *answers,
+                                                 const struct ggscope_question *question);
 /* The first answer to a question stands, and is what this returns. NULL if memory ran out. */
-struct ggscope_answer *ggscope_answers_add(struct ggscope_answers *answers, const struct ggscope_question *question,
-                                           const struct ggscope_decision *decision);
+struct ggscope_tune_answer *ggscope_answers_add(struct ggscope_answers *answers,
+                                                const struct ggscope_question *question,
+                                                const struct ggscope_decision *decision);
 void ggscope_answers_free(struct ggscope_answers *answers);
 
 #endif

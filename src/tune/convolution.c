@@ -7,7 +7,7 @@ const char *const ggscope_conv_types[] = { "f16", "f32", NULL };
 
 static const int param_slots[] = { GGSCOPE_CONV_STRIDE, GGSCOPE_CONV_PAD, GGSCOPE_CONV_DILATION };
 
-int64_t ggscope_conv_usual(const struct ggscope_shape *shape, int slot)
+int64_t ggscope_conv_usual(const struct ggscope_tune_shape *shape, int slot)
 {
     int axis = slot - GGSCOPE_CONV_PAD;
 
@@ -18,7 +18,7 @@ int64_t ggscope_conv_usual(const struct ggscope_shape *shape, int slot)
     return (int64_t)((uint64_t)shape->value[GGSCOPE_CONV_DILATION + axis] * (kernel - 1) / 2);
 }
 
-enum ggscope_status ggscope_conv_check(const struct ggscope_shape *shape, struct ggscope_error *err)
+enum ggscope_status ggscope_conv_check(const struct ggscope_tune_shape *shape, struct ggscope_error *err)
 {
     const int64_t *value = shape->value;
     double inputs = (double)value[GGSCOPE_CONV_BATCH] * (double)value[GGSCOPE_CONV_IC];
@@ -41,8 +41,8 @@ enum ggscope_status ggscope_conv_check(const struct ggscope_shape *shape, struct
     return GGSCOPE_OK;
 }
 
-void ggscope_conv_describe(struct ggscope_shape *shape, int axes, const int64_t *kernel_ne, const int64_t *input_ne,
-                           int64_t channels, const int32_t *params)
+void ggscope_conv_describe(struct ggscope_tune_shape *shape, int axes, const int64_t *kernel_ne,
+                           const int64_t *input_ne, int64_t channels, const int32_t *params)
 {
     int64_t folded = axes == 3 && channels > 0 ? channels : 1;
 
@@ -57,7 +57,7 @@ void ggscope_conv_describe(struct ggscope_shape *shape, int axes, const int64_t 
     shape->value[GGSCOPE_CONV_BATCH] = input_ne[3] / folded;
 }
 
-bool ggscope_conv_set_type(struct ggscope_shape *shape, const char *name)
+bool ggscope_conv_set_type(struct ggscope_tune_shape *shape, const char *name)
 {
     int index = ggscope_word_index(ggscope_conv_types, name, strlen(name));
 
@@ -65,7 +65,7 @@ bool ggscope_conv_set_type(struct ggscope_shape *shape, const char *name)
     return index >= 0;
 }
 
-void ggscope_conv_params(const struct ggscope_shape *shape, int axes, int32_t *params)
+void ggscope_conv_params(const struct ggscope_tune_shape *shape, int axes, int32_t *params)
 {
     for (int group = 0; group < 3; group++) {
         for (int axis = 0; axis < axes; axis++)

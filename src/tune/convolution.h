@@ -33,16 +33,16 @@ extern const char *const ggscope_conv_types[];
     { "type", GGSCOPE_CONV_TYPE, 1, 0, 1, true, ggscope_conv_types }
 /* clang-format on */
 
-int64_t ggscope_conv_usual(const struct ggscope_shape *shape, int slot);
-enum ggscope_status ggscope_conv_check(const struct ggscope_shape *shape, struct ggscope_error *err);
+int64_t ggscope_conv_usual(const struct ggscope_tune_shape *shape, int slot);
+enum ggscope_status ggscope_conv_check(const struct ggscope_tune_shape *shape, struct ggscope_error *err);
 
 /* Sets a shape from what ggml's builders take. `params` are each axis's stride, then padding, then dilation, as in the
  * op_params of all four ops. In 3D, `channels` says how to divide the last dimensions. The shape is not yet checked. */
-void ggscope_conv_describe(struct ggscope_shape *shape, int axes, const int64_t *kernel_ne, const int64_t *input_ne,
-                           int64_t channels, const int32_t *params);
+void ggscope_conv_describe(struct ggscope_tune_shape *shape, int axes, const int64_t *kernel_ne,
+                           const int64_t *input_ne, int64_t channels, const int32_t *params);
 /* False if kernels of this type cannot be tuned. */
-bool ggscope_conv_set_type(struct ggscope_shape *shape, const char *name);
+bool ggscope_conv_set_type(struct ggscope_tune_shape *shape, const char *name);
 /* The other way round, for `params`. */
-void ggscope_conv_params(const struct ggscope_shape *shape, int axes, int32_t *params);
+void ggscope_conv_params(const struct ggscope_tune_shape *shape, int axes, int32_t *params);
 
 #endif

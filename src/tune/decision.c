@@ -24,7 +24,8 @@ static const char *const outcome_phrases[] = {
     [GGSCOPE_OUTCOME_HUNG] = "timed out",
 };
 
-void ggscope_finding_set(struct ggscope_finding *finding, enum ggscope_outcome outcome, const char *format, ...)
+void ggscope_finding_set(struct ggscope_finding *finding, enum ggscope_candidate_outcome outcome, const char *format,
+                         ...)
 {
     va_list arguments;
 
@@ -169,7 +170,7 @@ void ggscope_decide_unmeasured(struct ggscope_decision *decision, enum ggscope_m
 bool ggscope_decision_is_lasting(const struct ggscope_decision *decision)
 {
     for (int side = 0; side < 2; side++) {
-        enum ggscope_outcome outcome = decision->findings[side].outcome;
+        enum ggscope_candidate_outcome outcome = decision->findings[side].outcome;
         if (outcome == GGSCOPE_OUTCOME_NO_MEMORY || outcome == GGSCOPE_OUTCOME_FAILED)
             return false;
     }

@@ -9,7 +9,7 @@
 
 /* See struct ggscope_candidate. */
 struct ggscope_finding {
-    enum ggscope_outcome outcome;
+    enum ggscope_candidate_outcome outcome;
     int samples;
     double median_us;
     double spread_us;
@@ -21,7 +21,7 @@ struct ggscope_finding {
 
 /* Plain data, so that it can be sent from a worker. */
 struct ggscope_decision {
-    struct ggscope_shape shape;
+    struct ggscope_tune_shape shape;
     struct ggscope_finding findings[2]; /* by enum ggscope_side */
     enum ggscope_side choice;
     enum ggscope_basis basis;
@@ -39,7 +39,8 @@ extern const char *const ggscope_outcome_names[];
 extern const char *const ggscope_basis_names[];
 
 GGSCOPE_PRINTF(3)
-void ggscope_finding_set(struct ggscope_finding *finding, enum ggscope_outcome outcome, const char *format, ...);
+void ggscope_finding_set(struct ggscope_finding *finding, enum ggscope_candidate_outcome outcome, const char *format,
+                         ...);
 /* Wrong, crashed or hung. */
 bool ggscope_finding_is_broken(const struct ggscope_finding *finding);
 /* Whether this finding about the off candidate makes a valid on candidate the choice, whatever its speed. */

@@ -64,7 +64,7 @@ static const struct field last_fields[] = {
     { 0 },
 };
 
-_Static_assert(sizeof(enum ggscope_basis) == sizeof(int) && sizeof(enum ggscope_outcome) == sizeof(int),
+_Static_assert(sizeof(enum ggscope_basis) == sizeof(int) && sizeof(enum ggscope_candidate_outcome) == sizeof(int),
                "words are stored through int");
 
 static void add_quoted(struct ggscope_text *out, const char *text)

@@ -20,7 +20,7 @@ enum ggscope_side {
 /* What a candidate's graph is built from: a probe's own tensors, or an application's. */
 struct ggscope_problem {
     const struct ggscope_ggml *ggml;
-    const struct ggscope_shape *shape;
+    const struct ggscope_tune_shape *shape;
     struct ggml_tensor *inputs[GGSCOPE_MAX_INPUTS]; /* the sources of the family's op, in order; NULL where absent */
     float scale;                                    /* of attention's scores */
 };
@@ -46,7 +46,7 @@ struct ggscope_seen {
 
 /* A use of a family in a traced program. */
 struct ggscope_sighting {
-    struct ggscope_shape shape;
+    struct ggscope_tune_shape shape;
     enum ggscope_side side;
     uint64_t runs;
 };
@@ -61,9 +61,9 @@ struct ggscope_family {
     const char *const *small_set;            /* the same kinds, scaled down for a processor */
 
     /* The value of an optional key's slot. It may depend on keys that come earlier, and on those given. */
-    int64_t (*usual)(const struct ggscope_shape *shape, int slot);
+    int64_t (*usual)(const struct ggscope_tune_shape *shape, int slot);
     /* Gets values that are in range, and checks that they fit together. */
-    enum ggscope_status (*check)(const struct ggscope_shape *shape, struct ggscope_error *err);
+    enum ggscope_status (*check)(const struct ggscope_tune_shape *shape, struct ggscope_error *err);
     /* Fills in the rest of a problem that has `ggml` and `shape`, and the op_params of `op`. False if this ggml lacks
      * a type. */
     bool (*pose)(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params);

@@ -70,7 +70,7 @@ static const char *const small_set[] = {
     NULL,
 };
 
-static int64_t usual(const struct ggscope_shape *shape, int slot)
+static int64_t usual(const struct ggscope_tune_shape *shape, int slot)
 {
     if (slot == KV_HEADS)
         return shape->value[HEADS];
@@ -79,7 +79,7 @@ static int64_t usual(const struct ggscope_shape *shape, int slot)
     return slot == BATCH;
 }
 
-static enum ggscope_status check(const struct ggscope_shape *shape, struct ggscope_error *err)
+static enum ggscope_status check(const struct ggscope_tune_shape *shape, struct ggscope_error *err)
 {
     const int64_t *value = shape->value;
     double scores = (double)value[QUERIES] * (double)value[KEYS];
@@ -167,8 +167,8 @@ static struct ggscope_built build(const struct ggscope_problem *problem, struct 
     return (side == GGSCOPE_ON ? build_flash : build_plain)(problem, context, q, k);
 }
 
-void ggscope_attention_describe(struct ggscope_shape *shape, const int64_t *q_ne, const int64_t *k_ne, int64_t v_head,
-                                bool has_mask)
+void ggscope_attention_describe(struct ggscope_tune_shape *shape, const int64_t *q_ne, const int64_t *k_ne,
+                                int64_t v_head, bool has_mask)
 {
     shape->value[HEAD] = q_ne[0];
     shape->value[QUERIES] = q_ne[1];
@@ -180,7 +180,7 @@ void ggscope_attention_describe(struct ggscope_shape *shape, const int64_t *q_ne
     shape->value[MASK] = has_mask;
 }
 
-bool ggscope_attention_set_type(struct ggscope_shape *shape, const char *k_type, const char *v_type)
+bool ggscope_attention_set_type(struct ggscope_tune_shape *shape, const char *k_type, const char *v_type)
 {
     int index = strcmp(k_type, v_type) == 0 ? ggscope_word_index(types, k_type, strlen(k_type)) : -1;
 

@@ -74,7 +74,7 @@ static enum ggscope_comparison time_valid(struct probe *probe)
         decision->ran_out_at_s = options->time_limit_s;
 
     for (int side = 0; side < 2; side++) {
-        struct ggscope_series_summary summary = ggscope_series_summarize(&race.series[side]);
+        struct ggscope_times_summary summary = ggscope_times_summarize(&race.series[side]);
         struct ggscope_finding *finding = &decision->findings[side];
         finding->samples = (int)race.series[side].count;
         finding->median_us = summary.median_us;

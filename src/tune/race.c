@@ -46,7 +46,7 @@ static void set_repeats(struct ggscope_race *race, int side, double run_us)
 
 static void fill_to(struct ggscope_race *race, int side, size_t count)
 {
-    struct ggscope_series *series = &race->series[side];
+    struct ggscope_times *series = &race->series[side];
 
     if (series->count < count)
         series->us[series->count++] = time_one(race, side);
@@ -84,8 +84,8 @@ enum ggscope_comparison ggscope_race_run(struct ggscope_race *race)
 
         bool must_stop = !has_time_for_more(race) || pairs == GGSCOPE_MAX_SAMPLES ||
                          (pairs >= PATIENT_PAIRS && race->spent_s >= PATIENT_S);
-        enum ggscope_comparison comparison = ggscope_series_compare(&race->series[0], &race->series[1], race->min_gain,
-                                                                    must_stop && pairs >= GGSCOPE_CONVINCING_PAIRS);
+        enum ggscope_comparison comparison = ggscope_times_compare(&race->series[0], &race->series[1], race->min_gain,
+                                                                   must_stop && pairs >= GGSCOPE_CONVINCING_PAIRS);
         if (comparison != GGSCOPE_UNCLEAR || must_stop)
             return comparison;
     }

@@ -16,7 +16,7 @@ struct ggscope_race {
     double time_limit_s;
 
     /* The rest starts as 0. */
-    struct ggscope_series series[2]; /* the time of one run */
+    struct ggscope_times series[2]; /* the time of one run */
     int repeats[2];
     double spent_s;
     bool has_failed;

@@ -33,7 +33,7 @@ static bool is_read_from(struct ggml_tensor **nodes, int first, int count, const
 }
 
 /* The most that is live at once. It is worked out, not allocated, so that a limit can refuse it beforehand. */
-static uint64_t peak_memory(const struct ggscope_rig *rig, const struct ggscope_lane *lane)
+static uint64_t peak_memory(const struct ggscope_rig *rig, const struct ggscope_rig_lane *lane)
 {
     const struct ggscope_ggml *ggml = rig->problem.ggml;
     struct ggml_backend_buffer_type *type = ggml->backend_dev_buffer_type(rig->device);
@@ -53,7 +53,8 @@ static uint64_t peak_memory(const struct ggscope_rig *rig, const struct ggscope_
     return peak;
 }
 
-static void ask_support(const struct ggscope_rig *rig, const struct ggscope_lane *lane, struct ggscope_finding *finding)
+static void ask_support(const struct ggscope_rig *rig, const struct ggscope_rig_lane *lane,
+                        struct ggscope_finding *finding)
 {
     const struct ggscope_ggml *ggml = rig->problem.ggml;
 
@@ -70,7 +71,7 @@ static void ask_support(const struct ggscope_rig *rig, const struct ggscope_lane
 }
 
 /* The allocator gives inputs memory that nothing else has used, so an element that is never written stays poison. */
-static void keep_apart(const struct ggscope_ggml *ggml, const struct ggscope_lane *lane)
+static void keep_apart(const struct ggscope_ggml *ggml, const struct ggscope_rig_lane *lane)
 {
     for (int i = 0; i < ggml->graph_n_nodes(lane->graph); i++) {
         struct ggml_tensor *node = ggml->graph_node(lane->graph, i);
@@ -83,7 +84,7 @@ static void keep_apart(const struct ggscope_ggml *ggml, const struct ggscope_lan
 static void open_lane(struct ggscope_rig *rig, enum ggscope_side side, struct ggscope_finding *finding)
 {
     const struct ggscope_ggml *ggml = rig->problem.ggml;
-    struct ggscope_lane *lane = &rig->lanes[side];
+    struct ggscope_rig_lane *lane = &rig->lanes[side];
 
     lane->built = ggscope_shape_family(rig->problem.shape)->build(&rig->problem, rig->graph_context, side);
     if (!lane->built.result) {
@@ -128,7 +129,7 @@ static void describe_node(struct ggscope_rig *rig)
 }
 
 enum ggscope_status ggscope_rig_open(struct ggscope_rig *rig, const struct ggscope_ggml *ggml,
-                                     struct ggml_backend_device *device, const struct ggscope_shape *shape,
+                                     struct ggml_backend_device *device, const struct ggscope_tune_shape *shape,
                                      struct ggscope_finding findings[2], struct ggscope_error *err)
 {
     size_t lane_size = GGSCOPE_MAX_CANDIDATE_NODES * ggml->tensor_overhead() +

@@ -5,7 +5,7 @@
 #include "reference/reference.h"
 #include "tune/decision.h"
 
-struct ggscope_lane {
+struct ggscope_rig_lane {
     struct ggscope_built built;
     struct ggml_cgraph *graph;
     int setup_nodes;           /* the graph starts with these, which are not timed */
@@ -22,7 +22,7 @@ struct ggscope_rig {
     struct ggml_backend_device *device;
     struct ggml_context *input_context;
     struct ggml_context *graph_context;
-    struct ggscope_lane lanes[2];
+    struct ggscope_rig_lane lanes[2];
     struct ggscope_node node; /* the family's op on these inputs */
 
     struct ggml_backend_buffer *input_buffer;
@@ -34,7 +34,7 @@ struct ggscope_rig {
 /* Builds both graphs, and runs and allocates nothing on the device. Each finding gets its memory, and is marked if it
  * is missing or unsupported. `shape` must outlive the rig, which must be closed whatever this returns. */
 enum ggscope_status ggscope_rig_open(struct ggscope_rig *rig, const struct ggscope_ggml *ggml,
-                                     struct ggml_backend_device *device, const struct ggscope_shape *shape,
+                                     struct ggml_backend_device *device, const struct ggscope_tune_shape *shape,
                                      struct ggscope_finding findings[2], struct ggscope_error *err);
 void ggscope_rig_close(struct ggscope_rig *rig);
 

@@ -47,7 +47,7 @@ static bool may_fit(const struct ggscope_rig *rig, uint64_t bytes)
     return total_bytes == 0 || bytes <= free_bytes;
 }
 
-static bool make_inputs(struct ggscope_rig *rig, const struct ggscope_lane *lane, struct ggscope_finding *finding)
+static bool make_inputs(struct ggscope_rig *rig, const struct ggscope_rig_lane *lane, struct ggscope_finding *finding)
 {
     const struct ggscope_problem *problem = &rig->problem;
     const struct ggscope_ggml *ggml = problem->ggml;
@@ -77,7 +77,7 @@ static bool make_inputs(struct ggscope_rig *rig, const struct ggscope_lane *lane
 }
 
 /* A large graph may be spread over several buffers. */
-static void poison(const struct ggscope_ggml *ggml, const struct ggscope_lane *lane)
+static void poison(const struct ggscope_ggml *ggml, const struct ggscope_rig_lane *lane)
 {
     const struct ggml_backend_buffer *last = NULL;
 
@@ -93,7 +93,7 @@ static void poison(const struct ggscope_ggml *ggml, const struct ggscope_lane *l
 bool ggscope_rig_prepare(struct ggscope_rig *rig, int side, int threads, struct ggscope_finding *finding)
 {
     const struct ggscope_ggml *ggml = rig->problem.ggml;
-    struct ggscope_lane *lane = &rig->lanes[side];
+    struct ggscope_rig_lane *lane = &rig->lanes[side];
     uint64_t needed = finding->memory_bytes + (rig->input_buffer ? 0 : input_bytes(&rig->problem));
 
     if (!may_fit(rig, needed))
@@ -136,7 +136,7 @@ static void judge(struct ggscope_rig *rig, struct ggscope_finding *finding)
 uint64_t ggscope_rig_validate(struct ggscope_rig *rig, int side, struct ggscope_finding *finding)
 {
     const struct ggscope_ggml *ggml = rig->problem.ggml;
-    const struct ggscope_lane *lane = &rig->lanes[side];
+    const struct ggscope_rig_lane *lane = &rig->lanes[side];
     uint64_t start_ns = ggscope_now_ns();
     int status = ggml->backend_graph_compute(lane->backend, lane->graph);
     uint64_t elapsed_ns = ggscope_now_ns() - start_ns;
@@ -153,7 +153,7 @@ uint64_t ggscope_rig_validate(struct ggscope_rig *rig, int side, struct ggscope_
 bool ggscope_rig_run(struct ggscope_rig *rig, int side, int repeats, uint64_t *elapsed_ns)
 {
     const struct ggscope_ggml *ggml = rig->problem.ggml;
-    struct ggscope_lane *lane = &rig->lanes[side];
+    struct ggscope_rig_lane *lane = &rig->lanes[side];
 
     if (lane->repeats != repeats) {
         ggml->graph_clear(lane->timed);

@@ -12,14 +12,14 @@ struct span {
     size_t size;
 };
 
-void ggscope_shape_init(struct ggscope_shape *shape, const struct ggscope_family *family)
+void ggscope_shape_init(struct ggscope_tune_shape *shape, const struct ggscope_family *family)
 {
-    *shape = (struct ggscope_shape){ 0 };
+    *shape = (struct ggscope_tune_shape){ 0 };
     while (ggscope_families[shape->family] != family)
         shape->family++;
 }
 
-const struct ggscope_family *ggscope_shape_family(const struct ggscope_shape *shape)
+const struct ggscope_family *ggscope_shape_family(const struct ggscope_tune_shape *shape)
 {
     return ggscope_families[shape->family];
 }
@@ -38,7 +38,7 @@ int ggscope_word_index(const char *const *words, const char *word, size_t size)
     return -1;
 }
 
-enum ggscope_status ggscope_shape_check(const struct ggscope_shape *shape, struct ggscope_error *err)
+enum ggscope_status ggscope_shape_check(const struct ggscope_tune_shape *shape, struct ggscope_error *err)
 {
     const struct ggscope_family *family = ggscope_shape_family(shape);
 
@@ -115,7 +115,7 @@ static enum ggscope_status unknown_key(const struct ggscope_family *family, stru
     return GGSCOPE_ERR_INPUT;
 }
 
-static enum ggscope_status parse_pair(struct span pair, struct ggscope_shape *shape, bool *given,
+static enum ggscope_status parse_pair(struct span pair, struct ggscope_tune_shape *shape, bool *given,
                                       struct ggscope_error *err)
 {
     const struct ggscope_family *family = ggscope_shape_family(shape);
@@ -133,7 +133,7 @@ static enum ggscope_status parse_pair(struct span pair, struct ggscope_shape *sh
     return (key->words ? parse_word : parse_numbers)(key, value, &shape->value[key->slot], err);
 }
 
-static enum ggscope_status complete(struct ggscope_shape *shape, const bool *given, struct ggscope_error *err)
+static enum ggscope_status complete(struct ggscope_tune_shape *shape, const bool *given, struct ggscope_error *err)
 {
     const struct ggscope_family *family = ggscope_shape_family(shape);
 
@@ -150,9 +150,9 @@ static enum ggscope_status complete(struct ggscope_shape *shape, const bool *giv
 }
 
 enum ggscope_status ggscope_shape_parse(const struct ggscope_family *family, const char *text,
-                                        struct ggscope_shape *out, struct ggscope_error *err)
+                                        struct ggscope_tune_shape *out, struct ggscope_error *err)
 {
-    struct ggscope_shape shape;
+    struct ggscope_tune_shape shape;
     struct span rest = { text, strlen(text) };
     bool given[GGSCOPE_SHAPE_SLOTS] = { false };
     enum ggscope_status status = GGSCOPE_OK;
@@ -186,7 +186,7 @@ static char *put_number(char *at, int64_t value)
     return at;
 }
 
-void ggscope_shape_format(const struct ggscope_shape *shape, char out[GGSCOPE_SHAPE_TEXT_SIZE])
+void ggscope_shape_format(const struct ggscope_tune_shape *shape, char out[GGSCOPE_SHAPE_TEXT_SIZE])
 {
     const struct ggscope_family *family = ggscope_shape_family(shape);
     char *at = out;

@@ -11,7 +11,7 @@
 struct ggscope_family;
 
 /* Plain data with no padding and unused slots zeroed, so shapes can be hashed, compared and sent as bytes. */
-struct ggscope_shape {
+struct ggscope_tune_shape {
     int64_t family;                     /* its place in ggscope_families */
     int64_t value[GGSCOPE_SHAPE_SLOTS]; /* the family says what each slot means */
 };
@@ -26,17 +26,17 @@ struct ggscope_shape_key {
     const char *const *words; /* if not NULL, values are written as words[value] */
 };
 
-void ggscope_shape_init(struct ggscope_shape *shape, const struct ggscope_family *family);
-const struct ggscope_family *ggscope_shape_family(const struct ggscope_shape *shape);
+void ggscope_shape_init(struct ggscope_tune_shape *shape, const struct ggscope_family *family);
+const struct ggscope_family *ggscope_shape_family(const struct ggscope_tune_shape *shape);
 
 /* Whether every value is in range and they fit together, so that no ggml builder will abort on them. */
-enum ggscope_status ggscope_shape_check(const struct ggscope_shape *shape, struct ggscope_error *err);
+enum ggscope_status ggscope_shape_check(const struct ggscope_tune_shape *shape, struct ggscope_error *err);
 
 /* Keys may come in any order, with spaces around them. The result has been checked. */
 enum ggscope_status ggscope_shape_parse(const struct ggscope_family *family, const char *text,
-                                        struct ggscope_shape *out, struct ggscope_error *err);
+                                        struct ggscope_tune_shape *out, struct ggscope_error *err);
 /* Leaves out the keys that have their usual value. */
-void ggscope_shape_format(const struct ggscope_shape *shape, char out[GGSCOPE_SHAPE_TEXT_SIZE]);
+void ggscope_shape_format(const struct ggscope_tune_shape *shape, char out[GGSCOPE_SHAPE_TEXT_SIZE]);
 
 /* The place of `word` in a list that ends in NULL, in any letter case, or -1. */
 int ggscope_word_index(const char *const *words, const char *word, size_t size);

@@ -18,16 +18,16 @@ static int compare_reals(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static double sort_for_median(struct ggscope_series *series)
+static double sort_for_median(struct ggscope_times *series)
 {
     qsort(series->us, series->count, sizeof series->us[0], compare_reals);
     return (series->us[(series->count - 1) / 2] + series->us[series->count / 2]) / 2;
 }
 
-struct ggscope_series_summary ggscope_series_summarize(const struct ggscope_series *series)
+struct ggscope_times_summary ggscope_times_summarize(const struct ggscope_times *series)
 {
-    struct ggscope_series sorted = *series;
-    struct ggscope_series_summary summary = { 0 };
+    struct ggscope_times sorted = *series;
+    struct ggscope_times_summary summary = { 0 };
 
     if (series->count == 0)
         return summary;
@@ -53,7 +53,7 @@ static double chance_of_wins(size_t wins, size_t pairs)
     return ldexp(total, -(int)pairs);
 }
 
-static size_t count_wins(const struct ggscope_series *off, const struct ggscope_series *on, double bar)
+static size_t count_wins(const struct ggscope_times *off, const struct ggscope_times *on, double bar)
 {
     size_t wins = 0;
 
@@ -62,11 +62,11 @@ static size_t count_wins(const struct ggscope_series *off, const struct ggscope_
     return wins;
 }
 
-enum ggscope_comparison ggscope_series_compare(const struct ggscope_series *off, const struct ggscope_series *on,
-                                               double min_gain, bool is_last)
+enum ggscope_comparison ggscope_times_compare(const struct ggscope_times *off, const struct ggscope_times *on,
+                                              double min_gain, bool is_last)
 {
-    const struct ggscope_series_summary a = ggscope_series_summarize(off);
-    const struct ggscope_series_summary b = ggscope_series_summarize(on);
+    const struct ggscope_times_summary a = ggscope_times_summarize(off);
+    const struct ggscope_times_summary b = ggscope_times_summarize(on);
     const size_t pairs = on->count;
     const double bar = 1 - min_gain;
     const size_t wins = count_wins(off, on, bar);

@@ -9,12 +9,12 @@
 /* With fewer pairs than this, even winning them all could be chance. */
 #define GGSCOPE_CONVINCING_PAIRS 10
 
-struct ggscope_series {
+struct ggscope_times {
     double us[GGSCOPE_MAX_SAMPLES];
     size_t count;
 };
 
-struct ggscope_series_summary {
+struct ggscope_times_summary {
     double least_us;
     double median_us;
     double most_us;
@@ -22,7 +22,7 @@ struct ggscope_series_summary {
 };
 
 /* All 0 for an empty series. */
-struct ggscope_series_summary ggscope_series_summarize(const struct ggscope_series *series);
+struct ggscope_times_summary ggscope_times_summarize(const struct ggscope_times *series);
 
 enum ggscope_comparison {
     GGSCOPE_UNCLEAR,
@@ -32,7 +32,7 @@ enum ggscope_comparison {
 
 /* Whether `on` takes less time than `off` by more than the share `min_gain`. Samples with the same index were taken one
  * after the other. It is made to be asked after every pair; with `is_last` it is never unclear. */
-enum ggscope_comparison ggscope_series_compare(const struct ggscope_series *off, const struct ggscope_series *on,
-                                               double min_gain, bool is_last);
+enum ggscope_comparison ggscope_times_compare(const struct ggscope_times *off, const struct ggscope_times *on,
+                                              double min_gain, bool is_last);
 
 #endif

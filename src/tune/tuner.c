@@ -193,7 +193,7 @@ static enum ggscope_status measure(struct ggscope_tuner *tuner, struct ggscope_d
 }
 
 static enum ggscope_status answer_anew(struct ggscope_tuner *tuner, const struct ggscope_question *question,
-                                       const struct ggscope_finding deaths[2], struct ggscope_answer **out,
+                                       const struct ggscope_finding deaths[2], struct ggscope_tune_answer **out,
                                        struct ggscope_error *err)
 {
     struct ggscope_decision decision = { .shape = question->shape };
@@ -218,9 +218,9 @@ static enum ggscope_status answer_anew(struct ggscope_tuner *tuner, const struct
     return *out ? GGSCOPE_OK : ggscope_fail_memory(err);
 }
 
-enum ggscope_status ggscope_tuner_answer(struct ggscope_tuner *tuner, const struct ggscope_shape *shape,
+enum ggscope_status ggscope_tuner_answer(struct ggscope_tuner *tuner, const struct ggscope_tune_shape *shape,
                                          enum ggscope_mode mode, const struct ggscope_finding deaths[2],
-                                         struct ggscope_answer **out, struct ggscope_error *err)
+                                         struct ggscope_tune_answer **out, struct ggscope_error *err)
 {
     const struct ggscope_question question = { .shape = *shape, .mode = mode };
 

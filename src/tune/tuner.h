@@ -35,12 +35,12 @@ enum ggscope_status ggscope_tuner_create(const struct ggscope_ggml *ggml, struct
 void ggscope_tuner_load(struct ggscope_tuner *tuner);
 
 /* `shape` has been checked. `deaths`, which may be NULL, has findings of candidates that crashed or hung elsewhere. */
-enum ggscope_status ggscope_tuner_answer(struct ggscope_tuner *tuner, const struct ggscope_shape *shape,
+enum ggscope_status ggscope_tuner_answer(struct ggscope_tuner *tuner, const struct ggscope_tune_shape *shape,
                                          enum ggscope_mode mode, const struct ggscope_finding deaths[2],
-                                         struct ggscope_answer **out, struct ggscope_error *err);
+                                         struct ggscope_tune_answer **out, struct ggscope_error *err);
 
 /* The public form of an answer. The first time, it is also logged. */
-const struct ggscope_choice *ggscope_tuner_give(const struct ggscope_tuner *tuner, struct ggscope_answer *answer);
+const struct ggscope_choice *ggscope_tuner_give(const struct ggscope_tuner *tuner, struct ggscope_tune_answer *answer);
 
 GGSCOPE_PRINTF(3)
 void ggscope_tuner_log(const struct ggscope_tuner *tuner, enum ggscope_log_level level, const char *format, ...);

@@ -35,7 +35,7 @@ static void add_figures(struct ggscope_text *line, const struct ggscope_finding 
     }
 }
 
-static void log_answer(const struct ggscope_tuner *tuner, const struct ggscope_answer *answer)
+static void log_answer(const struct ggscope_tuner *tuner, const struct ggscope_tune_answer *answer)
 {
     const struct ggscope_choice *choice = &answer->first;
     const char *shape = choice->shape[0] ? choice->shape : "overall";
@@ -54,7 +54,7 @@ static void log_answer(const struct ggscope_tuner *tuner, const struct ggscope_a
                       choice->name, choice->cached ? " (cached)" : "", choice->why);
 }
 
-const struct ggscope_choice *ggscope_tuner_give(const struct ggscope_tuner *tuner, struct ggscope_answer *answer)
+const struct ggscope_choice *ggscope_tuner_give(const struct ggscope_tuner *tuner, struct ggscope_tune_answer *answer)
 {
     if (atomic_exchange(&answer->was_given, true))
         return &answer->again;
