@@ -24,7 +24,7 @@ Row = dict[str, Any]
 
 FAMILIES = {"conv2d": ("im2col", "direct"), "flash-attn": ("plain", "flash")}
 # What each size is divided by for a processor, and the least that is left of it.
-SCALES = {"w": (4, 2), "h": (4, 2), "ic": (16, 3), "oc": (16, 3), "q": (32, 1), "kv": (32, 16)}
+SCALES = {"w": (4, 2), "h": (4, 2), "ic": (16, 3), "oc": (16, 3), "q": (64, 1), "kv": (32, 16)}
 SCALES |= {"heads": (4, 1), "kv_heads": (4, 1)}
 
 

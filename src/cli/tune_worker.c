@@ -133,7 +133,7 @@ static int examine_death(struct ggscope_tune_session *session, enum ggscope_work
     const struct progress *progress = ggscope_worker_shared(session->worker);
 
     if (event == GGSCOPE_WORKER_TIMEOUT)
-        ggscope_finding_set(death, GGSCOPE_OUTCOME_HUNG, "a run did not end within %g s", session->settings->timeout_s);
+        ggscope_finding_set(death, GGSCOPE_OUTCOME_HUNG, "a run did not end within %g s (--timeout)", session->settings->timeout_s);
     else
         ggscope_finding_set(death, GGSCOPE_OUTCOME_CRASHED, "%s", ggscope_worker_end(session->worker)->text);
     if (progress->steps == 0)

@@ -42,9 +42,15 @@ bool ggscope_finding_is_broken(const struct ggscope_finding *finding)
            finding->outcome == GGSCOPE_OUTCOME_HUNG;
 }
 
+/* A first run that never ends may only be compiling, which says nothing against the off candidate. */
+static bool is_disproved(const struct ggscope_finding *off)
+{
+    return ggscope_finding_is_broken(off) && off->outcome != GGSCOPE_OUTCOME_HUNG;
+}
+
 bool ggscope_finding_forces_on(const struct ggscope_finding *off)
 {
-    return ggscope_finding_is_broken(off) || off->outcome == GGSCOPE_OUTCOME_OVER_LIMIT ||
+    return is_disproved(off) || off->outcome == GGSCOPE_OUTCOME_OVER_LIMIT ||
            off->outcome == GGSCOPE_OUTCOME_MISSING;
 }
 
@@ -52,7 +58,7 @@ void ggscope_finding_describe(const struct ggscope_finding *finding, const char 
 {
     ggscope_text_printf(out, "%s %s", name, outcome_phrases[finding->outcome]);
     if (finding->detail[0])
-        ggscope_text_printf(out, ": %s", finding->detail);
+        ggscope_text_printf(out, "%s %s", ggscope_starts_with(finding->detail, "at ") ? "" : ":", finding->detail);
 }
 
 void ggscope_text_add_microseconds(struct ggscope_text *text, double us)
@@ -129,7 +135,7 @@ void ggscope_decide_measured(struct ggscope_decision *decision, enum ggscope_com
         describe(decision, GGSCOPE_OFF, &why);
         conclude(decision, GGSCOPE_ON, GGSCOPE_BASIS_RULED_OUT, &why);
     } else {
-        bool none_right = ggscope_finding_is_broken(off);
+        bool none_right = is_disproved(off);
         ggscope_text_add(&why, none_right ? "NO CANDIDATE IS RIGHT: " : "");
         describe_both(decision, &why);
         conclude(decision, GGSCOPE_OFF, none_right ? GGSCOPE_BASIS_NONE_RIGHT : GGSCOPE_BASIS_INCOMPLETE, &why);
@@ -174,7 +180,7 @@ bool ggscope_decision_is_lasting(const struct ggscope_decision *decision)
         if (outcome == GGSCOPE_OUTCOME_NO_MEMORY || outcome == GGSCOPE_OUTCOME_FAILED)
             return false;
     }
-    return true;
+    return decision->findings[GGSCOPE_OFF].outcome != GGSCOPE_OUTCOME_HUNG;
 }
 
 enum ggscope_log_level ggscope_decision_level(const struct ggscope_decision *decision)

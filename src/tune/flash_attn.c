@@ -63,9 +63,10 @@ static const char *const real_set[] = {
     NULL,
 };
 
+/* With more than 64 queries, lavapipe takes minutes to compile plain attention's products. */
 static const char *const small_set[] = {
-    "head=64,heads=2,q=128,kv=128",
-    "head=64,heads=4,q=128,kv=77",
+    "head=64,heads=2,q=64,kv=256",
+    "head=64,heads=4,q=64,kv=77",
     "head=64,heads=4,q=1,kv=512,kv_heads=2,mask=1,kv_cache=1",
     NULL,
 };

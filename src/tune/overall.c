@@ -11,10 +11,8 @@
 /* Which of two findings about a candidate stands for all the shapes. */
 static int gravity(const struct ggscope_finding *finding)
 {
-    if (ggscope_finding_is_broken(finding))
-        return 4;
     if (ggscope_finding_forces_on(finding))
-        return 3;
+        return 3 + ggscope_finding_is_broken(finding);
     if (finding->outcome == GGSCOPE_OUTCOME_VALID)
         return 0;
     return finding->outcome == GGSCOPE_OUTCOME_NOT_RUN ? 1 : 2;
