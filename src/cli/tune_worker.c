@@ -133,7 +133,8 @@ static int examine_death(struct ggscope_tune_session *session, enum ggscope_work
     const struct progress *progress = ggscope_worker_shared(session->worker);
 
     if (event == GGSCOPE_WORKER_TIMEOUT)
-        ggscope_finding_set(death, GGSCOPE_OUTCOME_HUNG, "a run did not end within %g s (--timeout)", session->settings->timeout_s);
+        ggscope_finding_set(death, GGSCOPE_OUTCOME_HUNG, "a run did not end within %g s (--timeout)",
+                            session->settings->timeout_s);
     else
         ggscope_finding_set(death, GGSCOPE_OUTCOME_CRASHED, "%s", ggscope_worker_end(session->worker)->text);
     if (progress->steps == 0)
@@ -145,7 +146,7 @@ static void give_up(const struct ggscope_tune_shape *shape, const struct ggscope
                     struct ggscope_decision *out)
 {
     *out = (struct ggscope_decision){ .shape = *shape };
-    ggscope_finding_set(&out->findings[GGSCOPE_OFF], GGSCOPE_OUTCOME_FAILED, "the device could not be set up: %s",
+    ggscope_finding_set(&out->findings[GGSCOPE_OFF], GGSCOPE_OUTCOME_FAILED, "the worker ended while setting it up: %s",
                         death->detail);
     ggscope_decide_measured(out, GGSCOPE_NOT_FASTER, 0);
 }

@@ -50,8 +50,7 @@ static bool is_disproved(const struct ggscope_finding *off)
 
 bool ggscope_finding_forces_on(const struct ggscope_finding *off)
 {
-    return is_disproved(off) || off->outcome == GGSCOPE_OUTCOME_OVER_LIMIT ||
-           off->outcome == GGSCOPE_OUTCOME_MISSING;
+    return is_disproved(off) || off->outcome == GGSCOPE_OUTCOME_OVER_LIMIT || off->outcome == GGSCOPE_OUTCOME_MISSING;
 }
 
 void ggscope_finding_describe(const struct ggscope_finding *finding, const char *name, struct ggscope_text *out)

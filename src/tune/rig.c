@@ -70,15 +70,25 @@ static void ask_support(const struct ggscope_rig *rig, const struct ggscope_rig_
     }
 }
 
-/* The allocator gives inputs memory that nothing else has used, so an element that is never written stays poison. */
-static void keep_apart(const struct ggscope_ggml *ggml, const struct ggscope_rig_lane *lane)
+/* The allocator reuses no output's memory, so an element that is never written stays poison. The flags are taken off
+ * again, since they would keep a backend from fusing nodes. */
+bool ggscope_rig_allocate(const struct ggscope_rig *rig, struct ggscope_rig_lane *lane)
 {
-    for (int i = 0; i < ggml->graph_n_nodes(lane->graph); i++) {
-        struct ggml_tensor *node = ggml->graph_node(lane->graph, i);
-        if (!node->view_src && !is_in_place(ggml, node))
-            ggml->set_input(node);
+    const struct ggscope_ggml *ggml = rig->problem.ggml;
+    struct ggml_tensor **nodes = ggml->graph_nodes(lane->graph);
+    int count = ggml->graph_n_nodes(lane->graph);
+
+    for (int i = 0; i < count; i++) {
+        nodes[i]->flags |= GGSCOPE_FLAG_OUTPUT;
+        if (is_in_place(ggml, nodes[i]))
+            nodes[i]->src[0]->flags &= ~GGSCOPE_FLAG_OUTPUT;
     }
-    ggml->set_output(owner_of(lane->built.result));
+    lane->allocator = ggml->gallocr_new(ggml->backend_dev_buffer_type(rig->device));
+    bool fits = ggml->gallocr_alloc_graph(lane->allocator, lane->graph);
+    for (int i = 0; i < count; i++)
+        nodes[i]->flags &= ~GGSCOPE_FLAG_OUTPUT;
+    ggml->set_output(lane->built.result);
+    return fits;
 }
 
 static void open_lane(struct ggscope_rig *rig, enum ggscope_side side, struct ggscope_finding *finding)
@@ -97,7 +107,6 @@ static void open_lane(struct ggscope_rig *rig, enum ggscope_side side, struct gg
         ggml->build_forward_expand(lane->graph, lane->built.setup);
     lane->setup_nodes = ggml->graph_n_nodes(lane->graph);
     ggml->build_forward_expand(lane->graph, lane->built.result);
-    keep_apart(ggml, lane);
     finding->memory_bytes = peak_memory(rig, lane);
     ask_support(rig, lane, finding);
 }

@@ -38,6 +38,9 @@ enum ggscope_status ggscope_rig_open(struct ggscope_rig *rig, const struct ggsco
                                      struct ggscope_finding findings[2], struct ggscope_error *err);
 void ggscope_rig_close(struct ggscope_rig *rig);
 
+/* Gives a lane's graph its memory. It is a step of ggscope_rig_prepare. */
+bool ggscope_rig_allocate(const struct ggscope_rig *rig, struct ggscope_rig_lane *lane);
+
 /* Allocates what one candidate needs, with the seeded inputs the first time. False after marking the finding. */
 bool ggscope_rig_prepare(struct ggscope_rig *rig, int side, int threads, struct ggscope_finding *finding);
 

@@ -108,8 +108,7 @@ bool ggscope_rig_prepare(struct ggscope_rig *rig, int side, int threads, struct 
     if (!rig->input_buffer && !make_inputs(rig, lane, finding))
         return false;
 
-    lane->allocator = ggml->gallocr_new(ggml->backend_dev_buffer_type(rig->device));
-    if (!ggml->gallocr_alloc_graph(lane->allocator, lane->graph))
+    if (!ggscope_rig_allocate(rig, lane))
         return lacks_memory(finding, "device", finding->memory_bytes);
     poison(ggml, lane);
     return true;
