@@ -44,7 +44,9 @@ class Target:
         return [json.loads(line) for line in run.stdout.splitlines()]
 
     def ggscope(self, *words: object) -> Any:
-        return json.loads(common.run([common.PROGRAM, "--ggml", self.ggml, *words, "--output", "json"], self.env).stdout)
+        return json.loads(
+            common.run([common.PROGRAM, "--ggml", self.ggml, *words, "--output", "json"], self.env).stdout
+        )
 
 
 def scaled_down(shape: str) -> str:
@@ -89,7 +91,9 @@ def bench_choices(target: Target, seconds: float) -> None:
     cached: list[Row] = []
     for family in FAMILIES:
         with tempfile.TemporaryDirectory() as folder:
-            *rows, last = target.measure("choices", Path(folder, "tune.txt"), seconds, family, *shapes_of(target, family))
+            *rows, last = target.measure(
+                "choices", Path(folder, "tune.txt"), seconds, family, *shapes_of(target, family)
+            )
         report_choices(target, family, rows)
         cold_ms += [row["cold_ms"] for row in rows]
         cached.append(last)

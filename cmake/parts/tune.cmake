@@ -1,3 +1,23 @@
 add_executable(tune-bench bench/tune_bench.c)
 ggscope_sanitize(tune-bench)
 target_link_libraries(tune-bench PRIVATE ggscope_static m)
+
+# These are applications, so they link to a ggml: the tests' own, once it has been fetched.
+set(test_ggml "$ENV{GGSCOPE_DEPS}")
+if(NOT test_ggml)
+    set(test_ggml ${PROJECT_SOURCE_DIR}/.deps)
+endif()
+string(APPEND test_ggml /llama-9222)
+if(EXISTS ${test_ggml}/include/ggml-backend.h AND NOT EXISTS ${test_ggml}.unfinished)
+    set(GGML_INCLUDE_DIR ${test_ggml}/include)
+    set(GGML_LIBRARY ${test_ggml}/lib/libggml.so)
+    set(GGML_BASE_LIBRARY ${test_ggml}/lib/libggml-base.so)
+    add_subdirectory(examples)
+    ggscope_sanitize(decoder)
+
+    add_executable(tune-app tests/programs/tune_app.c)
+    ggscope_sanitize(tune-app)
+    target_link_libraries(tune-app PRIVATE ggscope_static example_ggml)
+    target_link_options(tune-app PRIVATE LINKER:--wrap=dlsym)
+    set_target_properties(tune-app PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endif()
