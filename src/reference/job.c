@@ -61,6 +61,17 @@ static enum ggscope_status describe_tensor(struct ggscope_tensor *tensor, const 
     return GGSCOPE_OK;
 }
 
+/* Only a sum may have no terms, and only a join or a scatter nothing to add. Other ops divide by their sources' sizes.
+ */
+static bool has_hollow_source(const struct ggscope_job *job)
+{
+    for (size_t i = 0; i < GGSCOPE_MAX_SRC; i++)
+        if (job->node->src[i].type[0] && ggscope_tensor_elements(&job->src[i]) == 0)
+            return !ggscope_words_contain("MUL_MAT OUT_PROD SUM SUM_ROWS CONCAT SET ACC SET_ROWS GET_ROWS_BACK",
+                                          job->node->op);
+    return false;
+}
+
 enum ggscope_status ggscope_job_plan(struct ggscope_job *job, const struct ggscope_ggml *ggml,
                                      const struct ggscope_node *node, struct ggscope_error *err)
 {
@@ -74,6 +85,9 @@ enum ggscope_status ggscope_job_plan(struct ggscope_job *job, const struct ggsco
         status = describe_tensor(&job->src[i], ggml, &node->src[i], err);
     if (status != GGSCOPE_OK)
         return status;
+
+    if (ggscope_tensor_elements(&job->dst) > 0 && has_hollow_source(job))
+        return ggscope_fail(err, GGSCOPE_ERR_MISSING, "%s has no defined result here: a source is empty", node->op);
 
     read_params(job);
     job->cost = job->op->element ? 15 : 6;

@@ -83,7 +83,7 @@ bool ggscope_plan_rows(struct ggscope_job *job)
     job->terms = job->src[0].ne[0];
     job->cost = 6 + 4 * job->terms / job->dst.ne[0];
     job->scratch_size = 2 * job->terms;
-    return true;
+    return !job->op->row || job->dst.ne[0] == job->terms;
 }
 
 double *ggscope_read_row(struct ggscope_job *job, int source, const int64_t *at, int half)

@@ -28,12 +28,20 @@ static inline struct ggscope_tensor subject_source(struct subject *subject, int 
     return tensor;
 }
 
-static inline void subject_open(struct subject *subject, const char *op, const char *params, uint64_t seed)
+static inline struct ggscope_node parse_node(const char *op, const char *params)
+{
+    struct ggscope_node node;
+    struct ggscope_error err;
+    assert_ok(ggscope_node_parse(op, params, &node, &err), &err);
+    return node;
+}
+
+static inline void subject_open_node(struct subject *subject, const struct ggscope_node *node, uint64_t seed)
 {
     const struct ggscope_ggml *ggml = &harness_build()->ggml;
     struct ggscope_error err;
     *subject = (struct subject){ .reference = ggscope_reference_new(ggml), .operands.node = &subject->node };
-    assert_ok(ggscope_node_parse(op, params, &subject->node, &err), &err);
+    subject->node = *node;
     for (uint32_t i = 0; i < GGSCOPE_MAX_STORAGES; i++) {
         size_t size = ggscope_reference_storage_size(ggml, &subject->node, i);
         subject->operands.storage[i] = (struct ggscope_storage){ size ? malloc(size) : NULL, size };
@@ -47,6 +55,12 @@ static inline void subject_open(struct subject *subject, const char *op, const c
         memcpy(subject->output_storage, storage->bytes, storage->size);
     assert_true(ggscope_tensor_init(&subject->output, ggml, &subject->node.dst,
                                     subject->output_storage + subject->node.dst.offset));
+}
+
+static inline void subject_open(struct subject *subject, const char *op, const char *params, uint64_t seed)
+{
+    struct ggscope_node node = parse_node(op, params);
+    subject_open_node(subject, &node, seed);
 }
 
 static inline void subject_close(struct subject *subject)

@@ -1,6 +1,8 @@
 /* Each op's definition against small answers that follow from its mathematics. */
 #include "reference_subject.h"
 
+#include "base/hash.h"
+#include "node/layout.h"
 #include "reference/job.h"
 #include "reference/tolerance.h"
 
@@ -12,6 +14,8 @@ struct answer {
     const char *sources; /* in logical order, with "|" between sources */
     const char *result;
 };
+
+#define MUTATIONS 100 /* of each row */
 
 #define ROW3 "dst=f32[3],src0=f32[3]"
 #define PAIR "dst=f32[2],src0=f32[2],src1=f32[2]"
@@ -229,6 +233,39 @@ static void known_answers_are_given_and_wrong_ones_refused(void **state)
         check_answer(&answers[i]);
 }
 
+static void mutate(struct ggscope_node *node, uint64_t *random)
+{
+    uint64_t choice = ggscope_random(random) % 8;
+    int64_t value = (int64_t)(ggscope_random(random) % 5);
+    if (choice < 2) {
+        int32_t *param = &node->params[ggscope_random(random) % 12];
+        *param = choice ? (int32_t)value - 1 : -*param;
+        return;
+    }
+    struct ggscope_layout *layout = choice == 2 ? &node->dst : &node->src[ggscope_random(random) % (choice * 2 - 4)];
+    layout->ne[ggscope_random(random) % 4] = value;
+    if (layout->type[0])
+        ggscope_layout_packed_strides(layout, layout->nb);
+}
+
+/* ggml's builders check little, so shapes and parameters that fit no definition must end in a verdict too. */
+static void nodes_that_make_no_sense_are_survived(void **state)
+{
+    (void)state;
+    uint64_t random = 1;
+    int refused = 0;
+    for (size_t i = 0; i < MUTATIONS * GGSCOPE_COUNT(answers); i++) {
+        struct subject subject;
+        struct ggscope_node node = parse_node(answers[i / MUTATIONS].op, answers[i / MUTATIONS].params);
+        for (size_t changes = 0; changes <= i % 3; changes++)
+            mutate(&node, &random);
+        subject_open_node(&subject, &node, i);
+        refused += subject_judge(&subject, i % 2).judgement == GGSCOPE_JUDGED_NO_REFERENCE;
+        subject_close(&subject);
+    }
+    assert_true(refused > 1000);
+}
+
 static void check_names(const struct ggscope_node *node, const char *names)
 {
     char name[32];
@@ -282,6 +319,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(known_answers_are_given_and_wrong_ones_refused),
         cmocka_unit_test(every_definition_has_an_answer_a_tolerance_and_real_parameters),
+        cmocka_unit_test(nodes_that_make_no_sense_are_survived),
         cmocka_unit_test(the_manual_lists_every_tolerance),
     };
     return HARNESS_RUN(tests);

@@ -35,7 +35,7 @@ static bool plan_attention(struct ggscope_job *job)
     job->terms = has(job, GGSCOPE_ATTENTION_ROWS) ? job->src[GGSCOPE_ATTENTION_ROWS].ne[0] : job->src[KEYS].ne[1];
     job->cost = 2 * job->terms * (key_size + value_size + 30) / value_size + 6;
     job->scratch_size = job->terms + 2 * ggscope_max(key_size, value_size);
-    return true;
+    return job->src[VALUES].ne[0] == value_size;
 }
 
 /* Reads the key or the value that a query meets in one column of the mask, and returns its sum of squares. */

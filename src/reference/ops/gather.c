@@ -21,7 +21,7 @@ static bool plan_search(struct ggscope_job *job)
     job->terms = job->src[1].ne[0];
     job->cost += job->terms / ggscope_min(job->dst.ne[0], GGSCOPE_SPAN);
     job->scratch_size = job->terms;
-    return true;
+    return job->src[1].ne[1] > 0 && job->src[1].ne[2] > 0;
 }
 
 /* Rows that no index names keep what they held. Builds before September 2025 do not list that as a source. */

@@ -47,7 +47,8 @@ static bool plan_im2col_3d(struct ggscope_job *job)
 {
     job->cost = 50;
     int64_t channels = job->integer[CHANNELS_3D];
-    return ggscope_plan_window(job, &job->src[0], 3) && channels > 0 && job->src[1].ne[3] >= channels;
+    return ggscope_plan_window(job, &job->src[0], 3) && channels > 0 && job->src[1].ne[3] >= channels &&
+           job->dst.ne[3] >= job->src[1].ne[3] / channels;
 }
 
 static struct ggscope_term im2col_3d(struct ggscope_job *job, const int64_t *at)

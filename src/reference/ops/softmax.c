@@ -3,9 +3,9 @@
 
 static bool plan_soft_max(struct ggscope_job *job)
 {
-    ggscope_plan_rows(job);
+    bool is_valid = ggscope_plan_rows(job);
     job->cost = 16;
-    return true;
+    return is_valid;
 }
 
 static void soft_max(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
