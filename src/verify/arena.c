@@ -138,8 +138,24 @@ void ggscope_arena_upload(struct ggscope_arena *arena)
     }
 }
 
+/* CUDA in ggml 0.9 computes a chain of ADDs into the first one's memory, and points the last one's `data` there. */
+static void follow_moved_tensors(struct ggscope_arena *arena)
+{
+    char *base = arena->ggml->backend_buffer_get_base(arena->buffer);
+    for (size_t i = 1; i < arena->region_count; i += 2) {
+        const struct ggscope_region *region = &arena->regions[i];
+        if (region->tensor->data == base + region->offset)
+            continue;
+        for (size_t other = 1; other < i; other += 2)
+            arena->regions[other].is_taken_over |= arena->regions[other].tensor->data == region->tensor->data;
+        if (!arena->download)
+            memmove(base + region->offset, region->tensor->data, region->size);
+    }
+}
+
 void ggscope_arena_download(struct ggscope_arena *arena)
 {
+    follow_moved_tensors(arena);
     for (size_t i = 0; arena->download && i < arena->region_count; i++) {
         const struct ggscope_region *region = &arena->regions[i];
         if (region->size > 0)

@@ -11,7 +11,8 @@ struct ggscope_region {
     size_t offset;
     size_t size;
     bool is_filled;
-    bool may_differ; /* the images need not agree here at the end */
+    bool is_taken_over; /* the backend moved another tensor here */
+    bool may_differ;    /* the images need not agree here at the end */
 };
 
 #define GGSCOPE_MAX_REGIONS (2 * GGSCOPE_CASE_MAX_TENSORS + 1)

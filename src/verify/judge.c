@@ -102,7 +102,7 @@ static bool is_result_stored(const struct judging *judging, size_t index)
     const struct ggscope_trial *trial = judging->trial;
     const struct ggscope_region *region = ggscope_arena_region(judging->arena, trial->steps[index].tensor);
     return index + 1 == trial->step_count ||
-           (!is_written_from(judging, index + 1, region) &&
+           (!region->is_taken_over && !is_written_from(judging, index + 1, region) &&
             memcmp(judging->arena->before + region->offset, judging->arena->after + region->offset, region->size) != 0);
 }
 

@@ -8,13 +8,14 @@
 #include <string.h>
 #include <time.h>
 
-#define KINDS(X)                                                                                                     \
-    X(wrong)                                                                                                         \
-    X(element)                                                                                                       \
-    X(nan)                                                                                                           \
-    X(unwritten)                                                                                                     \
-    X(overrun) X(underrun) X(input) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) X(refuse) X(slow) X(compile) \
-        X(alloc) X(erase) X(stale) X(replay) X(askabort) X(asksegv) X(asksleep)
+#define KINDS(X)                                                                                                   \
+    X(wrong)                                                                                                       \
+    X(element)                                                                                                     \
+    X(nan)                                                                                                         \
+    X(unwritten)                                                                                                   \
+    X(overrun)                                                                                                     \
+    X(underrun) X(input) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) X(refuse) X(slow) X(compile) X(alloc) \
+        X(erase) X(stale) X(replay) X(move) X(askabort) X(asksegv) X(asksleep)
 
 enum kind {
 #define X(name) KIND_##name,
@@ -126,7 +127,7 @@ bool ggscope_test_refuses(const struct ggml_tensor *node)
     return find(KIND_refuse, node, false) != NULL;
 }
 
-enum test_step ggscope_test_before(const struct ggml_tensor *node, bool is_fused)
+enum test_step ggscope_test_before(struct ggml_tensor *node, bool is_fused)
 {
     const char *op = ggml->op_desc(node);
     if (find(KIND_segv, node, is_fused) || (damaged_by && strcmp(damaged_by, op) != 0))
@@ -148,6 +149,9 @@ enum test_step ggscope_test_before(const struct ggml_tensor *node, bool is_fused
         fault->has_struck = true;
         spend(fault->amount, true);
     }
+    if (find(KIND_move, node, is_fused) && node->src[0]->op == node->op)
+        node->data = node->src[0]->data;
+
     static const void *last_address;
     bool is_repeated = node->data == last_address;
     last_address = node->data;

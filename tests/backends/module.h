@@ -22,6 +22,7 @@
  *   askabort, asksegv, asksleep   like abort, segv and sleep, but in supports_op
  *   stale      later nodes of other ops are wrong
  *   replay     computes nothing if the node before had its result at the same address
+ *   move       a node that follows one of its own op takes over that one's memory, which is no error
  *   alloc      buffers of at least N bytes cannot be allocated; OP is ignored */
 #ifndef GGSCOPE_TESTS_BACKENDS_MODULE_H
 #define GGSCOPE_TESTS_BACKENDS_MODULE_H
@@ -68,7 +69,7 @@ enum test_step {
     TEST_FAIL
 };
 
-enum test_step ggscope_test_before(const struct ggml_tensor *node, bool is_fused);
+enum test_step ggscope_test_before(struct ggml_tensor *node, bool is_fused);
 void ggscope_test_after(struct ggml_tensor *node, bool is_fused);
 void ggscope_test_after_graph(struct ggml_tensor *node);
 

@@ -91,6 +91,12 @@ class Faults(FaultCase):
         (row,) = self.verify(module("erase:RMS_NORM,wrong:RMS_NORM"), "--case", FUSABLE, status=1)
         self.assertEqual(row["result"], "wrong")
 
+    def test_a_result_is_followed_when_the_backend_moves_it(self):
+        (row,) = self.verify(module("move:ADD"), "--case", "ADD(nf=3)")
+        self.assertEqual(row["result"], "pass")
+        (row,) = self.verify(module("move:ADD,element:ADD"), "--case", "ADD(nf=3)", status=1)
+        self.assertEqual(row["result"], "wrong")
+
     def test_the_cpu_can_judge_other_devices(self):
         (row,) = self.verify(module(), "--case", ADD, "--reference", "cpu")
         self.assertEqual((row["result"], row["reference"]), ("pass", "cpu"))
