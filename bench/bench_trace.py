@@ -159,7 +159,7 @@ def model(*sizes: int) -> Path:
 def on_gpu(prefix: Path, folder: Path, cupti: str, rounds: int) -> None:
     words = [prefix / "bin/llama-bench", "-m", model(22, 2048, 5632, 32000), "-ngl", 99, "-p", 0]
     # The graph changes every 256 tokens, so this includes what a change costs the tracer.
-    decoding = Decoding([*words, "-n", 512, "-r", 3], folder)
+    decoding = Decoding([*words, "-n", 512, "-r", 2], folder)
     decoding.run("--counts")  # also fills the driver's cache of compiled code
     gpu = next((each for each in decoding.report()["devices"] if each["type"] in ("gpu", "igpu")), None)
     if not gpu or not gpu["observer"]:

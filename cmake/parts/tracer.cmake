@@ -1,4 +1,7 @@
-# What the tracer's tests and benchmark run. All of it shares a process with the tracer, so none of it is sanitized.
+# The tracer's logic has no hooks in it, and is tested under the sanitizers too.
+target_sources(test_observe PRIVATE src/observe/replay.c src/observe/run.c src/observe/work.c src/preload/sample.c)
+
+# Counts launches independently, for the benchmark and the tests.
 add_library(ggscope-trace-witness MODULE bench/trace_peer.c)
 target_link_libraries(ggscope-trace-witness PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(ggscope-trace-witness PRIVATE LINKER:-Bsymbolic)

@@ -36,6 +36,11 @@ static void see_replay(struct ggscope_watch *watch, const void *executable)
     pthread_mutex_unlock(&captures_lock);
 }
 
+static bool can_do_without_callbacks(const struct ggscope_watch *watch)
+{
+    return thread.is_in_hook && !thread.has_launched && !has_missed_launches && watch->run.clue != GGSCOPE_CLUE_ALONE;
+}
+
 static void see_call(enum ggscope_cuda_role role, const CUpti_CallbackData *call)
 {
     struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_cuda);
@@ -52,7 +57,7 @@ static void see_call(enum ggscope_cuda_role role, const CUpti_CallbackData *call
         see_replay(watch, ((const cuGraphLaunch_params *)call->functionParams)->hGraph);
         if (timer)
             ggscope_cuda_timer_replay(timer, call->correlationId, &watch->run);
-    } else if (role == GGSCOPE_CUDA_REPLAY && thread.is_in_hook && !thread.has_launched && !has_missed_launches) {
+    } else if (role == GGSCOPE_CUDA_REPLAY && can_do_without_callbacks(watch)) {
         survey_caller = watch->run.cursor_caller;
         ggscope_cuda_calls_detach_if_quiet();
     } else if (is_entering) {

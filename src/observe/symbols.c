@@ -188,7 +188,9 @@ ggscope_function ggscope_hidden_require(struct ggscope_hidden *hidden, const voi
 
 bool ggscope_hook_comes_first(const char *name)
 {
-    void *first = dlsym(RTLD_DEFAULT, name);
+    /* From this library, which is linked with -Bsymbolic, RTLD_DEFAULT would always find its own. */
+    void *program = dlopen(NULL, RTLD_LAZY);
+    void *first = program ? dlsym(program, name) : NULL;
     const char *preloaded = getenv("LD_PRELOAD");
     Dl_info info;
 

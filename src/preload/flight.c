@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "preload/sample.h"
 
 #define FLIGHT_LIMIT 256
@@ -85,13 +86,21 @@ uint64_t ggscope_flight_record_compiling(const struct ggscope_flight *flight)
 {
     const struct ggscope_run *run = &flight->watch.run;
     uint64_t total_ns = 0;
+    uint64_t start_ns = 0;
 
     for (const struct ggscope_launch *launch = run->launches; launch < run->launches + run->launch_count; launch++) {
-        if (launch->kind == GGSCOPE_LAUNCH_COMPILE && launch->end_ns > launch->start_ns) {
-            ggscope_record_compile(flight->device, 0, launch->start_ns, launch->end_ns - launch->start_ns);
+        if (launch->kind == GGSCOPE_LAUNCH_COMPILE) {
+            start_ns = start_ns ? start_ns : launch->start_ns;
             total_ns += launch->end_ns - launch->start_ns;
         }
     }
+    if (total_ns == 0)
+        return 0;
+
+    /* The host may have compiled the next shaders meanwhile. Together they cannot have taken longer than the run. */
+    uint64_t run_ns = ggscope_now_ns() - flight->watch.start_ns;
+    uint64_t room_ns = run_ns > flight->compile_ns ? run_ns - flight->compile_ns : 0;
+    ggscope_record_compile(flight->device, 0, start_ns, total_ns < room_ns ? total_ns : room_ns);
     return total_ns;
 }
 

@@ -104,7 +104,7 @@ static void start_stepping(struct stepper *stepper, struct ggml_backend_sched *s
                             "ggml hides its calls and can only be traced through that callback.");
         return;
     }
-    ggscope_record_note("This ggml hides its own calls, so the scheduler's copies between devices were not seen.");
+    ggscope_record_footnote("This ggml hides its own calls, so the scheduler's copies between devices were not seen.");
     stepper->scheduler = scheduler;
     ggscope_session.ggml.backend_sched_set_eval_callback(scheduler, on_node, stepper);
 }

@@ -1,0 +1,117 @@
+"""Where the ops of real programs ran: on lavapipe, BLAS, and a backend that computes some of them on the host."""
+
+import harness
+import tracing
+from tracing import causes, guest, llama_bench, table
+
+DECODE = ["-p", 0, "-n", 1, "-ngl", 99]
+
+
+class Vulkan(tracing.Case):
+    def test_a_cache_type_that_moves_attention_to_the_cpu(self):
+        words = llama_bench(*DECODE, "-fa", 1, "-ctk", "iq4_nl", "-ctv", "iq4_nl")
+        report = self.trace(words, env=harness.lavapipe())
+        self.assertEqual(causes(report), {("FLASH_ATTN_EXT", "unsupported"), ("GET_ROWS", "placement")})
+        refused = next(row for row in report["fallbacks"] if row["cause"] == "unsupported")
+        self.assertRegex(refused["reason"], r"iq4_nl.*q8_0 is accepted")
+        self.assertIn("src1=q8_0", refused["nearest"])
+        self.assertEqual(table(report, "runs")["FLASH_ATTN_EXT", "CPU"], (4,))
+        self.assertEqual(report["run"]["splits"], 2 * 6)
+        copies = {(row["from"], row["to"]): row for row in report["copies"]}
+        self.assertEqual(copies["Vulkan0", "host"]["bytes"], 2 * 512 * 4)  # the logits
+        self.assertGreaterEqual(copies["Vulkan0", "CPU"]["count"], 4 * 3)  # Q, K and V
+        self.assertGreater(copies["Vulkan0", "CPU"]["total_us"], 0)
+
+    def test_a_cache_type_that_does_not(self):
+        words = llama_bench(*DECODE, "-fa", 1, "-ctk", "q8_0", "-ctv", "q8_0")
+        report = self.trace(words, "counts", harness.lavapipe())
+        self.assertEqual(causes(report), {("GET_ROWS", "placement")})
+        self.assertEqual(table(report, "runs")["FLASH_ATTN_EXT", "Vulkan0"], (4,))
+
+    def test_launches_equal_an_independent_count_and_fusion_stays_on(self):
+        witness = self.witness(llama_bench(*DECODE), harness.lavapipe())
+        for mode in ("default", "counts"):
+            with self.subTest(mode):
+                report = self.trace(llama_bench(*DECODE), mode, harness.lavapipe())
+                total = next(row for row in report["targets"] if row["target"] == "Vulkan0")
+                self.assertEqual(total["launches"] + total["transfers"], sum(witness.values()))
+                self.assertEqual(table(report, "runs", "launches", "fused")["MUL", "Vulkan0"], (10, 0, 10))
+                self.assertEqual(causes(report), {("GET_ROWS", "placement")})
+                self.assertFalse(tracing.device(report, "Vulkan0")["stepped"])
+
+    def test_without_fusion_all_modes_agree(self):
+        env = harness.lavapipe() | {"GGML_VK_DISABLE_FUSION": 1}
+        tables = [table(self.trace(llama_bench(*DECODE), mode, env), "runs", "launches") for mode in tracing.MODES]
+        self.assertEqual(tables[0]["MUL", "Vulkan0"], (10, 10))
+        self.assertEqual(tables, [tables[2]] * 3)
+
+    def test_results_are_identical_on_both_drivers_and_compiling_is_kept_apart(self):
+        for env in (harness.lavapipe(), harness.debian_lavapipe()):
+            with self.subTest(env["VK_DRIVER_FILES"]):
+                report = self.trace_unchanged(guest("--backends", "vulkan", "--errno"), env=env)["default"]
+                self.check_runs(report, 3, "Vulkan0")
+                times = table(report, "total_us", "fused")
+                self.assertEqual([key for key, (us, fused) in times.items() if bool(us) == bool(fused)], [])
+                vulkan = tracing.device(report, "Vulkan0")
+                self.assertGreaterEqual(vulkan["compilations"], 6)
+                self.assertLess(0, vulkan["compile_us"])
+                self.assertLess(vulkan["compile_us"], report["run"]["wall_us"])
+
+
+class Blas(tracing.Case):
+    def test_a_prompt_goes_to_blas_and_decoding_to_the_cpu(self):
+        reports = [self.trace(llama_bench("-p", 64, "-n", 1), mode) for mode in tracing.MODES]
+        tables = [table(report, "runs", "launches") for report in reports]
+        # Twice 11 products with weights, and the 2 of attention in the first layer, which make a call for each head.
+        self.assertEqual(tables[0]["MUL_MAT", "BLAS"], (26, 38))
+        self.assertEqual(tables[0]["MUL_MAT", "CPU"][1], 0)
+        self.assertEqual(tables, [tables[2]] * 3)
+        self.assertEqual([report["fallbacks"] for report in reports], [[]] * 3)
+        self.assertGreater(table(reports[0], "total_us")["MUL_MAT", "BLAS"][0], 0)
+
+    def test_results_are_identical(self):
+        words = guest("--backends", "blas", "cpu", "--way", "scheduler", "--rows", 40)
+        for report in self.trace_unchanged(words).values():
+            self.assertEqual(table(report, "runs", "launches")["MUL_MAT", "BLAS"], (3, 3))
+
+
+class Module(tracing.Case):
+    def run_module(self, mode="default", **settings):
+        env = {f"GGSCOPE_TEST_{name}": value for name, value in settings.items()}
+        return self.trace(llama_bench(*DECODE), mode, env | {"GGML_BACKEND_PATH": tracing.TEST_BACKEND})
+
+    def test_what_launches_nothing_is_on_the_cpu_in_every_mode(self):
+        on_host = {"GET_ROWS", "SOFT_MAX", "CONT"}
+        for mode in tracing.MODES:
+            with self.subTest(mode):
+                report = self.run_module(mode, FUSE=1)
+                self.assertEqual(causes(report), {(op, "host") for op in on_host} | {("GET_ROWS", "placement")})
+                rows = [row for row in report["ops"] if row["assigned"] == "Test0" and row["runs"]]
+                self.assertEqual({row["op"] for row in rows if row["target"] == "CPU"}, on_host)
+                launching = {row["op"] for row in rows if row["target"] == "Test0" and row["launches"] == row["runs"]}
+                self.assertLessEqual({"ADD", "MUL", "RMS_NORM", "MUL_MAT", "SWIGLU"}, launching)
+                self.assertEqual({row["op"] for row in rows if row["target"] == "none"}, {"VIEW", "RESHAPE", "PERMUTE"})
+                self.assertTrue(tracing.device(report, "Test0")["stepped"])
+
+    def test_relabelling_changes_no_count(self):
+        def runs(report):
+            return sorted((row["op"], row["assigned"], row["runs"]) for row in report["ops"] if row["runs"])
+
+        self.assertEqual(runs(self.run_module()), runs(self.run_module(HOST="ADD")))
+
+    def test_without_the_counter_it_is_unobserved(self):
+        for mode in tracing.MODES:
+            with self.subTest(mode):
+                report = self.run_module(mode, NO_COUNTER=1)
+                self.assertEqual(table(report, "runs", "launches")["SOFT_MAX", "unobserved"], (4, None))
+                self.assertEqual(causes(report), {("GET_ROWS", "placement")})
+                self.assertEqual(tracing.device(report, "Test0")["stepped"], mode == "step")
+
+    def test_a_refusal_is_unsupported_except_for_a_table_in_host_memory(self):
+        report = self.run_module(FAULT="refuse:ROPE,refuse:GET_ROWS", HOST="none")
+        expected = {("ROPE", "unsupported"), ("GET_ROWS", "unsupported"), ("GET_ROWS", "placement")}
+        self.assertEqual(causes(report), expected)
+
+    def test_time_goes_to_the_node_that_took_it(self):
+        times = table(self.run_module(FAULT="slow:SOFT_MAX:20"), "total_us")
+        self.assertGreaterEqual(times["SOFT_MAX", "CPU"][0], 4 * 20_000)

@@ -1,0 +1,294 @@
+/* Tying events to nodes, with the orders of events that ggml's backends produce, on real graphs and with no GPU. */
+#include "harness.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "observe/replay.h"
+#include "observe/work.h"
+#include "preload/sample.h"
+
+#define MAX_NODES 16
+
+static struct ggscope_run run;
+static struct ggscope_outcome outcomes[MAX_NODES];
+static struct ggscope_outcome untied;
+static struct ggml_tensor *nodes[MAX_NODES];
+
+/* A chain with a node for each letter: Add, Mul, Norm, View. */
+static void start(const char *ops, enum ggscope_clue clue)
+{
+    const struct ggscope_ggml *ggml = &harness_build()->ggml;
+    struct ggml_context *context = harness_context();
+    struct ggml_tensor *leaf = ggml->new_tensor_2d(context, GGSCOPE_TYPE_F32, 4, 4);
+    struct ggml_tensor *last = leaf;
+    size_t count = strlen(ops);
+
+    ggscope_work_bind(ggml);
+    for (size_t i = 0; i < count; i++) {
+        nodes[i] = last = ops[i] == 'A'   ? ggml->add(context, last, leaf)
+                          : ops[i] == 'M' ? ggml->mul(context, last, leaf)
+                          : ops[i] == 'N' ? ggml->rms_norm(context, last, 0)
+                                          : ggml->reshape_2d(context, last, 4, 4);
+    }
+    ggml->build_forward_expand(ggml->new_graph_custom(context, 32, false), last);
+    assert_true(ggscope_run_start(&run, nodes, (int32_t)count, clue, true));
+}
+
+/* A digit is the walk's question about that node, and a letter from 'a' is another caller's. K is a kernel, F a fill,
+ * and | the end of a CPU span. */
+static void play(const char *events)
+{
+    static const char callers[2] = { 0 };
+
+    for (; *events; events++) {
+        if (*events >= '0' && *events <= '9')
+            ggscope_run_reach(&run, nodes[*events - '0'], &callers[0]);
+        else if (*events >= 'a' && *events <= 'j')
+            ggscope_run_reach(&run, nodes[*events - 'a'], &callers[1]);
+        else if (*events == '|')
+            assert_non_null(ggscope_run_close_span(&run));
+        else
+            assert_non_null(ggscope_run_launch(&run, *events == 'K' ? GGSCOPE_LAUNCH_KERNEL : GGSCOPE_LAUNCH_TRANSFER));
+    }
+}
+
+/* For each node its launches, or Fused, Host, - for no work, ? for unknown, x for not run; then the untied launches. */
+static const char *judge(bool succeeded)
+{
+    static const char letters[] = { [GGSCOPE_FATE_FUSED] = 'F',
+                                    [GGSCOPE_FATE_HOST] = 'H',
+                                    [GGSCOPE_FATE_NO_WORK] = '-',
+                                    [GGSCOPE_FATE_UNKNOWN] = '?',
+                                    [GGSCOPE_FATE_NOT_RUN] = 'x' };
+    static char text[MAX_NODES + 3];
+    char *next = text;
+
+    ggscope_run_judge(&run, succeeded, outcomes, &untied);
+    for (int32_t i = 0; i < run.node_count; i++) {
+        char launches = (char)('0' + outcomes[i].kernels + outcomes[i].transfers);
+        *next++ = (char)(outcomes[i].fate == GGSCOPE_FATE_RAN ? launches : letters[outcomes[i].fate]);
+    }
+    *next++ = '+';
+    *next++ = (char)('0' + untied.kernels + untied.transfers);
+    *next = '\0';
+    return text;
+}
+
+static void test_walks(void **state)
+{
+    static const struct {
+        const char *ops, *events, *expected;
+    } rows[] = {
+        { "ANMVA", "0K1K34KK", "11F-2+0" },
+        { "ANMV", "dcF0K1K3", "11F-+1" },   /* Vulkan: looks for the last node, and fills a buffer */
+        { "ANMA", "abcd0K1K3K", "11F1+0" }, /* CUDA: surveys the graph first */
+        { "NM", "ab0K", "1F+0" },
+        { "ANM", "012F0K1K2K", "111+1" }, /* older Vulkan: a dry run, then a fill */
+        { "AVM", "0bcK", "1-F+0" },       /* looks ahead past a view, and fuses */
+        { "AVM", "0bcK12K", "1-1+0" },    /* looks ahead, and does not */
+        { "AMA", "0K1aK2bK", "111+0" },   /* asks about sources */
+        { "VA", "b01aK", "-1+0" },        /* ... of which one is the first node */
+        { "AMA", "0K12K", "1H1+0" },      /* reached, and nothing launched */
+        { "AMAA", "0K13K", "1H?1+0" },    /* skipped, but there is no kernel to be part of */
+        { "AM", "KK", "??+2" },           /* no walk */
+    };
+
+    (void)state;
+    for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
+        start(rows[i].ops, GGSCOPE_CLUE_WALK);
+        play(rows[i].events);
+        assert_string_equal(judge(true), rows[i].expected);
+    }
+}
+
+static void test_a_failed_graph_blames_nothing_on_the_host(void **state)
+{
+    (void)state;
+    start("AMA", GGSCOPE_CLUE_WALK);
+    play("0K1");
+    assert_string_equal(judge(false), "1xx+0");
+}
+
+static void test_a_stepped_node(void **state)
+{
+    static const char *const rows[][2] = { { "KK", "2+0" }, { "", "H+0" }, { "F0K0K", "2+1" } };
+
+    (void)state;
+    for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
+        start("A", GGSCOPE_CLUE_ALONE);
+        play(rows[i][0]);
+        assert_string_equal(judge(true), rows[i][1]);
+    }
+}
+
+static void test_nodes_with_nothing_to_do(void **state)
+{
+    const struct ggscope_ggml *ggml = &harness_build()->ggml;
+
+    (void)state;
+    start("AM", GGSCOPE_CLUE_WALK);
+    nodes[1]->flags &= ~GGSCOPE_FLAG_COMPUTE;
+    play("0K1");
+    assert_string_equal(judge(true), "1-+0");
+
+    struct ggml_context *context = harness_context();
+    struct ggml_tensor *update = ggml->set_rows(context, ggml->new_tensor_2d(context, GGSCOPE_TYPE_F32, 4, 4),
+                                                ggml->new_tensor_2d(context, GGSCOPE_TYPE_F32, 4, 0),
+                                                ggml->new_tensor_1d(context, GGSCOPE_TYPE_I64, 0));
+    update->flags |= GGSCOPE_FLAG_COMPUTE;
+    assert_false(ggscope_has_work(update));
+}
+
+static void test_cpu_spans(void **state)
+{
+    static const struct {
+        const char *ops, *events, *expected, *span_nodes;
+    } rows[] = {
+        { "ANMA", "0||3a|", "00F0+0", "013" }, { "NMVNMA", "||5|", "0F-0F0+0", "035" }, /* two fused groups in a row */
+        { "ANM", "0||", "00F+0", "01" },                                                /* one at the end */
+        { "AVA", "0|1|2|", "0-0+0", "0-2" }, /* older versions spend a turn on views */
+        { "NMAN", "||", "0000+0", "--" },    /* groups that cannot be told apart are not guessed at */
+    };
+
+    (void)state;
+    for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
+        start(rows[i].ops, GGSCOPE_CLUE_SPANS);
+        play(rows[i].events);
+        assert_string_equal(judge(true), rows[i].expected);
+        assert_int_equal(run.launch_count, strlen(rows[i].span_nodes));
+        for (size_t j = 0; j < run.launch_count; j++)
+            assert_int_equal(run.launches[j].node < 0 ? '-' : '0' + run.launches[j].node, rows[i].span_nodes[j]);
+    }
+}
+
+static void test_addresses(void **state)
+{
+    static float memory[48];
+
+    (void)state;
+    start("AVAAA", GGSCOPE_CLUE_ADDRESS);
+    nodes[0]->data = nodes[1]->data = nodes[2]->data = memory; /* a result reuses an earlier one's memory */
+    nodes[3]->data = memory + 32;
+    nodes[4]->data = memory + 16;
+    for (const char *offset = "\1\5\11\1\21"; *offset; offset++)
+        assert_non_null(ggscope_run_launch_writing(&run, memory + *offset - 1));
+    assert_string_equal(judge(true), "3-1H1+0");
+
+    assert_non_null(ggscope_run_launch_writing(&run, &run));
+    assert_string_equal(judge(true), "3-1?1+1");
+}
+
+static void test_replays(void **state)
+{
+    static const struct {
+        size_t executable;
+        const char *ops, *events, *expected;
+    } rows[] = {
+        { 0, "NMA", "abc0K2KF", "1F2+0" },  { 0, "NMA", "abc", "1F2+0" },
+        { 1, "NMA", "abc", "???+0" }, /* never captured */
+        { 1, "A", "a0K", "1+0" },           { 0, "NMA", "", "1F2+0" },
+        { 0, "NMA", "abc0K1K2K", "111+0" }, /* updated */
+        { 0, "NMA", "abc", "111+0" },       { 0, "NM", "ab", "??+0" },
+    };
+    static const char executables[2] = { 0 };
+    struct ggscope_captures captures = { 0 };
+
+    (void)state;
+    for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
+        start(rows[i].ops, GGSCOPE_CLUE_WALK);
+        play(rows[i].events);
+        ggscope_captures_launch(&captures, &executables[rows[i].executable], &run);
+        assert_string_equal(judge(true), rows[i].expected);
+    }
+    for (uintptr_t executable = 1; executable < 5000; executable++) {
+        for (run.launch_count = 0; run.launch_count < 200;)
+            play("K");
+        ggscope_captures_launch(&captures, (const void *)executable, &run);
+    }
+    assert_in_range(captures.size_bytes, 1 << 20, 4 << 20);
+    ggscope_captures_free(&captures);
+}
+
+static void test_activities(void **state)
+{
+    const struct ggscope_call replay = { 7, 0, 3 };
+    const struct ggscope_call direct[] = { { UINT32_MAX, 0, 1 }, { 1, 1, 1 }, { 2, 2, 1 } };
+    /* Two streams of one replay, out of order. */
+    struct ggscope_activity replayed[] = { { 7, 0x200000002, 110, 130 },
+                                           { 7, 0x200000000, 100, 105 },
+                                           { 7, 0x200000001, 140, 150 } };
+    /* A copy in two parts, and a launch that could not be timed. */
+    struct ggscope_activity launched[] = {
+        { 1, 0, 30, 40 }, { UINT32_MAX, 0, 10, 20 }, { 1, 0, 41, 45 }, { 2, 0, 0, 0 }
+    };
+
+    (void)state;
+    start("AMA", GGSCOPE_CLUE_WALK);
+    play("0K1K2K");
+    assert_false(ggscope_activities_match(&run, &replay, 1, replayed, 2));
+    assert_int_equal(run.launches[0].end_ns, 0);
+    assert_int_equal(run.device_ns, 30);
+    assert_true(ggscope_activities_match(&run, &replay, 1, replayed, 3));
+    assert_int_equal(run.launches[1].start_ns, 140);
+    assert_int_equal(run.launches[2].end_ns, 130);
+
+    start("AMA", GGSCOPE_CLUE_WALK);
+    play("0K1F2K");
+    assert_true(ggscope_activities_match(&run, direct, 3, launched, 4));
+    assert_int_equal(run.launches[0].start_ns, 10);
+    assert_int_equal(run.launches[1].end_ns - run.launches[1].start_ns, 15);
+    assert_int_equal(run.launches[2].end_ns, 0);
+    assert_int_equal(run.device_ns, 35);
+}
+
+/* How many of 132 runs are timed, if a launch takes this long. */
+static int count_timed_runs(uint64_t launch_ns, unsigned period)
+{
+    struct ggscope_plan *plan = test_calloc(1, sizeof *plan + 2 * sizeof plan->nodes[0]);
+    int count = 0;
+
+    start("AM", GGSCOPE_CLUE_WALK);
+    play("0KK1K");
+    plan->facts.node_count = 2;
+    for (size_t i = 0; i < run.launch_count; i++)
+        run.launches[i].end_ns = launch_ns;
+    for (int i = 0; i < 132; i++) {
+        if (!ggscope_sample_may_skip(plan, period)) {
+            ggscope_sample_keep(plan, &run, 0);
+            count++;
+        }
+    }
+    assert_int_equal(plan->nodes[0].sample_ns, 2 * launch_ns);
+    test_free(plan);
+    return count;
+}
+
+static void test_only_short_kernels_are_sampled(void **state)
+{
+    (void)state;
+    assert_int_equal(count_timed_runs(5000, 5), 32 + 20);
+    assert_int_equal(count_timed_runs(100000, 5), 132);
+    assert_int_equal(count_timed_runs(5000, 0), 132);
+    assert_int_equal(count_timed_runs(0, 5), 132); /* times that were lost stand for nothing */
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_walks),
+        cmocka_unit_test(test_a_failed_graph_blames_nothing_on_the_host),
+        cmocka_unit_test(test_a_stepped_node),
+        cmocka_unit_test(test_nodes_with_nothing_to_do),
+        cmocka_unit_test(test_cpu_spans),
+        cmocka_unit_test(test_addresses),
+        cmocka_unit_test(test_replays),
+        cmocka_unit_test(test_activities),
+        cmocka_unit_test(test_only_short_kernels_are_sampled),
+    };
+    int status = HARNESS_RUN(tests);
+
+    ggscope_run_free(&run);
+    return status;
+}
