@@ -46,7 +46,7 @@ static void fill_randomly(struct ggml_tensor *tensor, float range)
     require(data, "out of memory");
     for (int64_t i = 0; i < ggml_nelements(tensor); i++) {
         state = state * 1664525U + 1013904223U;
-        float value = range * ((float)(state >> 8) / (1 << 23) - 1);
+        float value = range * ((float)(state >> 8) / 0x1p23F - 1);
         if (tensor->type == GGML_TYPE_F16)
             ((ggml_fp16_t *)data)[i] = ggml_fp32_to_fp16(value);
         else
@@ -113,7 +113,8 @@ static double median_run_ms(ggml_backend_t backend, struct ggml_cgraph *graph)
         times_us[run] = ggml_time_us() - start_us;
     }
     qsort(times_us + 1, RUNS, sizeof times_us[0], compare_times);
-    return (double)times_us[1 + RUNS / 2] / 1e3;
+    int64_t median_us = times_us[1 + RUNS / 2];
+    return (double)median_us / 1e3;
 }
 
 static int count_direct(struct ggml_cgraph *graph)

@@ -69,6 +69,10 @@ static void add_saving(struct ggscope_text *line, const char *how, double traced
 {
     if (isnan(new_us))
         return;
+    if (new_us == traced_us) {
+        ggscope_text_printf(line, " %s would save nothing.", how);
+        return;
+    }
     ggscope_text_printf(line, " %s would %s ", how, new_us <= traced_us ? "save" : "add");
     ggscope_text_add_microseconds(line, fabs(traced_us - new_us));
     ggscope_text_printf(line, " (%.0f%%).", 100 * fabs(traced_us - new_us) / traced_us);

@@ -199,20 +199,29 @@ static bool has_size_of(const struct ggscope_layout *a, const struct ggscope_lay
     return memcmp(a->ne, b->ne, sizeof a->ne) == 0;
 }
 
+/* Equal products of different attentions are one node, which several softmaxes may then follow. */
+static bool is_likelier(const struct ggscope_seen *softmax, const struct ggscope_seen *rival,
+                        const struct ggscope_node *scores)
+{
+    bool follows = softmax->producers[0] == scores;
+
+    return !rival || (follows == (rival->producers[0] == scores) ? softmax->runs > rival->runs : follows);
+}
+
 /* Plain attention is known by its first product, and its other nodes are matched by shape, as a trace loses the link
  * between nodes that ran on different backends. */
 static bool recognise_plain(const struct ggscope_seen *seen, const struct ggscope_seen *all, size_t count,
                             struct ggscope_sighting *out)
 {
     const struct ggscope_node *scores = seen->node;
-    const struct ggscope_node *softmax = NULL;
+    const struct ggscope_seen *softmax = NULL;
     const struct ggscope_seen *mix = NULL;
     uint64_t softmax_runs = 0;
 
     for (size_t i = 0; i < count; i++) {
         const struct ggscope_node *node = all[i].node;
         if (is_op(node, "SOFT_MAX") && has_size_of(&node->dst, &scores->dst)) {
-            softmax = !softmax || all[i].producers[0] == scores ? node : softmax;
+            softmax = is_likelier(&all[i], softmax, scores) ? &all[i] : softmax;
             softmax_runs += all[i].runs;
         }
         bool mixes = is_op(node, "MUL_MAT") && has_size_of(&node->src[1], &scores->dst) &&
@@ -226,7 +235,8 @@ static bool recognise_plain(const struct ggscope_seen *seen, const struct ggscop
 
     const struct ggscope_layout *v = &mix->node->src[0];
     out->runs = out->runs < softmax_runs ? out->runs : softmax_runs;
-    ggscope_attention_describe(&out->shape, scores->src[1].ne, scores->src[0].ne, v->ne[1], softmax->src[1].type[0]);
+    ggscope_attention_describe(&out->shape, scores->src[1].ne, scores->src[0].ne, v->ne[1],
+                               softmax->node->src[1].type[0]);
     out->shape.value[KV_CACHE] = v->is_view && !mix->producers[0];
     return ggscope_attention_set_type(&out->shape, scores->src[0].type, scores->src[0].type);
 }

@@ -31,8 +31,7 @@ static double sum_findings(const struct ggscope_decision *const *decisions, cons
         if (gravity(finding) > gravity(sum)) {
             char shape[GGSCOPE_SHAPE_TEXT_SIZE];
             ggscope_shape_format(&decisions[i]->shape, shape);
-            ggscope_finding_set(sum, finding->outcome, finding->outcome == GGSCOPE_OUTCOME_NOT_RUN ? "" : "at %s",
-                                shape);
+            ggscope_finding_set(sum, finding->outcome, "at %s", shape);
         }
         if (finding->error * sum->tolerance >= sum->error * finding->tolerance && finding->tolerance > 0) {
             sum->error = finding->error;
@@ -45,6 +44,8 @@ static double sum_findings(const struct ggscope_decision *const *decisions, cons
         if (finding->samples)
             variance += pow(MEDIAN_ERROR * weight * finding->spread_us, 2) / finding->samples;
     }
+    if (sum->outcome == GGSCOPE_OUTCOME_NOT_RUN)
+        sum->detail[0] = '\0';
     if (sum->samples == 0)
         sum->median_us = sum->spread_us = 0;
     return variance;

@@ -84,7 +84,8 @@ bool ggscope_rig_allocate(const struct ggscope_rig *rig, struct ggscope_rig_lane
             nodes[i]->src[0]->flags &= ~GGSCOPE_FLAG_OUTPUT;
     }
     lane->allocator = ggml->gallocr_new(ggml->backend_dev_buffer_type(rig->device));
-    bool fits = ggml->gallocr_alloc_graph(lane->allocator, lane->graph);
+    bool fits =
+        ggml->gallocr_reserve(lane->allocator, lane->graph) && ggml->gallocr_alloc_graph(lane->allocator, lane->graph);
     for (int i = 0; i < count; i++)
         nodes[i]->flags &= ~GGSCOPE_FLAG_OUTPUT;
     ggml->set_output(lane->built.result);

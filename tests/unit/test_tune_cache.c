@@ -226,9 +226,10 @@ static pid_t start_writer(const char *path, int first_width, int receipts)
 {
     pid_t child = fork();
 
-    for (int width = first_width; child == 0; width++) {
-        if (store(path, width, GGSCOPE_ON) != GGSCOPE_OK || write(receipts, "+", 1) != 1)
-            _exit(1);
+    if (child == 0) {
+        for (int width = first_width; store(path, width, GGSCOPE_ON) == GGSCOPE_OK && write(receipts, "+", 1) == 1;)
+            width++;
+        _exit(1);
     }
     assert_true(child > 0);
     return child;
