@@ -130,6 +130,18 @@ static void reach_in_walk(struct ggscope_run *run, const struct ggml_tensor *ten
         move_cursor(run, node, caller);
 }
 
+/* Fills that come before the backend gets to the node are setting up, as Vulkan does for each graph. */
+static void reach_alone(struct ggscope_run *run, const struct ggml_tensor *tensor, const void *caller)
+{
+    if (tensor != run->nodes[0] || caller == run->cursor_caller)
+        return;
+    for (size_t i = 0; i < run->launch_count; i++) {
+        if (run->launches[i].kind == GGSCOPE_LAUNCH_KERNEL)
+            return;
+    }
+    restart(run, caller);
+}
+
 struct ggscope_launch *ggscope_run_launch(struct ggscope_run *run, enum ggscope_launch_kind kind)
 {
     if (kind == GGSCOPE_LAUNCH_COMPILE || run->cursor == GGSCOPE_NO_NODE)
@@ -263,8 +275,8 @@ void ggscope_run_reach(struct ggscope_run *run, const struct ggml_tensor *tensor
         reach_in_walk(run, tensor, caller);
     else if (run->clue == GGSCOPE_CLUE_SPANS)
         reach_in_span(run, tensor);
-    else if (run->clue == GGSCOPE_CLUE_ALONE && tensor == run->nodes[0] && !run->reached[0])
-        restart(run, caller); /* what came before was setting up, such as the fill with which Vulkan starts a graph */
+    else if (run->clue == GGSCOPE_CLUE_ALONE)
+        reach_alone(run, tensor, caller);
 }
 
 /* ---- The outcome ---- */

@@ -92,7 +92,7 @@ static void prepare(struct ggscope_device *device)
 
     ggscope_observer_choose(&session->ggml, device->handle, session->is_timed && !session->steps_all, sight);
     if (sight->observer && session->core_is_sealed && !session->steps_all)
-        record(device, true, "ggml is linked in a way that hides its own calls, such as statically");
+        record(device, true, "this ggml hides its own calls, as a static one or one built by clang does");
     else
         record(device, session->steps_all || session->core_is_sealed || sight->must_step, sight->why);
 }

@@ -10,8 +10,6 @@
 #include "observe/launches.h"
 #include "observe/work.h"
 
-#define SPLIT_FUNCTION "ggml_backend_graph_compute_async"
-
 enum stage {
     UNDECIDED,
     UNWANTED,
@@ -68,6 +66,16 @@ void ggscope_session_give_up(const char *why)
     dprintf(STDERR_FILENO, "ggscope: %s\n", text);
 }
 
+static bool is_sealed(const struct ggscope_ggml *ggml)
+{
+    const void *core = ggscope_function_address((ggscope_function)ggml->tensor_overhead);
+
+    /* clang inlines calls within a file. Other files still import the first function, but none uses the second. */
+    return !ggscope_hook_comes_first("ggml_backend_graph_compute_async") ||
+           !ggscope_object_imports(core, "ggml_backend_graph_compute_async") ||
+           !ggscope_object_imports(core, "ggml_backend_sched_get_tensor_backend");
+}
+
 static enum ggscope_status bind_locked(ggscope_resolver resolve, void *user, struct ggscope_error *err)
 {
     struct ggscope_ggml *ggml = &ggscope_session.ggml;
@@ -76,9 +84,7 @@ static enum ggscope_status bind_locked(ggscope_resolver resolve, void *user, str
     if (status != GGSCOPE_OK)
         return status;
     ggscope_work_bind(ggml);
-    ggscope_session.core_is_sealed =
-        !ggscope_hook_comes_first(SPLIT_FUNCTION) ||
-        !ggscope_object_imports(ggscope_function_address((ggscope_function)ggml->tensor_overhead), SPLIT_FUNCTION);
+    ggscope_session.core_is_sealed = is_sealed(ggml);
     stage = BOUND;
     return GGSCOPE_OK;
 }

@@ -113,7 +113,7 @@ static void test_a_failed_graph_blames_nothing_on_the_host(void **state)
 
 static void test_a_stepped_node(void **state)
 {
-    static const char *const rows[][2] = { { "KK", "2+0" }, { "", "H+0" }, { "F0K0K", "2+1" } };
+    static const char *const rows[][2] = { { "KK", "2+0" }, { "", "H+0" }, { "F0KaK", "2+1" }, { "aF0F", "1+1" } };
 
     (void)state;
     for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
