@@ -125,6 +125,8 @@ static bool print_rules(const struct ggscope_support_view *view, const char *dev
             ggscope_printer_row(view->printer, cells);
         }
     }
+    if (has_table)
+        ggscope_printer_note(view->printer, GGSCOPE_TONE_DIM, GGSCOPE_RULES_NOTE);
     return true;
 }
 

@@ -1,9 +1,10 @@
 /* A list of changes as a sentence. reason/rules.c takes these sentences apart, so their forms are fixed:
  *
  *   refused for SUBJECT VALUE; VALUE is accepted
- *   refused for SUBJECT VALUE, among other things; accepted with CHANGE, CHANGE and CHANGE
+ *   refused unless ... contiguous
+ *   refused with ...
  *
- * Other sentences, such as "refused unless contiguous", are only ever compared whole. */
+ * That tells of the first change. Any others follow as ", together with CHANGE, CHANGE and CHANGE". */
 #include <string.h>
 
 #include "reason/changes.h"
@@ -112,7 +113,7 @@ static void say_cause(struct sentence *sentence, const struct ggscope_change *ch
     } else if (change->kind == GGSCOPE_CHANGE_MASK) {
         say(sentence, "refused with a mask for each head or batch");
     } else if (is_every_source(sentence, change->tensors)) {
-        say(sentence, "refused unless contiguous");
+        say(sentence, GGSCOPE_REASON_LAYOUT);
     } else {
         say(sentence, "refused unless ");
         say_tensors(sentence, change->tensors);
@@ -187,17 +188,15 @@ void ggscope_changes_phrase(const struct ggscope_draft *draft, const struct ggsc
         return;
     const struct ggscope_change *first = &clauses.items[0];
     say_cause(&sentence, first);
-    if (clauses.count > 1) {
-        say(&sentence, GGSCOPE_REASON_SEVERAL "; accepted with ");
-        for (size_t i = 0; i < clauses.count; i++) {
-            say(&sentence, i == 0 ? "" : i + 1 < clauses.count ? ", " : " and ");
-            say_remedy(&sentence, &clauses.items[i]);
-        }
-    } else if (has_value(first)) {
+    if (has_value(first)) {
         say(&sentence, "; ");
         say_value(&sentence, first, true);
         say(&sentence, " is accepted");
     } else if (first->kind != GGSCOPE_CHANGE_LAYOUT) {
         say(&sentence, first->kind == GGSCOPE_CHANGE_MASK ? "; one mask for all is accepted" : "; accepted without");
+    }
+    for (size_t i = 1; i < clauses.count; i++) {
+        say(&sentence, i == 1 ? GGSCOPE_REASON_FURTHER : i + 1 < clauses.count ? ", " : " and ");
+        say_remedy(&sentence, &clauses.items[i]);
     }
 }

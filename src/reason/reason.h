@@ -10,8 +10,10 @@
 
 /* The whole text when no neighbour was accepted. */
 #define GGSCOPE_REASON_NONE "refused, as was every nearby type, layout and size tried"
-/* Follows the first cause when it took more than one change. */
-#define GGSCOPE_REASON_SEVERAL ", among other things"
+/* The whole text when every source had to be made contiguous. */
+#define GGSCOPE_REASON_LAYOUT "refused unless contiguous"
+/* Leads from the first change to the others, when it took several. */
+#define GGSCOPE_REASON_FURTHER ", together with "
 
 struct ggscope_reason {
     char text[GGSCOPE_REASON_SIZE]; /* "refused for K and V of type iq4_nl; q8_0 is accepted" */

@@ -5,6 +5,9 @@
 #include "base/intern.h"
 #include "reason/reason.h"
 
+/* For whoever shows rules. */
+#define GGSCOPE_RULES_NOTE "A case that is refused for several things counts under the first: type, layout, option, size."
+
 /* Start from { 0 }. */
 struct ggscope_rules {
     struct ggscope_intern reasons;
@@ -18,11 +21,12 @@ struct ggscope_rule {
     uint64_t count;
 };
 
-/* Counts `count` refusals with this reason; an empty reason is passed over. False if memory ran out. */
+/* Counts `count` refusals under this reason's first cause; an empty reason is passed over. False if memory ran out. */
 bool ggscope_rules_add(struct ggscope_rules *rules, const char *reason, uint64_t count);
 
 /* Writes at most `capacity` rules, the commonest first, and their number to `written`. Their counts add up to all that
- * was added: if there are more, the last is "refused for other reasons". False if memory ran out. */
+ * was added: if there are more, the last is for all the rest: "refused for other types or sizes". False if memory ran
+ * out. */
 bool ggscope_rules_sum(const struct ggscope_rules *rules, struct ggscope_rule *out, size_t capacity, size_t *written);
 
 void ggscope_rules_free(struct ggscope_rules *rules);

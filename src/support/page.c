@@ -173,7 +173,7 @@ static void write_false_claims(const struct ggscope_matrix *matrix, struct ggsco
 
 static void write_reasons(const struct ggscope_matrix *matrix, struct ggscope_text *out)
 {
-    const char *heading = "Why an op is partial";
+    const char *heading = "Why an op is partial\n\n" GGSCOPE_RULES_NOTE;
     for (size_t op = 0; op < matrix->op_count; op++) {
         for (size_t i = 0; i < matrix->backend_count; i++) {
             const struct ggscope_matrix_cell *cell = &matrix->backends[i].cells[op];

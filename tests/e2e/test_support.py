@@ -158,8 +158,8 @@ class Reasons(harness.Case):
                 "WIN_PART": "refused, as was every nearby type, layout and size tried",
             },
             "BLAS": {
-                "MUL_MAT(type_a=f32,type_b=f16,m=64,n=1,k=64)": "refused for src1 of type f16, among other things; "
-                "accepted with src1 of type f32 and n 32"
+                "MUL_MAT(type_a=f32,type_b=f16,m=64,n=1,k=64)": "refused for src1 of type f16; f32 is accepted, "
+                "together with n 32"
             },
             "CPU": {"SOFT_MAX_BACK(max_bias=8)": "refused for max_bias 8; 0 is accepted"},
         }.items():

@@ -57,12 +57,12 @@ static void the_reason_is_the_rule_of_the_device(void **state)
     const struct ggml_tensor *node = build("FLASH_ATTN_EXT", ATTENTION);
     assert_reason(takes_f16_cache, node, "refused for K and V of type q4_1; f16 is accepted");
     assert_reason(takes_no_sinks, node, "refused with sinks; accepted without");
-    assert_reason(takes_no_mask, node, "refused with mask, among other things; accepted with no mask and max_bias 0");
+    assert_reason(takes_no_mask, node, "refused with mask; accepted without, together with max_bias 0");
     assert_reason(takes_one_mask, node, "refused with a mask for each head or batch; one mask for all is accepted");
     assert_reason(takes_large_heads, node, "refused for head size 64; 128 is accepted");
     assert_reason(
         takes_little, node,
-        "refused for K of type q4_1, among other things; accepted with K of type q8_0, no sinks and KV length 128");
+        "refused for K of type q4_1; q8_0 is accepted, together with no sinks and KV length 128");
     assert_reason(takes_short_rows, build("ARGSORT", "dst=i32[5000],src0=f32[5000]"),
                   "refused for row length 5000; 1024 is accepted");
 }
@@ -83,14 +83,21 @@ static void rules_merge_values_and_add_up(void **state)
     static const struct ggscope_rule reasons[] = {
         { "refused for K and V of type iq4_nl; q8_0 is accepted", 30 },
         { "refused for K and V of type q2_K; q8_0 is accepted", 40 },
-        { "refused unless contiguous", 60 },
-        { "refused for n 1; 32 is accepted", 10 },
-        { "refused for n 2; 32 is accepted", 10 },
-        { "refused for n 3; 32 is accepted", 10 },
-        { "refused for n 4; 32 is accepted", 10 },
-        { "refused for n 33; 64 is accepted", 10 },
-        { "refused for type f16, among other things; accepted with type f32 and contiguous input", 20 },
-        { "refused for type bf16, among other things; accepted with type f32 and contiguous input", 20 },
+        { "refused unless src0 is contiguous", 40 },
+        { "refused unless src1 is contiguous, together with n 32", 20 },
+        { "refused for head size 100; 128 is accepted", 14 },
+        { "refused for head size 2; 32 is accepted", 9 },
+        { "refused for head size 3; 32 is accepted", 9 },
+        { "refused for head size 16; 32 is accepted", 9 },
+        { "refused for head size 33; 64 is accepted", 9 },
+        { "refused for n 1; 32 is accepted", 15 },
+        { "refused for m 17; 32 is accepted, together with n 32", 10 },
+        { "refused for m 2; 32 is accepted", 10 },
+        { "refused for m 9; 32 is accepted", 10 },
+        { "refused for type f16; f32 is accepted, together with contiguous input", 20 },
+        { "refused for type bf16; f32 is accepted", 20 },
+        { "refused for k 64; 32 is accepted", 4 },
+        { "refused for max_bias 8; 0 is accepted", 3 },
         { "refused for source of type f16; f32 is accepted", 30 },
         { "refused for source of type i8; f16 is accepted", 20 },
         { "refused for ; is accepted", 2 },
@@ -100,24 +107,29 @@ static void rules_merge_values_and_add_up(void **state)
     static const struct ggscope_rule expected[] = {
         { "refused for K and V of type q2_K or iq4_nl; q8_0 is accepted", 70 },
         { "refused unless contiguous", 60 },
-        { "refused for n 1, 2, 3 or 2 others; 32 or 64 is accepted", 50 },
-        { "refused for type f16 or bf16, among other things; accepted with type f32 and contiguous input", 40 },
+        { "refused for head size 2, 3, 16 or 2 others; 32, 64 or 128 is accepted", 50 },
+        { "refused for m from 2 to 17, or n 1; 32 is accepted", 45 },
+        { "refused for type bf16 or f16; f32 is accepted", 40 },
         { "refused for source of type f16; f32 is accepted", 30 },
         { "refused for source of type i8; f16 is accepted", 20 },
-        { "refused for other reasons", 3 },
+        { "refused for other sizes, options or reasons", 10 },
     };
-    struct ggscope_rules rules = { 0 };
-    struct ggscope_rule found[GGSCOPE_COUNT(expected)];
-    size_t count = 0;
-    for (size_t i = 0; i < GGSCOPE_COUNT(reasons); i++)
-        assert_true(ggscope_rules_add(&rules, reasons[i].text, reasons[i].count));
-    assert_true(ggscope_rules_sum(&rules, found, GGSCOPE_COUNT(found), &count));
-    assert_int_equal(count, GGSCOPE_COUNT(expected));
-    for (size_t i = 0; i < count; i++) {
-        assert_string_equal(found[i].text, expected[i].text);
-        assert_int_equal(found[i].count, expected[i].count);
+    for (int backwards = 0; backwards <= 1; backwards++) {
+        struct ggscope_rules rules = { 0 };
+        struct ggscope_rule found[GGSCOPE_COUNT(expected)];
+        size_t count = 0;
+        for (size_t i = 0; i < GGSCOPE_COUNT(reasons); i++) {
+            const struct ggscope_rule *reason = &reasons[backwards ? GGSCOPE_COUNT(reasons) - 1 - i : i];
+            assert_true(ggscope_rules_add(&rules, reason->text, reason->count));
+        }
+        assert_true(ggscope_rules_sum(&rules, found, GGSCOPE_COUNT(found), &count));
+        assert_int_equal(count, GGSCOPE_COUNT(expected));
+        for (size_t i = 0; i < count; i++) {
+            assert_string_equal(found[i].text, expected[i].text);
+            assert_int_equal(found[i].count, expected[i].count);
+        }
+        ggscope_rules_free(&rules);
     }
-    ggscope_rules_free(&rules);
 }
 
 static void the_public_query(void **state)
