@@ -149,7 +149,7 @@ static enum ggscope_status probe_and_show(const struct ggscope_call *call, struc
 
 static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
 {
-    struct ggscope_selection selection = { 0 };
+    struct ggscope_selection selection = { .keeps_repeats = true };
     double timeout_s = 0;
     enum ggscope_status status = ggscope_call_real(call, "--timeout", 0.01, 86400, &timeout_s, err);
     if (status == GGSCOPE_OK)

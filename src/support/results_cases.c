@@ -30,6 +30,7 @@ static enum ggscope_status collect(void *context, const struct ggscope_result_ro
         return ggscope_fail_memory(err);
 
     uint64_t asker = ggscope_hash_string(row->device, ggscope_hash_string(row->path, 0));
+    asker = ggscope_hash_string(row->description, asker);
     if (added)
         collection->first_asker[id] = asker;
     if (collection->first_asker[id] == asker && !ggscope_case_list_add(collection->out, row->op, row->params, 1))

@@ -1,9 +1,11 @@
 #include "support/selection.h"
 
 #include <regex.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "base/array.h"
 #include "base/suggest.h"
 #include "catalog/catalog.h"
 #include "support/results.h"
@@ -21,19 +23,22 @@ static bool is_listed(const char *ops, const char *op)
     return false;
 }
 
-/* Adds a case, or only its count if it is there already. */
-static bool add_distinct(struct ggscope_selection *selection, const struct ggscope_case *item, struct ggscope_text *key)
+/* Adds a case, or only its count if it is there already. Earlier sources brought `earlier_count` distinct ones. */
+static bool add_item(struct ggscope_selection *selection, const struct ggscope_case *item, uint32_t earlier_count,
+                     struct ggscope_text *key)
 {
     bool added = false;
     ggscope_text_truncate(key, 0);
     ggscope_text_add_bytes(key, item->op, strlen(item->op) + 1);
     ggscope_text_add(key, item->params);
     uint32_t id = key->failed ? GGSCOPE_NO_ID : ggscope_intern_add(&selection->seen, key->data, key->size, &added);
-    if (id == GGSCOPE_NO_ID)
+    if (id == GGSCOPE_NO_ID || !GGSCOPE_RESERVE(selection->places, selection->place_capacity, (size_t)id + 1))
         return false;
     if (added)
+        selection->places[id] = selection->cases.count;
+    if (added || (selection->keeps_repeats && id >= earlier_count))
         return ggscope_case_list_add(&selection->cases, item->op, item->params, item->count);
-    selection->cases.items[id].count += item->count;
+    selection->cases.items[selection->places[id]].count += item->count;
     return true;
 }
 
@@ -42,9 +47,10 @@ static enum ggscope_status add_list(struct ggscope_selection *selection, struct 
                                     enum ggscope_status status, struct ggscope_error *err)
 {
     struct ggscope_text key = { 0 };
+    uint32_t earlier_count = selection->seen.count;
     selection->has_source = true;
     for (size_t i = 0; i < list->count && status == GGSCOPE_OK; i++)
-        if (!add_distinct(selection, &list->items[i], &key))
+        if (!add_item(selection, &list->items[i], earlier_count, &key))
             status = ggscope_fail_memory(err);
     ggscope_text_free(&key);
     ggscope_case_list_free(list);
@@ -259,4 +265,7 @@ void ggscope_selection_free(struct ggscope_selection *selection)
     ggscope_case_list_free(&selection->cases);
     ggscope_text_free(&selection->warnings);
     ggscope_intern_free(&selection->seen);
+    free(selection->places);
+    selection->places = NULL;
+    selection->place_capacity = 0;
 }

@@ -10,14 +10,17 @@
 /* Start from { 0 } and set the filters, add any sources, then finish. */
 struct ggscope_selection {
     const char *ops; /* -o: comma-separated, in any letter case; NULL for all. Borrowed. */
-    const char
-        *pattern; /* -p: an extended regular expression, searched for in the parameters; NULL for all. Borrowed. */
+    const char *pattern; /* -p: an extended regular expression to find in the parameters; NULL for all. Borrowed. */
+    bool keeps_repeats;  /* a case that one device's rows of a result file repeat is listed as often */
 
-    struct ggscope_case_list cases; /* distinct, in order of first mention, with their text unchanged */
+    struct ggscope_case_list cases; /* in order of mention, with their text unchanged; distinct but for those repeats */
     bool has_source;                /* false means the catalogue */
     size_t unreadable_count;        /* cases of a result file that were left out */
     struct ggscope_text warnings;   /* lines for the user; they name those cases */
-    struct ggscope_intern seen;     /* private */
+
+    /* Private: the distinct cases, and where each first stands in `cases`. */
+    struct ggscope_intern seen;
+    size_t *places, place_capacity;
 };
 
 /* "OP(key=value,...)", a case or a node. Text that cannot be read is an error. */

@@ -2,7 +2,6 @@
 
 import collections
 import csv
-import gzip
 import io
 import re
 import sqlite3
@@ -131,7 +130,21 @@ class Cases(harness.Case):
         self.assertEqual(answers, [("", "", "unprobed")] * 3 + [("support", "1", "yes")])
         self.assertIn("ggml_can_mul_mat", rows[0]["reason"])
 
-    def test_a_result_file_gives_distinct_cases_with_their_text_unchanged(self):
+    def test_a_devices_file_comes_back_row_for_row(self):
+        texts = ["type=f16", "type=f32", "type=f16"]
+        files = self.folder / "files"
+        files.mkdir()
+        for name, more in (("A", []), ("B", ["type=bf16"])):
+            rows = "".join(f"{name},ADD,{text},1\n" for text in texts + more)
+            (files / f"{name}.csv").write_text(f"backend_name,op_name,op_params,supported\n{rows}")
+        for sources, expected in (
+            (["--cases", files / "A.csv"], texts),
+            (["--cases", files], [*texts, "type=bf16"]),
+            (["--cases", files / "A.csv", "--cases", files / "B.csv", *cases("ADD(type=f32)")], [*texts, "type=bf16"]),
+        ):
+            self.assertEqual([row["op_params"] for row in self.csv("support", "-b", "cpu", *sources)], expected)
+
+    def test_several_devices_give_a_case_once_with_its_text_unchanged(self):
         (self.folder / "old.csv").write_text(
             "backend_name,op_name,op_params,supported\n"
             'A,SUM,"type=f32,ne=[33,256,1,1],permute=[1,0,2,3]",1\n'
@@ -261,19 +274,3 @@ class Workload(harness.Case):
             row["op_name"]: row["error_message"] for row in self.csv(*arguments[:3], "-b", "cpu", build="llama-5649")
         }
         self.assertEqual([older["MUL_MAT"], older["ROPE"], older["SWIGLU"]], ["yes", "yes", "unprobed"])
-
-
-class Upstream(harness.Case):
-    def test_upstreams_cases_get_upstreams_answers(self):
-        folder = harness.shared("upstream-ops/ggml-0.12.0")
-        rows = self.csv("support", "--cases", folder, "--no-reasons", env=harness.debian_lavapipe())
-        ours = {(row["backend_name"], row["op_name"], row["op_params"]): row["supported"] for row in rows}
-        # Another version of lavapipe has other limits.
-        same_driver = any("LLVM 15.0.6" in row["device_description"] for row in rows)
-        for device in ("CPU", "BLAS", "Vulkan0") if same_driver else ("CPU", "BLAS"):
-            with gzip.open(folder / f"{device}.csv.gz", "rt") as file:
-                theirs = [
-                    ((device, row["op_name"], row["op_params"]), row["supported"]) for row in csv.DictReader(file)
-                ]
-            self.assertEqual(len(theirs), 16130)
-            self.assertEqual([key for key, answer in theirs if ours.get(key) != answer], [])

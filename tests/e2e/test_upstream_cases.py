@@ -6,6 +6,7 @@ import gzip
 import harness
 
 ROWS = 16130
+RECORDED_DRIVER = "llvmpipe (LLVM 15.0.6, 256 bits)"  # Debian 12's lavapipe, on a CPU with AVX
 
 
 def recorded(path):
@@ -14,21 +15,18 @@ def recorded(path):
 
 
 class UpstreamCases(harness.Case):
-    def check(self, device, supported_rows, env=None):
+    def check(self, device, supported_rows, env=None, same_device=True):
         path = harness.shared(f"upstream-ops/ggml-0.12.0/{device}.csv.gz")
         theirs = recorded(path)
         self.assertEqual(len(theirs), ROWS)
         self.assertEqual(sum(row["supported"] == "1" for row in theirs), supported_rows)
 
-        rows = self.csv("support", "--cases", path, "-b", device, "--no-reasons", env=env)
-        ours = {(row["op_name"], row["op_params"]): row for row in rows}
-        columns = ["backend_name", "test_mode", "supported", "error_message", "backend_reg_name"]
-        different = [
-            (row, found)
-            for row in theirs
-            if not (found := ours.get((row["op_name"], row["op_params"]))) or any(found[c] != row[c] for c in columns)
-        ]
-        self.assertEqual(different[:3], [], f"{len(different)} of {ROWS} rows differ or were not read")
+        ours = self.csv("support", "--cases", path, "-b", device, "--no-reasons", env=env)
+        columns = ["backend_name", "op_name", "op_params", "test_mode", "backend_reg_name"]
+        columns += ["supported", "error_message"] if same_device else []
+        pairs = zip(theirs, ours, strict=True)
+        different = [(row, found) for row, found in pairs if any(found[c] != row[c] for c in columns)]
+        self.assertEqual(different[:3], [], f"{len(different)} of {ROWS} rows differ")
 
     def test_cpu(self):
         self.check("CPU", 14475)
@@ -37,12 +35,10 @@ class UpstreamCases(harness.Case):
         self.check("BLAS", 10)
 
     def test_vulkan(self):
+        """Answers follow the driver's limits and features, so on another driver each row need only get one."""
         env = harness.debian_lavapipe()
-        device = next(device for device in self.json("devices", env=env)["devices"] if device["name"] == "Vulkan0")
-        # The answers depend on the driver's limits and features.
-        if "LLVM 15.0.6" not in device["description"]:
-            self.skipTest(f"the answers were recorded on Debian 12's lavapipe, and this is {device['description']}")
-        self.check("Vulkan0", 12903, env)
+        descriptions = [device["description"] for device in self.json("devices", env=env)["devices"]]
+        self.check("Vulkan0", 12903, env, same_device=RECORDED_DRIVER in descriptions)
 
     def test_every_case_of_the_published_table_can_be_read(self):
         """Its files span eight months of testers, with keys that were added, renamed and dropped."""
