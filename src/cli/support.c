@@ -95,6 +95,23 @@ static enum ggscope_status check_typed_cases(const struct ggscope_case_list *cas
     return GGSCOPE_OK;
 }
 
+/* As with -o, one case that this build cannot make is a warning, and a call with no other is an error. */
+static enum ggscope_status check_any_was_built(const struct ggscope_case_list *cases, const struct ggscope_probe *probe,
+                                               struct ggscope_error *err)
+{
+    const struct ggscope_answer *answers = NULL;
+    for (size_t device = 0; device < probe->machine->device_count && !answers; device++)
+        answers = probe->answers[device];
+    if (!answers)
+        return GGSCOPE_OK;
+    for (size_t i = 0; i < cases->count; i++)
+        if (answers[i].verdict != GGSCOPE_VERDICT_UNPROBED)
+            return GGSCOPE_OK;
+    return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot build %s%s(%.300s): %s",
+                        cases->count > 1 ? "any of the cases, such as " : "", cases->items[0].op,
+                        cases->items[0].params, answers[0].reason);
+}
+
 static bool show(const struct ggscope_call *call, const struct ggscope_selection *selection,
                  const struct ggscope_probe *probe)
 {
@@ -139,6 +156,8 @@ static enum ggscope_status probe_and_show(const struct ggscope_call *call, struc
     ggscope_warn_lines(probe.machine->warnings);
     if (status == GGSCOPE_OK && is_typed(call, selection))
         status = check_typed_cases(&selection->cases, &probe, err);
+    if (status == GGSCOPE_OK)
+        status = check_any_was_built(&selection->cases, &probe, err);
     if (status == GGSCOPE_OK) {
         ggscope_warn_lines(ggscope_text_string(&selection->warnings));
         status = show(call, selection, &probe) ? GGSCOPE_OK : ggscope_fail_memory(err);

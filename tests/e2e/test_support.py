@@ -91,6 +91,8 @@ class Catalogue(harness.Case):
             (cases("ADD(typ=f32)"), "typ"),
             (cases("ADD(type=f33)"), "no type f33"),
             (cases("ADD(dst=f32[4],src0=f32[4"), "does not end with"),
+            (cases(ABORTS), "ggml_can_mul_mat"),
+            (cases("TOP_K_MASK", ABORTS), "cannot build any of the cases, such as TOP_K_MASK()"),
             (["--cases", "absent.csv"], "absent.csv"),
             (["--workload", "absent.trace"], "absent.trace"),
         ):
