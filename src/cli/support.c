@@ -127,7 +127,7 @@ static bool show(const struct ggscope_call *call, const struct ggscope_selection
         list_ops(&view);
     } else if (!ggscope_printer_is_for_people(call->printer)) {
         warn_of_gaps(&view);
-        ggscope_support_print_data(&view);
+        return ggscope_support_print_data(&view);
     } else if (is_typed(call, selection)) {
         ggscope_support_print_answers(&view);
     } else {

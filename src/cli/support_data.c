@@ -5,29 +5,29 @@
 #include "output/escape.h"
 
 enum {
-    CSV_COLUMN_COUNT = 12,
     RULES_IN_JSON = 12
 };
 
-/* The first seven are test-backend-ops's own. A CSV file ends after `reason`. */
+/* The first seven are test-backend-ops's own. */
+/* clang-format off */
+#define COMMON_COLUMNS                                                                                         \
+    { .key = "backend_name" }, { .key = "op_name" }, { .key = "op_params" }, { .key = "test_mode" },           \
+    { .key = "supported", .kind = GGSCOPE_KIND_BOOLEAN }, { .key = "error_message" },                          \
+    { .key = "backend_reg_name" }, { .key = "device_description" }, { .key = "build_commit" },                 \
+    { .key = "ggml_version" }, { .key = "test_time" }, { .key = "reason" }
+/* clang-format on */
+
 static const struct ggscope_column columns[] = {
-    { .key = "backend_name" },
-    { .key = "op_name" },
-    { .key = "op_params" },
-    { .key = "test_mode" },
-    { .key = "supported", .kind = GGSCOPE_KIND_BOOLEAN },
-    { .key = "error_message" },
-    { .key = "backend_reg_name" },
-    { .key = "device_description" },
-    { .key = "build_commit" },
-    { .key = "ggml_version" },
-    { .key = "test_time" },
-    { .key = "reason" },
+    COMMON_COLUMNS,
     { .key = "nearest" },
     { .key = "runs", .kind = GGSCOPE_KIND_INTEGER },
 };
+/* An op without cases gets no row, since scripts take each row for a case that the device answered. */
+static const struct ggscope_column csv_columns[] = { COMMON_COLUMNS, { .key = "unprobed_ops" } };
 
-static void print_rows(const struct ggscope_support_view *view, size_t device_index, const char *date)
+/* `unprobed_ops` is NULL unless the format is csv. */
+static void print_rows(const struct ggscope_support_view *view, size_t device_index, const char *date,
+                       const char *unprobed_ops)
 {
     static const char *const messages[] = {
         [GGSCOPE_VERDICT_UNPROBED] = "unprobed",
@@ -58,7 +58,10 @@ static void print_rows(const struct ggscope_support_view *view, size_t device_in
             (struct ggscope_cell){ .integer = answer->verdict == GGSCOPE_VERDICT_ACCEPTED, .is_null = !has_answer };
         cells[5].text = messages[answer->verdict];
         cells[11].text = answer->reason;
-        cells[12].text = answer->neighbour[0] ? answer->neighbour : NULL;
+        if (unprobed_ops)
+            cells[12].text = i == 0 ? unprobed_ops : "";
+        else
+            cells[12].text = answer->neighbour[0] ? answer->neighbour : NULL;
         cells[13].integer = (int64_t)item->count;
         ggscope_printer_row(view->printer, cells);
     }
@@ -120,16 +123,23 @@ static void print_summary(const struct ggscope_support_view *view)
     ggscope_printer_value(view->printer, "unprobed_ops", unknown_ops);
 }
 
-void ggscope_support_print_data(const struct ggscope_support_view *view)
+bool ggscope_support_print_data(const struct ggscope_support_view *view)
 {
     enum ggscope_format format = ggscope_printer_format(view->printer);
+    bool is_csv = format == GGSCOPE_FORMAT_CSV;
+    struct ggscope_text unprobed_ops = { 0 };
+    for (size_t i = 0; view->is_whole_catalog && i < view->probe->unknown_ops.count; i++)
+        ggscope_text_printf(&unprobed_ops, "%s%s", i ? " " : "", view->probe->unknown_ops.items[i].op);
     char date[GGSCOPE_DATE_SIZE];
     ggscope_date_now(date);
     if (format == GGSCOPE_FORMAT_JSON || format == GGSCOPE_FORMAT_HTML)
         print_summary(view);
-    ggscope_printer_table(view->printer, "results", columns,
-                          format == GGSCOPE_FORMAT_CSV ? CSV_COLUMN_COUNT : GGSCOPE_COUNT(columns));
+    ggscope_printer_table(view->printer, "results", is_csv ? csv_columns : columns,
+                          is_csv ? GGSCOPE_COUNT(csv_columns) : GGSCOPE_COUNT(columns));
     for (size_t i = 0; i < view->probe->machine->device_count; i++)
         if (view->probe->answers[i])
-            print_rows(view, i, date);
+            print_rows(view, i, date, is_csv ? ggscope_text_string(&unprobed_ops) : NULL);
+    bool fine = !unprobed_ops.failed;
+    ggscope_text_free(&unprobed_ops);
+    return fine;
 }

@@ -18,7 +18,7 @@ struct ggscope_support_view {
 bool ggscope_support_print_summary(const struct ggscope_support_view *view, bool in_depth);
 /* For people: the answer to each case. */
 void ggscope_support_print_answers(const struct ggscope_support_view *view);
-/* For programs: a row for each device and case, and in json the summary too. */
-void ggscope_support_print_data(const struct ggscope_support_view *view);
+/* For programs: a row for each device and case, and in json the summary too. False if memory ran out. */
+bool ggscope_support_print_data(const struct ggscope_support_view *view);
 
 #endif

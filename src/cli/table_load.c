@@ -20,7 +20,8 @@ enum ggscope_status ggscope_call_matrix(const struct ggscope_call *call, bool ke
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
                             "%s needs result files or a folder of them; `ggscope support --output csv` writes one",
                             call->command->name);
-    const struct ggscope_matrix_options options = ggscope_table_options(keep_cases);
+    struct ggscope_matrix_options options = ggscope_table_options(keep_cases);
+    options.rows_only = ggscope_call_has(call, "--upstream");
     return ggscope_matrix_load((const char *const *)call->operands, call->operand_count, &options, out, err);
 }
 

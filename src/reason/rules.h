@@ -6,7 +6,8 @@
 #include "reason/reason.h"
 
 /* For whoever shows rules. */
-#define GGSCOPE_RULES_NOTE "A case that is refused for several things counts under the first: type, layout, option, size."
+#define GGSCOPE_RULES_NOTE \
+    "A case that is refused for several things counts under the first: type, layout, option, size."
 
 /* Start from { 0 }. */
 struct ggscope_rules {

@@ -16,7 +16,8 @@ static enum ggscope_status add_answers(struct ggscope_matrix *matrix, const stru
                                       .commit = probe->machine->ggml.commit,
                                       .version = probe->machine->ggml.version,
                                       .time = "",
-                                      .target = "" };
+                                      .target = "",
+                                      .unprobed_ops = "" };
     enum ggscope_status status = GGSCOPE_OK;
     for (size_t i = 0; i < cases->count && status == GGSCOPE_OK; i++) {
         const struct ggscope_answer *answer = &probe->answers[index][i];

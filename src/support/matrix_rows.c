@@ -155,6 +155,18 @@ static enum ggscope_status locate(struct ggscope_matrix_rows *rows, const struct
     return GGSCOPE_OK;
 }
 
+static enum ggscope_status note_unprobed_ops(struct ggscope_matrix_rows *rows, const struct ggscope_result_row *row,
+                                             struct ggscope_error *err)
+{
+    enum ggscope_status status = GGSCOPE_OK;
+    struct ggscope_result_row unprobed = *row;
+    for (const char *at = row->unprobed_ops; status == GGSCOPE_OK && *(at += strspn(at, " ")); at += strcspn(at, " ")) {
+        unprobed.op = ggscope_rows_keep(rows, at, strcspn(at, " "));
+        status = unprobed.op ? locate(rows, &unprobed, err) : ggscope_fail_memory(err);
+    }
+    return status;
+}
+
 static void warn_of_contradiction(struct ggscope_matrix_rows *rows, const struct ggscope_result_row *row)
 {
     if (rows->contradiction_count++ >= MOST_CONTRADICTIONS_NAMED || !rows->options.warn)
@@ -252,7 +264,11 @@ enum ggscope_status ggscope_matrix_add(struct ggscope_matrix *matrix, const stru
                                        struct ggscope_error *err)
 {
     struct ggscope_matrix_rows *rows = matrix->rows;
-    enum ggscope_status status = locate(rows, row, err);
+    enum ggscope_status status = GGSCOPE_OK;
+    if (*row->unprobed_ops && !rows->options.rows_only)
+        status = note_unprobed_ops(rows, row, err);
+    if (status == GGSCOPE_OK)
+        status = locate(rows, row, err);
     if (status != GGSCOPE_OK || row->claim == GGSCOPE_CLAIM_UNKNOWN)
         return status;
     unsigned counted = 0;

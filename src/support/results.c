@@ -199,6 +199,7 @@ static enum ggscope_status deliver_row(struct reading *reading, struct ggscope_r
     row->version = field(reading, GGSCOPE_COLUMN_VERSION)->text;
     row->time = field(reading, GGSCOPE_COLUMN_TIME)->text;
     row->target = field(reading, GGSCOPE_COLUMN_TARGET)->text;
+    row->unprobed_ops = field(reading, GGSCOPE_COLUMN_UNPROBED_OPS)->text;
     row->reason = reason_of(reading, row);
     row->fields = &reading->layout;
     if (reading->derived_backend.failed)

@@ -42,6 +42,7 @@ struct ggscope_result_row {
     const char *time;    /* test_time */
     const char *reason;  /* why it was refused, or what went wrong in verify */
     const char *target;
+    const char *unprobed_ops; /* ops of the build that have no row, with spaces between */
     enum ggscope_claim claim;
     enum ggscope_row_verdict verdict;
     const struct ggscope_result_fields *fields; /* for ggscope_result_field */

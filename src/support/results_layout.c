@@ -22,6 +22,7 @@ static const char *const column_names[GGSCOPE_COLUMN_COUNT] = {
     [GGSCOPE_COLUMN_DETAIL] = "detail",
     [GGSCOPE_COLUMN_TARGET] = "target",
     [GGSCOPE_COLUMN_FORMAT] = "formatversion",
+    [GGSCOPE_COLUMN_UNPROBED_OPS] = "unprobedops",
 };
 
 static const char *const verdict_names[] = {

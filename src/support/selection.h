@@ -9,7 +9,7 @@
 
 /* Start from { 0 } and set the filters, add any sources, then finish. */
 struct ggscope_selection {
-    const char *ops; /* -o: comma-separated, in any letter case; NULL for all. Borrowed. */
+    const char *ops;     /* -o: comma-separated, in any letter case; NULL for all. Borrowed. */
     const char *pattern; /* -p: an extended regular expression to find in the parameters; NULL for all. Borrowed. */
     bool keeps_repeats;  /* a case that one device's rows of a result file repeat is listed as often */
 

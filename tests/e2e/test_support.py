@@ -21,6 +21,7 @@ COLUMNS = [
     "ggml_version",
     "test_time",
     "reason",
+    "unprobed_ops",
 ]
 ACCEPTED = "MUL_MAT(type_a=q4_0,type_b=f32,m=16,n=4,k=256)"
 REFUSED = "MUL_MAT(type_a=q4_0,type_b=f16,m=16,n=4,k=256)"
@@ -71,6 +72,14 @@ class Catalogue(harness.Case):
         self.assertEqual(ops["ADD"]["cases"], len(self.csv("support", "-b", "cpu", "-o", "add")))
         self.assertNotIn("TOP_K_MASK", ops)
         self.assertRegex(self.ggscope("support", "-b", "cpu").stdout, r"FLASH_ATTN_BACK +unprobed")
+
+    def test_the_table_shows_that_op_although_it_has_no_row(self):
+        text = self.ggscope("support", "--no-reasons", "--output", "csv").stdout
+        unprobed = {"status": "unprobed", "supported": 0, "probed": 0}
+        ops = self.json("table", "-", input=text)["ops"]
+        self.assertEqual(ops.pop("FLASH_ATTN_BACK"), {"BLAS": unprobed, "CPU": unprobed})
+        self.assertEqual(set(ops), {row["op_name"] for row in csv.DictReader(io.StringIO(text))})
+        self.assertEqual(list(self.json("table", "-", "--upstream", input=text)["ops"]), list(ops))
 
     def test_filters(self):
         rows = self.csv("support", "-b", "Cpu", "-o", "sum, Mean", "-p", "type=b?f16")

@@ -60,9 +60,8 @@ static void the_reason_is_the_rule_of_the_device(void **state)
     assert_reason(takes_no_mask, node, "refused with mask; accepted without, together with max_bias 0");
     assert_reason(takes_one_mask, node, "refused with a mask for each head or batch; one mask for all is accepted");
     assert_reason(takes_large_heads, node, "refused for head size 64; 128 is accepted");
-    assert_reason(
-        takes_little, node,
-        "refused for K of type q4_1; q8_0 is accepted, together with no sinks and KV length 128");
+    assert_reason(takes_little, node,
+                  "refused for K of type q4_1; q8_0 is accepted, together with no sinks and KV length 128");
     assert_reason(takes_short_rows, build("ARGSORT", "dst=i32[5000],src0=f32[5000]"),
                   "refused for row length 5000; 1024 is accepted");
 }
