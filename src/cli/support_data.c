@@ -4,6 +4,8 @@
 #include "cli/support_view.h"
 #include "output/escape.h"
 
+#define FORMAT_VERSION "1"
+
 enum {
     RULES_IN_JSON = 12
 };
@@ -23,7 +25,11 @@ static const struct ggscope_column columns[] = {
     { .key = "runs", .kind = GGSCOPE_KIND_INTEGER },
 };
 /* An op without cases gets no row, since scripts take each row for a case that the device answered. */
-static const struct ggscope_column csv_columns[] = { COMMON_COLUMNS, { .key = "unprobed_ops" } };
+static const struct ggscope_column csv_columns[] = {
+    COMMON_COLUMNS,
+    { .key = "unprobed_ops" },
+    { .key = "format_version" },
+};
 
 /* `unprobed_ops` is NULL unless the format is csv. */
 static void print_rows(const struct ggscope_support_view *view, size_t device_index, const char *date,
@@ -44,7 +50,7 @@ static void print_rows(const struct ggscope_support_view *view, size_t device_in
         { .text = machine->ggml.commit },
         { .text = machine->ggml.version },
         { .text = date },
-        [13] = { .is_null = !view->is_workload },
+        [13] = { .text = unprobed_ops ? FORMAT_VERSION : NULL, .is_null = !unprobed_ops && !view->is_workload },
     };
     for (size_t i = 0; i < view->cases->count; i++) {
         const struct ggscope_case *item = &view->cases->items[i];

@@ -22,6 +22,7 @@ COLUMNS = [
     "test_time",
     "reason",
     "unprobed_ops",
+    "format_version",
 ]
 ACCEPTED = "MUL_MAT(type_a=q4_0,type_b=f32,m=16,n=4,k=256)"
 REFUSED = "MUL_MAT(type_a=q4_0,type_b=f16,m=16,n=4,k=256)"
@@ -41,6 +42,7 @@ class Catalogue(harness.Case):
     def test_csv_has_the_fixed_columns_and_names_its_origin(self):
         rows = self.csv("support", env={"SOURCE_DATE_EPOCH": 86400})
         self.assertEqual(list(rows[0]), COLUMNS)
+        self.assertEqual({row["format_version"] for row in rows}, {"1"})
         self.assertGreater(len(rows), 20000)
         self.assertEqual(len({(row["backend_name"], row["op_name"], row["op_params"]) for row in rows}), len(rows))
         origins = {tuple(row[key] for key in ("backend_reg_name", "ggml_version", "test_time")) for row in rows}
