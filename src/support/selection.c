@@ -213,26 +213,25 @@ static enum ggscope_status filter(struct ggscope_selection *selection, struct gg
 {
     regex_t pattern;
     int failure = selection->pattern ? regcomp(&pattern, selection->pattern, REG_EXTENDED | REG_NOSUB) : 0;
-    if (failure) {
-        char why[128];
-        (void)regerror(failure, &pattern, why, sizeof why);
-        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "-p: '%s' is not a regular expression: %s", selection->pattern,
-                            why);
-    }
     struct ggscope_case_list *cases = &selection->cases;
     size_t kept = 0;
     for (size_t i = 0; i < cases->count; i++) {
         const struct ggscope_case *item = &cases->items[i];
-        /* People paste ne=[64,5,4,3], which as an expression means something else. */
+        /* People paste ne=[64,5,4,3], which as an expression means something else, and ne=[64, which is none. */
         if ((!selection->ops || is_listed(selection->ops, item->op)) &&
             (!selection->pattern || strstr(item->params, selection->pattern) ||
-             regexec(&pattern, item->params, 0, NULL, 0) == 0))
+             (!failure && regexec(&pattern, item->params, 0, NULL, 0) == 0)))
             cases->items[kept++] = *item;
     }
     cases->count = kept;
-    if (selection->pattern)
+    if (selection->pattern && !failure)
         regfree(&pattern);
-    return GGSCOPE_OK;
+    if (!failure || kept > 0)
+        return GGSCOPE_OK;
+    char why[128];
+    (void)regerror(failure, &pattern, why, sizeof why);
+    return ggscope_fail(err, GGSCOPE_ERR_INPUT, "-p: no case has the text '%s', and it is not a regular expression: %s",
+                        selection->pattern, why);
 }
 
 static enum ggscope_status fail_empty(const struct ggscope_selection *selection, struct ggscope_error *err)

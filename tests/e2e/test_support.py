@@ -89,6 +89,8 @@ class Catalogue(harness.Case):
         self.assertEqual({re.search(r"type=(\w+)", row["op_params"])[1] for row in rows}, {"f16", "bf16"})
         pasted = self.csv("support", "-b", "cpu", "-o", "SUM", "-p", rows[-1]["op_params"])
         self.assertIn(rows[-1]["op_params"], [row["op_params"] for row in pasted])
+        begun = self.csv("support", "-b", "cpu", "-o", "SUM", "-p", "ne=[10,")
+        self.assertEqual({re.search(r"ne=\[(\d+)", row["op_params"])[1] for row in begun}, {"10"})
 
     def test_bad_calls(self):
         for arguments, message in (
