@@ -158,11 +158,14 @@ static enum ggscope_status prepare(struct run *run, struct ggscope_selection *se
         return ggscope_fail_memory(err);
     *probe->machine = *ggscope_worker_machine(run->worker);
     enum ggscope_status status = GGSCOPE_OK;
-    if (!run->options->cases_only)
+    if (!run->options->cases_only || run->options->devices)
         status = ggscope_machine_select(probe->machine, run->options->devices, selected, err);
     if (status == GGSCOPE_OK)
+        status = fetch_unknown_ops(run, err);
+    selection->unknown_ops = &probe->unknown_ops;
+    if (status == GGSCOPE_OK)
         status = ggscope_selection_finish(selection, run->worker, err);
-    if (status != GGSCOPE_OK)
+    if (status != GGSCOPE_OK || run->options->cases_only)
         return status;
 
     for (uint32_t i = 0; i < probe->machine->device_count; i++) {
@@ -173,7 +176,7 @@ static enum ggscope_status prepare(struct run *run, struct ggscope_selection *se
         run->request.devices[run->request.device_count++] = i;
     }
     run->question_count = selection->cases.count * run->request.device_count;
-    return fetch_unknown_ops(run, err);
+    return GGSCOPE_OK;
 }
 
 enum ggscope_status ggscope_probe_run(const struct ggscope_probe_options *options, struct ggscope_selection *selection,

@@ -12,6 +12,7 @@ struct ggscope_selection {
     const char *ops;     /* -o: comma-separated, in any letter case; NULL for all. Borrowed. */
     const char *pattern; /* -p: an extended regular expression to find in the parameters; NULL for all. Borrowed. */
     bool keeps_repeats;  /* a case that one device's rows of a result file repeat is listed as often */
+    const struct ggscope_case_list *unknown_ops; /* the build's ops that have no cases, or NULL. Borrowed. */
 
     struct ggscope_case_list cases; /* in order of mention, with their text unchanged; distinct but for those repeats */
     bool has_source;                /* false means the catalogue */

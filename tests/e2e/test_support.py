@@ -96,6 +96,8 @@ class Catalogue(harness.Case):
         for arguments, message in (
             (["-o", "MUL_MATT"], "did you mean MUL_MAT?"),
             (["-o", "TOP_K_MASK"], "this ggml has no TOP_K_MASK"),
+            (["-o", "flash_attn_back"], "FLASH_ATTN_BACK is not probed"),
+            (["--list-ops", "-b", "cpuu"], "did you mean CPU?"),
             (["-o", ","], "names no op"),
             (["-o", f"ADD,{ACCEPTED}"], "not both"),
             (["-b", "cpuu"], "did you mean CPU?"),
