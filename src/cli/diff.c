@@ -37,7 +37,8 @@ static bool is_build(const char *path)
 
 static enum ggscope_status load(const char *path, struct ggscope_matrix **out, struct ggscope_error *err)
 {
-    const struct ggscope_matrix_options options = ggscope_table_options(true);
+    struct ggscope_matrix_options options = ggscope_table_options(true);
+    options.keep_crashes = true;
     return is_build(path) ? ggscope_matrix_probe(path, &options, out, err)
                           : ggscope_matrix_load(&path, 1, &options, out, err);
 }
@@ -102,7 +103,7 @@ static bool is_bad_news(const struct ggscope_change *change)
 {
     if (change->before && change->after)
         return ggscope_change_is_regression(change);
-    return change->latest->claim == GGSCOPE_CLAIM_NO;
+    return !(change->latest->claim & GGSCOPE_CLAIM_YES);
 }
 
 static void print_counts(struct ggscope_printer *printer, size_t kind, const struct ggscope_change *at,

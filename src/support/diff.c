@@ -31,13 +31,15 @@ const char *ggscope_answer_name(const struct ggscope_matrix_case *answer)
 {
     if (answer->claim == GGSCOPE_CLAIM_YES)
         return was_judged(answer) ? ggscope_row_verdict_name(answer->verdict) : "yes";
+    if (answer->claim == GGSCOPE_CLAIM_UNKNOWN)
+        return "crashed";
     return answer->claim == GGSCOPE_CLAIM_NO ? "no" : "both";
 }
 
 /* 2 if it works, 1 if only by some rows' account, 0 if not. */
 static int standing(const struct ggscope_matrix_case *answer)
 {
-    if (answer->claim == GGSCOPE_CLAIM_NO || ggscope_row_verdict_is_failure(answer->verdict))
+    if (!(answer->claim & GGSCOPE_CLAIM_YES) || ggscope_row_verdict_is_failure(answer->verdict))
         return 0;
     return answer->claim == GGSCOPE_CLAIM_YES ? 2 : 1;
 }

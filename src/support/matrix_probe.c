@@ -25,6 +25,7 @@ static enum ggscope_status add_answers(struct ggscope_matrix *matrix, const stru
         row.params = cases->items[i].params;
         row.params_size = strlen(row.params);
         row.reason = answer->reason;
+        row.crashed_when_asked = answer->verdict == GGSCOPE_VERDICT_CRASHED;
         row.claim = answer->verdict == GGSCOPE_VERDICT_ACCEPTED  ? GGSCOPE_CLAIM_YES
                     : answer->verdict == GGSCOPE_VERDICT_REFUSED ? GGSCOPE_CLAIM_NO
                                                                  : GGSCOPE_CLAIM_UNKNOWN;

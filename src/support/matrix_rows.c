@@ -269,6 +269,8 @@ enum ggscope_status ggscope_matrix_add(struct ggscope_matrix *matrix, const stru
         status = note_unprobed_ops(rows, row, err);
     if (status == GGSCOPE_OK)
         status = locate(rows, row, err);
+    if (status == GGSCOPE_OK && row->crashed_when_asked && rows->options.keep_crashes && !keep_case(rows, row))
+        return ggscope_fail_memory(err);
     if (status != GGSCOPE_OK || row->claim == GGSCOPE_CLAIM_UNKNOWN)
         return status;
     unsigned counted = 0;

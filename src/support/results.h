@@ -44,6 +44,7 @@ struct ggscope_result_row {
     const char *target;
     const char *unprobed_ops; /* ops of the build that have no row, with spaces between */
     enum ggscope_claim claim;
+    bool crashed_when_asked; /* which is why the claim is unknown */
     enum ggscope_row_verdict verdict;
     const struct ggscope_result_fields *fields; /* for ggscope_result_field */
 };

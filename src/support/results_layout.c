@@ -201,6 +201,8 @@ static const char *read_verdict(const struct ggscope_result_fields *layout, stru
         row->claim |= GGSCOPE_CLAIM_NO;
     else if (!states_claim || row->verdict == GGSCOPE_ROW_PASS || row->verdict == GGSCOPE_ROW_WRONG)
         row->claim |= GGSCOPE_CLAIM_YES;
+    row->crashed_when_asked = row->claim == GGSCOPE_CLAIM_UNKNOWN &&
+                              (row->verdict == GGSCOPE_ROW_CRASH || row->verdict == GGSCOPE_ROW_TIMEOUT);
     return NULL;
 }
 
@@ -208,6 +210,7 @@ const char *ggscope_layout_read_answer(const struct ggscope_result_fields *layou
 {
     const struct ggscope_csv_field *supported = ggscope_layout_field(layout, GGSCOPE_COLUMN_SUPPORTED);
     row->verdict = GGSCOPE_ROW_NOT_RUN;
+    row->crashed_when_asked = false;
     row->claim = claim_of(supported);
     if (row->claim == GGSCOPE_CLAIM_UNKNOWN && supported->size > 0)
         return "supported is neither 1 nor 0";
@@ -219,6 +222,7 @@ const char *ggscope_layout_read_answer(const struct ggscope_result_fields *layou
         return "its test_mode is not support";
     const struct ggscope_csv_field *message = ggscope_layout_field(layout, GGSCOPE_COLUMN_MESSAGE);
     row->claim |= claim_of(message);
+    row->crashed_when_asked = row->claim == GGSCOPE_CLAIM_UNKNOWN && is_word(message, "crashed");
     return row->claim == GGSCOPE_CLAIM_UNKNOWN && message->size == 0 && mode->size == 0 ? "it holds no answer" : NULL;
 }
 

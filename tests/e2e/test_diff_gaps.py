@@ -51,6 +51,16 @@ class Diff(Case):
         self.assertEqual(self.diff(passing, wrong, "new"), (["wrong"], [], []))
         self.assertEqual(self.diff({"a=1": 1}, wrong), ([], [], []))
 
+    def test_a_crash_when_asked_is_a_regression(self):
+        lost = {"supported": "", "test_mode": ""}
+        new = [
+            row("CPU", "ADD", "a=1", False) | lost | {"error_message": "crashed"},
+            row("CPU", "ADD", "a=2", False) | lost | {"error_message": "unprobed"},
+            verified("CPU", "ADD", "a=3", "crash") | lost,
+        ]
+        self.assertEqual(self.diff({"a=1": 1, "a=2": 1, "a=3": 1}, new, "new"), (["crashed"] * 2, [], [None]))
+        self.ggscope("diff", "old.csv", "new.csv", "--fail-on-regression", status=1)
+
     def test_builds(self):
         old, new = harness.ggml("llama-5649"), harness.ggml()
         self.save("new.csv", self.ggscope("support", "-b", "BLAS", "--output", "csv", build=new.name).stdout)
