@@ -198,7 +198,9 @@ static void add_list(struct ggscope_text *out, const struct cause *causes, size_
             ggscope_text_add(out, list_separator(i, words.count, " or "));
             add_span(out, tallies[i].text);
         }
-        if (shown < words.count)
+        if (shown < words.count && remedies)
+            ggscope_text_add(out, " or another");
+        else if (shown < words.count)
             ggscope_text_printf(out, " or %u others", words.count - shown);
     }
     ggscope_intern_free(&words);
