@@ -38,12 +38,14 @@ def compare(what: str, pairs: list[tuple[common.Run, common.Run]], at_least: flo
     peers, ours = zip(*pairs, strict=True)
     peer_count, our_count = (sum(len(computed_cases(run.stdout)) for run in runs) for runs in (peers, ours))
     peer_seconds, our_seconds = (sum(run.seconds for run in runs) for runs in (peers, ours))
+    peer_mib, our_mib = (max(run.peak_bytes for run in runs) / MIB for runs in (peers, ours))
     common.report(
         f"verify, {what}, cases per second over test-backend-ops's",
         our_count / our_seconds / (peer_count / peer_seconds),
         "times",
         at_least=at_least,
-        detail=f"{our_count} cases in {our_seconds:.2f} s against {peer_count} in {peer_seconds:.2f} s",
+        detail=f"{our_count} cases in {our_seconds:.2f} s and {our_mib:.0f} MiB "
+        f"against {peer_count} in {peer_seconds:.2f} s and {peer_mib:.0f} MiB",
     )
 
 

@@ -36,17 +36,20 @@ struct verification {
 
 static atomic_int stop_signal;
 
+/* A later Ctrl-C ends the program at once. One that follows closely does not, since timeout(1) sends each twice. */
 static void on_signal(int number)
 {
-    stop_signal = number;
+    static _Atomic uint64_t first_ns;
+    if (atomic_exchange(&stop_signal, number) == 0)
+        first_ns = ggscope_now_ns();
+    else if (first_ns && ggscope_now_ns() - first_ns > 500000000)
+        _Exit(128 + number);
 }
 
-/* A second Ctrl-C ends the program at once. */
 static void catch_signals(void)
 {
-    struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART | SA_RESETHAND };
+    struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
     sigaction(SIGINT, &action, NULL);
-    action.sa_flags = SA_RESTART;
     sigaction(SIGTERM, &action, NULL);
 }
 

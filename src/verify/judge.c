@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    JUDGE_BUDGET = 20 * 1000 * 1000 /* multiply-adds for a step; past it, outputs are sampled */
+    JUDGE_BUDGET = 8 * 1000 * 1000 /* about the nanoseconds to spend on a step; past it, outputs are sampled */
 };
 
 struct judging {

@@ -8,14 +8,15 @@
 #include <string.h>
 #include <time.h>
 
-#define KINDS(X)                                                                                                   \
-    X(wrong)                                                                                                       \
-    X(element)                                                                                                     \
-    X(nan)                                                                                                         \
-    X(unwritten)                                                                                                   \
-    X(overrun)                                                                                                     \
-    X(underrun) X(input) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) X(refuse) X(slow) X(compile) X(alloc) \
-        X(erase) X(stale) X(replay) X(move) X(askabort) X(asksegv) X(asksleep)
+#define KINDS(X)                                                                                                \
+    X(wrong)                                                                                                    \
+    X(element)                                                                                                  \
+    X(nan)                                                                                                      \
+    X(unwritten)                                                                                                \
+    X(overrun)                                                                                                  \
+    X(underrun)                                                                                                 \
+    X(input) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) X(refuse) X(slow) X(compile) X(alloc) X(erase) \
+        X(stale) X(replay) X(move) X(wear) X(askabort) X(asksegv) X(asksleep)
 
 enum kind {
 #define X(name) KIND_##name,
@@ -81,7 +82,8 @@ static struct fault *find(enum kind kind, const struct ggml_tensor *node, bool i
         bool is_named = strcmp(fault->op, "*") == 0 || strcmp(fault->op, ggml->op_desc(node)) == 0 ||
                         strcmp(fault->op, ggml->op_name(node->op)) == 0 ||
                         (is_fused && strcmp(fault->op, "FUSED") == 0);
-        if (is_named && (kind == KIND_slow || kind == KIND_compile || (double)ggml->nelements(node) >= fault->amount))
+        if (is_named && (kind == KIND_slow || kind == KIND_wear || kind == KIND_compile ||
+                         (double)ggml->nelements(node) >= fault->amount))
             return fault;
     }
     return NULL;
@@ -144,6 +146,9 @@ enum test_step ggscope_test_before(struct ggml_tensor *node, bool is_fused)
     struct fault *fault = find(KIND_slow, node, is_fused);
     if (fault)
         spend(fault->amount, false);
+    fault = find(KIND_wear, node, is_fused);
+    if (fault && --fault->amount <= 0)
+        segfault();
     fault = find(KIND_compile, node, is_fused);
     if (fault && !fault->has_struck) {
         fault->has_struck = true;

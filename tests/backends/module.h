@@ -23,6 +23,7 @@
  *   stale      later nodes of other ops are wrong
  *   replay     computes nothing if the node before had its result at the same address
  *   move       a node that follows one of its own op takes over that one's memory, which is no error
+ *   wear       the Nth node of the op in this process crashes
  *   alloc      buffers of at least N bytes cannot be allocated; OP is ignored */
 #ifndef GGSCOPE_TESTS_BACKENDS_MODULE_H
 #define GGSCOPE_TESTS_BACKENDS_MODULE_H

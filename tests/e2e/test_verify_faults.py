@@ -6,6 +6,7 @@ import os
 import pty
 import signal
 import subprocess
+import time
 
 import harness
 from test_verify import VerifyCase, cases
@@ -119,6 +120,14 @@ class Faults(FaultCase):
         again = self.repeat(victim["command"], env=env, status=1)
         self.assertEqual([(row["op_name"], row["series"]) for row in again], [("ADD", ""), ("MUL", "1")])
 
+    def test_a_long_series_goes_into_a_file(self):
+        env = module("wear:ADD:17") | {"TMPDIR": self.folder}
+        victim = self.verify(env, *cases(*sizes("ADD", 17)), status=1)[-1]
+        (path,) = self.folder.glob("ggscope-series-*.csv")
+        self.assertEqual((victim["series"], victim["command"].split()[-2:]), ("16", ["--cases", str(path)]))
+        with path.open(newline="") as file:
+            self.assertEqual([f"ADD({row['op_params']})" for row in csv.DictReader(file)], sizes("ADD", 17))
+
     def test_wrong_values_that_need_a_series_come_with_it(self):
         env = module("stale:ADD")
         rows = self.verify(env, *cases(ADD, MUL, "SQR"), status=1)
@@ -221,7 +230,9 @@ class StoppedRuns(FaultCase):
         while "2 of 4" not in shown or not shown.endswith("ADD"):
             shown += os.read(reader, 4096).decode()
         self.assertRegex(shown, r"Test0: 2 of 4, 0 failed, about \d+ s left")
-        process.send_signal(signal.SIGINT)
+        for _ in range(2):  # as timeout(1) does
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.002)
         self.assertIn("Test0: 2 cases: 2 pass", process.stdout.read())
 
     def test_version_1_opens_and_what_does_not_fit_is_refused_untouched(self):
