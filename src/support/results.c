@@ -111,6 +111,8 @@ static bool last_field_is_cut(const struct reading *reading)
     const struct ggscope_csv_field *last = &csv->fields[csv->field_count - 1];
     if (last->quoted)
         return false;
+    if (last == field(reading, GGSCOPE_COLUMN_FORMAT))
+        return last->size == 0;
     if (last != field(reading, GGSCOPE_COLUMN_BACKEND))
         return last->size == 0 && csv->field_count <= reading->layout.essential_count && csv->fields[0].quoted;
     if (last->size == 0 && csv->fields[0].quoted)

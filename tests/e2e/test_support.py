@@ -83,6 +83,11 @@ class Catalogue(harness.Case):
         self.assertEqual(set(ops), {row["op_name"] for row in csv.DictReader(io.StringIO(text))})
         self.assertEqual(list(self.json("table", "-", "--upstream", input=text)["ops"]), list(ops))
 
+    def test_a_file_cut_before_its_last_field_is_refused(self):
+        text = self.ggscope("support", "-b", "cpu", "-o", "SUM", "--output", "csv").stdout
+        self.ggscope("table", "-", input=text.removesuffix("\n"))
+        self.assertIn("cut off", self.ggscope("table", "-", input=text.removesuffix('"1"\n'), status=2).stderr)
+
     def test_filters(self):
         rows = self.csv("support", "-b", "Cpu", "-o", "sum, Mean", "-p", "type=b?f16")
         self.assertEqual({(row["backend_name"], row["op_name"]) for row in rows}, {("CPU", "SUM"), ("CPU", "MEAN")})
