@@ -59,16 +59,24 @@ def shapes_of(target: Target, family: str) -> list[str]:
     return [choice["shape"] if target.is_gpu else scaled_down(choice["shape"]) for choice in stated["choices"]]
 
 
+def time_us(row: Row, is_on: bool) -> float:
+    """A candidate that is wrong or unsupported has no time, and a rule is charged for the other one instead."""
+    return float((row["on_us"] or row["off_us"]) if is_on else (row["off_us"] or row["on_us"]))
+
+
 def total_us(rows: Sequence[Row], sides: Sequence[bool]) -> float:
-    """An application falls back to the off path where on is unsupported."""
-    return float(sum(row["on_us"] if is_on and row["on_us"] else row["off_us"] for row, is_on in zip(rows, sides)))
+    return sum(time_us(row, is_on) for row, is_on in zip(rows, sides))
+
+
+def describe(name: str, us: float) -> str:
+    return f"{name} {us:9.1f} us" if us else f"{name} {'not valid':>12}"
 
 
 def report_choices(target: Target, family: str, rows: Sequence[Row]) -> None:
     off, on = FAMILIES[family]
     for row in rows:
         print(
-            f"{'':10}{row['shape']:62} {off} {row['off_us']:9.1f} us, {on} {row['on_us']:9.1f} us:"
+            f"{'':10}{row['shape']:62} {describe(off, row['off_us'])}, {describe(on, row['on_us'])}:"
             f" {FAMILIES[family][row['is_on']]:6} after {row['pairs']:2} pairs, {row['cold_ms']:.0f} ms"
         )
     rules = {f"always {off}": False, f"always {on}": True}

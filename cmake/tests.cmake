@@ -8,7 +8,9 @@ if(NOT Python3_FOUND OR NOT GGSCOPE_CMOCKA_INCLUDE_DIR OR NOT GGSCOPE_CMOCKA_LIB
     return()
 endif()
 
-set(test_environment GGSCOPE_BUILD=${PROJECT_BINARY_DIR} GGSCOPE_SANITIZED=$<BOOL:${GGSCOPE_SANITIZE}>
+# GCC 12's leak checker can crash on the thread-local storage of a library that was opened with dlopen.
+set(test_environment ASAN_OPTIONS=intercept_tls_get_addr=0
+    GGSCOPE_BUILD=${PROJECT_BINARY_DIR} GGSCOPE_SANITIZED=$<BOOL:${GGSCOPE_SANITIZE}>
     PYTHONDONTWRITEBYTECODE=1 LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/leaks.supp:print_suppressions=0)
 
 add_library(ggscope_harness STATIC tests/unit/harness.c)

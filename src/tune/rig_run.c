@@ -2,6 +2,7 @@
 #include "tune/rig.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 
@@ -76,17 +77,23 @@ static bool make_inputs(struct ggscope_rig *rig, const struct ggscope_rig_lane *
     return true;
 }
 
-/* A large graph may be spread over several buffers. */
-static void poison(const struct ggscope_ggml *ggml, const struct ggscope_rig_lane *lane)
+/* Clearing a Vulkan buffer sets only one byte in four. Its tensors can be set instead, in whole words, which not every
+ * backend offers. A large graph may be spread over several buffers. */
+static void poison(const struct ggscope_rig *rig, const struct ggscope_rig_lane *lane)
 {
-    const struct ggml_backend_buffer *last = NULL;
+    const struct ggscope_ggml *ggml = rig->problem.ggml;
+    bool is_vulkan = strcmp(ggml->backend_reg_name(ggml->backend_dev_backend_reg(rig->device)), "Vulkan") == 0;
+    const struct ggml_backend_buffer *cleared = NULL;
 
     for (int i = 0; i < ggml->graph_n_nodes(lane->graph); i++) {
-        const struct ggml_tensor *node = ggml->graph_node(lane->graph, i);
-        if (!node->view_src && node->buffer != last) {
+        struct ggml_tensor *node = ggml->graph_node(lane->graph, i);
+        if (node->view_src)
+            continue;
+        if (is_vulkan)
+            ggml->backend_tensor_memset(node, GGSCOPE_POISON_BYTE, 0, ggml->nbytes(node) / 4 * 4);
+        else if (node->buffer != cleared)
             ggml->backend_buffer_clear(node->buffer, GGSCOPE_POISON_BYTE);
-            last = node->buffer;
-        }
+        cleared = node->buffer;
     }
 }
 
@@ -110,7 +117,7 @@ bool ggscope_rig_prepare(struct ggscope_rig *rig, int side, int threads, struct 
 
     if (!ggscope_rig_allocate(rig, lane))
         return lacks_memory(finding, "device", finding->memory_bytes);
-    poison(ggml, lane);
+    poison(rig, lane);
     return true;
 }
 

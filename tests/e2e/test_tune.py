@@ -49,6 +49,13 @@ class Choosing(Case):
         )
         self.assertEqual((choice["choice"], outcomes(choice)), ("im2col", ["not-run", "unsupported"]))
 
+    def test_outputs_that_vulkan_leaves_out_are_told_from_wrong_ones(self):
+        # With 256-bit vectors, lavapipe's product for this shape writes only some of its outputs.
+        choice = self.tune(shape="w=2,h=2,ic=80,oc=80,k=3", device="vulkan", env=harness.lavapipe())
+        im2col = choice["candidates"][0]
+        self.assertRegex(im2col["detail"] or im2col["outcome"], "^valid$|were not written")
+        self.assertTrue(im2col["valid"] or choice["choice"] == "direct")
+
     def test_the_faster_one_is_chosen_and_compiling_does_not_count(self):
         choice = self.with_fault("slow:IM2COL:60,compile:CONV_2D:400", "--no-cache")
         self.assertEqual((choice["choice"], choice["basis"]), ("direct", "faster"))
