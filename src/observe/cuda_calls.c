@@ -9,9 +9,10 @@
 
 #define MAX_CALLBACKS 2048
 
-/* Detaching and attaching again costs about as much as 70 replays gain, so it must not happen often. */
-#define QUIET_RUNS 16
-#define SWITCHING_SHARE 25 /* it may take one part in this many of the time */
+#define QUIET_RUNS 2
+
+/* Detaching and attaching again costs about as much as 70 replays gain. It may take one part in so many of the time. */
+#define SWITCHING_SHARE 25
 #define SWITCHING_CREDIT_NS 1000000000U
 
 /* By name, so that functions newer than our headers are seen too. */

@@ -6,13 +6,14 @@
 
 #include <cupti.h>
 
-#define GGSCOPE_CUPTI_FUNCTIONS(X)                                                                      \
-    X(Subscribe)                                                                                        \
-    X(GetVersion)                                                                                       \
-    X(Finalize)                                                                                         \
-    X(ActivityDisable)                                                                                  \
-    X(EnableCallback) X(GetCallbackName) X(GetTimestamp) X(ActivityRegisterCallbacks) X(ActivityEnable) \
-        X(ActivityFlushAll) X(ActivityGetNextRecord)
+#define GGSCOPE_CUPTI_FUNCTIONS(X)                                                                        \
+    X(Subscribe)                                                                                          \
+    X(GetVersion)                                                                                         \
+    X(Finalize)                                                                                           \
+    X(ActivityDisable)                                                                                    \
+    X(EnableCallback)                                                                                     \
+    X(GetCallbackName) X(GetTimestamp) X(ActivityRegisterCallbacks) X(ActivityEnable) X(ActivityFlushAll) \
+        X(ActivityGetNextRecord)
 
 /* cuptiSubscribe is cupti->Subscribe, and so on. */
 struct ggscope_cupti {

@@ -36,10 +36,15 @@ void ggscope_run_free(struct ggscope_run *run)
     *run = (struct ggscope_run){ 0 };
 }
 
+static bool has_work(const struct ggscope_run *run, int32_t node)
+{
+    return run->work ? run->work[node] : ggscope_has_work(run->nodes[node]);
+}
+
 /* The first node with work at or after `index`, or node_count. */
 static int32_t next_work(const struct ggscope_run *run, int32_t index)
 {
-    while (index < run->node_count && !ggscope_has_work(run->nodes[index]))
+    while (index < run->node_count && !has_work(run, index))
         index++;
     return index;
 }
@@ -109,7 +114,7 @@ static bool has_launched(const struct ggscope_run *run)
 /* A question from other code than the walk's, before the current node has launched, is a search for what to fuse. */
 static bool is_looking_ahead(const struct ggscope_run *run, const void *caller)
 {
-    return caller != run->cursor_caller && !has_launched(run) && ggscope_has_work(run->nodes[run->cursor]);
+    return caller != run->cursor_caller && !has_launched(run) && has_work(run, run->cursor);
 }
 
 static void reach_in_walk(struct ggscope_run *run, const struct ggml_tensor *tensor, const void *caller)
@@ -176,7 +181,7 @@ static int32_t find_writer(const struct ggscope_run *run, uintptr_t address)
             return run->cursor;
     }
     for (int32_t i = run->cursor + 1; i < run->node_count; i++) {
-        if ((uintptr_t)run->nodes[i]->data == address && ggscope_has_work(run->nodes[i]))
+        if ((uintptr_t)run->nodes[i]->data == address && has_work(run, i))
             return i;
     }
     return GGSCOPE_NO_NODE;
@@ -253,7 +258,7 @@ static void reach_in_span(struct ggscope_run *run, const struct ggml_tensor *ten
 struct ggscope_launch *ggscope_run_close_span(struct ggscope_run *run)
 {
     bool is_named = run->span_named;
-    bool has_node = is_named && ggscope_has_work(run->nodes[run->cursor]);
+    bool has_node = is_named && has_work(run, run->cursor);
     struct ggscope_launch *span = append(run, GGSCOPE_LAUNCH_SPAN, has_node ? run->cursor : GGSCOPE_NO_NODE);
 
     run->span_named = false;
@@ -321,7 +326,7 @@ void ggscope_run_judge(struct ggscope_run *run, bool succeeded, struct ggscope_o
             outcome->fate = before = GGSCOPE_FATE_RAN;
         else if (was_stopped)
             outcome->fate = GGSCOPE_FATE_NOT_RUN;
-        else if (!ggscope_has_work(run->nodes[i]))
+        else if (!has_work(run, i))
             outcome->fate = GGSCOPE_FATE_NO_WORK;
         else
             outcome->fate = before = fate_without_launch(run, i, before);

@@ -51,6 +51,7 @@ struct ggscope_outcome {
 struct ggscope_run {
     struct ggml_tensor **nodes; /* the graph's own array: good only until the run is judged */
     int32_t node_count;
+    const bool *work; /* optional: ggscope_has_work by node, which spares reading tensors that have left the cache */
     enum ggscope_clue clue;
     bool timed;
     bool incomplete; /* events were missed, so a node without a launch proves nothing */

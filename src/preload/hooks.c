@@ -62,13 +62,21 @@ static int pass_on(struct ggml_cgraph *graph, void *user)
     return status;
 }
 
+/* ggml's Meta device hands its work on to real ones, where it is traced. */
+static bool is_meta(struct ggml_backend_device *device)
+{
+    const struct ggscope_ggml *ggml = &ggscope_session.ggml;
+
+    return ggscope_ggml_device_type(ggml, device) == GGSCOPE_DEVICE_OTHER && !ggml->backend_dev_backend_reg(device);
+}
+
 static int trace_split(struct request *request, struct ggml_backend_device *device, struct ggml_cgraph *graph)
 {
     GGSCOPE_CLEANUP(ggscope_split_close) struct ggscope_split split = { 0 };
 
-    /* A device of no known type, such as ggml's Meta, hands its work on to real ones, where it is traced. */
-    if (!device || ggscope_ggml_device_type(&ggscope_session.ggml, device) == GGSCOPE_DEVICE_OTHER ||
-        !ggscope_schedule_split(&split, request->backend, device, graph))
+    if (!device)
+        ggscope_record_note("A backend that names no device computed graphs. They are missing from this trace.");
+    if (!device || is_meta(device) || !ggscope_schedule_split(&split, request->backend, device, graph))
         return pass_on(graph, request);
     return ggscope_split_compute(&split, graph, pass_on, request);
 }

@@ -58,10 +58,11 @@ struct ggscope_plan *ggscope_plans_get(struct ggscope_plans *plans, const struct
             return plans->slots[slot];
     }
 
-    struct ggscope_plan *plan = calloc(1, sizeof *plan + facts->node_count * sizeof plan->nodes[0]);
+    struct ggscope_plan *plan = calloc(1, sizeof *plan + facts->node_count * (sizeof plan->nodes[0] + sizeof(bool)));
     if (!plan)
         return NULL;
     plan->facts = *facts;
+    plan->work = (bool *)(plan->nodes + facts->node_count);
     plan->split = ggscope_record_split(facts);
     plans->plan_count++;
     plans->node_count += facts->node_count;
@@ -172,6 +173,7 @@ void ggscope_plan_refresh(struct ggscope_plan *plan, struct ggml_tensor **nodes,
         if (print == plan->nodes[i].fingerprint)
             continue;
         plan->nodes[i] = (struct ggscope_planned_node){ print, describe(plan, nodes, i, is_on_cpu), 0 };
+        plan->work[i] = ggscope_has_work(nodes[i]);
         plan->version++;
         plan->sample.timed_count = 0;
     }

@@ -8,6 +8,7 @@ struct ggscope_plan {
     struct ggscope_split_facts facts;
     struct ggscope_record_split *split;
     uint64_t version; /* rises whenever a node changes; 0 until they are described */
+    bool *work;       /* ggscope_has_work, by node */
     struct ggscope_sample {
         uint64_t run_count;
         uint32_t timed_count; /* of this version */

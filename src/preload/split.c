@@ -277,6 +277,7 @@ int ggscope_split_compute(struct ggscope_split *split, struct ggml_cgraph *graph
         !begin_watch(split, 0, split->node_count, observer ? observer->clue : GGSCOPE_CLUE_NONE))
         return compute(graph, user);
     if (split->is_described) {
+        split->flight->watch.run.work = is_on_cpu(split) ? split->plan->work : NULL; /* CUDA may reorder nodes */
         split->flight->watch.run.on_reach = mark_node;
         split->flight->watch.run.user = split;
     }

@@ -1,5 +1,7 @@
 """Where the ops of real programs ran: on lavapipe, BLAS, and a backend that computes some of them on the host."""
 
+import json
+
 import harness
 import tracing
 from tracing import causes, guest, llama_bench, table
@@ -115,3 +117,31 @@ class Module(tracing.Case):
     def test_time_goes_to_the_node_that_took_it(self):
         times = table(self.run_module(FAULT="slow:SOFT_MAX:20"), "total_us")
         self.assertGreaterEqual(times["SOFT_MAX", "CPU"][0], 4 * 20_000)
+
+
+class Recordings(tracing.Case):
+    """Traces of an H200 decoding 9 tokens of a model with 22 layers. Beside each is what the benchmark's witness counted
+    in another run, with times from CUPTI's kernel names or from GGML_VK_PERF_LOGGER."""
+
+    def load(self, backend, device):
+        path = harness.FIXTURES / "gpu" / f"h200-{backend}.trace"
+        report = self.json("report", path, build=None)
+        self.assertEqual(causes(report), {("GET_ROWS", "placement")})
+        self.assertEqual(table(report, "runs", "fused")["MUL", device], (9 * 45, 9 * 45))
+        total = next(row for row in report["targets"] if row["target"] == device)
+        return report, total, json.loads(path.with_suffix(".json").read_text())
+
+    def test_cuda(self):
+        report, total, peer = self.load("cuda", "CUDA0")
+        self.assertEqual(total["launches"], peer["launches"])
+        self.assertEqual(table(report, "launches", "transfers")["CONT", "CUDA0"], (0, 9 * 22))
+        for op, peer_us in peer["total_us"].items():
+            self.assertAlmostEqual(table(report, "total_us")[op, "CUDA0"][0], peer_us, delta=0.15 * peer_us, msg=op)
+
+    def test_vulkan(self):
+        report, total, peer = self.load("vulkan", "Vulkan0")
+        self.assertEqual(total["launches"] + total["transfers"], peer["launches"])
+        # The logger charges compiling to the nodes that wait for it, which in so short a run is a fifth of the time.
+        peer_us = sum(peer["total_us"].values())
+        compile_us = tracing.device(report, "Vulkan0")["compile_us"]
+        self.assertAlmostEqual(total["total_us"] + compile_us, peer_us, delta=0.15 * peer_us)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 F32, I32, WEIGHTS = 0, 26, 1
 WIDTH = 64
+STARTING = threading.Lock()  # ggml's Vulkan backend cannot be started by two threads at once
 
 
 class Parameters(ctypes.Structure):
@@ -110,7 +111,8 @@ class Model:
 
 
 def work(ggml, options, lines):
-    model = Model(ggml, [ggml.backend(name) for name in options.backends])
+    with STARTING:
+        model = Model(ggml, [ggml.backend(name) for name in options.backends])
     calls = []
     callback = CFUNCTYPE(c_bool, c_void_p, c_bool, c_void_p)(lambda *_: calls.append(1) or True)
     stopper = CFUNCTYPE(c_bool, c_void_p)(lambda _: calls.append(1) or len(calls) >= options.abort_after)
