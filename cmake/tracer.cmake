@@ -21,7 +21,6 @@ if(GGSCOPE_CUPTI_INCLUDE_DIR AND GGSCOPE_CUDA_INCLUDE_DIR)
 endif()
 if(NOT cupti_folders)
     message(STATUS "No CUPTI headers of CUDA 12 or later: the tracer will show CUDA devices as unobserved.")
-    list(FILTER tracer_sources EXCLUDE REGEX "/(cupti_library|cuda_calls|cuda_timer)\\.c$")
 endif()
 
 add_library(ggscope-trace SHARED ${tracer_sources})

@@ -9,3 +9,11 @@ if(cupti_folders)
     target_compile_definitions(ggscope-trace-witness PRIVATE GGSCOPE_HAVE_CUPTI)
     target_include_directories(ggscope-trace-witness SYSTEM PRIVATE ${cupti_folders})
 endif()
+
+# The test compiles this program as a user would. The target only tells the linter how.
+set(deps_folder "$ENV{GGSCOPE_DEPS}")
+if(NOT deps_folder)
+    set(deps_folder ${PROJECT_SOURCE_DIR}/.deps)
+endif()
+add_library(linked-tracer OBJECT EXCLUDE_FROM_ALL tests/programs/linked_tracer.c)
+target_include_directories(linked-tracer SYSTEM PRIVATE ${deps_folder}/llama-9222/include)

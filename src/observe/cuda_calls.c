@@ -1,3 +1,5 @@
+#ifdef GGSCOPE_HAVE_CUPTI
+
 #include "observe/cuda_calls.h"
 
 #include <errno.h>
@@ -129,3 +131,5 @@ void ggscope_cuda_calls_detach_if_quiet(void)
     }
     pthread_mutex_unlock(&lock);
 }
+
+#endif

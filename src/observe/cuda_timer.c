@@ -1,3 +1,5 @@
+#ifdef GGSCOPE_HAVE_CUPTI
+
 #include "observe/cuda_timer.h"
 
 #include <pthread.h>
@@ -249,3 +251,5 @@ bool ggscope_cuda_timer_read(struct ggscope_cuda_timer *timer, struct ggscope_ru
     shift_to_our_clock(run);
     return true;
 }
+
+#endif

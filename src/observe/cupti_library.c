@@ -1,3 +1,5 @@
+#ifdef GGSCOPE_HAVE_CUPTI
+
 #include "observe/cupti_library.h"
 
 #include <dlfcn.h>
@@ -91,3 +93,5 @@ bool ggscope_cupti_open(const void *module, struct ggscope_cupti *cupti)
     dlerror();
     return complete;
 }
+
+#endif

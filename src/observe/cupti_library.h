@@ -6,18 +6,18 @@
 
 #include <cupti.h>
 
-#define GGSCOPE_CUPTI_FUNCTIONS(X)                                                                        \
-    X(Subscribe)                                                                                          \
-    X(GetVersion)                                                                                         \
-    X(Finalize)                                                                                           \
-    X(ActivityDisable)                                                                                    \
-    X(EnableCallback)                                                                                     \
-    X(GetCallbackName) X(GetTimestamp) X(ActivityRegisterCallbacks) X(ActivityEnable) X(ActivityFlushAll) \
-        X(ActivityGetNextRecord)
+#define GGSCOPE_CUPTI_FUNCTIONS(X) \
+    X(Subscribe)                   \
+    X(GetVersion)                  \
+    X(Finalize)                    \
+    X(ActivityDisable)             \
+    X(EnableCallback)              \
+    X(GetCallbackName)             \
+    X(GetTimestamp) X(ActivityRegisterCallbacks) X(ActivityEnable) X(ActivityFlushAll) X(ActivityGetNextRecord)
 
 /* cuptiSubscribe is cupti->Subscribe, and so on. */
 struct ggscope_cupti {
-#define X(name) __typeof__(cupti##name) *name;
+#define X(name) __typeof__(cupti##name) *name; /* NOLINT(bugprone-macro-parentheses) */
     GGSCOPE_CUPTI_FUNCTIONS(X)
 #undef X
     bool is_shared; /* the program had loaded a CUPTI itself */

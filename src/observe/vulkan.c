@@ -22,7 +22,7 @@
     X(vkCmdFillBuffer)          \
     X(vkCmdUpdateBuffer)
 
-#define DECLARE(name) GGSCOPE_HOOK __typeof__(*(PFN_##name)0) name;
+#define DECLARE(name) GGSCOPE_HOOK __typeof__(*(PFN_##name)0) name; /* NOLINT(bugprone-macro-parentheses) */
 HOOKS(DECLARE)
 
 #define NUMBER(name) HOOK_##name,

@@ -49,14 +49,14 @@ static int compute_on_cpu(ggscope_cpu_compute real, struct ggml_cgraph *graph, s
 static int pass_on(struct ggml_cgraph *graph, void *user)
 {
     struct request *request = user;
-    int status;
+    int status = GGSCOPE_GGML_SUCCESS;
 
     errno = request->errno_value;
     if (request->compute_async)
         status = request->compute_async(request->backend, graph, request->extra);
     else if (request->compute)
         status = request->compute(request->backend, graph);
-    else
+    else if (request->compute_on_cpu)
         status = compute_on_cpu(request->compute_on_cpu, graph, request->plan);
     request->errno_value = errno;
     return status;

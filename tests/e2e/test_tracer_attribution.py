@@ -120,8 +120,8 @@ class Module(tracing.Case):
 
 
 class Recordings(tracing.Case):
-    """Traces of an H200 decoding 9 tokens of a model with 22 layers. Beside each is what the benchmark's witness counted
-    in another run, with times from CUPTI's kernel names or from GGML_VK_PERF_LOGGER."""
+    """Traces of an H200 decoding 9 tokens of a model with 22 layers. Beside each is what the benchmark's witness
+    counted in another run, with times from CUPTI's kernel names or from GGML_VK_PERF_LOGGER."""
 
     def load(self, backend, device):
         path = harness.FIXTURES / "gpu" / f"h200-{backend}.trace"
