@@ -35,7 +35,7 @@ class Target:
     device: str
     env: dict[str, str]
     is_gpu: bool
-    # The convolution of the trials; its height is filled in.
+    # The convolution of the trials; its batch size is filled in.
     trial_shape: str
 
     def measure(self, *words: object) -> list[Row]:
@@ -172,9 +172,11 @@ def find_targets(prefix: Path | None) -> list[Target]:
         return []
     vulkan = common.builds.vulkan_environment(build.lavapipe())
     vulkan["MESA_SHADER_CACHE_DIR"] = str(common.builds.DEPS / "shader-cache")
+    # ggml spins on one core while it waits, so a thread for every core would make even a quiet machine busy.
+    vulkan["LP_NUM_THREADS"] = str(max(1, len(os.sched_getaffinity(0)) - 1))
     return [
         Target("CPU", build.prefix, "CPU", common.builds.NO_VULKAN, False, "w=8,h=8,ic=8,oc=8,k=3,n={}"),
-        Target("lavapipe", build.prefix, "Vulkan0", vulkan, False, "w=16,h=16,ic=8,oc=8,k=3,n={}"),
+        Target("lavapipe", build.prefix, "Vulkan0", vulkan, False, "w=8,h=8,ic=8,oc=8,k=3,n={}"),
     ]
 
 
