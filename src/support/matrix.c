@@ -69,18 +69,18 @@ static int compare_cases(const void *first, const void *second)
     return a->params != b->params ? strcmp(a->params, b->params) : strcmp(a->reason, b->reason);
 }
 
-static int gravity(uint8_t verdict)
+bool ggscope_row_verdict_is_graver(enum ggscope_row_verdict a, enum ggscope_row_verdict b)
 {
     static const int ranks[] = {
         [GGSCOPE_ROW_NOT_RUN] = 0, [GGSCOPE_ROW_UNSUPPORTED] = 1, [GGSCOPE_ROW_UNVERIFIED] = 2, [GGSCOPE_ROW_PASS] = 3,
         [GGSCOPE_ROW_TIMEOUT] = 4, [GGSCOPE_ROW_CRASH] = 5,       [GGSCOPE_ROW_WRONG] = 6
     };
-    return ranks[verdict];
+    return ranks[a] > ranks[b];
 }
 
 static void merge_case(struct ggscope_matrix_case *kept, const struct ggscope_matrix_case *other)
 {
-    bool graver = gravity(other->verdict) > gravity(kept->verdict);
+    bool graver = ggscope_row_verdict_is_graver(other->verdict, kept->verdict);
     if (!*kept->reason || (graver && ggscope_row_verdict_is_failure(other->verdict)))
         kept->reason = other->reason;
     kept->verdict = graver ? other->verdict : kept->verdict;

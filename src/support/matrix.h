@@ -19,7 +19,7 @@ enum ggscope_support {
 /* Counts of rows. A row of verify's adds to `probed` only if no other row gave that answer for its case. */
 struct ggscope_tally {
     uint64_t supported, probed;
-    uint64_t passed, wrong, crashed, timed_out;
+    uint64_t passed, wrong, crashed, timed_out; /* these count cases */
 };
 
 /* What one device's rows say of one case. */
@@ -122,6 +122,7 @@ unsigned ggscope_tally_percent(const struct ggscope_tally *tally);
 const char *ggscope_support_name(enum ggscope_support support);
 
 bool ggscope_row_verdict_is_failure(enum ggscope_row_verdict verdict);
+bool ggscope_row_verdict_is_graver(enum ggscope_row_verdict a, enum ggscope_row_verdict b);
 /* Of two cases, either of which may be NULL, the shorter, and so likely the plainer. */
 const char *ggscope_plainer_params(const char *a, const char *b);
 

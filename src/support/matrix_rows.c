@@ -11,9 +11,11 @@
 #define MOST_BUILDS 16
 #define DATE_SIZE 10
 
-/* A case's flags: the claims of support's rows, the claims of verify's, and whether a warning was given. */
+/* A case's flags: the claims of support's rows, the claims of verify's, whether a warning was given, and the gravest
+ * of verify's results. */
 #define VERIFY_SHIFT 2
 #define WARNED 16
+#define VERDICT_SHIFT 5
 
 const char *ggscope_rows_keep(struct ggscope_matrix_rows *rows, const char *text, size_t size)
 {
@@ -188,17 +190,13 @@ void ggscope_rows_conclude(const struct ggscope_matrix_rows *rows)
     rows->options.warn(rows->options.context, message);
 }
 
-/* Records the row's claim, and sets `counted` to those of its answers that add to the tally. */
-static bool note_claim(struct ggscope_matrix_rows *rows, const struct ggscope_result_row *row, unsigned *counted)
+/* Records the row's claim, and returns those of its answers that add to the tally. */
+static unsigned note_claim(struct ggscope_matrix_rows *rows, const struct ggscope_result_row *row, uint8_t *flags)
 {
-    uint8_t *flags = ggscope_case_flags_find(&rows->devices[rows->latest.device_id].seen, &rows->case_numbers,
-                                             rows->latest.op_id, row->params, row->params_size);
-    if (!flags)
-        return false;
     unsigned asked = *flags & GGSCOPE_CLAIM_BOTH;
     unsigned verified = (*flags >> VERIFY_SHIFT) & GGSCOPE_CLAIM_BOTH;
     bool is_verify = row->verdict != GGSCOPE_ROW_NOT_RUN;
-    *counted = row->claim & ~(is_verify ? asked | verified : verified & ~asked);
+    unsigned counted = row->claim & ~(is_verify ? asked | verified : verified & ~asked);
     *flags |= row->claim << (is_verify ? VERIFY_SHIFT : 0);
 
     if ((asked | verified | row->claim) == GGSCOPE_CLAIM_BOTH && !(*flags & WARNED)) {
@@ -206,7 +204,7 @@ static bool note_claim(struct ggscope_matrix_rows *rows, const struct ggscope_re
         if (row->claim != GGSCOPE_CLAIM_BOTH && row->params_size > 0)
             warn_of_contradiction(rows, row);
     }
-    return true;
+    return counted;
 }
 
 static bool note_reason(struct ggscope_matrix_rows *rows, const char *reason)
@@ -232,13 +230,23 @@ const char *ggscope_plainer_params(const char *a, const char *b)
     return a_size < b_size || (a_size == b_size && strcmp(a, b) <= 0) ? a : b;
 }
 
-static bool note_verdict(struct ggscope_matrix_rows *rows, struct ggscope_matrix_entry *entry,
-                         const struct ggscope_result_row *row)
+/* A case that was verified several times, with other seeds for instance, counts once, under its gravest result. */
+static void count_verdict(struct ggscope_tally *tally, uint8_t *flags, enum ggscope_row_verdict verdict)
 {
-    entry->tally.passed += row->verdict == GGSCOPE_ROW_PASS;
-    entry->tally.wrong += row->verdict == GGSCOPE_ROW_WRONG;
-    entry->tally.crashed += row->verdict == GGSCOPE_ROW_CRASH;
-    entry->tally.timed_out += row->verdict == GGSCOPE_ROW_TIMEOUT;
+    enum ggscope_row_verdict earlier = (enum ggscope_row_verdict)(*flags >> VERDICT_SHIFT);
+    if (!ggscope_row_verdict_is_graver(verdict, earlier))
+        return;
+    *flags ^= (earlier ^ verdict) << VERDICT_SHIFT;
+    tally->passed += (verdict == GGSCOPE_ROW_PASS) - (earlier == GGSCOPE_ROW_PASS);
+    tally->wrong += (verdict == GGSCOPE_ROW_WRONG) - (earlier == GGSCOPE_ROW_WRONG);
+    tally->crashed += (verdict == GGSCOPE_ROW_CRASH) - (earlier == GGSCOPE_ROW_CRASH);
+    tally->timed_out += (verdict == GGSCOPE_ROW_TIMEOUT) - (earlier == GGSCOPE_ROW_TIMEOUT);
+}
+
+static bool note_verdict(struct ggscope_matrix_rows *rows, struct ggscope_matrix_entry *entry,
+                         const struct ggscope_result_row *row, uint8_t *flags)
+{
+    count_verdict(&entry->tally, flags, row->verdict);
     if (!ggscope_row_verdict_is_failure(row->verdict) ||
         ggscope_plainer_params(entry->failed_params, row->params) != row->params)
         return true;
@@ -273,16 +281,18 @@ enum ggscope_status ggscope_matrix_add(struct ggscope_matrix *matrix, const stru
         return ggscope_fail_memory(err);
     if (status != GGSCOPE_OK || row->claim == GGSCOPE_CLAIM_UNKNOWN)
         return status;
-    unsigned counted = 0;
-    if (!note_claim(rows, row, &counted))
+    uint8_t *flags = ggscope_case_flags_find(&rows->devices[rows->latest.device_id].seen, &rows->case_numbers,
+                                             rows->latest.op_id, row->params, row->params_size);
+    if (!flags)
         return ggscope_fail_memory(err);
+    unsigned counted = note_claim(rows, row, flags);
 
     struct ggscope_matrix_entry *entry = &rows->devices[rows->latest.device_id].device.entries[rows->latest.op_id];
     entry->tally.supported += (counted & GGSCOPE_CLAIM_YES) != 0;
     entry->tally.probed += (counted != 0) + (counted == GGSCOPE_CLAIM_BOTH);
     bool kept = true;
     if (row->verdict != GGSCOPE_ROW_NOT_RUN)
-        kept = note_verdict(rows, entry, row);
+        kept = note_verdict(rows, entry, row, flags);
     else if ((row->claim & GGSCOPE_CLAIM_NO) && *row->reason)
         kept = note_reason(rows, row->reason);
     if (kept && rows->options.keep_cases)

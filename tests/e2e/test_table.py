@@ -70,6 +70,15 @@ class Matrix(Case):
         self.assertIn("| ADD | ✅ | 🟡 75% ⚠️ 2 |", page)
         self.assertIn("**ADD on Vulkan**: 1 wrong, 1 crashed, 1 passed; one that fails is ADD(type=f32)", page)
 
+    def test_a_case_verified_several_times_is_one_false_claim(self):
+        runs = {"a.csv": ("pass", "crash"), "b.csv": ("wrong", "crash"), "c.csv": ("timeout", "unverified")}
+        for name, results in runs.items():
+            self.save(name, [verified("CPU", "ADD", f"n={n}", result) for n, result in enumerate(results)])
+        for order in (list(runs), reversed(runs)):
+            page = self.ggscope("table", *order).stdout
+            self.assertIn("| ADD | ✅ ⚠️ 2 |", page)
+            self.assertIn("**ADD on CPU**: 1 wrong, 1 crashed; ", page)
+
     def test_other_formats(self):
         self.save("a.csv", ROWS)
         self.assertEqual([each["status"] for each in self.csv("table", ".")], ["full", "partial", "unprobed", "none"])
