@@ -43,9 +43,9 @@ static const struct ggscope_device *find_device(const struct ggscope_machine *ma
     return NULL;
 }
 
-static bool read_integer(const struct ggscope_result_row *row, const char *column, int64_t *out)
+static bool read_seed(const struct ggscope_result_row *row, int64_t *out)
 {
-    const char *text = ggscope_result_field(row, column);
+    const char *text = ggscope_result_field(row, "seed");
     if (!text)
         return false;
     size_t size = strlen(text) - (ggscope_ends_with(text, ".0") ? 2 : 0); /* as data frames write whole numbers */
@@ -55,12 +55,8 @@ static bool read_integer(const struct ggscope_result_row *row, const char *colum
 static enum ggscope_status check_row(void *context, const struct ggscope_result_row *row, struct ggscope_error *err)
 {
     struct ggscope_journal_options *options = &((struct ggscope_journal *)context)->options;
-    int64_t version;
     int64_t seed;
-    if (read_integer(row, "format_version", &version) && version > GGSCOPE_VERIFY_FORMAT_VERSION)
-        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "it has format version %" PRId64 ", which needs a newer ggscope",
-                            version);
-    if (row->verdict == GGSCOPE_ROW_NOT_RUN || !read_integer(row, "seed", &seed))
+    if (row->verdict == GGSCOPE_ROW_NOT_RUN || !read_seed(row, &seed))
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "line %zu is not a result of ggscope verify", row->line);
     if (strcmp(row->commit, options->machine->ggml.commit) != 0)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "line %zu is from ggml commit %s, and this is %s", row->line,

@@ -82,7 +82,7 @@ void ggscope_verify_record_print(struct ggscope_printer *printer, const struct g
         { .text = ggml->commit },
         { .text = ggml->version },
         { .text = record->time },
-        { .integer = GGSCOPE_VERIFY_FORMAT_VERSION },
+        { .integer = GGSCOPE_RESULTS_VERSION },
     };
     ggscope_printer_row(printer, cells);
 }

@@ -5,8 +5,6 @@
 #include "output/printer.h"
 #include "verify/lane.h"
 
-#define GGSCOPE_VERIFY_FORMAT_VERSION 1
-
 /* The strings are borrowed and never NULL. */
 struct ggscope_verify_record {
     const struct ggscope_device *device;
