@@ -172,11 +172,10 @@ static const char *find_target(struct ggscope_trial *trial, bool is_observed, ui
         return "unobserved";
     if (launch_count > 0)
         return trial->ggml->backend_dev_name(trial->device);
-    /* With no launch, only a changed result shows that the host did the work. */
+    /* Only a changed result shows that the host did the work, rather than nobody. */
     const struct ggml_tensor *result = trial->steps[trial->step_count - 1].tensor;
-    if (ggscope_arena_difference(&trial->arena, ggscope_arena_region(&trial->arena, result)).count == 0)
-        return "none";
-    trial->note->outcome.is_host = true;
+    trial->note->outcome.is_host =
+        ggscope_arena_difference(&trial->arena, ggscope_arena_region(&trial->arena, result)).count > 0;
     return "CPU";
 }
 

@@ -77,6 +77,10 @@ class Faults(FaultCase):
         self.assertEqual(seen, [("pass", "Test0", "0")] + [("pass", "CPU", "1")] * 3)
         unseen = {(row["target"], row["host"]) for row in self.verify(module(no_counter=1), *texts)}
         self.assertEqual(unseen, {("unobserved", "0")})
+        idle = cases("SOFT_MAX", "SQR(dst=f32[0],src0=f32[0])")
+        rows = self.verify(module("unwritten:SOFT_MAX"), *idle, status=1)
+        seen = [(row["result"], row["target"], row["host"]) for row in rows]
+        self.assertEqual(seen, [("wrong", "CPU", "0"), ("pass", "none", "0")])
         text = self.ggscope("verify", "-b", "Test0", *texts, env=module()).stdout
         self.assertIn("3 accepted but computed on the host", text)
 
