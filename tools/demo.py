@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import builds
 import make_model
@@ -19,6 +20,7 @@ BUILD = Path(os.path.relpath(os.environ.get("GGSCOPE_BUILD") or builds.ROOT / "b
 PROGRAM = BUILD / "ggscope"
 FILES = BUILD / "demo"
 OPS = "ADD,CONV_2D,CONV_3D,FLASH_ATTN_EXT,GET_ROWS,IM2COL,MUL,MUL_MAT,RMS_NORM,ROPE,SET_ROWS,SOFT_MAX,SWIGLU"
+SHAPE = "w=16,h=16,ic=32,oc=32,k=3"
 
 
 def heading(text: str) -> None:
@@ -26,67 +28,88 @@ def heading(text: str) -> None:
     print(f"\n\033[1m== {text}\033[0m" if bold else f"\n== {text}", flush=True)
 
 
-def show(*arguments: object, into: Path | None = None) -> None:
+def show(*arguments: object, into: Path | None = None) -> bool:
     command = [str(word) for word in (PROGRAM, *arguments)]
     print(f"$ {shlex.join(command)}{f' > {shlex.quote(str(into))}' if into else ''}", flush=True)
     done = subprocess.run(command, stdout=subprocess.PIPE if into else None, stderr=sys.stdout)
-    if done.returncode != 0:
-        sys.exit(f"The demo stopped: that command ended with status {done.returncode}.")
     if into:
         into.write_bytes(done.stdout)
+    if done.returncode != 0:
+        print(f"That command ended with status {done.returncode}.", flush=True)
+    return done.returncode == 0
 
 
-def find_users_library() -> Path | None:
-    found = subprocess.run([PROGRAM, "devices", "--output", "json"], capture_output=True, text=True)
-    if found.returncode == 0:
-        return Path(json.loads(found.stdout)["ggml"]["path"])
-    if os.environ.get("GGSCOPE_GGML"):
-        sys.exit(found.stderr.strip())
+def describe(*options: object) -> dict[str, Any]:
+    """The document of `ggscope devices`, or {"error": why there is none}."""
+    command = [str(word) for word in (PROGRAM, "devices", *options, "--output", "json")]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8")
+    return dict(json.loads(done.stdout)) if done.returncode == 0 else {"error": done.stderr.strip()}
+
+
+def find_llama_bench(library: Path) -> str | None:
+    """One that runs on this very library: the one on PATH may be static, or of another build."""
+    for folder in (library.parent, library.parents[1] / "bin", None):
+        found = shutil.which("llama-bench", path=folder)
+        if found and describe("--ggml", found).get("ggml", {}).get("path") == str(library):
+            return os.path.relpath(found) if Path(found).is_relative_to(builds.ROOT) else found
     return None
 
 
-def find_llama_bench(library: Path) -> Path | None:
-    nearby = os.pathsep.join(str(folder) for folder in (library.parent, library.parents[1] / "bin"))
-    found = shutil.which("llama-bench", path=nearby) or shutil.which("llama-bench")
-    return Path(found) if found else None
-
-
-def fetched_settings(build: builds.Build) -> dict[str, str]:
+def fetch_ggml() -> dict[str, str]:
+    """Returns the settings that select it."""
+    build = setup.install(builds.DEFAULT)
     return {"GGSCOPE_GGML": str(build.prefix), **builds.vulkan_environment(build.lavapipe())}
+
+
+def show_support() -> bool:
+    heading("1. What each device can run")
+    results = FILES / "support.csv"
+    return show("support", "-o", OPS, "--output", "csv", into=results) and show("table", results)
+
+
+def show_trace(machine: dict[str, Any]) -> bool:
+    run: list[object]
+    if llama_bench := find_llama_bench(Path(machine["ggml"]["path"])):
+        heading("2. Where a program's ops really ran, with a KV cache type that few GPU backends take")
+        model = FILES / "model.gguf"
+        make_model.write(model, layers=2, embedding=256, feed_forward=512, vocabulary=512)
+        cache = ["-fa", "1", "-ctk", "iq4_nl", "-ctv", "iq4_nl"]
+        run = [llama_bench, "-m", model, "-ngl", "99", *cache, "-p", "0", "-n", "16", "-r", "1"]
+    else:
+        heading("2. Where a program's ops really ran")
+        print("No llama-bench uses this ggml, so the program is ggscope itself, running convolutions.")
+        device = next((each["name"] for each in machine["devices"] if each["type"] in ("gpu", "igpu")), "CPU")
+        run = [PROGRAM, "tune", "conv2d", "-b", device, "--shape", SHAPE, "--no-cache"]
+    return show("trace", "--save", FILES / "run.trace", "--", *run, into=FILES / "run.txt")
+
+
+def show_tuning() -> bool:
+    heading("3. Which convolution is faster")
+    return show("tune", "conv2d", "--shape", SHAPE, "--cache", FILES / "tuning.txt", "--retune")
 
 
 def main() -> None:
     FILES.mkdir(parents=True, exist_ok=True)
-    library = find_users_library()
-    llama_bench = find_llama_bench(library) if library else None
+    machine = describe()
     settings: dict[str, str] = {}
-    if not library:
-        settings = fetched_settings(setup.install(builds.DEFAULT))
+    if "error" in machine and not os.environ.get("GGSCOPE_GGML"):
+        if "found no ggml" not in machine["error"]:
+            print(f"{machine['error']}\nThe demo takes another ggml instead.", file=sys.stderr)
+        settings = fetch_ggml()
         os.environ.update(settings)
-    if not llama_bench:
-        llama_bench = Path(os.path.relpath(setup.install(builds.DEFAULT).program("llama-bench")))
+        machine = describe()
+    if "error" in machine:
+        sys.exit(machine["error"])
 
     heading("This machine")
-    show()
-
-    heading("1. What each device can run")
-    show("support", "-o", OPS, "--output", "csv", into=FILES / "support.csv")
-    show("table", FILES / "support.csv")
-
-    heading("2. Where a program's ops really ran, with a KV cache type that few GPU backends take")
-    model = FILES / "model.gguf"
-    make_model.write(model, layers=2, embedding=256, feed_forward=512, vocabulary=512)
-    cache = ["-fa", "1", "-ctk", "iq4_nl", "-ctv", "iq4_nl"]
-    run = [llama_bench, "-m", model, "-ngl", "99", *cache, "-p", "0", "-n", "16", "-r", "1"]
-    show("trace", "--save", FILES / "llama.trace", "--", *run, into=FILES / "llama-bench.txt")
-
-    heading("3. Which convolution is faster")
-    show("tune", "conv2d", "--shape", "w=16,h=16,ic=32,oc=32,k=3", "--cache", FILES / "tuning.txt")
+    worked = [show(), show_support(), show_trace(machine), show_tuning()]
 
     if settings:
         script = FILES / "env.sh"
         script.write_text("".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items()))
         print(f"\nTo go on with this ggml and its software Vulkan driver:  . {shlex.quote(str(script))}")
+    if not all(worked):
+        sys.exit("A command of the demo failed; see above.")
 
 
 if __name__ == "__main__":
