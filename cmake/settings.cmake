@@ -26,7 +26,8 @@ function(ggscope_sanitize target)
     if(GGSCOPE_SANITIZE OR GGSCOPE_FUZZ)
         set(flags -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
         target_compile_options(${target} PRIVATE ${flags} $<$<BOOL:${GGSCOPE_FUZZ}>:-fsanitize=fuzzer-no-link>)
-        target_link_options(${target} PUBLIC ${flags})
+        # ASan looks up __cxa_throw once, at the start. Unless libstdc++ is there by then, a backend's first throw is fatal.
+        target_link_options(${target} PUBLIC ${flags} LINKER:--push-state,--no-as-needed,-l:libstdc++.so.6,--pop-state)
     endif()
 endfunction()
 
