@@ -11,6 +11,7 @@ CTEST = cd $(BUILD) && ctest --output-on-failure --no-tests=error -j $(JOBS)
 .PHONY: all demo test test-builds bench package install lint clean
 
 all:
+	@command -v cmake >/dev/null || { echo "CMake is missing; tools/install-packages build installs all that is needed." >&2; exit 1; }
 	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 	@cmake --build $(BUILD) --parallel $(JOBS) $(if $(TARGETS),--target $(TARGETS))
 
