@@ -167,6 +167,15 @@ class OtherPages(Page):
         self.assertTrue(any("<b>" in tensors for tensors in browser.texts(".data .hint, .failure dd")))
         self.assert_sound()
 
+    def test_work_that_is_no_kernel_or_no_node_is_explained(self):
+        self.show("report", harness.FIXTURES / "gpu/h200-cuda.trace")
+        table = "section:nth-of-type(2)"
+        (copying,) = [each for each in json.loads(self.browser.texts("#data")[0])["ops"] if each["op"] == "CONT"]
+        cells = self.browser.texts(f"{table} td")
+        shown = dict(zip(self.browser.texts(f"{table} th"), cells[cells.index("CONT") :]))
+        self.assertEqual((shown["Launches"], shown["Copies/fills"]), ("0", str(copying["transfers"])))
+        self.assertIn("belongs to no node", " ".join(self.browser.texts(f"{table} .hint")))
+
     def test_a_counted_trace_shows_no_times(self):
         self.show("report", self.record("before", "counts"))
         self.assertIn("Runs by op", self.browser.texts("h2"))
@@ -191,6 +200,7 @@ class OtherPages(Page):
     def test_other_documents_get_plain_tables(self):
         self.show("devices", build=harness.builds.DEFAULT, env=TEST_BACKEND)
         self.assertIn(MARKUP, self.browser.texts("td"))
+        self.assertEqual(self.browser.texts("dd p"), json.loads(self.browser.texts("#data")[0])["warnings"])
         self.assert_sound()
         self.show("report", self.record("before"), self.record("after"))
         first_column = "section:first-of-type td:first-child"

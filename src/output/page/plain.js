@@ -6,6 +6,7 @@ const titleOf = key => (key === "ggml" ? key : capitalise(key.replaceAll("_", " 
 
 function plainValue(value) {
     if (Array.isArray(value) && value.some(isRecord)) return foldedTable(value);
+    if (Array.isArray(value) && value.some(each => /\s/.test(each))) return value.map(sentence => el("p", sentence));
     if (Array.isArray(value)) return value.length > 0 ? value.join(", ") : "none";
     if (isRecord(value))
         return facts(

@@ -130,12 +130,15 @@ function drawOps(data, scale) {
     const idle = data.ops.filter(row => !rows.includes(row));
     const columns = [
         ...costColumns(rows, scale),
+        ...(rows.some(row => row.transfers > 0) ? [numberColumn("Copies/fills", "transfers")] : []),
         ...(rows.some(row => row.fused > 0) ? [numberColumn("Fused", "fused")] : []),
     ];
     return section(
         scale.timed ? "Time by op" : "Runs by op",
         null,
         dataTable(columns, rows, 14),
+        rows.some(row => row.op === "(untied)") &&
+            el("p.hint", "(untied) is what belongs to no node, such as a backend's set-up for each graph."),
         idle.length > 0 &&
             el(
                 "p.hint",
@@ -318,7 +321,13 @@ function drawRun(data) {
         run.signal != null ? `signal ${run.signal}` : run.exit_status != null ? `status ${run.exit_status}` : null;
     const devices = data.devices.map(device => [
         device.name,
-        [device.description, device.stepped && "stepped node by node"].filter(Boolean).join(" · "),
+        [
+            device.description,
+            device.stepped && "stepped node by node",
+            device.compile_us > 0 && `${formatTime(device.compile_us)} of first-run compilation, apart from the times above`,
+        ]
+            .filter(Boolean)
+            .join(" · "),
     ]);
     const copies = [
         textColumn("From", "from"),
