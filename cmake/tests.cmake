@@ -32,7 +32,7 @@ endforeach()
 
 file(GLOB e2e_tests CONFIGURE_DEPENDS tests/e2e/test_*.py)
 if(GGSCOPE_SANITIZE) # what is shipped has no sanitizers
-    list(FILTER e2e_tests EXCLUDE REGEX "/test_(install|source)\\.py$")
+    list(FILTER e2e_tests EXCLUDE REGEX "/test_(demo|install|source)\\.py$")
 endif()
 foreach(script IN LISTS e2e_tests)
     get_filename_component(name ${script} NAME_WE)
