@@ -173,9 +173,11 @@ static void scan_everywhere(struct loader *loader, const char *folder, const cha
     /* Debian keeps a folder for each soname. */
     snprintf(subfolder, sizeof subfolder, "/ggml/backends%ld", strtol(loader->build->identity.version, NULL, 10));
     scan(loader, folder, subfolder, suffix);
-    /* cmake --install puts modules beside the programs. */
-    if (ggscope_ends_with(folder, "/lib") || ggscope_ends_with(folder, "/lib64"))
+    /* cmake --install puts modules beside the programs, and some packagers move them to libexec. */
+    if (ggscope_ends_with(folder, "/lib") || ggscope_ends_with(folder, "/lib64")) {
         scan(loader, folder, "/../bin", suffix);
+        scan(loader, folder, "/../libexec", suffix);
+    }
     /* ollama keeps each GPU module in a folder of its own, with the vendor's libraries. */
     struct dirent **entries = NULL;
     int count = ggscope_ends_with(folder, "/ollama") ? scandir(folder, &entries, is_subfolder, alphasort) : 0;
@@ -216,19 +218,27 @@ static void start_families(struct loader *loader, bool cpu)
     }
 }
 
+/* Returns the file name's ending from ".so" on, or NULL. */
+static const char *split_path(const char *library, char folder[PATH_MAX])
+{
+    const char *slash = strrchr(library, '/');
+    snprintf(folder, PATH_MAX, "%.*s", slash ? (int)(slash - library) : 0, library);
+    return slash ? strstr(slash, ".so") : NULL;
+}
+
 void ggscope_backends_load(struct ggscope_build *build, const char *library)
 {
     struct loader loader = { .build = build };
     char folder[PATH_MAX];
-    ggscope_copy_string(folder, sizeof folder, library);
-    char *slash = strrchr(folder, '/');
-    const char *suffix = slash ? strstr(slash, ".so") : NULL;
+    const char *suffix = split_path(library, folder);
     if (!suffix)
         return;
-    *slash = '\0';
 
     load_linked(&loader, folder, suffix);
     scan_everywhere(&loader, folder, suffix);
+    /* A package manager may link the libraries into a common prefix, and leave the modules with the real files. */
+    if (build->device_count == 0 && loader.family_count == 0 && (suffix = split_path(build->identity.path, folder)))
+        scan_everywhere(&loader, folder, suffix);
     start_families(&loader, false);
     start_families(&loader, true); /* last, as in ggml's own list */
 

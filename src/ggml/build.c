@@ -33,7 +33,12 @@ enum ggscope_status ggscope_build_load(const char *path, struct ggscope_build *b
     ggscope_backends_load(build, library);
     if (build->device_count > 0)
         return GGSCOPE_OK;
+    if (build->warnings.size == 0)
+        return ggscope_fail(err, GGSCOPE_ERR_LOAD,
+                            "found no backend that works here near %s; if its modules, such as libggml-cpu.so, are "
+                            "elsewhere, name one in GGML_BACKEND_PATH",
+                            library);
     ggscope_text_truncate(&build->warnings, build->warnings.size - 1);
-    return ggscope_fail(err, GGSCOPE_ERR_LOAD, "%s has no backend that works here%s%s", library,
-                        build->warnings.size ? ": " : "", ggscope_text_string(&build->warnings));
+    return ggscope_fail(err, GGSCOPE_ERR_LOAD, "%s has no backend that works here: %s", library,
+                        ggscope_text_string(&build->warnings));
 }

@@ -88,6 +88,19 @@ class Loading(harness.Case):
         self.assertEqual([device["name"] for device in found["devices"]], ["CPU"])
         self.assertIn("libggml.so: file too short", " ".join(found["warnings"]))
 
+    def test_modules_in_libexec_of_a_package_that_is_linked_into_a_prefix(self):
+        real = harness.ggml("ollama-0.24.0").libraries / "ollama"
+        for folder in ("package/lib", "package/libexec", "prefix/lib"):
+            (self.folder / folder).mkdir(parents=True)
+        core = shutil.copy(real / "libggml-base.so.0", self.folder / "package/lib")
+        (self.folder / "prefix/lib/libggml-base.so").symlink_to(core)
+        options = {"build": None, "env": {"LD_LIBRARY_PATH": real.parent}}
+        self.assertIn("GGML_BACKEND_PATH", self.ggscope("devices", "--ggml", "prefix", status=2, **options).stderr)
+        for module in real.glob("libggml-cpu*.so"):
+            (self.folder / "package/libexec" / module.name).symlink_to(module)
+        for path in ("package", "prefix"):
+            self.assertEqual([row["name"] for row in self.csv("devices", "--ggml", path, **options)], ["CPU"])
+
     def test_the_current_folder_is_not_searched(self):
         self.library("libggml-cuda.so", "void *ggml_backend_init(void) { __builtin_trap(); }")
         self.assertEqual(self.ggscope("devices", build="ollama-0.24.0").stderr, "")
