@@ -61,9 +61,10 @@ void ggscope_manual_write_bash(FILE *stream)
         write_command(stream, *command, (*command)->name);
     fputs("    esac\n"
           "    COMPREPLY=()\n"
+          "    [[ ${request[0]} == -W ]] || compopt -o filenames 2>/dev/null\n"
           "    [[ ${request[0]} ]] && mapfile -t COMPREPLY < <(compgen \"${request[@]}\" -- \"$current\")\n"
           "    return 0\n"
           "}\n"
-          "complete -o filenames -F _ggscope ggscope\n",
+          "complete -F _ggscope ggscope\n",
           stream);
 }
