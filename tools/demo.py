@@ -104,10 +104,11 @@ def main() -> None:
     heading("This machine")
     worked = [show(), show_support(), show_trace(machine), show_tuning()]
 
-    if settings:
-        script = FILES / "env.sh"
-        script.write_text("".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items()))
-        print(f"\nTo go on with this ggml and its software Vulkan driver:  . {shlex.quote(str(script))}")
+    script = FILES / "env.sh"
+    exports = [f"export {name}={shlex.quote(value)}\n" for name, value in settings.items()]
+    script.write_text("".join([f'export PATH={shlex.quote(str(BUILD.resolve()))}:"$PATH"\n', *exports]))
+    more = ", with this ggml and its software Vulkan driver" if settings else ""
+    print(f"\nTo have ggscope on this shell's PATH{more}:  . {shlex.quote(str(script))}")
     if not all(worked):
         sys.exit("A command of the demo failed; see above.")
 

@@ -19,7 +19,7 @@ LINTERS = ["ruff=0.16", "mypy=2.3", "actionlint"]
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
-def conda_create(prefix: Path, packages: list[str]) -> None:
+def find_conda(packages: list[str]) -> str:
     candidates = [os.environ.get("MAMBA_EXE"), "micromamba", "mamba", os.environ.get("CONDA_EXE"), "conda"]
     tool = next((path for name in candidates if name and (path := shutil.which(name))), None)
     if not tool:
@@ -28,8 +28,12 @@ def conda_create(prefix: Path, packages: list[str]) -> None:
             " mamba or conda, and none is here.\n"
             "Install one of those, or for the demo set GGSCOPE_GGML to a llama.cpp built with shared libraries."
         )
+    return tool
+
+
+def conda_create(prefix: Path, packages: list[str]) -> None:
     options = ["--yes", "--quiet", "--prefix", str(prefix), "--override-channels", "--channel", "conda-forge"]
-    subprocess.run([tool, "create", *options, *packages], check=True, stdout=sys.stderr)
+    subprocess.run([find_conda(packages), "create", *options, *packages], check=True, stdout=sys.stderr)
 
 
 def debian_mirror() -> str:
@@ -74,6 +78,8 @@ def install(name: str) -> builds.Build:
     build = builds.Build(name)
     if build.is_installed():
         return build
+    if name in builds.CONDA:
+        find_conda(builds.CONDA[name])  # before anything is announced or made
     print(f"Fetching {name} into {build.prefix}", file=sys.stderr)
     builds.DEPS.mkdir(parents=True, exist_ok=True)
     if build.unfinished_mark.exists():

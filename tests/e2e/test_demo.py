@@ -31,6 +31,16 @@ class Demo(harness.Case):
         shown = self.demo(GGSCOPE_GGML=harness.ggml("llama-5649").prefix).stdout
         self.assertIn("llama-5649/bin/llama-bench", shown)
         self.assertRegex(shown, r"\nROPE +CPU +[1-9]")
+        found = self.execute(["sh", "-c", ". build/demo/env.sh && command -v ggscope"]).stdout
+        self.assertEqual(found, f"{self.folder.resolve()}/build/ggscope\n")
+
+    def test_without_ggml_or_conda_it_says_in_two_lines_what_to_install(self):
+        if self.ggscope("devices", build=None, env={"PATH": "absent"}, status=None).returncode == 0:
+            self.skipTest("the system has a ggml")
+        lines = self.demo(status=1).stderr.splitlines()
+        self.assertEqual(len(lines), 2)
+        self.assertIn("micromamba, mamba or conda", lines[0])
+        self.assertFalse((self.folder / "deps").exists())
 
     def test_a_named_ggml_that_is_not_there_is_not_replaced(self):
         self.assertIn("cannot find ggml at 'absent'", self.demo(status=1, GGSCOPE_GGML="absent").stderr)
