@@ -1,5 +1,8 @@
 # A thin layer over CMake. `make` only builds; the other targets first install what they need.
-BUILD ?= build
+
+# Only the command line sets these two: conda's compilers, for one, put a BUILD of their own into the environment.
+BUILD = build
+TARGETS =
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 

@@ -14,7 +14,7 @@ class FromGit(shipped.Case):
 
     def test_a_plain_make_in_a_clone(self):
         self.execute(["git", "clone", "--quiet", URL, "clone"])
-        outer_make = {"MAKEFLAGS": None, "BUILD": None, "CMAKE_FLAGS": None}
+        outer_make = {"MAKEFLAGS": None, "BUILD": "x86_64-conda-linux-gnu", "CMAKE_FLAGS": None}
         self.execute(["make", "-C", "clone", "TARGETS=ggscope", "CMAKE_FLAGS=-DCMAKE_BUILD_TYPE=None"], env=outer_make)
         self.assertEqual(self.execute(["git", "-C", "clone", "status", "--porcelain"]).stdout, "")
         self.assertFalse((self.folder / "clone/.deps").exists())
