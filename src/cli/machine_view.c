@@ -35,7 +35,8 @@ void ggscope_print_surprises(struct ggscope_printer *printer, const struct ggsco
         int length = (int)strcspn(line, "\n");
         ggscope_text_printf(&text, "%.*s: this backend is loaded, but found no device", length, line);
         if (ggscope_starts_with(line, "Vulkan\n"))
-            ggscope_text_add(&text, " (it takes a software driver only with GGML_VK_VISIBLE_DEVICES=0)");
+            ggscope_text_add(&text,
+                             " (it needs a driver, and takes a software one only with GGML_VK_VISIBLE_DEVICES=0)");
         add_surprise(printer, list, &text, false);
         line += length;
     }

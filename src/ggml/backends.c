@@ -41,6 +41,22 @@ static void warn(struct loader *loader, const char *path, const char *cause)
     ggscope_text_printf(&loader->build->warnings, "cannot load %s: %s\n", path, cause);
 }
 
+static void add_device(struct ggscope_build *build, struct ggml_backend_device *device)
+{
+    const char *name = build->ggml.backend_dev_name(device);
+    for (size_t i = 0; i < build->device_count; i++)
+        if (build->devices[i] == device) /* GGML_BACKEND_PATH may name a module that was found anyway */
+            return;
+    for (size_t i = 0; i < build->device_count; i++) {
+        if (strcmp(build->ggml.backend_dev_name(build->devices[i]), name) == 0) {
+            ggscope_text_printf(&build->warnings, "two modules offer a device %s, so results by that name mix both\n",
+                                name);
+            break;
+        }
+    }
+    build->devices[build->device_count++] = device;
+}
+
 static void add_devices(struct loader *loader, struct ggml_backend_reg *registration)
 {
     struct ggscope_build *build = loader->build;
@@ -50,7 +66,7 @@ static void add_devices(struct loader *loader, struct ggml_backend_reg *registra
             ggscope_text_printf(&build->warnings, "only the first %d devices are used\n", GGSCOPE_MAX_DEVICES);
             return;
         }
-        build->devices[build->device_count++] = build->ggml.backend_reg_dev_get(registration, i);
+        add_device(build, build->ggml.backend_reg_dev_get(registration, i));
     }
     /* A build with a GPU backend and no GPU in the list is what many of its users come to ask about. */
     const char *name = build->ggml.backend_reg_name(registration);
@@ -74,8 +90,14 @@ static void load_linked(struct loader *loader, const char *folder, const char *s
     if (!loader->registered_count || !loader->registered_at)
         return;
     loader->register_module = (struct ggml_backend_reg * (*)(const char *)) dlsym(handle, "ggml_backend_load");
-    for (size_t i = 0; i < loader->registered_count(); i++)
+    bool has_vulkan = false;
+    for (size_t i = 0; i < loader->registered_count(); i++) {
         add_devices(loader, loader->registered_at(i));
+        has_vulkan |= strcmp(loader->build->ggml.backend_reg_name(loader->registered_at(i)), "Vulkan") == 0;
+    }
+    /* Without a driver that works, the Vulkan backend does not even register. */
+    if (!has_vulkan && dlsym(handle, "ggml_backend_vk_reg"))
+        ggscope_text_add(&loader->build->idle_backends, "Vulkan\n");
 }
 
 /* A module's entry point; or, where libggml is not there to do it, that of a backend meant to be linked. */

@@ -101,6 +101,17 @@ class Loading(harness.Case):
         for path in ("package", "prefix"):
             self.assertEqual([row["name"] for row in self.csv("devices", "--ggml", path, **options)], ["CPU"])
 
+    def test_a_module_that_is_named_again_and_a_rival_to_it(self):
+        real = harness.ggml("ollama-0.24.0").libraries / "ollama"
+        for name in ("libggml-base.so", "libggml-cpu-x64.so"):
+            (self.folder / name).symlink_to(real / name)
+        rival = shutil.copy(real / "libggml-cpu-x64.so", self.folder / "rival.so")
+        for module, count in ((real / "libggml-cpu-x64.so", 1), (rival, 2)):
+            env = {"GGML_BACKEND_PATH": module, "LD_LIBRARY_PATH": real.parent}
+            found = self.json("devices", "--ggml", ".", build=None, env=env)
+            self.assertEqual([device["name"] for device in found["devices"]], ["CPU"] * count)
+            self.assertEqual("two modules offer a device CPU" in " ".join(found["warnings"]), count == 2)
+
     def test_the_current_folder_is_not_searched(self):
         self.library("libggml-cuda.so", "void *ggml_backend_init(void) { __builtin_trap(); }")
         self.assertEqual(self.ggscope("devices", build="ollama-0.24.0").stderr, "")
@@ -123,6 +134,10 @@ class Surprises(harness.Case):
         env = harness.lavapipe() | {"GGML_VK_VISIBLE_DEVICES": None}
         self.assertIn("Vulkan: this backend is loaded, but found no device", self.ggscope("devices", env=env).stdout)
         self.assertIn("found no device", self.ggscope("devices", "-b", "vulkan0", env=env, status=2).stderr)
+
+    def test_a_vulkan_build_with_no_driver(self):
+        self.assertIn("Vulkan: this backend is loaded, but found no device", self.ggscope("devices").stdout)
+        self.assertNotIn("Vulkan", self.ggscope("devices", build="llama-5649").stdout)
 
     def test_a_mistyped_device(self):
         self.assertIn("did you mean BLAS?", self.ggscope("devices", "-b", "cpu, blsa", status=2).stderr)
