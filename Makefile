@@ -1,4 +1,4 @@
-# A thin layer over CMake. `make` only builds; the other targets first install what they need.
+# A thin layer over CMake. `make` only builds; the targets that need more first install it.
 
 # Only the command line sets these two: conda's compilers, for one, put a BUILD of their own into the environment.
 BUILD = build
@@ -49,7 +49,10 @@ package:
 install: all
 	cmake --install $(BUILD) $(if $(PREFIX),--prefix "$(PREFIX)")
 
-lint: all
+lint:
+	@tools/install-packages lint
+	@python3 tools/setup.py lint
+	@$(MAKE)
 	tools/lint $(BUILD)
 
 clean:
