@@ -6,6 +6,7 @@ from __future__ import annotations
 import csv
 import io
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,13 +14,19 @@ import common
 
 OPS = ("ADD", "SOFT_MAX", "ROPE", "RMS_NORM", "MUL_MAT")
 # The peer takes many minutes over all its MUL_MAT cases. These are its sweeps over types and over batch sizes.
-USUAL_PRODUCTS = "m=16,|m=1000,n=[13],k=1024,"
+# The larger ones would flatter ggscope, which samples their outputs and draws their weights from a pool of blocks.
+USUAL_PRODUCTS = "m=16,n=[0-9]{1,6},"
 MIB = 1 << 20
 
 
-def computed_cases(output: str) -> set[tuple[str, str]]:
+def computed_cases(output: str) -> list[tuple[str, str]]:
+    """What was computed and judged. The peer has no `result`, and computes a case as often as it lists it."""
     rows = csv.DictReader(io.StringIO(output[output.index('"backend_name"') :]))
-    return {(row["op_name"], row["op_params"]) for row in rows if row["supported"] == "1"}
+    return [
+        (row["op_name"], row["op_params"])
+        for row in rows
+        if row["supported"] == "1" and row.get("result", "pass") in ("pass", "wrong")
+    ]
 
 
 def run_both(build: common.builds.Build, op: str, pattern: str, folder: Path) -> tuple[common.Run, common.Run]:
@@ -30,7 +37,11 @@ def run_both(build: common.builds.Build, op: str, pattern: str, folder: Path) ->
     cases.write_text(peer.stdout)
     threads = len(os.sched_getaffinity(0))
     words = [common.PROGRAM, "--ggml", build.prefix, "verify", "-b", "CPU", "--cases", cases, "--threads", threads]
+    words += ["--max-memory", MIB]  # the peer has no limit
     ours = common.run([*build.launcher, *words, "--output", "csv"], common.builds.NO_VULKAN, statuses=(0, 1))
+    different = set(computed_cases(peer.stdout)) ^ set(computed_cases(ours.stdout))
+    if different:
+        sys.exit(f"only one of the two judged {len(different)} cases, such as {min(different)}")
     return peer, ours
 
 
@@ -67,7 +78,7 @@ def compare_with_peer(all_products: bool) -> None:
         our_bytes / peer_bytes,
         "times",
         at_most=1,
-        detail=f"{our_bytes / MIB:.0f} MiB against {peer_bytes / MIB:.0f} MiB",
+        detail=f"{our_bytes / MIB:.0f} MiB against {peer_bytes / MIB:.0f} MiB, in the largest process of each",
     )
 
 
