@@ -147,7 +147,7 @@ static void arrange_activations(struct ggscope_draw *draw)
 static void arrange_values(struct ggscope_draw *draw)
 {
     const int64_t *ne = draw->tensor->ne;
-    for (int64_t plane = 0; ne[1] > 256 && plane < ne[2] * ne[3]; plane++)
+    for (int64_t plane = 0; ne[1] > 16 && plane < ne[2] * ne[3]; plane++)
         amplify(draw, 0, GGSCOPE_INDEX(0, ne[1] - 1, plane % ne[2], plane / ne[2]), fmin(sqrt((double)ne[1]) / 3, 100));
 }
 

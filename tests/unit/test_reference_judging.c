@@ -238,6 +238,10 @@ static void dropped_tails_are_caught(void **state)
     assert_dropped_tail_is_caught("SUM", "dst=f32[1],src0=f32[100001]", 0, 0, 1);
     assert_dropped_tail_is_caught(
         "FLASH_ATTN_EXT", "dst=f32[64,2,4],src0=f32[64,4,2],src1=f16[64,8193],src2=f16[64,8193],scale=0.125", 1, 1, 1);
+    assert_dropped_tail_is_caught(
+        "FLASH_ATTN_EXT",
+        "dst=f32[128,2,1],src0=f32[128,1,2],src1=f16[128,113,2],src2=f16[128,113,2],src3=f16[113,1],scale=0.0884", 1, 1,
+        1);
 }
 
 /* The worst that an honest kernel does: one sum in f16 from end to end. */
