@@ -14,7 +14,7 @@ import common
 
 OPS = ("ADD", "SOFT_MAX", "ROPE", "RMS_NORM", "MUL_MAT")
 # The peer takes many minutes over all its MUL_MAT cases. These are its sweeps over types and over batch sizes.
-# The larger ones would flatter ggscope, which samples their outputs and draws their weights from a pool of blocks.
+# The others need gigabytes, or would flatter ggscope, which samples large outputs and does not quantise each weight.
 USUAL_PRODUCTS = "m=16,n=[0-9]{1,6},"
 MIB = 1 << 20
 
