@@ -55,9 +55,11 @@ bool ggscope_finding_forces_on(const struct ggscope_finding *off)
 
 void ggscope_finding_describe(const struct ggscope_finding *finding, const char *name, struct ggscope_text *out)
 {
+    bool continues_phrase = ggscope_starts_with(finding->detail, "at ") || ggscope_starts_with(finding->detail, "or ");
+
     ggscope_text_printf(out, "%s %s", name, outcome_phrases[finding->outcome]);
     if (finding->detail[0])
-        ggscope_text_printf(out, "%s %s", ggscope_starts_with(finding->detail, "at ") ? "" : ":", finding->detail);
+        ggscope_text_printf(out, "%s %s", continues_phrase ? "" : ":", finding->detail);
 }
 
 void ggscope_text_add_microseconds(struct ggscope_text *text, double us)
@@ -130,7 +132,7 @@ void ggscope_decide_measured(struct ggscope_decision *decision, enum ggscope_com
                  ggscope_decision_is_lasting(decision) ? GGSCOPE_BASIS_RULED_OUT : GGSCOPE_BASIS_INCOMPLETE, &why);
     } else if (on->outcome == GGSCOPE_OUTCOME_VALID && ggscope_finding_forces_on(off)) {
         ggscope_text_printf(&why, "only %s %s, as ", ggscope_shape_family(&decision->shape)->candidates[GGSCOPE_ON],
-                            ggscope_finding_is_broken(off) ? "is right" : "is left");
+                            off->outcome == GGSCOPE_OUTCOME_WRONG ? "is right" : "is left");
         describe(decision, GGSCOPE_OFF, &why);
         conclude(decision, GGSCOPE_ON, GGSCOPE_BASIS_RULED_OUT, &why);
     } else {

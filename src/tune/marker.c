@@ -80,7 +80,9 @@ static bool record_death(const char *cache_path, const struct ggscope_text *cont
     decision->is_pending = true;
     decision->basis = GGSCOPE_BASIS_INCOMPLETE;
     ggscope_finding_set(&decision->findings[side], GGSCOPE_OUTCOME_CRASHED,
-                        "a process died while trying it on %.10s (ggscope tune --clear forgets this)", entry.date);
+                        "or was interrupted: a process died while trying it on %.10s "
+                        "(ggscope tune --clear forgets this)",
+                        entry.date);
     ggscope_finding_describe(&decision->findings[side], ggscope_shape_family(&decision->shape)->candidates[side], &why);
     ggscope_copy_string(decision->why, sizeof decision->why, ggscope_text_string(&why));
     ggscope_text_free(&why);
