@@ -83,16 +83,19 @@ static bool suits_limits(const struct ggscope_decision *decision, const struct g
 struct loading {
     struct ggscope_tuner *tuner;
     struct ggscope_decision *wanted; /* gets the findings of a pending entry for its shape; may be NULL */
+    bool has_met_setting;
 };
 
 static void learn(const struct ggscope_entry *entry, void *user)
 {
-    const struct loading *loading = user;
+    struct loading *loading = user;
     const struct ggscope_decision *decision = &entry->decision;
     struct ggscope_question question = { .shape = decision->shape, .mode = GGSCOPE_MODE_AUTO };
 
-    if (!ggscope_setting_equals(&entry->setting, &loading->tuner->setting) ||
-        !suits_limits(decision, &loading->tuner->setup.options))
+    if (!ggscope_setting_equals(&entry->setting, &loading->tuner->setting))
+        return;
+    loading->has_met_setting = true;
+    if (!suits_limits(decision, &loading->tuner->setup.options))
         return;
     if (!decision->is_pending)
         ggscope_answers_add(&loading->tuner->answers, &question, decision);
@@ -100,27 +103,49 @@ static void learn(const struct ggscope_entry *entry, void *user)
         *loading->wanted = *decision;
 }
 
-static void load_locked(struct ggscope_tuner *tuner, struct ggscope_decision *wanted)
+static void load_cache(struct ggscope_tuner *tuner, struct ggscope_decision *wanted)
 {
-    struct loading loading = { tuner, wanted };
+    struct loading loading = { .tuner = tuner, .wanted = wanted };
     struct ggscope_error trouble;
-    bool is_first = !tuner->has_loaded;
 
-    read_setting(tuner);
-    tuner->has_loaded = true;
-    if (tuner->measures_again)
-        return;
-    if (tuner->cache_path[0]) {
-        ggscope_marker_collect(tuner->cache_path);
-        if (ggscope_cache_read(tuner->cache_path, learn, &loading, &trouble) != GGSCOPE_OK)
-            warn_once(tuner, &tuner->has_warned_of_reading, "what cannot be read is measured again", &trouble);
-    }
-    if (!tuner->preset_path[0] || !is_first)
-        return;
+    ggscope_marker_collect(tuner->cache_path);
+    enum ggscope_status status = ggscope_cache_read(tuner->cache_path, learn, &loading, &trouble);
+    if (status == GGSCOPE_ERR_INPUT)
+        warn_once(tuner, &tuner->has_warned_of_reading,
+                  "what cannot be read is measured again, and the file is copied to *.damaged before it is rewritten",
+                  &trouble);
+    else if (status != GGSCOPE_OK)
+        warn_once(tuner, &tuner->has_warned_of_reading, "what cannot be read is measured again", &trouble);
+}
+
+static void load_preset(struct ggscope_tuner *tuner, struct ggscope_decision *wanted)
+{
+    const struct ggscope_setting *setting = &tuner->setting;
+    struct loading loading = { .tuner = tuner, .wanted = wanted };
+    struct ggscope_error trouble;
+
     if (access(tuner->preset_path, F_OK) != 0)
         ggscope_tuner_log(tuner, GGSCOPE_LOG_WARNING, "the preset %s does not exist", tuner->preset_path);
     else if (ggscope_cache_read(tuner->preset_path, learn, &loading, &trouble) != GGSCOPE_OK)
         ggscope_tuner_log(tuner, GGSCOPE_LOG_WARNING, "%s", trouble.message);
+    else if (!loading.has_met_setting)
+        ggscope_tuner_log(tuner, GGSCOPE_LOG_INFO,
+                          "the preset %s has no choice for device=\"%s\" driver=\"%s\" ggml=\"%s\" threads=%d "
+                          "environment=\"%s\" min_gain=%g",
+                          tuner->preset_path, setting->device, setting->driver, setting->ggml, setting->threads,
+                          setting->environment, setting->min_gain);
+}
+
+static void load_locked(struct ggscope_tuner *tuner, struct ggscope_decision *wanted)
+{
+    read_setting(tuner);
+    if (tuner->measures_again)
+        return;
+    if (tuner->cache_path[0])
+        load_cache(tuner, wanted);
+    if (tuner->preset_path[0] && !tuner->has_read_preset)
+        load_preset(tuner, wanted);
+    tuner->has_read_preset = true;
 }
 
 void ggscope_tuner_load(struct ggscope_tuner *tuner)

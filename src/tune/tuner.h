@@ -21,7 +21,7 @@ struct ggscope_tuner {
     bool has_setting;
     struct ggscope_setting setting;
     bool is_software;
-    bool has_loaded;
+    bool has_read_preset;
     bool has_warned_of_reading;
     bool has_warned_of_writing;
 };
