@@ -16,4 +16,5 @@ target_link_libraries(example_ggml INTERFACE ${GGML_LIBRARY} ${GGML_BASE_LIBRARY
 target_link_options(example_ggml INTERFACE LINKER:--allow-shlib-undefined)
 
 add_executable(decoder decoder.c)
+target_compile_definitions(decoder PRIVATE _GNU_SOURCE)
 target_link_libraries(decoder PRIVATE ggscope::ggscope example_ggml m)

@@ -4,10 +4,10 @@
  *
  * It decodes the same latent with the mode off, on and auto, and prints the time and memory of each. */
 #include <math.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
@@ -177,7 +177,8 @@ static int use_all_processors(ggml_backend_t backend)
     ggml_backend_reg_t registry = ggml_backend_dev_backend_reg(ggml_backend_get_device(backend));
     ggml_backend_set_n_threads_t set_threads =
         (ggml_backend_set_n_threads_t)ggml_backend_reg_get_proc_address(registry, "ggml_backend_set_n_threads");
-    int threads = (int)sysconf(_SC_NPROCESSORS_ONLN);
+    cpu_set_t allowed;
+    int threads = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : GGML_DEFAULT_N_THREADS;
 
     if (set_threads)
         set_threads(backend, threads);

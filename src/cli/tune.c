@@ -74,11 +74,11 @@ static enum ggscope_status read_cache_path(const struct ggscope_call *call, char
     return GGSCOPE_OK;
 }
 
-static int64_t processor_count(void)
+static int processor_count(void)
 {
     cpu_set_t allowed;
 
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 4;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : GGSCOPE_GGML_DEFAULT_THREADS;
 }
 
 static enum ggscope_status read_settings(const struct ggscope_call *call, struct ggscope_tune_settings *settings,
@@ -87,7 +87,7 @@ static enum ggscope_status read_settings(const struct ggscope_call *call, struct
     struct ggscope_tuner_options *options = &settings->options;
     const char *mode = ggscope_call_value(call, "--mode");
     const char *memory_limit = ggscope_call_value(call, "--memory-limit");
-    int64_t threads = processor_count();
+    int64_t threads = settings->processors;
     double gain_percent = 100 * options->min_gain;
 
     if ((mode && ggscope_mode_parse(mode, &options->mode, err) != GGSCOPE_OK) ||
@@ -118,7 +118,9 @@ static enum ggscope_status read_shapes(const struct ggscope_call *call, const st
 
 static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
 {
-    struct ggscope_tune_settings settings = { .options = GGSCOPE_TUNER_DEFAULTS, .timeout_s = DEFAULT_TIMEOUT_S };
+    struct ggscope_tune_settings settings = { .options = GGSCOPE_TUNER_DEFAULTS,
+                                              .timeout_s = DEFAULT_TIMEOUT_S,
+                                              .processors = processor_count() };
     struct ggscope_tune_items shapes = { 0 };
     const struct ggscope_family *family = NULL;
 

@@ -8,12 +8,16 @@
 #include "cli/command.h"
 #include "tune/decision.h"
 
+/* What ggml's CPU backend uses when it is given no count, however many processors there are. */
+#define GGSCOPE_GGML_DEFAULT_THREADS 4
+
 /* Plain data, since a worker gets it. The pointers in `options` are not used. */
 struct ggscope_tune_settings {
     struct ggscope_tuner_options options;
     char cache_path[PATH_MAX];
     bool measures_again;
     double timeout_s;
+    int processors; /* that the command may run on */
 };
 
 struct ggscope_tune_item {

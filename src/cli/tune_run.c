@@ -120,6 +120,16 @@ static enum ggscope_status tune_group(struct run *run, const struct ggscope_devi
     return GGSCOPE_OK;
 }
 
+/* ggml's threads wait for each other at every node, so a surplus times the scheduler and not the kernels. */
+static void warn_of_surplus_threads(const struct ggscope_tune_settings *settings)
+{
+    int threads = settings->options.threads ? settings->options.threads : GGSCOPE_GGML_DEFAULT_THREADS;
+
+    if (settings->options.mode == GGSCOPE_MODE_AUTO && threads > settings->processors)
+        ggscope_warn("%d threads are more than the processors available (%d), which distorts the CPU's timings",
+                     threads, settings->processors);
+}
+
 static enum ggscope_status tune_devices(struct run *run, const struct ggscope_family *only, struct ggscope_error *err)
 {
     const char *names = ggscope_call_value(run->call, "-b");
@@ -131,6 +141,8 @@ static enum ggscope_status tune_devices(struct run *run, const struct ggscope_fa
         /* BLAS and its like take single products from another backend, and can run no candidate whole. */
         if (!selected[i] || (!names && device->type == GGSCOPE_DEVICE_ACCEL))
             continue;
+        if (device->type == GGSCOPE_DEVICE_CPU)
+            warn_of_surplus_threads(run->session.settings);
         for (size_t family = 0; ggscope_families[family] && status == GGSCOPE_OK; family++) {
             if (!only || only == ggscope_families[family])
                 status = tune_group(run, device, ggscope_families[family], err);
