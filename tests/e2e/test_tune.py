@@ -1,5 +1,6 @@
 """`ggscope tune` on the CPU, on lavapipe, and on a backend that is faulty on purpose."""
 
+import os
 import subprocess
 
 import harness
@@ -95,6 +96,14 @@ class Choosing(Case):
         self.assertAlmostEqual(document["verdicts"][0]["candidates"][0]["median_us"] / total, 1, places=5)
         self.assertEqual([row["candidate"] for row in self.csv(*words)], ["im2col", "direct"] * 2)
 
+    def test_threads_follow_the_processors_and_a_surplus_is_warned_of(self):
+        pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
+        words = [*pinned, *self.command("tune", "conv2d", "-b", "cpu", "--shape", SHAPE)]
+        self.assertEqual(self.execute(words).stderr, "")
+        self.assertEqual(self.json("tune", "--list")["choices"][0]["threads"], 1)
+        done = self.execute([*words, "--threads", 0, "--memory-limit", 1])
+        self.assertIn("4 threads are more than the processors available (1)", done.stderr)
+
     def test_bad_calls(self):
         rows = [
             (["conv2"], "did you mean conv2d"),
@@ -135,7 +144,9 @@ class Faults(Case):
             with self.subTest(fault):
                 choice = self.with_fault(f"slow:CONV_2D:6,{fault}", "--no-cache")
                 self.assertEqual((choice["choice"], choice["candidates"][0]["valid"]), ("direct", False))
-                self.assertIn("only direct is right", choice["why"])
+                self.assertIn(
+                    "only direct is " + ("left" if outcomes(choice)[0] == "crashed" else "right"), choice["why"]
+                )
 
     def test_wrong_attention_is_caught_with_many_keys(self):
         for fault, expected in (("wrong:FLASH_ATTN_EXT", ["valid", "wrong"]), ("wrong:SOFT_MAX", ["wrong", "valid"])):
@@ -197,7 +208,8 @@ class Remembering(Case):
         cache = self.folder / "tuned.txt"
         words = ["tune", "conv2d", "-b", "cpu", "--threads", 1, "--cache", cache, "--shape"]
         cache.write_bytes(b"\0\xff garbage")
-        self.assertIn("damaged", self.ggscope(*words, SHAPE).stderr)
+        self.assertIn("copied to *.damaged", self.ggscope(*words, SHAPE).stderr)
+        self.assertEqual((self.folder / "tuned.txt.damaged").read_bytes(), b"\0\xff garbage")
         cache.write_bytes(b"\xef\xbb\xbf" + cache.read_bytes().replace(b"\n", b" \r\n"))
         cache.chmod(0o444)
         done = self.ggscope(*words, SHAPE)

@@ -31,6 +31,10 @@ class InAnApplication(Case):
         self.ggscope("tune", "--clear")
         self.assertIn(f"cached=0 off={VALID} on={VALID}", self.app("").stdout)
 
+    def test_a_death_in_the_default_does_not_call_it_wrong(self):
+        self.app("abort:IM2COL", -signal.SIGABRT)
+        self.assertIn("only direct is left, as im2col crashed or was interrupted: ", self.app("").stdout)
+
     def test_both_may_kill_it_but_only_once_each(self):
         self.app("abort:*", -signal.SIGABRT)
         self.app("abort:*", -signal.SIGABRT)
@@ -41,7 +45,10 @@ class InAnApplication(Case):
         self.ggscope(*words, env=faulty("slow:IM2COL:60"))
         done = self.app("abort:*", PRESET="shipped.txt")
         self.assertIn("choice direct cached=1", done.stdout)
+        self.assertNotIn("has no choice for", done.stdout)
         self.assertFalse((self.folder / "cache").exists())
+        done = self.app("", PRESET="shipped.txt", GGSCOPE_TEST_DESCRIPTION="another")
+        self.assertEqual(done.stdout.count('log 0 the preset shipped.txt has no choice for device="Test: another"'), 1)
 
     def test_the_library_prints_nothing(self):
         (self.folder / "cache").write_text("a file where the folder should be")
