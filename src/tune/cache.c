@@ -144,7 +144,8 @@ static bool visit_entry(const struct ggscope_entry *entry, void *user)
 enum ggscope_status ggscope_cache_read(const char *path, void (*visit)(const struct ggscope_entry *entry, void *user),
                                        void *user, struct ggscope_error *err)
 {
-    struct scan scan = { .keeps = visit_entry, .user = &(struct visitor){ visit, user } };
+    struct visitor visitor = { visit, user };
+    struct scan scan = { .keeps = visit_entry, .user = &visitor };
     enum ggscope_status status = scan_file(&scan, path, err);
 
     ggscope_text_free(&scan.content);
@@ -284,7 +285,8 @@ static bool finish_addition(struct scan *scan)
 enum ggscope_status ggscope_cache_store(const char *path, struct ggscope_entry *entry, bool overwrite,
                                         struct ggscope_error *err)
 {
-    struct scan scan = { .keeps = outlives_addition, .user = &(struct addition){ entry, overwrite, false } };
+    struct addition addition = { entry, overwrite, false };
+    struct scan scan = { .keeps = outlives_addition, .user = &addition };
 
     return change(path, &scan, finish_addition, err);
 }
