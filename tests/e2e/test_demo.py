@@ -15,7 +15,7 @@ class Demo(harness.Case):
         (self.folder / "build/ggscope").symlink_to(harness.PROGRAM)
         (self.folder / "bin/ldd").symlink_to(shutil.which("ldd"))
         env = {"GGSCOPE_BUILD": "build", "GGSCOPE_DEPS": "deps", "PATH": self.folder / "bin"}
-        env |= {"MAMBA_EXE": None, "CONDA_EXE": None} | settings
+        env |= {"MAMBA_EXE": None, "CONDA_EXE": None, "OMP_WAIT_POLICY": "passive"} | settings
         return self.execute([sys.executable, "-B", harness.ROOT / "tools/demo.py"], status=status, env=env)
 
     def test_it_stays_on_a_ggml_that_has_no_llama_bench(self):

@@ -75,7 +75,7 @@ class Guest(tracing.Case):
             '{ printf("batch %d\\n", batch); fflush(stdout); return 5; }\n'
         )
         self.execute(["cc", "-shared", "-fPIC", "hook.c", "-o", "hook.so"])
-        env = {"LD_PRELOAD": f"{tracing.TRACER}:{self.folder / 'hook.so'}", "GGSCOPE_TRACE": "run.trace"}
+        env = {"LD_PRELOAD": f"{self.preloadable(tracing.TRACER)}:./hook.so", "GGSCOPE_TRACE": "run.trace"}
         done = self.execute(guest("--runs", 1, build="ollama-0.24.0"), env=env)
         self.assertEqual(done.stdout, "batch -1\nstatus 5 0 callbacks\n")
         self.assertEqual(self.json("report", "run.trace", build=None)["run"]["splits"], 1)

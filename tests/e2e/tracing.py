@@ -55,8 +55,16 @@ class Case(harness.Case):
         """Each of the guest's ops ran so many times."""
         self.assertEqual(table(report, "runs"), {(op, target): (runs,) for op in GUEST_OPS})
 
+    def preloadable(self, library):
+        """A link to it in the scratch folder: LD_PRELOAD would split a checkout's path at a space."""
+        link = self.folder / library.name
+        link.unlink(missing_ok=True)
+        link.symlink_to(library)
+        return link
+
     def witness(self, words, env):
         """{name: count} from the benchmark's independent witness."""
-        done = self.execute(words, env={**env, "LD_PRELOAD": harness.BUILD / "libggscope-trace-witness.so"})
+        witness = self.preloadable(harness.BUILD / "libggscope-trace-witness.so")
+        done = self.execute(words, env={**env, "LD_PRELOAD": witness})
         lines = [line.split(maxsplit=3) for line in done.stderr.splitlines() if line.startswith("witness ")]
         return {name: int(count) for _, count, _, name in lines}
