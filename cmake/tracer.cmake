@@ -27,6 +27,8 @@ add_library(ggscope-trace SHARED ${tracer_sources})
 add_library(ggscope::trace ALIAS ggscope-trace)
 set_target_properties(ggscope-trace PROPERTIES EXPORT_NAME trace)
 target_compile_options(ggscope-trace PRIVATE -fexceptions)
+# Its dlsym must end in a tail call, in every kind of build.
+set_source_files_properties(src/preload/lookup.c PROPERTIES COMPILE_OPTIONS "-O2;-foptimize-sibling-calls")
 target_include_directories(ggscope-trace INTERFACE
                            "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_BINARY_DIR}/include>"
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

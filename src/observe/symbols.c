@@ -89,7 +89,7 @@ void *ggscope_object_pin(const void *address)
     return address && find_object(address, 0, &object) ? open_object(&object) : NULL;
 }
 
-static bool is_ours(const void *address)
+bool ggscope_address_is_ours(const void *address)
 {
     static const char marker = 0;
     Dl_info ours;
@@ -104,7 +104,7 @@ static ggscope_function find_from(const struct object *object, const char *name)
     void *handle = open_object(object);
     void *address = handle ? dlsym(handle, name) : NULL;
 
-    if (address && !is_ours(address))
+    if (address && !ggscope_address_is_ours(address))
         return ggscope_function_at(address);
     if (handle)
         dlclose(handle);
@@ -175,6 +175,11 @@ ggscope_function ggscope_hidden_find(struct ggscope_hidden *hidden, const void *
     return function;
 }
 
+void ggscope_hidden_prefer(ggscope_function function)
+{
+    last_local = function;
+}
+
 ggscope_function ggscope_hidden_require(struct ggscope_hidden *hidden, const void *caller)
 {
     ggscope_function function = ggscope_hidden_find(hidden, caller);
@@ -197,7 +202,7 @@ bool ggscope_hook_comes_first(const char *name)
     if (!first || !dladdr(first, &info))
         return false;
     const char *file = basename(info.dli_fname);
-    return is_ours(first) || (preloaded && file[0] && strstr(preloaded, file));
+    return ggscope_address_is_ours(first) || (preloaded && file[0] && strstr(preloaded, file));
 }
 
 /* ---- Relocations ---- */

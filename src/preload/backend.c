@@ -4,7 +4,7 @@
 
 #include "preload/session.h"
 
-/* Bindings that look ggml_backend_free up by handle free backends unseen. Past this many, states are taken back. */
+/* A program that bypasses the hooks frees backends unseen. Past this many, states are taken back. */
 #define STATE_LIMIT 256
 
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;

@@ -23,7 +23,7 @@ class Guest(tracing.Case):
         self.assertEqual([name for name in needed if not re.match(r"(libc|libdl|libpthread)\.|ld-linux", name)], [])
 
     def test_results_are_identical_with_and_without_the_scheduler(self):
-        for way in ("backend", "scheduler", "plain"):
+        for way in ("backend", "async", "scheduler", "plain", "planned"):
             for mode, report in self.trace_unchanged(guest("--way", way, "--errno")).items():
                 with self.subTest(way=way, mode=mode):
                     self.check_runs(report, 3)
@@ -79,6 +79,23 @@ class Guest(tracing.Case):
         done = self.execute(guest("--runs", 1, build="ollama-0.24.0"), env=env)
         self.assertEqual(done.stdout, "batch -1\nstatus 5 0 callbacks\n")
         self.assertEqual(self.json("report", "run.trace", build=None)["run"]["splits"], 1)
+
+    def test_dlsym_still_searches_from_its_caller(self):
+        """From the tracer's place, the next `marker` would be the second library's own."""
+        (self.folder / "second.c").write_text(
+            "#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <stdio.h>\nint marker;\n"
+            '__attribute__((constructor)) static void ask(void) { puts(dlsym(RTLD_NEXT, "marker") ? "own" : "none"); }\n'
+        )
+        self.execute(["cc", "-shared", "-fPIC", "second.c", "-o", "second.so", "-ldl"])
+        env = {"LD_PRELOAD": f"{tracing.TRACER}:{self.folder / 'second.so'}", "GGSCOPE_TRACE": "run.trace"}
+        self.assertEqual(self.execute(["echo"], env=env).stdout, "none\n\n")
+
+    def test_a_binding_that_calls_a_gpu_backend_directly(self):
+        words = guest("--way", "async", "--backends", tracing.TEST_BACKEND)
+        report = self.trace_unchanged(words, ["default"])["default"]
+        self.assertEqual(table(report, "runs", "launches")["MUL_MAT", "Test0"], (3, 3))
+        self.assertEqual(tracing.causes(report), {("GET_ROWS", "host"), ("SOFT_MAX", "host"), ("CONT", "host")})
+        self.assertEqual({(row["from"], row["to"]) for row in report["copies"]}, {("host", "Test0"), ("Test0", "host")})
 
     def test_memory_stays_bounded_while_the_graph_keeps_changing(self):
         words = guest("--runs", 3000, "--rename", "--memory", "--rows", *range(1, 60))

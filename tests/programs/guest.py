@@ -20,6 +20,10 @@ class Parameters(ctypes.Structure):
     _fields_ = (("size", c_size_t), ("memory", c_void_p), ("no_alloc", c_bool))
 
 
+class Plan(ctypes.Structure):
+    _fields_ = (("work_size", c_size_t), ("work", c_void_p), ("rest", c_void_p * 14))
+
+
 class Ggml:
     """ggml.add(...) calls ggml_add. Python's integers go as 64 bits, which also suits ggml's narrower ones."""
 
@@ -43,6 +47,19 @@ class Ggml:
         if name == "cpu":
             self.backend_cpu_set_n_threads(backend, 1)
         return backend
+
+    def plan(self, graph):
+        function = self.libraries[1].ggml_graph_plan
+        function.restype = Plan
+        plan = function(c_void_p(graph), 2, None)
+        plan.memory = ctypes.create_string_buffer(plan.work_size)
+        plan.work = ctypes.addressof(plan.memory)
+        return plan
+
+    def unhooked(self, name):
+        dlsym = ctypes.CDLL("libdl.so.2").dlsym
+        dlsym.restype = c_void_p
+        return CFUNCTYPE(c_int, c_void_p, c_void_p, c_int)(dlsym(c_void_p(self.libraries[0]._handle), name.encode()))
 
     def __getattr__(self, name):
         function = next(getattr(each, f"ggml_{name}") for each in self.libraries if hasattr(each, f"ggml_{name}"))
@@ -100,8 +117,13 @@ class Model:
             status = ggml.backend_sched_graph_compute(self.scheduler, self.graph)
         elif way == "plain":
             status = ggml.graph_compute_with_ctx(self.context, self.graph, 2)
-        elif way == "hidden":  # as in ollama: nothing that the tracer hooks stands between here and the backend
+        elif way == "async":
             status = ggml.backend_graph_compute_async(self.backends[0], self.graph, -1)
+            ggml.backend_synchronize(self.backends[0])
+        elif way == "planned":
+            status = ggml.graph_compute(self.graph, ctypes.byref(ggml.plan(self.graph)))
+        elif way == "hidden":  # as in ollama: nothing that the tracer hooks stands between here and the backend
+            status = ggml.unhooked("ggml_backend_graph_compute_async")(self.backends[0], self.graph, -1)
         else:
             status = ggml.backend_graph_compute(self.backends[0], self.graph)
         self.errno = ctypes.get_errno()
@@ -143,7 +165,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path, help="each holds a ggml, and they are used in turn")
     parser.add_argument("--backends", nargs="+", default=["cpu"])
-    parser.add_argument("--way", choices=["backend", "scheduler", "plain", "hidden"], default="backend")
+    parser.add_argument("--way", choices=["backend", "async", "scheduler", "plain", "planned", "hidden"], default="backend")
     parser.add_argument("--rows", nargs="+", type=int, default=[4], help="the runs are shared out among these")
     for number, default in {"--runs": 3, "--threads": 1, "--abort-after": 0}.items():
         parser.add_argument(number, type=int, default=default)
