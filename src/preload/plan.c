@@ -14,6 +14,8 @@
 #define SIGNATURE_SAMPLES 32
 #define FARTHEST_PRODUCER 256
 #define NAME_WORDS 8 /* GGML_MAX_NAME is never less than 64 */
+#define FETCH_DISTANCE 6
+#define CACHE_LINE 64
 
 static uint64_t mix(uint64_t state, uint64_t word)
 {
@@ -110,6 +112,25 @@ static uint64_t fingerprint(const struct ggml_tensor *node, uint64_t seed)
     return print | 1;
 }
 
+/* Computing the last graph has pushed its tensors out of the cache, and waiting for them one by one is most of what
+ * tracing the CPU backend would cost. GCC drops a call to a function that only prefetches. */
+__attribute__((always_inline)) static inline void fetch_ahead(struct ggml_tensor **nodes, uint32_t position,
+                                                              uint32_t count)
+{
+    if (position + 2 * FETCH_DISTANCE < count) {
+        const char *node = (const char *)nodes[position + 2 * FETCH_DISTANCE];
+        for (size_t offset = 0; offset < sizeof **nodes + NAME_WORDS * sizeof(uint64_t); offset += CACHE_LINE)
+            __builtin_prefetch(node + offset);
+    }
+    for (int i = 0; i < 2 && position + FETCH_DISTANCE < count; i++) {
+        const struct ggml_tensor *source = nodes[position + FETCH_DISTANCE]->src[i];
+        if (source) {
+            __builtin_prefetch(source);
+            __builtin_prefetch(&source->nb[3]);
+        }
+    }
+}
+
 /* ---- Describing ---- */
 
 static struct ggscope_record_site *find_producer(const struct ggscope_plan *plan, struct ggml_tensor **nodes,
@@ -168,8 +189,9 @@ void ggscope_plan_refresh(struct ggscope_plan *plan, struct ggml_tensor **nodes,
     for (const struct ggscope_device *gpu = ggscope_gpu_after(NULL); gpu && is_on_cpu; gpu = ggscope_gpu_after(gpu))
         gpu_count++;
     for (uint32_t i = 0; i < plan->facts.node_count; i++) {
-        uint64_t print = fingerprint(nodes[i], gpu_count);
+        fetch_ahead(nodes, i, plan->facts.node_count);
 
+        uint64_t print = fingerprint(nodes[i], gpu_count);
         if (print == plan->nodes[i].fingerprint)
             continue;
         plan->nodes[i] = (struct ggscope_planned_node){ print, describe(plan, nodes, i, is_on_cpu), 0 };
