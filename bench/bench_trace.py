@@ -60,13 +60,25 @@ def token_us(run: common.Run) -> float:
     return float(statistics.median(result["samples_ns"]) / result["n_gen"] / 1000)
 
 
+def median_interval(ordered: Sequence[float]) -> tuple[float, float]:
+    """Where the true median lies with about 95% confidence, whatever the noise. Under 9 values, it is their range."""
+    outside = max(0, round(len(ordered) / 2 - 0.98 * len(ordered) ** 0.5) - 1)
+    return ordered[outside], ordered[-1 - outside]
+
+
 def measure_cost(name: str, decoding: Decoding, limits: Mapping[str, float | None], rounds: int) -> float:
-    """Runs the modes in turn, round after round, and compares each with the untraced run of its round."""
-    runs = [{mode: decoding.run(mode) for mode in (None, *limits)} for _ in range(rounds)]
+    """Runs the modes in turn, round after round, and compares each with the untraced run of its round. The order
+    rotates, so that a machine that warms up or slows down favours none."""
+    modes = [None, *limits]
+    orders = [modes[turn % len(modes) :] + modes[: turn % len(modes)] for turn in range(rounds)]
+    runs = [{mode: decoding.run(mode) for mode in order} for order in orders]
     untraced_us = statistics.median(token_us(each[None]) for each in runs)
     for mode, limit in limits.items():
         ratios = sorted(token_us(each[mode]) / token_us(each[None]) for each in runs)
-        detail = f"{ratios[0]:.3f} to {ratios[-1]:.3f} in {rounds} rounds; untraced, {untraced_us:.0f} us a token"
+        low, high = median_interval(ratios)
+        detail = f"{low:.3f} to {high:.3f} from {rounds} rounds; untraced, {untraced_us:.0f} us a token"
+        if limit is not None and low <= limit < high:
+            detail += "; too noisy to be sure"
         common.report(f"{name}, {mode}", statistics.median(ratios), "times the untraced", at_most=limit, detail=detail)
     return untraced_us
 
@@ -182,8 +194,11 @@ def on_cpu(folder: Path, rounds: int) -> None:
         common.skip("tracing on the CPU", f"{build.name} is not installed")
         return
     # Many small nodes, as in SmolLM2-135M but with a small vocabulary, are the hard case for a tracer.
-    words = [build.program("llama-bench"), "-m", model(30, 576, 1536, 2048), "-dev", "none", "-p", 0, "-t", 2]
-    decoding = Decoding([*words, "-n", 4, "-r", 12], folder)
+    threads = min(2, len(os.sched_getaffinity(0)))
+    words = [build.program("llama-bench"), "-m", model(30, 576, 1536, 2048), "-dev", "none", "-p", 0, "-t", threads]
+    # One process differs from the next by more than its repetitions do, so many short runs resolve more than few long.
+    decoding = Decoding([*words, "-n", 3, "-r", 7], folder)
+    decoding.run()  # brings the model and the libraries into memory
     measure_cost("CPU, 0.12 B model", decoding, {"default": 1.03, "--counts": 1.03}, rounds)
     measure_memory("CPU, 0.12 B model", Decoding([*words, "-n", 100, "-r", 1], folder))
 
@@ -191,13 +206,13 @@ def on_cpu(folder: Path, rounds: int) -> None:
 def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--cupti", default="libcupti.so", help="the CUPTI library for the independent count")
-    parser.add_argument("--rounds", type=int, help="how often to run each mode (default: 9, or 3 on a GPU)")
+    parser.add_argument("--rounds", type=int, help="how often to run each mode (default: 36, or 3 on a GPU)")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.ggml:
             on_gpu(options.ggml, Path(folder), options.cupti, options.rounds or 3)
         else:
-            on_cpu(Path(folder), options.rounds or 9)
+            on_cpu(Path(folder), options.rounds or 36)
 
 
 if __name__ == "__main__":
