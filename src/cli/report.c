@@ -53,6 +53,9 @@ static enum ggscope_status write_timeline(const struct ggscope_trace *trace, str
     if (status == GGSCOPE_OK && header->event_count > header->timeline_capacity)
         ggscope_inform("the timeline has the first and the last %u of the run's %llu events",
                        header->timeline_capacity / 2, (unsigned long long)header->event_count);
+    for (size_t i = 0; status == GGSCOPE_OK && i < trace->device_count; i++)
+        if (trace->devices[i].estimated_ns)
+            ggscope_inform("the timeline has only the sampled runs of %s's nodes", trace->devices[i].name);
     return status;
 }
 

@@ -102,6 +102,8 @@ static void print_pair(struct ggscope_printer *printer, const struct comparison 
                                      { .real = total_us(comparison, pair, 1) },
                                      { .real = total_us(comparison, pair, 1) - total_us(comparison, pair, 0) },
                                      { .real = average_ratio },
+                                     { .real = a ? ggscope_row_estimated_us(a) : total_us(comparison, pair, 0) },
+                                     { .real = b ? ggscope_row_estimated_us(b) : total_us(comparison, pair, 1) },
                                      { .text = row->shape },
                                  });
 }
@@ -123,6 +125,8 @@ static void print_pairs(struct ggscope_printer *printer, const struct comparison
         { "total_us_b", "Total us B", GGSCOPE_KIND_REAL, 0 },
         { "change_us", "B - A", GGSCOPE_KIND_REAL, 0 },
         { "avg_ratio", "Avg B/A", GGSCOPE_KIND_REAL, 2 },
+        { "estimated_us_a", NULL, GGSCOPE_KIND_REAL, 0 },
+        { "estimated_us_b", NULL, GGSCOPE_KIND_REAL, 0 },
         { by_shape ? "shape" : NULL, by_shape ? "Shape" : NULL, GGSCOPE_KIND_TEXT, 0 },
     };
     bool for_people = ggscope_printer_is_for_people(printer);

@@ -99,6 +99,16 @@ static void say_device(struct notes *notes, const struct ggscope_trace *trace,
     }
 }
 
+static void say_estimates(struct notes *notes, const struct ggscope_trace_device *device)
+{
+    if (!device->estimated_ns)
+        return;
+    ggscope_text_add_percent(&notes->text, device->estimated_ns, device->elapsed_ns);
+    ggscope_text_printf(&notes->text, " of the time on %s is estimated", device->name);
+    say(notes, GGSCOPE_TONE_PLAIN,
+        ": of a graph that repeats unchanged, sampled runs stand for the rest. Runs and launches are all counted.");
+}
+
 static void say_room(struct notes *notes, const struct ggscope_trace *trace)
 {
     uint64_t nameless = 0, shapeless = 0;
@@ -130,8 +140,10 @@ void ggscope_report_caveats(struct ggscope_printer *printer, const struct ggscop
             "Stepped one node at a time (--step), so fusion is off and times include waiting for the device.");
     if (trace->header->mode == GGSCOPE_TRACE_COUNTS)
         say(&notes, GGSCOPE_TONE_DIM, "Recorded with --counts, so nothing was timed.");
-    for (size_t i = 0; i < trace->device_count; i++)
+    for (size_t i = 0; i < trace->device_count; i++) {
         say_device(&notes, trace, &trace->devices[i]);
+        say_estimates(&notes, &trace->devices[i]);
+    }
     say_room(&notes, trace);
     for (size_t i = 0; i < trace->note_count; i++)
         if (!trace->notes[i].is_footnote || sentences)

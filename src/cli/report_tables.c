@@ -24,6 +24,7 @@ enum field {
     TRANSFERS,
     FUSED,
     TOTAL_US,
+    ESTIMATED_US,
     AVERAGE_US,
     SHARE,
     PERCENT,
@@ -58,6 +59,7 @@ static const struct ggscope_column columns[FIELD_COUNT] = {
     [TRANSFERS] = { "transfers", "Copies/fills", GGSCOPE_KIND_INTEGER, 0 },
     [FUSED] = { "fused", "Fused", GGSCOPE_KIND_INTEGER, 0 },
     [TOTAL_US] = { "total_us", "Total us", GGSCOPE_KIND_REAL, 0 },
+    [ESTIMATED_US] = { "estimated_us", "Estimated us", GGSCOPE_KIND_REAL, 0 },
     [AVERAGE_US] = { "avg_us", "Avg us", GGSCOPE_KIND_REAL, 1 },
     [SHARE] = { "share", NULL, GGSCOPE_KIND_REAL, 0 },
     [PERCENT] = { NULL, "Time %", GGSCOPE_KIND_REAL, 1 },
@@ -74,7 +76,7 @@ static const struct ggscope_column columns[FIELD_COUNT] = {
     [NEAREST] = { "nearest", NULL, GGSCOPE_KIND_TEXT, 0 },
 };
 
-#define COST LAUNCHES, TOTAL_US, AVERAGE_US, SHARE, PERCENT, FUSED, TRANSFERS
+#define COST LAUNCHES, TOTAL_US, AVERAGE_US, SHARE, PERCENT, ESTIMATED_US, FUSED, TRANSFERS
 
 static const struct {
     const char *name;
@@ -85,9 +87,9 @@ static const struct {
                            { OP, TARGET, RUNS, COST, ASSIGNED, CAUSE, GFLOPS, GIGABYTES, SHAPE, TENSORS, NODE } },
     [GGSCOPE_BY_LAYER] = { "layers", { LAYER, TARGET, RUNS, COST, GFLOPS, GIGABYTES, COSTLIEST } },
     [GGSCOPE_BY_SPLIT] = { "splits",
-                           { GRAPH, SPLIT, DEVICE, NODES, CALLS, LAUNCHES, TOTAL_US, CALL_US, SHARE, PERCENT, TRANSFERS,
-                             CAUSE, GFLOPS, GIGABYTES, FIRST, LAST, OPS } },
-    [GGSCOPE_BY_TARGET] = { "targets", { TARGET, RUNS, LAUNCHES, TOTAL_US, SHARE, FUSED, TRANSFERS } },
+                           { GRAPH, SPLIT, DEVICE, NODES, CALLS, LAUNCHES, TOTAL_US, CALL_US, SHARE, PERCENT,
+                             ESTIMATED_US, TRANSFERS, CAUSE, GFLOPS, GIGABYTES, FIRST, LAST, OPS } },
+    [GGSCOPE_BY_TARGET] = { "targets", { TARGET, RUNS, LAUNCHES, TOTAL_US, SHARE, ESTIMATED_US, FUSED, TRANSFERS } },
     [GGSCOPE_BY_FALLBACK] = { "fallbacks",
                               { OP, RUNS, CAUSE, REASON, ASSIGNED, TOTAL_US, SHARE, TENSORS, NODE, NEAREST } },
 };
@@ -189,6 +191,8 @@ static struct ggscope_cell number_of(enum field field, const struct ggscope_summ
         return integer_cell(true, row->fused);
     case TOTAL_US:
         return (struct ggscope_cell){ .real = ggscope_row_total_us(row) };
+    case ESTIMATED_US:
+        return (struct ggscope_cell){ .real = ggscope_row_estimated_us(row) };
     case AVERAGE_US:
         return (struct ggscope_cell){ .real = ggscope_row_average_us(row) };
     case SHARE:
@@ -219,6 +223,8 @@ static bool calls_for(enum field field, const struct ggscope_row *row, const str
         return row->fused > 0;
     case TRANSFERS:
         return row->transfers > 0;
+    case ESTIMATED_US:
+        return row->estimated_ns > 0;
     case PERCENT:
         return row->elapsed_ns > 0;
     case GFLOPS:

@@ -14,7 +14,6 @@ struct ggscope_device {
     /* Set by ggscope_devices_prepare. */
     struct ggscope_sight sight;
     atomic_bool is_stepped;
-    atomic_bool is_sampled;
     _Atomic(struct ggscope_record_device *) record;
 };
 

@@ -217,6 +217,22 @@ void ggscope_record_time(struct ggscope_record_site *site, enum ggscope_evidence
     add_event(site, evidence, start_ns, elapsed_ns);
 }
 
+void ggscope_record_estimate(struct ggscope_record_site *site, uint64_t elapsed_ns)
+{
+    if (!site)
+        return;
+    add(&site->seen[GGSCOPE_EVIDENCE_RAN].elapsed_ns, elapsed_ns);
+    add(&site->estimated_ns, elapsed_ns);
+}
+
+void ggscope_record_untied_estimate(struct ggscope_record_split *split, uint64_t elapsed_ns)
+{
+    if (!split)
+        return;
+    add(&split->untied_ns, elapsed_ns);
+    add(&split->estimated_ns, elapsed_ns);
+}
+
 void ggscope_record_graph(void)
 {
     if (ggscope_store)

@@ -107,6 +107,7 @@ struct ggscope_record_split {
     uint32_t unused;
     uint64_t runs, call_ns;
     uint64_t untied_kernels, untied_transfers, untied_ns;
+    uint64_t estimated_ns; /* of untied_ns; a record may end before it */
 };
 
 /* It ends after the last source that is present. */
@@ -127,6 +128,7 @@ struct ggscope_record_site {
     struct {
         uint64_t runs, elapsed_ns;
     } seen[GGSCOPE_EVIDENCE_COUNT];
+    uint64_t estimated_ns; /* of the time with GGSCOPE_EVIDENCE_RAN; a record may end before it */
 };
 
 struct ggscope_record_copy {
@@ -137,7 +139,8 @@ struct ggscope_record_copy {
 };
 
 _Static_assert(sizeof(struct ggscope_trace_header) == 6144 && sizeof(struct ggscope_layout) == 96 &&
-                   sizeof(struct ggscope_record_shape) == 1128 && sizeof(struct ggscope_record_site) == 152,
+                   sizeof(struct ggscope_record_shape) == 1128 &&
+                   offsetof(struct ggscope_record_site, estimated_ns) == 152,
                "a change of layout needs a new version of the file");
 
 #endif

@@ -1,7 +1,5 @@
 #include "preload/sample.h"
 
-#include <stdio.h>
-
 /* A short program is timed in full. */
 #define FULLY_TIMED_RUNS 32
 /* The first run after a change may find cold caches. */
@@ -39,17 +37,6 @@ void ggscope_sample_keep(struct ggscope_plan *plan, const struct ggscope_run *ru
 void ggscope_sample_record(const struct ggscope_plan *plan)
 {
     for (uint32_t i = 0; i < plan->facts.node_count; i++)
-        ggscope_record_time(plan->nodes[i].site, GGSCOPE_EVIDENCE_RAN, 0, plan->nodes[i].sample_ns);
-    ggscope_record_untied(plan->split, 0, 0, plan->sample.untied_ns);
-}
-
-void ggscope_sample_note(const char *device_name, unsigned period)
-{
-    char text[320];
-
-    (void)snprintf(text, sizeof text,
-                   "Times on %s are sampled: of a graph of short kernels that repeats unchanged, 1 run in %u was timed "
-                   "and stands for the others. Runs and launches are all counted.",
-                   device_name, period);
-    ggscope_record_footnote(text);
+        ggscope_record_estimate(plan->nodes[i].site, plan->nodes[i].sample_ns);
+    ggscope_record_untied_estimate(plan->split, plan->sample.untied_ns);
 }

@@ -237,15 +237,6 @@ static void queue_flight(const struct ggscope_split *split)
     ggscope_flights_queue(&split->backend->flights);
 }
 
-static void record_estimate(const struct ggscope_split *split)
-{
-    struct ggscope_device *device = split->backend->device;
-
-    if (!device->is_sampled && !atomic_exchange(&device->is_sampled, true))
-        ggscope_sample_note(device->name, observer_of(split)->sample_period);
-    ggscope_sample_record(split->plan);
-}
-
 static void record_whole(struct ggscope_split *split, bool succeeded, uint64_t elapsed_ns)
 {
     const struct ggscope_watch *watch = &split->flight->watch;
@@ -254,7 +245,7 @@ static void record_whole(struct ggscope_split *split, bool succeeded, uint64_t e
         ggscope_plan_refresh(split->plan, split->nodes, false);
     record_counts(split, 0, succeeded);
     if (split->is_estimated)
-        record_estimate(split);
+        ggscope_sample_record(split->plan);
     else if (ggscope_session.is_timed && is_asynchronous(split))
         queue_flight(split);
     else if (ggscope_session.is_timed)

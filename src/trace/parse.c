@@ -53,6 +53,10 @@ static size_t keep(const struct parser *parser, size_t *element_count)
     return parser->damaged ? 0 : ++*element_count;
 }
 
+/* A counter that a record may end before. In a live file it may be read later than its whole, and so exceed it. */
+#define OPTIONAL_PART(stored, part, whole) \
+    ((stored)->head.size < sizeof *(stored) ? 0 : (stored)->part < (stored)->whole ? (stored)->part : (stored)->whole)
+
 static bool is_sound_layout(const struct ggscope_layout *layout)
 {
     uint64_t elements = 1;
@@ -140,8 +144,12 @@ static size_t read_split(struct parser *parser, const struct ggscope_record_spli
         return 0;
     }
     const struct ggscope_record_device *described = (const void *)(parser->bytes + stored->device);
-    *split =
-        (struct ggscope_trace_split){ .device = device, .has_observer = described->observer != 0, .stored = stored };
+    *split = (struct ggscope_trace_split){
+        .device = device,
+        .has_observer = described->observer != 0,
+        .estimated_ns = OPTIONAL_PART(stored, estimated_ns, untied_ns),
+        .stored = stored,
+    };
     device->used = true;
     if (stored->index != GGSCOPE_OTHER_SPLITS) {
         uint32_t id = ggscope_intern_add(&parser->graphs, &stored->graph, sizeof stored->graph, NULL);
@@ -168,6 +176,7 @@ static size_t read_site(struct parser *parser, const struct ggscope_record_site 
         .reason = text_at(parser, stored->reason),
         .nearest = text_at(parser, stored->nearest),
         .shape = has_shape ? (const void *)(parser->bytes + stored->shape) : NULL,
+        .estimated_ns = OPTIONAL_PART(stored, estimated_ns, seen[GGSCOPE_EVIDENCE_RAN].elapsed_ns),
         .stored = stored,
     };
     for (size_t i = 0; i < GGSCOPE_PRODUCER_COUNT; i++)
@@ -202,9 +211,9 @@ static const uint32_t least_sizes[] = {
     [GGSCOPE_RECORD_PROCESS] = sizeof(struct ggscope_record_process),
     [GGSCOPE_RECORD_NOTE] = sizeof(struct ggscope_record_note),
     [GGSCOPE_RECORD_DEVICE] = sizeof(struct ggscope_record_device),
-    [GGSCOPE_RECORD_SPLIT] = sizeof(struct ggscope_record_split),
+    [GGSCOPE_RECORD_SPLIT] = offsetof(struct ggscope_record_split, estimated_ns),
     [GGSCOPE_RECORD_SHAPE] = offsetof(struct ggscope_record_shape, tensors) + sizeof(struct ggscope_layout),
-    [GGSCOPE_RECORD_SITE] = sizeof(struct ggscope_record_site),
+    [GGSCOPE_RECORD_SITE] = offsetof(struct ggscope_record_site, estimated_ns),
     [GGSCOPE_RECORD_COPY] = sizeof(struct ggscope_record_copy),
 };
 
@@ -301,6 +310,21 @@ static enum ggscope_status read_records(struct parser *parser, struct ggscope_er
     return parser->out_of_memory ? ggscope_fail_memory(err) : GGSCOPE_OK;
 }
 
+static void add_device_times(struct ggscope_trace *trace)
+{
+    for (const struct ggscope_trace_split *split = trace->splits; split < trace->splits + trace->split_count; split++) {
+        struct ggscope_trace_device *device = &trace->devices[split->device - trace->devices];
+        device->elapsed_ns += split->stored->untied_ns;
+        device->estimated_ns += split->estimated_ns;
+    }
+    for (const struct ggscope_trace_site *site = trace->sites; site < trace->sites + trace->site_count; site++) {
+        struct ggscope_trace_device *device = &trace->devices[site->split->device - trace->devices];
+        for (size_t i = 0; i < GGSCOPE_EVIDENCE_COUNT; i++)
+            device->elapsed_ns += site->stored->seen[i].elapsed_ns;
+        device->estimated_ns += site->estimated_ns;
+    }
+}
+
 static int compare_events(const void *left, const void *right)
 {
     const struct ggscope_trace_event *a = left, *b = right;
@@ -392,6 +416,7 @@ enum ggscope_status ggscope_trace_parse(const void *bytes, size_t size, struct g
     *parser.trace->header = header; /* the one that was checked, since `bytes` may be a live mapping */
     if ((status = allocate_arrays(&parser, err)) != GGSCOPE_OK || (status = read_records(&parser, err)) != GGSCOPE_OK)
         goto done;
+    add_device_times(parser.trace);
     read_timeline(&parser);
     read_activities(&parser);
 

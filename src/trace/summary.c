@@ -163,6 +163,7 @@ static void add_work(struct builder *builder, struct ggscope_work work)
     row->launches += work.launches;
     row->transfers += work.transfers;
     row->elapsed_ns += work.elapsed_ns;
+    row->estimated_ns += work.estimated_ns;
     row->observed |= work.observed && !idle;
     if (gravity(work.cause) > gravity(row->cause))
         row->cause = work.cause;
@@ -276,6 +277,11 @@ double ggscope_row_share(const struct ggscope_summary *summary, const struct ggs
 double ggscope_row_total_us(const struct ggscope_row *row)
 {
     return row->timed ? (double)row->elapsed_ns / 1e3 : NAN;
+}
+
+double ggscope_row_estimated_us(const struct ggscope_row *row)
+{
+    return row->timed ? (double)row->estimated_ns / 1e3 : NAN;
 }
 
 double ggscope_row_average_us(const struct ggscope_row *row)

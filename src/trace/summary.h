@@ -29,6 +29,7 @@ struct ggscope_row {
 
     uint64_t runs, fused, idle; /* `fused` and `idle` (no work) are among the runs */
     uint64_t launches, transfers, elapsed_ns;
+    uint64_t estimated_ns;   /* the part of elapsed_ns that was taken over from sampled runs */
     uint64_t calls, call_ns; /* by split: its own runs, and the time that the program's thread spent in them */
     bool observed;           /* otherwise launches and transfers are unknown */
     bool timed;              /* otherwise elapsed_ns is unknown */
@@ -58,6 +59,7 @@ void ggscope_summary_free(struct ggscope_summary *summary);
 double ggscope_row_share(const struct ggscope_summary *summary, const struct ggscope_row *row);
 /* Microseconds; NaN if not known. */
 double ggscope_row_total_us(const struct ggscope_row *row);
+double ggscope_row_estimated_us(const struct ggscope_row *row);
 double ggscope_row_average_us(const struct ggscope_row *row);
 
 /* Appends its `names`, with commas. */

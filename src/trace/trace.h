@@ -21,12 +21,14 @@ struct ggscope_trace_device {
     bool stepped; /* at any time */
     bool used;    /* it was given a split */
     uint64_t compile_count, compile_ns;
+    uint64_t elapsed_ns, estimated_ns; /* of all that it was given, and the part of that which was not measured */
 };
 
 struct ggscope_trace_split {
     const struct ggscope_trace_device *device;
     bool has_observer;
     uint32_t graph_number; /* from 1, in order of first run; 0 for GGSCOPE_OTHER_SPLITS */
+    uint64_t estimated_ns; /* of its untied time */
     const struct ggscope_record_split *stored;
 };
 
@@ -35,6 +37,7 @@ struct ggscope_trace_site {
     const char *op, *name, *source_name, *reason, *nearest;
     const struct ggscope_record_shape *shape;                           /* NULL if it found no room */
     const struct ggscope_trace_site *producers[GGSCOPE_PRODUCER_COUNT]; /* always earlier sites */
+    uint64_t estimated_ns;
     const struct ggscope_record_site *stored;
 };
 

@@ -61,6 +61,7 @@ struct ggscope_work ggscope_site_work(const struct ggscope_trace_site *site, enu
         .launches = launched ? site->stored->kernels : 0,
         .transfers = launched ? site->stored->transfers : 0,
         .elapsed_ns = site->stored->seen[evidence].elapsed_ns,
+        .estimated_ns = launched ? site->estimated_ns : 0,
     };
     attribute(&work);
     return work;
@@ -74,6 +75,7 @@ struct ggscope_work ggscope_untied_work(const struct ggscope_trace_split *split)
         .launches = split->stored->untied_kernels,
         .transfers = split->stored->untied_transfers,
         .elapsed_ns = split->stored->untied_ns,
+        .estimated_ns = split->estimated_ns,
     };
     attribute(&work);
     return work;

@@ -19,6 +19,7 @@ struct ggscope_work {
     enum ggscope_cause cause;
     bool observed; /* otherwise its launches are unknown */
     uint64_t runs, launches, transfers, elapsed_ns;
+    uint64_t estimated_ns; /* the part of elapsed_ns that was taken over from sampled runs */
 };
 
 struct ggscope_work ggscope_site_work(const struct ggscope_trace_site *site, enum ggscope_evidence evidence);

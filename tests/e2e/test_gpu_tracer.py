@@ -33,11 +33,11 @@ class Gpu(tracing.Case):
         return reports["default"]
 
     def test_a_short_run_is_timed_in_full(self):
-        self.assertNotIn("sampled", " ".join(self.check(3)["notes"]))
+        self.assertNotIn("is estimated", " ".join(self.check(3)["notes"]))
 
     def test_a_long_run_whose_shapes_change(self):
         report = self.check(3000, "--runs", 3000, "--rows", 4, 2, 3, "--way", "scheduler")
-        self.assertIn("sampled", " ".join(report["notes"]))
+        self.assertIn("is estimated", " ".join(report["notes"]))
 
     def test_threads_with_a_backend_each(self):
         self.check(3000, "--runs", 1000, "--threads", 3, "--rows", 4, 2, "--free")

@@ -71,6 +71,24 @@ class Report(harness.Case):
         self.assertIn("50.0% of 100 runs on GPU0", report["verdict"])
         self.assertIn("--counts", self.report(trace, "--output", "perfetto", status=2).stderr)
 
+    def test_every_view_tells_estimated_time_from_measured(self):
+        trace = self.record("sampled")
+        report = self.document(trace, "--by", "layer")
+        estimated = [row for row in report["ops"] if row["estimated_us"]]
+        self.assertEqual(
+            pick(estimated, "op", "total_us", "estimated_us"), [("SOFT_MAX", 2000, 1500), ("(untied)", 600, 450)]
+        )
+        for table in ("targets", "splits", "layers"):
+            self.assertEqual(sum(row["estimated_us"] for row in report[table]), 1950, table)
+        sentence = "40.2% of the time on GPU0 is estimated"
+        self.assertIn(sentence, " ".join(report["notes"]))
+        for by in ("op", "shape", "layer", "split"):
+            self.assertRegex(self.report(trace, "--by", by).stdout, f"(?s){sentence}.*Estimated us")
+        self.assertIn(sentence, self.report(VERSION_1, trace).stdout)
+        self.assertEqual(sum(row["estimated_us_b"] for row in self.document(VERSION_1, trace)["ops"]), 1950)
+        self.assertIn("GPU0 shows sampled runs only", self.report(trace, "--output", "perfetto").stdout)
+        self.assertEqual({row["estimated_us"] for row in self.document(VERSION_1)["ops"]}, {0, None})
+
     def test_stepping_says_that_times_include_waiting(self):
         self.assertIn("times include waiting", self.report(self.record("before", "step")).stdout)
 

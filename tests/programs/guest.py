@@ -165,7 +165,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path, help="each holds a ggml, and they are used in turn")
     parser.add_argument("--backends", nargs="+", default=["cpu"])
-    parser.add_argument("--way", choices=["backend", "async", "scheduler", "plain", "planned", "hidden"], default="backend")
+    parser.add_argument(
+        "--way", choices=["backend", "async", "scheduler", "plain", "planned", "hidden"], default="backend"
+    )
     parser.add_argument("--rows", nargs="+", type=int, default=[4], help="the runs are shared out among these")
     for number, default in {"--runs": 3, "--threads": 1, "--abort-after": 0}.items():
         parser.add_argument(number, type=int, default=default)

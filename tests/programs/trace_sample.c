@@ -4,6 +4,7 @@
  *   trace-sample after    the same model with no fallback but the placement, and a faster MUL_MAT
  *   trace-sample markup   as before, with names that are markup, a formula and terminal controls
  *   trace-sample partial  as after, with a note that something is missing, and a footnote
+ *   trace-sample sampled  as after, with GPU0's last node and its untied time estimated for 30 more runs
  *   trace-sample wait     as before, then stays inside a node: prints each SIGINT and SIGUSR1, and ends on SIGUSR2 */
 #include <signal.h>
 #include <stdio.h>
@@ -117,13 +118,13 @@ static struct ggscope_record_device *add_device(const char *name, enum ggscope_d
 
 int main(int argc, char **argv)
 {
-    struct ggscope_error err = { .message = "usage: trace-sample before|after|markup|partial|wait" };
+    struct ggscope_error err = { .message = "usage: trace-sample before|after|markup|partial|sampled|wait" };
     if (argc < 2 || ggscope_record_open(NULL, GGSCOPE_TRACE_TIME, &err) != GGSCOPE_OK) {
         puts(err.message);
         return argc < 2;
     }
-    bool partial = strcmp(argv[1], "partial") == 0;
-    bool after = partial || strcmp(argv[1], "after") == 0, markup = strcmp(argv[1], "markup") == 0;
+    bool partial = strcmp(argv[1], "partial") == 0, sampled = strcmp(argv[1], "sampled") == 0;
+    bool after = partial || sampled || strcmp(argv[1], "after") == 0, markup = strcmp(argv[1], "markup") == 0;
     timed = ggscope_record_mode() != GGSCOPE_TRACE_COUNTS;
     ggscope_record_process(&(struct ggscope_identity){ "0.12.0", "3c585b3", "/usr/lib/libggml-base.so" });
     struct ggscope_record_device *gpu = add_device(markup ? MARKUP : "GPU0", GGSCOPE_DEVICE_GPU, "vulkan");
@@ -163,6 +164,11 @@ int main(int argc, char **argv)
             run_split(cpu, 2, refused, &other);
             run_split(add_device("NPU0", GGSCOPE_DEVICE_ACCEL, NULL), 3, unseen, &other);
         }
+    }
+    if (sampled) {
+        ggscope_record_runs(site, GGSCOPE_EVIDENCE_RAN, 30, 30, 0);
+        ggscope_record_estimate(site, 1500000);
+        ggscope_record_untied_estimate(split, 450000);
     }
     if (partial) {
         ggscope_record_footnote("A detail.");

@@ -235,7 +235,7 @@ static void a_record_that_was_never_finished_is_passed_over(void **state)
     assert_ok(ggscope_trace_load(VERSION_1, &whole, &err), &err);
     struct ggscope_record_site *sized = (struct ggscope_record_site *)whole->sites[0].stored;
     sized->head.kind = GGSCOPE_RECORD_UNFINISHED;
-    memset((void *)whole->sites[1].stored, 0, sizeof *sized);
+    memset((void *)whole->sites[1].stored, 0, sized->head.size);
     assert_ok(ggscope_trace_parse(whole->header, whole->header->records_end, &trace, &err), &err);
     assert_int_equal(trace->site_count, whole->site_count - 2);
     assert_string_equal(trace->sites[0].op, "MUL");

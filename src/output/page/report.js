@@ -119,6 +119,7 @@ function costColumns(rows, scale) {
         textColumn("Target", "target", (name, row) => el("span.nowrap", target(name, row))),
         barColumn(rows, scale),
         numberColumn("Total", "total_us", formatTime),
+        ...(rows.some(row => row.estimated_us > 0) ? [numberColumn("Estimated", "estimated_us", formatTime)] : []),
         numberColumn("Average", "avg_us", formatTime),
         numberColumn("Runs", "runs"),
         numberColumn("Launches", "launches"),
