@@ -27,6 +27,8 @@ struct search {
 /* After a tail call the return address says nothing of who called. Most likely it was this function. */
 static GGSCOPE_THREAD_LOCAL ggscope_function last_local;
 
+GGSCOPE_THREAD_LOCAL const void *ggscope_thread_caller;
+
 ggscope_function ggscope_function_at(void *address)
 {
     ggscope_function function;
@@ -89,13 +91,13 @@ void *ggscope_object_pin(const void *address)
     return address && find_object(address, 0, &object) ? open_object(&object) : NULL;
 }
 
-bool ggscope_address_is_ours(const void *address)
+bool ggscope_code_is_ours(const void *address)
 {
-    static const char marker = 0;
-    Dl_info ours;
-    Dl_info theirs;
+    /* The linker's names for where this library begins, and where its code ends. */
+    extern const char start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+    extern const char end[] __asm__("__etext") __attribute__((visibility("hidden")));
 
-    return dladdr(&marker, &ours) && dladdr(address, &theirs) && ours.dli_fbase == theirs.dli_fbase;
+    return (uintptr_t)address >= (uintptr_t)start && (uintptr_t)address < (uintptr_t)end;
 }
 
 /* Searches the object and what it links to. On success they stay loaded, so that the result can be kept. */
@@ -104,7 +106,7 @@ static ggscope_function find_from(const struct object *object, const char *name)
     void *handle = open_object(object);
     void *address = handle ? dlsym(handle, name) : NULL;
 
-    if (address && !ggscope_address_is_ours(address))
+    if (address && !ggscope_code_is_ours(address))
         return ggscope_function_at(address);
     if (handle)
         dlclose(handle);
@@ -157,6 +159,8 @@ ggscope_function ggscope_hidden_find(struct ggscope_hidden *hidden, const void *
 {
     size_t count = atomic_load_explicit(&hidden->scope_count, memory_order_relaxed);
 
+    if (ggscope_thread_caller && ggscope_code_is_ours(caller))
+        caller = ggscope_thread_caller;
     for (size_t i = 0; i < count && i < GGSCOPE_MAX_SCOPES; i++) {
         struct ggscope_scope *scope = &hidden->scopes[i];
         ggscope_function function = atomic_load_explicit(&scope->function, memory_order_acquire);
@@ -173,11 +177,6 @@ ggscope_function ggscope_hidden_find(struct ggscope_hidden *hidden, const void *
         errno = saved_errno;
     }
     return function;
-}
-
-void ggscope_hidden_prefer(ggscope_function function)
-{
-    last_local = function;
 }
 
 ggscope_function ggscope_hidden_require(struct ggscope_hidden *hidden, const void *caller)
@@ -202,7 +201,7 @@ bool ggscope_hook_comes_first(const char *name)
     if (!first || !dladdr(first, &info))
         return false;
     const char *file = basename(info.dli_fname);
-    return ggscope_address_is_ours(first) || (preloaded && file[0] && strstr(preloaded, file));
+    return ggscope_code_is_ours(first) || (preloaded && file[0] && strstr(preloaded, file));
 }
 
 /* ---- Relocations ---- */

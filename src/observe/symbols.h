@@ -34,15 +34,16 @@ struct ggscope_hidden {
 ggscope_function ggscope_hidden_find(struct ggscope_hidden *hidden, const void *caller);
 /* The same, but where there is none it ends the program as the loader would have. */
 ggscope_function ggscope_hidden_require(struct ggscope_hidden *hidden, const void *caller);
-/* Where the caller's libraries have none, this thread's next searches start in the library that holds `function`. */
-void ggscope_hidden_prefer(ggscope_function function);
+
+/* While it is set, calls that this library makes to its own hooks count as made from this address. */
+extern GGSCOPE_THREAD_LOCAL const void *ggscope_thread_caller;
 
 /* In a hook, declares `real` as the function that it hides. */
 #define GGSCOPE_REAL(function)                                   \
     static struct ggscope_hidden hidden = { .name = #function }; \
     __typeof__(function) *real = (__typeof__(function) *)ggscope_hidden_require(&hidden, GGSCOPE_CALLER)
 
-bool ggscope_address_is_ours(const void *address);
+bool ggscope_code_is_ours(const void *address);
 
 /* A dlopen handle on the object that holds `address`, which from now on stays loaded; NULL if there is none. */
 void *ggscope_object_pin(const void *address);

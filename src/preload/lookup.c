@@ -9,8 +9,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "observe/symbols.h"
-#include "preload/record.h"
+#include "preload/session.h"
 
 #if defined(__GLIBC__) && defined(__LP64__) && defined(__x86_64__)
 #define DLSYM_VERSION "GLIBC_2.2.5"
@@ -57,25 +56,28 @@ static dlsym_function real_dlsym(void)
     return (dlsym_function)ggscope_function_at(address);
 }
 
-/* A hook prefers a global definition, which may be another ggml's or another tool's. */
-static any_function way_to(const struct entrance *entrance)
+static intptr_t enter(const struct entrance *entrance, intptr_t a, intptr_t b, intptr_t c, intptr_t d, intptr_t e)
 {
+    const void *outer = ggscope_thread_caller;
     int saved_errno = errno;
+    /* A hook would call a global definition, which may be another ggml's or another tool's. */
     void *global = real_dlsym()(RTLD_NEXT, entrance->name);
+    void *function = global && global != entrance->target ? entrance->target : entrance->hook;
 
     dlerror();
     errno = saved_errno;
-    ggscope_hidden_prefer(ggscope_function_at(entrance->target));
-    return (any_function)ggscope_function_at(global && global != entrance->target ? entrance->target : entrance->hook);
+    ggscope_thread_caller = entrance->target;
+
+    intptr_t result = ((any_function)ggscope_function_at(function))(a, b, c, d, e);
+    ggscope_thread_caller = outer;
+    return result;
 }
 
-/* The volatile result rules out a tail call, after which the hook would search the program's libraries first. */
 #define DEFINE(function)                                                                            \
     static struct entrance function##_entrance;                                                     \
     static intptr_t function##_stand_in(intptr_t a, intptr_t b, intptr_t c, intptr_t d, intptr_t e) \
     {                                                                                               \
-        volatile intptr_t result = way_to(&function##_entrance)(a, b, c, d, e);                     \
-        return result;                                                                              \
+        return enter(&function##_entrance, a, b, c, d, e);                                          \
     }                                                                                               \
     static struct entrance function##_entrance = { .name = #function, .stand_in = function##_stand_in };
 ENTRANCES(DEFINE)
@@ -87,7 +89,7 @@ static struct entrance *find_entrance(const char *name, const void *caller)
 {
     for (size_t i = 0; i < GGSCOPE_COUNT(entrances); i++) {
         if (strcmp(name, entrances[i]->name) == 0)
-            return getenv(GGSCOPE_ENV_TRACE) && !ggscope_address_is_ours(caller) ? entrances[i] : NULL;
+            return getenv(GGSCOPE_ENV_TRACE) && !ggscope_code_is_ours(caller) ? entrances[i] : NULL;
     }
     return NULL;
 }
@@ -97,13 +99,17 @@ static void *look_up(struct entrance *entrance, void *library)
     void *found = real_dlsym()(library, entrance->name);
     void *first = NULL;
 
-    if (!found || ggscope_address_is_ours(found))
+    if (!found || ggscope_code_is_ours(found))
         return found;
     if (!entrance->hook)
         entrance->hook = real_dlsym()(ggscope_object_pin(entrance), entrance->name);
     if (atomic_compare_exchange_strong(&entrance->target, &first, found))
         ggscope_object_pin(found);
-    return entrance->target == found ? ggscope_function_address((ggscope_function)entrance->stand_in) : found;
+    if (entrance->target == found)
+        return ggscope_function_address((ggscope_function)entrance->stand_in);
+    if (ggscope_session_is_open())
+        ggscope_session_bind(found); /* for its note on a second ggml */
+    return found;
 }
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */

@@ -60,9 +60,11 @@ class Guest(tracing.Case):
         self.check_runs(report, 3)
 
     def test_two_versions_of_ggml_in_one_process(self):
-        report = self.trace_unchanged(guest(harness.ggml("llama-5649").libraries), ["default"])["default"]
-        self.check_runs(report, 3)
-        self.assertIn("more than one ggml", " ".join(report["notes"]))
+        for way in ("backend", "planned"):
+            words = guest(harness.ggml("llama-5649").libraries, "--way", way)
+            report = self.trace_unchanged(words, ["default"])["default"]
+            self.check_runs(report, 3)
+            self.assertIn("more than one ggml", " ".join(report["notes"]))
 
     def test_a_backend_called_unseen_is_not_passed_off_as_the_whole_story(self):
         report = self.trace(guest("--way", "hidden"))
@@ -84,7 +86,8 @@ class Guest(tracing.Case):
         """From the tracer's place, the next `marker` would be the second library's own."""
         (self.folder / "second.c").write_text(
             "#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <stdio.h>\nint marker;\n"
-            '__attribute__((constructor)) static void ask(void) { puts(dlsym(RTLD_NEXT, "marker") ? "own" : "none"); }\n'
+            "__attribute__((constructor)) static void ask(void)\n"
+            '{ puts(dlsym(RTLD_NEXT, "marker") ? "own" : "none"); }\n'
         )
         self.execute(["cc", "-shared", "-fPIC", "second.c", "-o", "second.so", "-ldl"])
         env = {"LD_PRELOAD": f"{tracing.TRACER}:{self.folder / 'second.so'}", "GGSCOPE_TRACE": "run.trace"}
