@@ -7,7 +7,8 @@
 #define GGSCOPE_PRINTF(format_index) __attribute__((format(printf, (format_index), (format_index) + 1)))
 
 /* The arguments may include err->message itself, to put context in front of a callee's message. */
-GGSCOPE_PRINTF(3) void ggscope_error_set(struct ggscope_error *err, enum ggscope_status status, const char *format, ...);
+GGSCOPE_PRINTF(3)
+void ggscope_error_set(struct ggscope_error *err, enum ggscope_status status, const char *format, ...);
 
 /* A macro, so that the compiler and the analyser see which status comes back. It evaluates `status` twice. */
 #define ggscope_fail(err, status, ...) (ggscope_error_set((err), (status), __VA_ARGS__), (status))

@@ -30,10 +30,10 @@ struct ggscope_call;
 /* Every command also takes --ggml, --output and --help. */
 struct ggscope_command {
     const char *name;
-    const char *operands;                   /* for the usage line: "PATH..." or "conv2d|conv3d"; NULL if it takes none */
-    const char *summary;                    /* one line, lower case, no full stop */
-    const char *description;                /* sentences; wrapped when shown, with \n between paragraphs */
-    const struct ggscope_option *options;   /* ends with an empty one; may be NULL */
+    const char *operands;                 /* for the usage line: "PATH..." or "conv2d|conv3d"; NULL if it takes none */
+    const char *summary;                  /* one line, lower case, no full stop */
+    const char *description;              /* sentences; wrapped when shown, with \n between paragraphs */
+    const struct ggscope_option *options; /* ends with an empty one; may be NULL */
     const struct ggscope_example *examples; /* ends with an empty one */
     const char *own_formats;                /* "perfetto": more --output names, which the command writes by itself */
     bool runs_program;                      /* options end at the first operand, and the printer is standard error */
