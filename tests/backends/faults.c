@@ -8,15 +8,21 @@
 #include <string.h>
 #include <time.h>
 
-#define KINDS(X)                                                                                                \
-    X(wrong)                                                                                                    \
-    X(element)                                                                                                  \
-    X(nan)                                                                                                      \
-    X(unwritten)                                                                                                \
-    X(overrun)                                                                                                  \
-    X(underrun)                                                                                                 \
-    X(input) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) X(refuse) X(slow) X(compile) X(alloc) X(erase) \
-        X(stale) X(replay) X(move) X(wear) X(askabort) X(asksegv) X(asksleep)
+#define KINDS(X) \
+    X(wrong)     \
+    X(element)   \
+    X(nan)       \
+    X(unwritten) \
+    X(overrun)   \
+    X(underrun)  \
+    X(input)     \
+    X(abort)     \
+    X(segv)      \
+    X(spin)      \
+    X(sleep)     \
+    X(damage)    \
+    X(fail)      \
+    X(refuse) X(slow) X(compile) X(alloc) X(erase) X(stale) X(replay) X(move) X(wear) X(askabort) X(asksegv) X(asksleep)
 
 enum kind {
 #define X(name) KIND_##name,
