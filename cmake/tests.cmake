@@ -40,6 +40,9 @@ foreach(script IN LISTS e2e_tests)
     set_tests_properties(e2e/${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200 ENVIRONMENT "${test_environment}")
 endforeach()
 
+# Its own project builds this in the tests; it is compiled here for the warnings and the linter.
+add_library(consumer OBJECT tests/consumer/consumer.c)
+
 # Without libFuzzer the targets are still compiled, so that they are linted and cannot rot.
 file(GLOB fuzzers CONFIGURE_DEPENDS tests/fuzz/fuzz_*.c)
 foreach(source IN LISTS fuzzers)

@@ -72,7 +72,7 @@ static void try_node(const struct ggscope_node *node)
     if (ggscope_node_parse(node->op, text.data, &other, NULL) != GGSCOPE_OK || memcmp(&other, node, sizeof other) != 0)
         abort();
     ggscope_node_decode(&other);
-    ggscope_text_printf(&text, "%llu", (unsigned long long)(ggscope_node_flops(node) + ggscope_node_bytes(node)));
+    ggscope_text_add_integer(&text, (int64_t)(ggscope_node_flops(node) + ggscope_node_bytes(node)));
     ggscope_text_free(&text);
 
     struct ggml_tensor *tensor = NULL;
