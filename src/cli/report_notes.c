@@ -105,8 +105,7 @@ static void say_estimates(struct notes *notes, const struct ggscope_trace_device
         return;
     ggscope_text_add_percent(&notes->text, device->estimated_ns, device->elapsed_ns);
     ggscope_text_printf(&notes->text, " of the time on %s is estimated", device->name);
-    say(notes, GGSCOPE_TONE_PLAIN,
-        ": of a graph that repeats unchanged, sampled runs stand for the rest. Runs and launches are all counted.");
+    say(notes, GGSCOPE_TONE_PLAIN, " from sampled runs; every launch is counted.");
 }
 
 static void say_room(struct notes *notes, const struct ggscope_trace *trace)

@@ -301,6 +301,7 @@ void ggscope_report_table(struct ggscope_printer *printer, const struct ggscope_
     struct ggscope_text scratch[FIELD_COUNT] = { 0 };
     size_t column_count = choose_columns(summary, view, chosen);
     size_t shown = 0, omitted = 0;
+    bool has_untied = false;
     if (!for_people)
         ggscope_printer_table(printer, tables[view->by].name, chosen, column_count);
     for (const struct ggscope_row *row = summary->rows; summary->count && row < summary->rows + summary->count; row++) {
@@ -322,9 +323,15 @@ void ggscope_report_table(struct ggscope_printer *printer, const struct ggscope_
         }
         ggscope_printer_row(printer, cells);
         shown++;
+        has_untied |=
+            (view->by == GGSCOPE_BY_OP || view->by == GGSCOPE_BY_SHAPE) && strcmp(row->op, GGSCOPE_OP_UNTIED) == 0;
     }
     if (for_people) {
         ggscope_report_omitted(printer, omitted);
+        if (has_untied)
+            ggscope_printer_note(printer, GGSCOPE_TONE_DIM,
+                                 GGSCOPE_OP_UNTIED
+                                 " belongs to no node: a graph's set-up, and waiting between launches.");
         note_idle_ops(printer, summary, view);
     }
     ggscope_printer_flush(printer); /* the columns are about to go */

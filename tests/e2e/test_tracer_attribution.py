@@ -131,6 +131,13 @@ class Recordings(tracing.Case):
         total = next(row for row in report["targets"] if row["target"] == device)
         return report, total, json.loads(path.with_suffix(".json").read_text())
 
+    def test_a_fallback_on_a_real_gpu(self):
+        """The README's picture: 33 tokens with an iq4_nl cache."""
+        report = self.json("report", harness.FIXTURES / "gpu/h200-vulkan-fallback.trace", build=None)
+        self.assertEqual(causes(report), {("FLASH_ATTN_EXT", "unsupported"), ("GET_ROWS", "placement")})
+        self.assertEqual(table(report, "runs", "launches")["FLASH_ATTN_EXT", "CPU"], (33 * 22, 0))
+        self.assertIn("q8_0 is accepted", report["fallbacks"][0]["reason"])
+
     def test_cuda(self):
         report, total, peer = self.load("cuda", "CUDA0")
         self.assertEqual(total["launches"], peer["launches"])

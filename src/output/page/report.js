@@ -139,7 +139,7 @@ function drawOps(data, scale) {
         null,
         dataTable(columns, rows, 14),
         rows.some(row => row.op === "(untied)") &&
-            el("p.hint", "(untied) is what belongs to no node, such as a backend's set-up for each graph."),
+            el("p.hint", "(untied) belongs to no node: a graph's set-up, and waiting between launches."),
         idle.length > 0 &&
             el(
                 "p.hint",
