@@ -46,7 +46,7 @@ def run_both(build: common.builds.Build, op: str, pattern: str, folder: Path) ->
 
 
 def compare(what: str, pairs: list[tuple[common.Run, common.Run]], at_least: float | None) -> None:
-    peers, ours = zip(*pairs, strict=True)
+    peers, ours = zip(*pairs)
     peer_count, our_count = (sum(len(computed_cases(run.stdout)) for run in runs) for runs in (peers, ours))
     peer_seconds, our_seconds = (sum(run.seconds for run in runs) for runs in (peers, ours))
     peer_mib, our_mib = (max(run.peak_bytes for run in runs) / MIB for runs in (peers, ours))
@@ -72,7 +72,7 @@ def compare_with_peer(all_products: bool) -> None:
             pairs.append(run_both(build, op, pattern, Path(folder)))
             compare(op, pairs[-1:], None)
     compare("all five ops", pairs, 3)
-    peer_bytes, our_bytes = (max(run.peak_bytes for run in runs) for runs in zip(*pairs, strict=True))
+    peer_bytes, our_bytes = (max(run.peak_bytes for run in runs) for runs in zip(*pairs))
     common.report(
         "verify, peak memory over test-backend-ops's",
         our_bytes / peer_bytes,
