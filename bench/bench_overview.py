@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """How long `ggscope` with no command takes, beside `devices`, which only loads the build."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times `ggscope support` beside Debian's test-backend-ops, on the same libraries, from start to exit."""
 
 from __future__ import annotations

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """What tracing costs llama-bench, beside the untraced run. With --ggml on a GPU, also whether the trace is right."""
 
 from __future__ import annotations

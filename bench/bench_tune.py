@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """How good tune's choices are, how often noise fools it, and what a decision costs.
 
 Without --ggml it runs scaled-down shapes on the CPU and on lavapipe; with it, the real shapes on that build's GPU.

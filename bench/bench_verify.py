@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """`ggscope verify` beside Debian's `test-backend-ops test` on the same cases and libraries, and --quick's time."""
 
 from __future__ import annotations
@@ -46,7 +45,7 @@ def run_both(build: common.builds.Build, op: str, pattern: str, folder: Path) ->
 
 
 def compare(what: str, pairs: list[tuple[common.Run, common.Run]], at_least: float | None) -> None:
-    peers, ours = zip(*pairs)
+    peers, ours = zip(*pairs, strict=True)
     peer_count, our_count = (sum(len(computed_cases(run.stdout)) for run in runs) for runs in (peers, ours))
     peer_seconds, our_seconds = (sum(run.seconds for run in runs) for runs in (peers, ours))
     peer_mib, our_mib = (max(run.peak_bytes for run in runs) / MIB for runs in (peers, ours))

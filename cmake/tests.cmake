@@ -1,9 +1,9 @@
 # Every tests/unit/test_*.c and tests/e2e/test_*.py is one CTest test. Status 77 says that something in it was skipped.
-find_package(Python3 3.9 COMPONENTS Interpreter)
+find_package(Python3 3.10 COMPONENTS Interpreter)
 find_path(GGSCOPE_CMOCKA_INCLUDE_DIR cmocka.h)
 find_library(GGSCOPE_CMOCKA_LIBRARY cmocka)
 if(NOT Python3_FOUND OR NOT GGSCOPE_CMOCKA_INCLUDE_DIR OR NOT GGSCOPE_CMOCKA_LIBRARY)
-    message(STATUS "No tests: they need Python 3.9 and cmocka. `make test` installs both.")
+    message(STATUS "No tests: they need Python 3.10 and cmocka. `make test` installs both.")
     set(GGSCOPE_TESTS OFF)
     return()
 endif()
