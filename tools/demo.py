@@ -64,7 +64,7 @@ def fetch_ggml() -> dict[str, str]:
 def show_support() -> bool:
     heading("1. What each device can run")
     results = FILES / "support.csv"
-    return show("support", "-o", OPS, "--output", "csv", into=results) and show("table", results)
+    return show("support", "-o", OPS, "--output", "csv", into=results) and show("table", results, "--output", "console")
 
 
 def show_trace(machine: dict[str, Any]) -> bool:

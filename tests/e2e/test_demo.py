@@ -21,7 +21,7 @@ class Demo(harness.Case):
     def test_it_stays_on_a_ggml_that_has_no_llama_bench(self):
         path = os.pathsep.join([str(self.folder / "bin"), str(harness.ggml().prefix / "bin")])
         shown = self.demo(GGSCOPE_GGML=harness.ggml("ollama-0.24.0").prefix, PATH=path).stdout
-        self.assertIn("| ADD | ✅ |", shown)
+        self.assertRegex(shown, r"\nADD +full\n")
         self.assertIn("No llama-bench uses this ggml", shown)
         self.assertRegex(shown, r"\nIM2COL +CPU +[1-9]")
         self.assertRegex(shown, r"\nw=16,h=16,ic=32,oc=32,k=3 .* (direct|im2col) ")
