@@ -51,10 +51,17 @@ const char *ggscope_report_table_name(enum ggscope_grouping by);
 void ggscope_report_omitted(struct ggscope_printer *printer, size_t count);
 
 /* report_notes.c. Each sentence is shown to people, or else appended to `sentences`, which may be NULL. */
+struct ggscope_sentences {
+    json_t *notes;    /* all of them */
+    json_t *warnings; /* those that cast doubt on the run or its figures */
+};
+
 /* How the program ended, if badly, and what was running then. */
-void ggscope_report_ending(struct ggscope_printer *printer, const struct ggscope_trace *trace, json_t *sentences);
+void ggscope_report_ending(struct ggscope_printer *printer, const struct ggscope_trace *trace,
+                           struct ggscope_sentences *sentences);
 /* What limits the figures. */
-void ggscope_report_caveats(struct ggscope_printer *printer, const struct ggscope_trace *trace, json_t *sentences);
+void ggscope_report_caveats(struct ggscope_printer *printer, const struct ggscope_trace *trace,
+                            struct ggscope_sentences *sentences);
 /* For people, the small print; `sentences` gets it with the caveats. */
 void ggscope_report_footnotes(struct ggscope_printer *printer, const struct ggscope_trace *trace, const char *label);
 

@@ -178,15 +178,18 @@ static void print_side(struct ggscope_printer *printer, size_t side, const char 
                        const struct ggscope_trace *trace, const struct ggscope_verdict *verdict)
 {
     const char *sentence = ggscope_text_string(&verdict->sentence);
-    json_t *notes = ggscope_printer_is_for_people(printer) ? NULL : json_array();
+    struct ggscope_sentences kept;
+    struct ggscope_sentences *sentences = ggscope_printer_is_for_people(printer) ? NULL : &kept;
+    if (sentences)
+        kept = (struct ggscope_sentences){ json_array(), json_array() };
     ggscope_printer_note(printer, verdict->tone, "%c (%s): %s.", side ? 'B' : 'A', path, sentence);
-    ggscope_report_ending(printer, trace, notes);
-    ggscope_report_caveats(printer, trace, notes);
-    if (notes)
+    ggscope_report_ending(printer, trace, sentences);
+    ggscope_report_caveats(printer, trace, sentences);
+    if (sentences)
         ggscope_printer_value(printer, side ? "b" : "a",
-                              json_pack("{so so so so}", "file", ggscope_json_text(path), "verdict",
-                                        ggscope_json_text(sentence), "notes", notes, "run",
-                                        ggscope_report_run_json(trace)));
+                              json_pack("{so so so so so}", "file", ggscope_json_text(path), "verdict",
+                                        ggscope_json_text(sentence), "notes", kept.notes, "warnings", kept.warnings,
+                                        "run", ggscope_report_run_json(trace)));
 }
 
 static void print_cautions(struct ggscope_printer *printer, struct ggscope_trace *const traces[2])

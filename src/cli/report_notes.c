@@ -8,7 +8,7 @@
 
 struct notes {
     struct ggscope_printer *printer;
-    json_t *sentences;
+    struct ggscope_sentences *sentences;
     struct ggscope_text text; /* the sentence being written */
 };
 
@@ -17,10 +17,13 @@ static void say(struct notes *notes, enum ggscope_tone tone, const char *last_wo
     ggscope_text_add(&notes->text, last_words);
     const char *sentence = ggscope_text_string(&notes->text);
     enum ggscope_format format = ggscope_printer_format(notes->printer);
-    if (notes->sentences)
-        json_array_append_new(notes->sentences, ggscope_json_text(sentence));
-    else if (ggscope_printer_is_for_people(notes->printer))
+    if (notes->sentences) {
+        json_array_append_new(notes->sentences->notes, ggscope_json_text(sentence));
+        if (tone == GGSCOPE_TONE_WARN || tone == GGSCOPE_TONE_BAD)
+            json_array_append_new(notes->sentences->warnings, ggscope_json_text(sentence));
+    } else if (ggscope_printer_is_for_people(notes->printer)) {
         ggscope_printer_note(notes->printer, tone, "%s", sentence);
+    }
     if (format == GGSCOPE_FORMAT_CSV || format == GGSCOPE_FORMAT_SQL) /* they have no place for it */
         ggscope_warn("%s", sentence);
     ggscope_text_free(&notes->text);
@@ -53,7 +56,8 @@ static void say_running(struct notes *notes, const struct ggscope_trace_activity
     say(notes, GGSCOPE_TONE_WARN, ".");
 }
 
-void ggscope_report_ending(struct ggscope_printer *printer, const struct ggscope_trace *trace, json_t *sentences)
+void ggscope_report_ending(struct ggscope_printer *printer, const struct ggscope_trace *trace,
+                           struct ggscope_sentences *sentences)
 {
     struct notes notes = { .printer = printer, .sentences = sentences };
     const struct ggscope_trace_header *header = trace->header;
@@ -131,7 +135,8 @@ static void say_room(struct notes *notes, const struct ggscope_trace *trace)
         say(notes, GGSCOPE_TONE_BAD, "Part of the run could not be recorded, so the totals are too low.");
 }
 
-void ggscope_report_caveats(struct ggscope_printer *printer, const struct ggscope_trace *trace, json_t *sentences)
+void ggscope_report_caveats(struct ggscope_printer *printer, const struct ggscope_trace *trace,
+                            struct ggscope_sentences *sentences)
 {
     struct notes notes = { .printer = printer, .sentences = sentences };
     if (trace->header->mode == GGSCOPE_TRACE_STEP)
@@ -146,7 +151,7 @@ void ggscope_report_caveats(struct ggscope_printer *printer, const struct ggscop
     say_room(&notes, trace);
     for (size_t i = 0; i < trace->note_count; i++)
         if (!trace->notes[i].is_footnote || sentences)
-            say(&notes, GGSCOPE_TONE_WARN, trace->notes[i].text);
+            say(&notes, trace->notes[i].is_footnote ? GGSCOPE_TONE_DIM : GGSCOPE_TONE_WARN, trace->notes[i].text);
 }
 
 void ggscope_report_footnotes(struct ggscope_printer *printer, const struct ggscope_trace *trace, const char *label)

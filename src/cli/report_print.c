@@ -134,11 +134,12 @@ static enum ggscope_status print_for_programs(struct ggscope_printer *printer, c
                 print_table(printer, trace, &(struct ggscope_report_view){ .by = others[i], .ops = view->ops }, err);
     ggscope_report_run(printer, trace);
 
-    json_t *notes = json_array();
-    ggscope_report_ending(printer, trace, notes);
-    ggscope_report_caveats(printer, trace, notes);
+    struct ggscope_sentences sentences = { json_array(), json_array() };
+    ggscope_report_ending(printer, trace, &sentences);
+    ggscope_report_caveats(printer, trace, &sentences);
     ggscope_printer_value(printer, "verdict", ggscope_json_text(ggscope_text_string(&verdict->sentence)));
-    ggscope_printer_value(printer, "notes", notes);
+    ggscope_printer_value(printer, "notes", sentences.notes);
+    ggscope_printer_value(printer, "warnings", sentences.warnings);
     return status;
 }
 

@@ -176,6 +176,11 @@ class OtherPages(Page):
         self.assertEqual((shown["Launches"], shown["Copies/fills"]), ("0", str(copying["transfers"])))
         self.assertIn("belongs to no node", " ".join(self.browser.texts(f"{table} .hint")))
 
+    def test_only_what_casts_doubt_is_shown_as_a_warning(self):
+        self.show("report", self.record("partial"))
+        self.assertEqual(self.browser.texts(".notices li"), ["A graph is missing."])
+        self.assertIn("A detail.", self.browser.texts(".remark"))
+
     def test_a_counted_trace_shows_no_times(self):
         self.show("report", self.record("before", "counts"))
         self.assertIn("Runs by op", self.browser.texts("h2"))

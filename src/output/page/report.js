@@ -363,7 +363,8 @@ function drawReport(data) {
     const scale = new Scale(data);
     return [
         intro("Where the ops ran", `${capitalise(data.verdict)}.`),
-        notices(data.notes),
+        notices(data.warnings),
+        data.notes.filter(note => !data.warnings.includes(note)).map(note => el("p.hint.remark", note)),
         data.ops.length > 0 && [drawTargets(data, scale), drawFallbacks(data, scale), drawOps(data, scale)],
         drawSplits(data, scale),
         drawLayers(data, scale),
