@@ -1,6 +1,7 @@
 #include "cli/verify_view.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@ static const struct ggscope_column case_columns[] = {
     { .title = "error", .kind = GGSCOPE_KIND_REAL, .decimals = -1 },
     { .title = "tolerance", .kind = GGSCOPE_KIND_REAL, .decimals = -1 },
     { .title = "reference" },
+    { .title = "compared" },
     { .title = "case" },
 };
 
@@ -95,6 +97,8 @@ static void show_case(const struct ggscope_verify_view *view, const struct ggsco
     struct ggscope_text name = { 0 };
     ggscope_text_printf(&name, "%s(%s)", record->op, record->params);
     const char *target = outcome->is_host ? "CPU (host)" : outcome->target;
+    char compared[48];
+    snprintf(compared, sizeof compared, "%" PRIu64 " of %" PRIu64, outcome->compared, outcome->outputs);
     const struct ggscope_cell cells[] = {
         { .text = record->device->name },
         { .text = ggscope_row_verdict_name(outcome->result), .tone = tone_of(outcome->result) },
@@ -102,6 +106,7 @@ static void show_case(const struct ggscope_verify_view *view, const struct ggsco
         { .real = outcome->error },
         { .real = outcome->tolerance },
         { .text = outcome->reference[0] ? outcome->reference : NULL },
+        { .text = outcome->outputs ? compared : NULL },
         { .text = ggscope_text_string(&name) },
     };
     ggscope_printer_row(view->printer, cells);
@@ -216,6 +221,8 @@ static void add_total(const struct ggscope_device *device, const struct ggscope_
                             ggscope_row_verdict_name(shown_results[i]));
         separator = ", ";
     }
+    if (total->sampled)
+        ggscope_text_printf(line, "; %" PRIu64 " passed on a sample of the outputs", total->sampled);
     if (total->series)
         ggscope_text_printf(line, "; %" PRIu64 " crashed only after a series of others", total->series);
     if (total->host)

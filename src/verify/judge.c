@@ -182,7 +182,8 @@ static enum ggscope_status allow_for_fusion(struct judging *judging, const struc
         }
         double tolerance = verdict->tolerance + judging->fused_tolerance;
         if (isfinite(squares) && error <= tolerance)
-            *verdict = (struct ggscope_verdict){ GGSCOPE_JUDGED_PASS, .error = error, .tolerance = tolerance };
+            *verdict = (struct ggscope_verdict){ GGSCOPE_JUDGED_PASS, .error = error, .tolerance = tolerance,
+                                                 .total = (uint64_t)count, .checked = (uint64_t)count };
     }
     free(region);
     return status;
@@ -232,9 +233,11 @@ static enum ggscope_status reach_verdict(struct judging *judging, const struct g
     return GGSCOPE_OK;
 }
 
-/* Keeps the figures of the step that came nearest to its tolerance. */
+/* Adds up the outputs, and keeps the error of the step that came nearest to its tolerance. */
 static void record_figures(struct ggscope_outcome *outcome, const struct ggscope_verdict *verdict)
 {
+    outcome->outputs += verdict->total;
+    outcome->compared += verdict->checked;
     if (isnan(outcome->tolerance) || verdict->judgement == GGSCOPE_JUDGED_WRONG ||
         verdict->error * outcome->tolerance >= outcome->error * verdict->tolerance) {
         outcome->error = verdict->error;
@@ -304,6 +307,7 @@ void ggscope_trial_judge(struct ggscope_trial *trial)
 
     if (outcome->result == GGSCOPE_ROW_UNVERIFIED) {
         outcome->error = outcome->tolerance = NAN;
+        outcome->outputs = outcome->compared = 0;
         return;
     }
     const char *by_values = judging.used_cpu ? "cpu" : "double";

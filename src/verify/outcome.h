@@ -13,6 +13,8 @@ struct ggscope_outcome {
     bool is_mistyped;   /* the case itself makes no sense, or names a type that this ggml lacks */
     double error;       /* NaN where no values were compared */
     double tolerance;   /* likewise */
+    uint64_t outputs;   /* elements of the results that were judged; 0 if none were */
+    uint64_t compared;  /* of those, compared by value */
     uint64_t device_ns; /* computing, shader compilation included; 0 if that did not finish */
     uint64_t bytes;     /* of all its tensors; 0 if it was not built */
     char target[128];   /* a device's name, "CPU", "none" or "unobserved"; "" if it was not run */

@@ -30,6 +30,8 @@ static const struct ggscope_column columns[] = {
     { .key = "build_commit" },
     { .key = "ggml_version" },
     { .key = "test_time" },
+    { .key = "compared", .kind = GGSCOPE_KIND_INTEGER },
+    { .key = "outputs", .kind = GGSCOPE_KIND_INTEGER },
     { .key = "format_version", .kind = GGSCOPE_KIND_INTEGER },
 };
 
@@ -82,6 +84,8 @@ void ggscope_verify_record_print(struct ggscope_printer *printer, const struct g
         { .text = ggml->commit },
         { .text = ggml->version },
         { .text = record->time },
+        { .integer = (int64_t)outcome->compared, .is_null = outcome->outputs == 0 },
+        count_or_null(outcome->outputs),
         { .integer = GGSCOPE_RESULTS_VERSION },
     };
     ggscope_printer_row(printer, cells);
@@ -119,6 +123,8 @@ struct ggscope_verify_record ggscope_verify_record_read(const struct ggscope_res
                                                          .is_host = count_field(row, "host") > 0,
                                                          .error = real_field(row, "error"),
                                                          .tolerance = real_field(row, "tolerance"),
+                                                         .outputs = count_field(row, "outputs"),
+                                                         .compared = count_field(row, "compared"),
                                                          .device_ns = count_field(row, "time_us") * 1000,
                                                          .bytes = count_field(row, "bytes") },
                                             .series = count_field(row, "series"),

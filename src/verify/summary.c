@@ -9,6 +9,7 @@ static void count_record(struct ggscope_verify_tally *tally, const struct ggscop
 {
     tally->results[record->outcome.result]++;
     tally->host += record->outcome.is_host;
+    tally->sampled += record->outcome.result == GGSCOPE_ROW_PASS && record->outcome.compared < record->outcome.outputs;
     tally->series += record->series > 0 && !ggscope_outcome_is_failure(&record->outcome);
 }
 

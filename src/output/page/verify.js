@@ -30,6 +30,7 @@ function drawDevice(device, rows) {
     const failed = rows.filter(isFailure).length;
     const passed = rows.filter(row => row.result === "pass").length;
     const onHost = rows.filter(row => row.host).length;
+    const sampled = rows.filter(row => row.result === "pass" && row.compared < row.outputs).length;
     const driver = device.driver && device.driver !== "unknown" && `driver ${device.driver}`;
     const headline =
         failed > 0 ? `${formatCount(failed)} failed` : passed > 0 ? `${formatCount(passed)} passed` : "None judged";
@@ -43,6 +44,7 @@ function drawDevice(device, rows) {
         el("p.hint", [device.description, driver].filter(Boolean).join(" · ")),
         stack(tally(rows)),
         el("p", describeTally(rows)),
+        sampled > 0 && el("p.hint", `${formatCount(sampled)} passed on a sample of the outputs`),
         onHost > 0 &&
             el("p", badge("partial", "on host"), ` ${formatCount(onHost)} accepted, but computed on the host`),
     );
@@ -99,6 +101,7 @@ function verifiedCase(row) {
     const error = row.error != null && `error ${formatReal(row.error)}, tolerance ${formatReal(row.tolerance)}`;
     const seen = [
         error,
+        row.outputs && `${formatCount(row.compared)} of ${plural(row.outputs, "output")} compared`,
         row.reference && `${row.reference} reference`,
         row.host ? "computed on the host" : row.target && `target ${row.target}`,
     ];
