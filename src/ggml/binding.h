@@ -9,7 +9,6 @@
 
 typedef bool (*ggscope_eval_callback)(struct ggml_tensor *node, bool is_asking, void *user);
 typedef void (*ggscope_abort_callback)(const char *message);
-typedef void (*ggscope_log_callback)(int level, const char *text, void *user);
 
 /* ggml_add is ggml->add, and so on. */
 struct ggscope_ggml {
