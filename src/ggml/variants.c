@@ -66,7 +66,7 @@ bool ggscope_ggml_has_conv_3d_direct(const struct ggscope_ggml *ggml)
     return ggml->conv_3d_direct || ggml->conv_3d;
 }
 
-bool ggscope_ggml_has_conv_3d_im2col(const struct ggscope_ggml *ggml)
+static bool has_conv_3d_im2col(const struct ggscope_ggml *ggml)
 {
     return ggml->conv_3d_direct && ggml->conv_3d;
 }
@@ -90,7 +90,7 @@ struct ggml_tensor *ggscope_ggml_conv_3d_im2col(const struct ggscope_ggml *ggml,
                                                 struct ggml_tensor *kernel, struct ggml_tensor *input,
                                                 const struct ggscope_conv_3d *conv)
 {
-    if (!ggscope_ggml_has_conv_3d_im2col(ggml) || conv->input_channels < 1)
+    if (!has_conv_3d_im2col(ggml) || conv->input_channels < 1)
         return NULL;
     return ggml->conv_3d(context, kernel, input, conv->input_channels, conv->stride[0], conv->stride[1],
                          conv->stride[2], conv->pad[0], conv->pad[1], conv->pad[2], conv->dilation[0],

@@ -34,7 +34,6 @@ struct ggscope_conv_3d {
 };
 
 bool ggscope_ggml_has_conv_3d_direct(const struct ggscope_ggml *ggml);
-bool ggscope_ggml_has_conv_3d_im2col(const struct ggscope_ggml *ggml);
 struct ggml_tensor *ggscope_ggml_conv_3d_direct(const struct ggscope_ggml *ggml, struct ggml_context *context,
                                                 struct ggml_tensor *kernel, struct ggml_tensor *input,
                                                 const struct ggscope_conv_3d *conv);

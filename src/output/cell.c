@@ -3,7 +3,7 @@
 
 #include "output/format.h"
 
-bool ggscope_cell_is_null(const struct ggscope_column *column, const struct ggscope_cell *cell)
+static bool is_null(const struct ggscope_column *column, const struct ggscope_cell *cell)
 {
     return cell->is_null || (column->kind == GGSCOPE_KIND_TEXT && !cell->text) ||
            (column->kind == GGSCOPE_KIND_REAL && !isfinite(cell->real));
@@ -12,7 +12,7 @@ bool ggscope_cell_is_null(const struct ggscope_column *column, const struct ggsc
 void ggscope_cell_write(struct ggscope_text *out, const struct ggscope_column *column, const struct ggscope_cell *cell,
                         const struct ggscope_spelling *spelling)
 {
-    if (ggscope_cell_is_null(column, cell))
+    if (is_null(column, cell))
         ggscope_text_add(out, spelling->null);
     else if (column->kind == GGSCOPE_KIND_TEXT)
         spelling->escape(out, cell->text);
@@ -39,7 +39,7 @@ void ggscope_cells_write(struct ggscope_printer *printer, const struct ggscope_c
 void ggscope_cell_show(struct ggscope_text *out, const struct ggscope_column *column, const struct ggscope_cell *cell,
                        void (*escape)(struct ggscope_text *, const char *))
 {
-    if (column->kind != GGSCOPE_KIND_REAL || ggscope_cell_is_null(column, cell))
+    if (column->kind != GGSCOPE_KIND_REAL || is_null(column, cell))
         ggscope_cell_write(out, column, cell, &(struct ggscope_spelling){ "-", "no", "yes", escape });
     else if (column->decimals >= 0)
         ggscope_text_printf(out, "%.*f", column->decimals, cell->real);

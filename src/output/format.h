@@ -47,7 +47,6 @@ struct ggscope_printer {
 extern const struct ggscope_writer ggscope_console_writer, ggscope_csv_writer, ggscope_json_writer,
     ggscope_markdown_writer, ggscope_sql_writer, ggscope_html_writer;
 
-bool ggscope_cell_is_null(const struct ggscope_column *column, const struct ggscope_cell *cell);
 /* A cell as people read it, with `escape` applied to text. */
 void ggscope_cell_show(struct ggscope_text *out, const struct ggscope_column *column, const struct ggscope_cell *cell,
                        void (*escape)(struct ggscope_text *, const char *));

@@ -100,12 +100,6 @@ enum ggscope_status ggscope_job_plan(struct ggscope_job *job, const struct ggsco
     return GGSCOPE_OK;
 }
 
-bool ggscope_reference_covers(const struct ggscope_ggml *ggml, const struct ggscope_node *node)
-{
-    struct ggscope_job job;
-    return ggscope_job_plan(&job, ggml, node, NULL) == GGSCOPE_OK;
-}
-
 bool ggscope_job_splits_rows(const struct ggscope_job *job)
 {
     return job->op->element || job->op->span;

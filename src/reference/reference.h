@@ -66,12 +66,6 @@ struct ggscope_verdict {
     char detail[256];    /* one line: what is wrong, or why there is no reference; empty for a pass */
 };
 
-/* Whether we have code for this op with these types and parameters. */
-bool ggscope_reference_covers(const struct ggscope_ggml *ggml, const struct ggscope_node *node);
-
-/* Why the tolerance for this op and these types is what it is, as a phrase. */
-const char *ggscope_reference_tolerance_reason(const struct ggscope_ggml *ggml, const struct ggscope_node *node);
-
 /* `output` is the address of the result's first element, laid out by dst's strides (dst.offset is not added). `budget`
  * is roughly the multiply-adds to spend, about a nanosecond each; past it, outputs are sampled by `seed`, always with
  * the first and the last. 0 means no limit. Fails only if memory runs out or a storage is too small. */

@@ -74,11 +74,6 @@ const struct ggscope_tolerance_rule *ggscope_tolerance_rule(const struct ggscope
     return rule;
 }
 
-const char *ggscope_reference_tolerance_reason(const struct ggscope_ggml *ggml, const struct ggscope_node *node)
-{
-    return ggscope_tolerance_rule(ggml, node)->reason;
-}
-
 /* A whole unit and not half, since a GPU may round toward zero. It may also flush subnormal numbers to zero. */
 static struct ggscope_tolerance rounding_of(const struct ggscope_type *type)
 {

@@ -94,7 +94,8 @@ static void write_table(const struct ggscope_matrix *matrix, bool upstream, stru
     ggscope_text_add_char(out, '\n');
 }
 
-void ggscope_page_describe_device(const struct ggscope_matrix_device *device, struct ggscope_text *out)
+/* "Vulkan0, NVIDIA H100; ggml 0.12.0 (0ce7ad3); 2026-01-31", as plain text. */
+static void describe_device(const struct ggscope_matrix_device *device, struct ggscope_text *out)
 {
     ggscope_text_printf(out, "%s%s%s; ", device->name, *device->description ? ", " : "", device->description);
     ggscope_text_printf(out, "ggml %s; ", *device->build ? device->build : "version not recorded");
@@ -133,7 +134,7 @@ static void write_devices(const struct ggscope_matrix *matrix, struct ggscope_te
         const struct ggscope_matrix_backend *backend = &matrix->backends[i];
         for (size_t k = 0; k < backend->device_count; k++) {
             struct ggscope_text plain = { 0 };
-            ggscope_page_describe_device(&backend->devices[k], &plain);
+            describe_device(&backend->devices[k], &plain);
             start_fact(&heading, NULL, backend->name, out);
             end_fact(&plain, out);
         }

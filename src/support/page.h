@@ -13,8 +13,6 @@ void ggscope_page_write(const struct ggscope_matrix *matrix, bool upstream, stru
 
 /* What a cell shows: with `upstream`, not probed is folded into none. */
 enum ggscope_support ggscope_page_support(const struct ggscope_tally *tally, bool upstream);
-/* "Vulkan0, NVIDIA H100; ggml 0.12.0 (0ce7ad3); 2026-01-31", as plain text. */
-void ggscope_page_describe_device(const struct ggscope_matrix_device *device, struct ggscope_text *out);
 
 struct ggscope_page_difference {
     const char *op, *backend;  /* NULL for a line below the table */

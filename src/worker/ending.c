@@ -6,7 +6,8 @@
 
 #include "base/array.h"
 
-const char *ggscope_signal_name(int number)
+/* NULL for an unusual one. */
+static const char *signal_name(int number)
 {
     static const char *const names[] = {
         [SIGABRT] = "SIGABRT", [SIGALRM] = "SIGALRM", [SIGBUS] = "SIGBUS",   [SIGFPE] = "SIGFPE",
@@ -47,8 +48,8 @@ void ggscope_ending_describe(int wait_status, const char *log, struct ggscope_wo
     struct ggscope_text text = { 0 };
     out->signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
     out->exit_status = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 0;
-    if (ggscope_signal_name(out->signal))
-        ggscope_text_add(&text, ggscope_signal_name(out->signal));
+    if (signal_name(out->signal))
+        ggscope_text_add(&text, signal_name(out->signal));
     else if (out->signal)
         ggscope_text_printf(&text, "signal %d", out->signal);
     else

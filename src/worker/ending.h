@@ -4,9 +4,6 @@
 
 #include "worker/worker.h"
 
-/* "SIGSEGV", or NULL for an unusual one. */
-const char *ggscope_signal_name(int number);
-
 /* `wait_status` is waitpid's; `log` is the last of what the process printed. */
 void ggscope_ending_describe(int wait_status, const char *log, struct ggscope_worker_end *out);
 

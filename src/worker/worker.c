@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "worker/ending.h"
@@ -19,7 +20,6 @@
 #define LOG_KEPT 8192
 #define READ_CHUNK 65536
 #define START_TIMEOUT_S 300
-#define MAX_WAITED 256
 
 struct ggscope_worker {
     struct ggscope_process process;
@@ -89,40 +89,34 @@ static bool has_message(struct ggscope_worker *worker, uint64_t *size)
     return *size <= available - sizeof *size;
 }
 
-/* Waits once, and takes in whatever came. With `writing` it also wakes when a channel has room. */
-static void pump(struct ggscope_worker *const *workers, size_t count, bool writing, int timeout_ms)
+/* Waits once, and takes in whatever came. With `writing` it also wakes when the channel has room. */
+static void pump(struct ggscope_worker *worker, bool writing, int timeout_ms)
 {
-    struct pollfd waits[2 * MAX_WAITED];
-    for (size_t i = 0; i < count; i++) {
-        const struct ggscope_worker *worker = workers[i];
-        waits[2 * i] = (struct pollfd){ worker ? worker->process.channel : -1, POLLIN | (writing ? POLLOUT : 0), 0 };
-        waits[2 * i + 1] = (struct pollfd){ worker && !worker->log_closed ? worker->process.log : -1, POLLIN, 0 };
-    }
-    if (poll(waits, 2 * count, timeout_ms) <= 0)
+    struct pollfd waits[] = {
+        { worker->process.channel, POLLIN | (writing ? POLLOUT : 0), 0 },
+        { worker->log_closed ? -1 : worker->process.log, POLLIN, 0 },
+    };
+    if (poll(waits, GGSCOPE_COUNT(waits), timeout_ms) <= 0)
         return;
-    for (size_t i = 0; i < count; i++) {
-        if (workers[i] && waits[2 * i + 1].revents)
-            read_log(workers[i]);
-        if (workers[i] && (waits[2 * i].revents & ~POLLOUT))
-            read_channel(workers[i]);
-    }
+    if (waits[1].revents)
+        read_log(worker);
+    if (waits[0].revents & ~POLLOUT)
+        read_channel(worker);
 }
 
-int ggscope_worker_wait_any(struct ggscope_worker *const *workers, size_t count, int timeout_ms)
+/* Until the worker has sent something or ended. False after the timeout. */
+static bool await_event(struct ggscope_worker *worker, int timeout_ms)
 {
     uint64_t deadline_ns = ggscope_now_ns() + (uint64_t)(timeout_ms > 0 ? timeout_ms : 0) * 1000000;
-    if (count > MAX_WAITED)
-        count = MAX_WAITED;
     for (bool waited = false;; waited = true) {
         uint64_t size = 0;
-        for (size_t i = 0; i < count; i++)
-            if (workers[i] && (has_message(workers[i], &size) || workers[i]->channel_closed))
-                return (int)i;
+        if (has_message(worker, &size) || worker->channel_closed)
+            return true;
         uint64_t now_ns = ggscope_now_ns();
         if (waited && timeout_ms >= 0 && now_ns >= deadline_ns)
-            return -1;
+            return false;
         int left_ms = now_ns < deadline_ns ? (int)((deadline_ns - now_ns + 999999) / 1000000) : 0;
-        pump(workers, count, false, timeout_ms < 0 ? -1 : left_ms);
+        pump(worker, false, timeout_ms < 0 ? -1 : left_ms);
     }
 }
 
@@ -143,7 +137,7 @@ static void reap(struct ggscope_worker *worker)
 enum ggscope_worker_event ggscope_worker_receive(struct ggscope_worker *worker, int timeout_ms,
                                                  struct ggscope_text *message)
 {
-    if (ggscope_worker_wait_any(&worker, 1, timeout_ms) < 0)
+    if (!await_event(worker, timeout_ms))
         return GGSCOPE_WORKER_TIMEOUT;
     uint64_t size = 0;
     if (has_message(worker, &size)) {
@@ -165,7 +159,7 @@ static bool send_all(struct ggscope_worker *worker, const char *bytes, size_t si
             bytes += count;
             size -= (size_t)count;
         } else if (errno == EAGAIN || errno == EINTR) {
-            pump(&worker, 1, true, -1); /* it may be waiting for us to read */
+            pump(worker, true, -1); /* it may be waiting for us to read */
         } else {
             return false;
         }

@@ -38,9 +38,6 @@ enum ggscope_worker_event {
 enum ggscope_worker_event ggscope_worker_receive(struct ggscope_worker *worker, int timeout_ms,
                                                  struct ggscope_text *message);
 
-/* The index of a worker that has sent something or ended, or -1 after the timeout. NULL entries are passed over. */
-int ggscope_worker_wait_any(struct ggscope_worker *const *workers, size_t count, int timeout_ms);
-
 struct ggscope_worker_end {
     int signal;      /* 0 if it exited */
     int exit_status; /* when `signal` is 0 */
