@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/suggest.h"
+#include "node/op_list.h"
 #include "trace/perfetto.h"
 
 static enum ggscope_status read_view(const struct ggscope_call *call, struct ggscope_report_view *view,
@@ -36,7 +37,7 @@ static bool has_op(const struct ggscope_trace *trace, struct ggscope_suggestion 
 
 static enum ggscope_status check_ops(const char *list, struct ggscope_trace *const traces[2], struct ggscope_error *err)
 {
-    char name[GGSCOPE_OP_NAME_SIZE + 1];
+    char name[GGSCOPE_LISTED_OP_SIZE];
     size_t count = 0;
     for (; ggscope_op_list_next(&list, name); count++) {
         struct ggscope_suggestion suggestion = { .typed = name };

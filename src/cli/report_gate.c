@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/suggest.h"
+#include "node/op_list.h"
 
 static bool is_allowed(const struct ggscope_call *call, const char *op)
 {
@@ -19,7 +20,7 @@ static void name_fallback(const struct ggscope_call *call, const struct ggscope_
     ggscope_inform("--fail-on-fallback: %s fell back to the CPU (%s) in %llu run%s", row->op,
                    ggscope_cause_name(row->cause), (unsigned long long)row->runs, row->runs == 1 ? "" : "s");
     const char *list;
-    char name[GGSCOPE_OP_NAME_SIZE + 1];
+    char name[GGSCOPE_LISTED_OP_SIZE];
     for (size_t i = 0; (list = ggscope_call_value_at(call, "--allow", i)); i++) {
         while (ggscope_op_list_next(&list, name)) {
             struct ggscope_suggestion suggestion = { .typed = name };

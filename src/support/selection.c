@@ -8,20 +8,12 @@
 #include "base/array.h"
 #include "base/suggest.h"
 #include "catalog/catalog.h"
+#include "node/op_list.h"
 #include "support/results.h"
 #include "trace/workload.h"
 
 /* Followed by the -o list, or by nothing. The reply is a struct ggscope_error and an encoded list. */
 #define CATALOG_REQUEST "catalogue"
-
-static bool is_listed(const char *ops, const char *op)
-{
-    size_t length = strlen(op);
-    for (const char *at = ops; *(at += strspn(at, ", ")); at += strcspn(at, ", "))
-        if (strcspn(at, ", ") == length && strncasecmp(at, op, length) == 0)
-            return true;
-    return false;
-}
 
 /* Adds a case, or only its count if it is there already. Earlier sources brought `earlier_count` distinct ones. */
 static bool add_item(struct ggscope_selection *selection, const struct ggscope_case *item, uint32_t earlier_count,
@@ -80,7 +72,7 @@ static void drop_unreadable(struct ggscope_selection *selection, const char *pat
     for (size_t i = 0; i < list->count; i++) {
         const struct ggscope_case *item = &list->items[i];
         struct ggscope_error cause;
-        if (selection->ops && !is_listed(selection->ops, item->op))
+        if (selection->ops && !ggscope_op_list_has(selection->ops, item->op))
             continue;
         if (ggscope_catalog_check(item->op, item->params, &cause) == GGSCOPE_OK) {
             list->items[kept++] = *item;
@@ -131,7 +123,7 @@ bool ggscope_selection_serve(const struct ggscope_build *build, struct ggscope_c
     struct ggscope_error error = { 0 };
     const char *op;
     for (size_t i = 0; ops[0] && error.status == GGSCOPE_OK && (op = ggscope_catalog_op_at(i)); i++)
-        if (is_listed(ops, op) && ggscope_catalog_has_op(&build->ggml, op))
+        if (ggscope_op_list_has(ops, op) && ggscope_catalog_has_op(&build->ggml, op))
             error.status = ggscope_catalog_list(&build->ggml, op, &list, &error);
     if (!ops[0])
         error.status = ggscope_catalog_list(&build->ggml, NULL, &list, &error);
@@ -201,16 +193,13 @@ static enum ggscope_status check_op(struct ggscope_selection *selection, const c
 
 static enum ggscope_status check_ops(struct ggscope_selection *selection, struct ggscope_error *err)
 {
-    const char *at = selection->ops;
-    enum ggscope_status status = GGSCOPE_OK;
-    if (!at[strspn(at, ", ")])
+    const char *list = selection->ops;
+    char name[GGSCOPE_LISTED_OP_SIZE];
+    if (!ggscope_op_list_next(&list, name))
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "-o names no op");
-    for (; status == GGSCOPE_OK && *(at += strspn(at, ", ")); at += strcspn(at, ", ")) {
-        char name[64];
-        size_t length = strcspn(at, ", ");
-        ggscope_copy_string(name, length < sizeof name ? length + 1 : sizeof name, at);
+    enum ggscope_status status = check_op(selection, name, err);
+    while (status == GGSCOPE_OK && ggscope_op_list_next(&list, name))
         status = check_op(selection, name, err);
-    }
     return status;
 }
 
@@ -223,7 +212,7 @@ static enum ggscope_status filter(struct ggscope_selection *selection, struct gg
     for (size_t i = 0; i < cases->count; i++) {
         const struct ggscope_case *item = &cases->items[i];
         /* People paste ne=[64,5,4,3], which as an expression means something else, and ne=[64, which is none. */
-        if ((!selection->ops || is_listed(selection->ops, item->op)) &&
+        if ((!selection->ops || ggscope_op_list_has(selection->ops, item->op)) &&
             (!selection->pattern || strstr(item->params, selection->pattern) ||
              (!failure && regexec(&pattern, item->params, 0, NULL, 0) == 0)))
             cases->items[kept++] = *item;

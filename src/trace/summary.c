@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "node/op_list.h"
 #include "trace/names.h"
 
 struct builder {
@@ -17,24 +18,6 @@ struct builder {
     struct ggscope_text key, scratch;
     bool out_of_memory;
 };
-
-bool ggscope_op_list_next(const char **list, char name[GGSCOPE_OP_NAME_SIZE + 1])
-{
-    *list += strspn(*list, ", ");
-    size_t size = strcspn(*list, ", ");
-    snprintf(name, GGSCOPE_OP_NAME_SIZE + 1, "%.*s", (int)size, *list);
-    *list += size;
-    return size > 0;
-}
-
-bool ggscope_op_list_has(const char *list, const char *op)
-{
-    char name[GGSCOPE_OP_NAME_SIZE + 1];
-    while (ggscope_op_list_next(&list, name))
-        if (strcasecmp(name, op) == 0)
-            return true;
-    return false;
-}
 
 /* A lasting copy of the scratch text, at one address for equal texts. */
 static const char *keep_scratch(struct builder *builder)

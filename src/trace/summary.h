@@ -65,9 +65,4 @@ double ggscope_row_average_us(const struct ggscope_row *row);
 /* Appends its `names`, with commas. */
 void ggscope_row_names(const struct ggscope_row *row, struct ggscope_text *out);
 
-/* The next name of a comma-separated list, without spaces around it. False at the end. */
-bool ggscope_op_list_next(const char **list, char name[GGSCOPE_OP_NAME_SIZE + 1]);
-/* In any letter case. */
-bool ggscope_op_list_has(const char *list, const char *op);
-
 #endif
