@@ -120,6 +120,12 @@ const char *ggscope_intern_key(const struct ggscope_intern *set, uint32_t id)
     return set->entries[id].key;
 }
 
+const char *ggscope_intern_keep(struct ggscope_intern *set, const void *key, size_t size)
+{
+    uint32_t id = ggscope_intern_add(set, key, size, NULL);
+    return id == GGSCOPE_NO_ID ? NULL : ggscope_intern_key(set, id);
+}
+
 size_t ggscope_intern_key_size(const struct ggscope_intern *set, uint32_t id)
 {
     return set->entries[id].size;

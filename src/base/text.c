@@ -179,6 +179,11 @@ bool ggscope_ends_with(const char *string, const char *suffix)
     return length >= suffix_length && strcmp(string + length - suffix_length, suffix) == 0;
 }
 
+const char *ggscope_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 bool ggscope_parse_integer(const char *string, size_t size, int64_t *out)
 {
     bool negative = size > 0 && string[0] == '-';

@@ -39,6 +39,8 @@ void ggscope_text_free(struct ggscope_text *text);
 bool ggscope_copy_string(char *destination, size_t capacity, const char *source);
 bool ggscope_starts_with(const char *string, const char *prefix);
 bool ggscope_ends_with(const char *string, const char *suffix);
+/* The ending of a regular noun after this count: "s" or "". */
+const char *ggscope_plural(uint64_t count);
 
 /* The whole of string[0..size) must be the number: no spaces, no overflow. */
 bool ggscope_parse_integer(const char *string, size_t size, int64_t *out);

@@ -18,7 +18,7 @@ static bool is_allowed(const struct ggscope_call *call, const char *op)
 static void name_fallback(const struct ggscope_call *call, const struct ggscope_row *row)
 {
     ggscope_inform("--fail-on-fallback: %s fell back to the CPU (%s) in %llu run%s", row->op,
-                   ggscope_cause_name(row->cause), (unsigned long long)row->runs, row->runs == 1 ? "" : "s");
+                   ggscope_cause_name(row->cause), (unsigned long long)row->runs, ggscope_plural(row->runs));
     const char *list;
     char name[GGSCOPE_LISTED_OP_SIZE];
     for (size_t i = 0; (list = ggscope_call_value_at(call, "--allow", i)); i++) {

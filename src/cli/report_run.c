@@ -172,11 +172,6 @@ static struct ggscope_cell time_cell(uint64_t elapsed_ns)
     return (struct ggscope_cell){ .real = (double)elapsed_ns / 1e3, .is_null = !elapsed_ns };
 }
 
-static struct ggscope_cell optional_cell(const char *text)
-{
-    return (struct ggscope_cell){ .text = *text ? text : NULL };
-}
-
 static void list_devices(struct ggscope_printer *printer, const struct ggscope_trace *trace)
 {
     static const struct ggscope_column columns[] = {
@@ -199,9 +194,9 @@ static void list_devices(struct ggscope_printer *printer, const struct ggscope_t
                                          { .text = device->backend },
                                          { .text = device->description },
                                          { .text = device->type },
-                                         optional_cell(device->observer),
+                                         ggscope_optional_cell(device->observer),
                                          { .integer = device->stepped },
-                                         optional_cell(device->why),
+                                         ggscope_optional_cell(device->why),
                                          { .integer = (int64_t)device->compile_count },
                                          time_cell(device->compile_ns),
                                      });
@@ -226,7 +221,7 @@ static void list_routes(struct ggscope_printer *printer, const struct route *rou
                                          { .integer = (int64_t)routes[i].count },
                                          { .integer = (int64_t)routes[i].bytes },
                                          time_cell(routes[i].elapsed_ns),
-                                         optional_cell(routes[i].largest->name),
+                                         ggscope_optional_cell(routes[i].largest->name),
                                      });
 }
 

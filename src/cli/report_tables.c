@@ -282,7 +282,7 @@ static void note_idle_ops(struct ggscope_printer *printer, const struct ggscope_
     }
     if (runs)
         ggscope_printer_note(printer, GGSCOPE_TONE_DIM, "No work (target none): %llu run%s of %s.",
-                             (unsigned long long)runs, runs == 1 ? "" : "s", ggscope_text_string(&ops));
+                             (unsigned long long)runs, ggscope_plural(runs), ggscope_text_string(&ops));
     ggscope_intern_free(&named);
     ggscope_text_free(&ops);
 }

@@ -73,23 +73,14 @@ static void print_rows(const struct ggscope_support_view *view, size_t device_in
     }
 }
 
-/* Jansson's constructors and json_pack pass a failure on as NULL, so only appending needs a check. */
-static json_t *append(json_t *array, json_t *item)
-{
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
 static json_t *op_json(const struct ggscope_op_summary *op)
 {
     struct ggscope_rule rules[RULES_IN_JSON];
     size_t count = 0;
     json_t *list = ggscope_rules_sum(&op->rules, rules, RULES_IN_JSON, &count) ? json_array() : NULL;
     for (size_t i = 0; i < count; i++)
-        list = append(list, json_pack("{s:o, s:I}", "text", ggscope_json_text(rules[i].text), "count",
-                                      (json_int_t)rules[i].count));
+        list = ggscope_json_append(list, json_pack("{s:o, s:I}", "text", ggscope_json_text(rules[i].text), "count",
+                                                   (json_int_t)rules[i].count));
     json_int_t accepted = (json_int_t)op->counts[GGSCOPE_VERDICT_ACCEPTED];
     return json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:o}", "op", ggscope_json_text(op->op), "status",
                      ggscope_op_summary_status(op), "supported", accepted, "probed",
@@ -104,7 +95,7 @@ static json_t *device_json(const struct ggscope_support_view *view, size_t devic
     struct ggscope_device_summary summary = { 0 };
     json_t *ops = ggscope_probe_summarize(view->probe, view->cases, device_index, &summary) ? json_array() : NULL;
     for (size_t i = 0; i < summary.op_count; i++)
-        ops = append(ops, op_json(&summary.ops[i]));
+        ops = ggscope_json_append(ops, op_json(&summary.ops[i]));
     json_t *value =
         json_pack("{s:o, s:o, s:o, s:s, s:I, s:I, s:o}", "name", ggscope_json_text(device->name), "backend",
                   ggscope_json_text(device->backend), "description", ggscope_json_text(device->description), "type",
@@ -121,9 +112,9 @@ static void print_summary(const struct ggscope_support_view *view)
     json_t *unknown_ops = json_array();
     for (size_t i = 0; i < probe->machine->device_count; i++)
         if (probe->answers[i])
-            devices = append(devices, device_json(view, i));
+            devices = ggscope_json_append(devices, device_json(view, i));
     for (size_t i = 0; i < probe->unknown_ops.count; i++)
-        unknown_ops = append(unknown_ops, ggscope_json_text(probe->unknown_ops.items[i].op));
+        unknown_ops = ggscope_json_append(unknown_ops, ggscope_json_text(probe->unknown_ops.items[i].op));
     ggscope_printer_value(view->printer, "ggml", ggscope_identity_json(&probe->machine->ggml));
     ggscope_printer_value(view->printer, "devices", devices);
     ggscope_printer_value(view->printer, "unprobed_ops", unknown_ops);

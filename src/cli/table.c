@@ -54,7 +54,7 @@ static void advise_on_stale_page(const struct ggscope_call *call, const char *pa
     ggscope_printer_flush(call->printer);
     if (check->has_table)
         ggscope_inform("%s is stale in %zu cell%s and %zu other line%s; renew it with: %s", path, check->cell_count,
-                       check->cell_count == 1 ? "" : "s", lines, lines == 1 ? "" : "s", ggscope_text_string(&command));
+                       ggscope_plural(check->cell_count), lines, ggscope_plural(lines), ggscope_text_string(&command));
     else
         ggscope_inform("%s holds no support table", path);
     ggscope_text_free(&command);

@@ -53,11 +53,6 @@ static enum ggscope_tone tone_of(enum ggscope_row_verdict result)
     }
 }
 
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 /* These choose kernels and devices, so a report is not repeatable without them. */
 static bool is_ggml_setting(const char *setting)
 {
@@ -169,7 +164,8 @@ static void show_groups(const struct ggscope_verify_view *view, const struct ggs
         const struct ggscope_verify_group *group = &summary->groups[i];
         if (!ggscope_verify_record_is_finding(&group->example))
             ggscope_printer_note(view->printer, GGSCOPE_TONE_WARN, "%s unverified in %" PRIu64 " case%s: %s",
-                                 group->example.op, group->count, plural(group->count), group->example.outcome.detail);
+                                 group->example.op, group->count, ggscope_plural(group->count),
+                                 group->example.outcome.detail);
     }
 }
 
@@ -212,7 +208,7 @@ static void add_total(const struct ggscope_device *device, const struct ggscope_
                       struct ggscope_text *line)
 {
     uint64_t count = ggscope_verify_tally_cases(total);
-    ggscope_text_printf(line, "%s: %" PRIu64 " case%s", device->name, count, plural(count));
+    ggscope_text_printf(line, "%s: %" PRIu64 " case%s", device->name, count, ggscope_plural(count));
     const char *separator = ": ";
     for (size_t i = 0; i < GGSCOPE_COUNT(shown_results); i++) {
         if (total->results[shown_results[i]] == 0)

@@ -9,12 +9,6 @@
 /* Longer than any op's name in ggml. */
 #define MAX_OP_LENGTH 63
 
-static const char *keep(struct ggscope_case_list *list, const char *string, size_t size)
-{
-    uint32_t id = ggscope_intern_add(&list->strings, string, size, NULL);
-    return id == GGSCOPE_NO_ID ? NULL : ggscope_intern_key(&list->strings, id);
-}
-
 static bool add_sized(struct ggscope_case_list *list, const char *op, size_t op_size, const char *params,
                       size_t params_size, uint64_t count)
 {
@@ -22,8 +16,8 @@ static bool add_sized(struct ggscope_case_list *list, const char *op, size_t op_
     const char *last_op = list->count ? list->items[list->count - 1].op : "";
     bool same_op = list->count && strncmp(last_op, op, op_size) == 0 && last_op[op_size] == '\0';
     struct ggscope_case item = {
-        .op = same_op ? last_op : keep(list, op, op_size),
-        .params = keep(list, params, params_size),
+        .op = same_op ? last_op : ggscope_intern_keep(&list->strings, op, op_size),
+        .params = ggscope_intern_keep(&list->strings, params, params_size),
         .count = count,
     };
     if (!item.op || !item.params || !GGSCOPE_RESERVE(list->items, list->capacity, list->count + 1))

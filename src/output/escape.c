@@ -170,6 +170,14 @@ json_t *ggscope_json_text(const char *text)
     return value;
 }
 
+json_t *ggscope_json_append(json_t *array, json_t *value)
+{
+    if (json_array_append_new(array, value) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
 /* wcwidth would need a UTF-8 locale to be installed. These ranges cover combining marks, East Asian text and emoji. */
 static size_t character_width(uint32_t code)
 {

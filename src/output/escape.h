@@ -19,6 +19,8 @@ void ggscope_escape_sql(struct ggscope_text *out, const char *text);
 
 /* Like json_string, which refuses invalid UTF-8. NULL gives JSON's null. */
 json_t *ggscope_json_text(const char *text);
+/* Takes over both references and gives the array back. NULL if either is NULL or memory ran out. */
+json_t *ggscope_json_append(json_t *array, json_t *value);
 
 /* The terminal columns that valid UTF-8 takes. */
 size_t ggscope_display_width(const char *text);

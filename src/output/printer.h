@@ -58,6 +58,12 @@ struct ggscope_cell {
     enum ggscope_tone tone;
 };
 
+/* A cell that is null if the text is empty. */
+static inline struct ggscope_cell ggscope_optional_cell(const char *text)
+{
+    return (struct ggscope_cell){ .text = text[0] ? text : NULL };
+}
+
 struct ggscope_printer;
 
 /* `page` names the command, for html. NULL if memory ran out. */

@@ -19,14 +19,6 @@ static json_t *with(json_t *object, const char *key, json_t *value)
     return object;
 }
 
-static json_t *append(json_t *array, json_t *value)
-{
-    if (json_array_append_new(array, value) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
 static json_t *take_text(struct ggscope_text *text)
 {
     json_t *string = text->failed ? NULL : ggscope_json_text(ggscope_text_string(text));
@@ -43,7 +35,7 @@ json_t *ggscope_matrix_backends_json(const struct ggscope_matrix *matrix)
 {
     json_t *names = json_array();
     for (size_t i = 0; i < matrix->backend_count; i++)
-        names = append(names, ggscope_json_text(matrix->backends[i].name));
+        names = ggscope_json_append(names, ggscope_json_text(matrix->backends[i].name));
     return names;
 }
 
@@ -53,7 +45,7 @@ json_t *ggscope_matrix_devices_json(const struct ggscope_matrix *matrix)
     for (size_t i = 0; i < matrix->backend_count; i++) {
         for (size_t k = 0; k < matrix->backends[i].device_count; k++) {
             const struct ggscope_matrix_device *device = &matrix->backends[i].devices[k];
-            devices = append(
+            devices = ggscope_json_append(
                 devices, json_pack("{so so so so so so}", "backend", ggscope_json_text(matrix->backends[i].name),
                                    "name", ggscope_json_text(device->name), "description",
                                    text_or_null(device->description), "ggml", text_or_null(device->build), "first_date",
@@ -81,8 +73,8 @@ static json_t *rules_json(const struct ggscope_matrix_cell *cell)
     size_t count = 0;
     json_t *list = ggscope_matrix_rules(cell, rules, &count) ? json_array() : NULL;
     for (size_t i = 0; i < count; i++)
-        list = append(list, json_pack("{so sI}", "reason", ggscope_json_text(rules[i].text), "cases",
-                                      (json_int_t)rules[i].count));
+        list = ggscope_json_append(list, json_pack("{so sI}", "reason", ggscope_json_text(rules[i].text), "cases",
+                                                   (json_int_t)rules[i].count));
     return list;
 }
 
@@ -114,7 +106,7 @@ static json_t *cell_json(const struct ggscope_matrix_backend *backend, size_t op
         return object;
     json_t *devices = json_array();
     for (size_t i = 0; i < backend->device_count; i++)
-        devices = append(devices, tally_json(&backend->devices[i].entries[op].tally, upstream));
+        devices = ggscope_json_append(devices, tally_json(&backend->devices[i].entries[op].tally, upstream));
     return with(object, "devices", devices);
 }
 
@@ -142,7 +134,7 @@ static json_t *members_json(const struct ggscope_intern *set)
 {
     json_t *list = json_array();
     for (uint32_t id = 0; id < set->count; id++)
-        list = append(list, ggscope_json_text(ggscope_intern_key(set, id)));
+        list = ggscope_json_append(list, ggscope_json_text(ggscope_intern_key(set, id)));
     return list;
 }
 
@@ -206,8 +198,8 @@ static json_t *op_cases_json(const struct ggscope_matrix *matrix, size_t op)
         struct ggscope_text letters = { 0 };
         struct ggscope_text why = { 0 };
         pack_answers(&matrix->devices[i].entries[op], all, count, &reasons, &letters, &why);
-        answers = append(answers, take_text(&letters));
-        whys = append(whys, take_text(&why));
+        answers = ggscope_json_append(answers, take_text(&letters));
+        whys = ggscope_json_append(whys, take_text(&why));
     }
     json_t *object = with(with_params(json_object(), all, count), "answers", answers);
     object = with(with(object, "reasons", members_json(&reasons)), "why", whys);

@@ -19,8 +19,7 @@
 
 const char *ggscope_rows_keep(struct ggscope_matrix_rows *rows, const char *text, size_t size)
 {
-    uint32_t id = ggscope_intern_add(&rows->strings, text, size, NULL);
-    return id == GGSCOPE_NO_ID ? NULL : ggscope_intern_key(&rows->strings, id);
+    return ggscope_intern_keep(&rows->strings, text, size);
 }
 
 static const char *keep(struct ggscope_matrix_rows *rows, const char *text)

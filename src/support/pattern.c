@@ -173,9 +173,9 @@ static void describe(struct search *search, struct ggscope_text *out)
     }
     size_t rest = search->remaining_count;
     if (rest > 0 && clause_count > 0)
-        ggscope_text_printf(out, "; %zu other case%s", rest, rest == 1 ? "" : "s");
+        ggscope_text_printf(out, "; %zu other case%s", rest, ggscope_plural(rest));
     else if (rest > 0)
-        ggscope_text_printf(out, "%zu case%s that no parameter sets apart", rest, rest == 1 ? "" : "s");
+        ggscope_text_printf(out, "%zu case%s that no parameter sets apart", rest, ggscope_plural(rest));
 }
 
 bool ggscope_describe_refusals(const struct ggscope_matrix_case *cases, size_t count, const bool *wanted,

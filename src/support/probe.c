@@ -42,10 +42,7 @@ static enum ggscope_status start_worker(struct run *run, struct ggscope_error *e
 
 static const char *keep(struct ggscope_probe *probe, const char *text)
 {
-    if (!text[0])
-        return "";
-    uint32_t id = ggscope_intern_add_string(&probe->strings, text, NULL);
-    return id == GGSCOPE_NO_ID ? NULL : ggscope_intern_key(&probe->strings, id);
+    return text[0] ? ggscope_intern_keep(&probe->strings, text, strlen(text)) : "";
 }
 
 static bool record(struct run *run, enum ggscope_verdict verdict, const char *reason, const char *neighbour)

@@ -45,11 +45,6 @@ void ggscope_verify_record_table(struct ggscope_printer *printer)
     ggscope_printer_table(printer, "results", columns, GGSCOPE_COUNT(columns));
 }
 
-static struct ggscope_cell text_or_null(const char *text)
-{
-    return (struct ggscope_cell){ .text = text[0] ? text : NULL };
-}
-
 static struct ggscope_cell count_or_null(uint64_t count)
 {
     return (struct ggscope_cell){ .integer = (int64_t)count, .is_null = count == 0 };
@@ -66,16 +61,16 @@ void ggscope_verify_record_print(struct ggscope_printer *printer, const struct g
         { .text = "verify" },
         { .integer = outcome->claim == GGSCOPE_CLAIM_YES, .is_null = outcome->claim == GGSCOPE_CLAIM_UNKNOWN },
         { .text = ggscope_row_verdict_name(outcome->result) },
-        text_or_null(outcome->target),
+        ggscope_optional_cell(outcome->target),
         { .integer = outcome->is_host },
         { .real = outcome->error },
         { .real = outcome->tolerance },
-        text_or_null(outcome->reference),
-        text_or_null(outcome->detail),
+        ggscope_optional_cell(outcome->reference),
+        ggscope_optional_cell(outcome->detail),
         count_or_null(record->series),
         { .integer = (int64_t)seed },
-        text_or_null(record->command),
-        text_or_null(record->shrunk),
+        ggscope_optional_cell(record->command),
+        ggscope_optional_cell(record->shrunk),
         count_or_null(outcome->bytes),
         count_or_null((outcome->device_ns + 999) / 1000),
         { .text = record->device->backend },
