@@ -13,8 +13,6 @@
 #include "base/clock.h"
 #include "worker/self.h"
 
-/* LD_PRELOAD has no quoting: the loader splits at the first two, and expands the third. */
-#define LOADER_SPECIALS " :$"
 #define LINK_NAME "libggscope-trace.so"
 
 /* Returns 0 or an errno. */
@@ -25,7 +23,7 @@ static int make_folder(struct ggscope_recording *recording)
     const char *parents[] = { getenv("TMPDIR"), "/tmp", "/dev/shm" };
     int failure = ENOENT;
     for (size_t i = 0; i < GGSCOPE_COUNT(parents); i++) {
-        if (!parents[i] || parents[i][0] != '/' || strpbrk(parents[i], LOADER_SPECIALS))
+        if (!parents[i] || parents[i][0] != '/' || strpbrk(parents[i], GGSCOPE_LOADER_SPECIALS))
             continue;
         snprintf(recording->folder, sizeof recording->folder, "%s/ggscope-XXXXXX", parents[i]);
         if (mkdtemp(recording->folder))
@@ -123,7 +121,7 @@ static enum ggscope_status find_library(struct ggscope_recording *recording, cha
     if (status != GGSCOPE_OK)
         return status;
     ggscope_copy_string(path, PATH_MAX, real);
-    if (!strpbrk(real, LOADER_SPECIALS))
+    if (!strpbrk(real, GGSCOPE_LOADER_SPECIALS))
         return GGSCOPE_OK;
     int failure = make_folder(recording);
     snprintf(path, PATH_MAX + 32, "%s/" LINK_NAME, recording->folder);
@@ -141,11 +139,7 @@ static enum ggscope_status make_settings(struct ggscope_recording *recording, st
         return status;
 
     struct ggscope_text texts[GGSCOPE_SETTING_COUNT] = { 0 };
-    const char *preload = getenv("LD_PRELOAD"), *asan = getenv("ASAN_OPTIONS");
-    ggscope_text_printf(&texts[0], "LD_PRELOAD=%s%s%s", preload ? preload : "", preload && *preload ? ":" : "",
-                        library);
-    /* ASan refuses to start after any preloaded library, lest that replace malloc. Ours does not. */
-    ggscope_text_printf(&texts[1], "ASAN_OPTIONS=%s%sverify_asan_link_order=0", asan ? asan : "", asan ? ":" : "");
+    ggscope_self_preload_settings(library, &texts[0], &texts[1]);
     ggscope_text_printf(&texts[2], GGSCOPE_ENV_TRACE "=%s", recording->path);
     ggscope_text_printf(&texts[3], GGSCOPE_ENV_TRACE_RUN "=%" PRIx64, recording->file.header->run);
     ggscope_text_printf(&texts[4], GGSCOPE_ENV_TRACE_MODE "=%s", ggscope_trace_mode_name(recording->file.header->mode));

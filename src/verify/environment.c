@@ -9,13 +9,6 @@
 #include "observe/launches.h"
 #include "worker/self.h"
 
-static const char *extend_list(struct ggscope_text *text, const char *name, const char *item)
-{
-    const char *list = getenv(name);
-    ggscope_text_printf(text, "%s=%s%s%s", name, list ? list : "", list && list[0] ? ":" : "", item);
-    return text->data;
-}
-
 bool ggscope_verify_environment_make(struct ggscope_verify_environment *out, const struct ggscope_device *device)
 {
     *out = (struct ggscope_verify_environment){ .tracer_descriptor = -1 };
@@ -30,10 +23,11 @@ bool ggscope_verify_environment_make(struct ggscope_verify_environment *out, con
     if (device->type == GGSCOPE_DEVICE_CPU || ggscope_self_tracer(tracer, sizeof tracer, &out->warning) != GGSCOPE_OK)
         return true;
     /* LD_PRELOAD has no quoting, so a path that would need it goes by the name of an open descriptor. */
-    if (strpbrk(tracer, " :$") && (out->tracer_descriptor = open(tracer, O_RDONLY | O_CLOEXEC)) >= 0)
+    if (strpbrk(tracer, GGSCOPE_LOADER_SPECIALS) && (out->tracer_descriptor = open(tracer, O_RDONLY | O_CLOEXEC)) >= 0)
         snprintf(tracer, sizeof tracer, "/proc/%ld/fd/%d", (long)getpid(), out->tracer_descriptor);
-    *setting++ = extend_list(&out->preload, "LD_PRELOAD", tracer);
-    *setting++ = extend_list(&out->sanitizer, "ASAN_OPTIONS", "verify_asan_link_order=0");
+    ggscope_self_preload_settings(tracer, &out->preload, &out->sanitizer);
+    *setting++ = out->preload.data;
+    *setting++ = out->sanitizer.data;
     *setting = GGSCOPE_OBSERVE_VARIABLE "=1";
     return !out->preload.failed && !out->sanitizer.failed;
 }

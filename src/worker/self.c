@@ -65,3 +65,16 @@ enum ggscope_status ggscope_self_tracer(char *path, size_t capacity, struct ggsc
     return ggscope_fail(err, GGSCOPE_ERR_IO, "cannot find " TRACER_NAME " beside %s or in %s from there", program,
                         TRACER_FOLDER);
 }
+
+static void extend_list(struct ggscope_text *setting, const char *name, const char *item)
+{
+    const char *list = getenv(name);
+    ggscope_text_printf(setting, "%s=%s%s%s", name, list ? list : "", list && list[0] ? ":" : "", item);
+}
+
+void ggscope_self_preload_settings(const char *tracer, struct ggscope_text *preload, struct ggscope_text *sanitizer)
+{
+    extend_list(preload, "LD_PRELOAD", tracer);
+    /* ASan refuses to start after any preloaded library, lest that replace malloc. Ours does not. */
+    extend_list(sanitizer, "ASAN_OPTIONS", "verify_asan_link_order=0");
+}
