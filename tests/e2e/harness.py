@@ -18,6 +18,7 @@ import make_model  # noqa: E402
 
 BUILD = Path(os.environ.get("GGSCOPE_BUILD", ROOT / "build"))
 PROGRAM = BUILD / "ggscope"
+TEST_BACKEND = BUILD / "libggscope-test-backend.so"
 FIXTURES = ROOT / "tests" / "fixtures"
 SANITIZED = os.environ.get("GGSCOPE_SANITIZED") == "1"
 NO_SHARED = "upstream's result files are not in ../shared"
@@ -45,6 +46,12 @@ def debian_lavapipe():
     if not driver:
         raise unittest.SkipTest("mesa-vulkan-drivers is not installed")
     return builds.vulkan_environment(driver)
+
+
+def module(fault="", **switches):
+    """Environment settings that add the device Test0. tests/backends/module.h lists its faults and switches."""
+    named = {f"GGSCOPE_TEST_{name.upper()}": value for name, value in switches.items()}
+    return {"GGML_BACKEND_PATH": TEST_BACKEND, "GGSCOPE_TEST_FAULT": fault} | named
 
 
 def shared(path):

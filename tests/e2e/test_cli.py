@@ -63,7 +63,7 @@ class Calls(harness.Case):
 
 class TextStaysText(harness.Case):
     arguments = ("devices", "-b", "test")
-    env = {"GGML_BACKEND_PATH": harness.BUILD / "libggscope-test-backend.so", "GGSCOPE_TEST_DESCRIPTION": AWKWARD}
+    env = harness.module(description=AWKWARD)
 
     def output(self, name):
         return self.ggscope(*self.arguments, "--output", name, env=self.env).stdout

@@ -8,7 +8,7 @@ from browser import Browser
 from result_files import Case, row, verified
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
-TEST_BACKEND = {"GGML_BACKEND_PATH": harness.BUILD / "libggscope-test-backend.so", "GGSCOPE_TEST_NAME": MARKUP}
+TEST_BACKEND = harness.module(name=MARKUP)
 TYPES = ("f32", "f16", "q4_0", "q8_0")
 
 
@@ -133,7 +133,7 @@ class OtherPages(Page):
 
     def test_verify(self):
         cases = [word for op in ("ADD", "SQR") for word in ("--case", f"{op}(type=f32,ne=[8,2,1,1])")]
-        faulty = TEST_BACKEND | {"GGSCOPE_TEST_FAULT": "wrong:SQR"}
+        faulty = harness.module("wrong:SQR", name=MARKUP)
         self.show("verify", "-b", "Test", *cases, build=harness.builds.DEFAULT, env=faulty, status=1)
         self.assertEqual(self.browser.texts("h1"), ["1 of 2 claims proved false"])
         self.assertEqual(self.browser.texts(".cards h3"), [MARKUP])
@@ -189,7 +189,7 @@ class OtherPages(Page):
 
     def test_tune(self):
         words = ["tune", "conv2d", "-b", "Test", "--shape", "w=8,h=8,ic=4,oc=4,k=3", "--cache", "cache.txt"]
-        self.show(*words, build=harness.builds.DEFAULT, env=TEST_BACKEND | {"GGSCOPE_TEST_FAULT": "wrong:CONV_2D"})
+        self.show(*words, build=harness.builds.DEFAULT, env=harness.module("wrong:CONV_2D", name=MARKUP))
         (choice,) = json.loads(self.browser.texts("#data")[0])["choices"]
         self.assertEqual(self.browser.texts(".candidates tbody th"), ["im2col ✓ chosen", "direct "])
         self.assertIn("wrong result", self.browser.texts(".candidates .badge"))

@@ -12,7 +12,6 @@ import time
 import harness
 
 SAMPLE = harness.BUILD / "tests" / "trace-sample"
-TEST_BACKEND = harness.BUILD / "libggscope-test-backend.so"
 TRACER = harness.BUILD / "libggscope-trace.so"
 
 
@@ -230,7 +229,7 @@ class RealPrograms(Launcher):
         return [program, "-m", harness.model(), "-p", "0", "-n", "2", "-r", "1", "-t", "1", *options]
 
     def faulty(self, fault):
-        return {"GGML_BACKEND_PATH": TEST_BACKEND, "GGSCOPE_TEST_FAULT": fault, "GGML_NO_BACKTRACE": 1}
+        return harness.module(fault) | {"GGML_NO_BACKTRACE": 1}
 
     def test_a_crash_names_its_node(self):
         done = self.trace(

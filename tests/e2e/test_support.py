@@ -221,15 +221,12 @@ class Reasons(harness.Case):
 class FaultyDevice(harness.Case):
     SIZES = cases(*(f"ADD(type=f32,ne=[{size},1,1,1])" for size in (10, 5000, 20)))
 
-    def module(self, fault="", **more):
-        return {"GGML_BACKEND_PATH": harness.BUILD / "libggscope-test-backend.so", "GGSCOPE_TEST_FAULT": fault} | more
-
     def test_a_crash_costs_one_answer_and_is_no_refusal(self):
         for fault, cause in (("askabort", "asked to abort"), ("asksegv", "SIGSEGV"), ("asksleep", "no answer in time")):
             with self.subTest(fault):
                 timeout = ["--timeout", 1] if fault == "asksleep" else []
                 rows = self.csv(
-                    "support", "-b", "Test0,CPU", *self.SIZES, *timeout, env=self.module(f"{fault}:ADD:1000")
+                    "support", "-b", "Test0,CPU", *self.SIZES, *timeout, env=harness.module(f"{fault}:ADD:1000")
                 )
                 lost = [row for row in rows if row["error_message"] != "yes"]
                 self.assertEqual(len(rows), 6)
@@ -240,8 +237,8 @@ class FaultyDevice(harness.Case):
                 self.assertIn(cause, lost[0]["reason"])
 
     def test_a_crash_loses_none_of_the_answers_before_it(self):
-        clean = self.csv("support", "-b", "Test0,BLAS", env=self.module())
-        rows = self.csv("support", "-b", "Test0,BLAS", env=self.module("asksegv:SOLVE_TRI:60000"))
+        clean = self.csv("support", "-b", "Test0,BLAS", env=harness.module())
+        rows = self.csv("support", "-b", "Test0,BLAS", env=harness.module("asksegv:SOLVE_TRI:60000"))
         crashed = {index for index, row in enumerate(rows) if row["error_message"] == "crashed"}
         self.assertEqual({rows[index]["op_name"] for index in crashed}, {"SOLVE_TRI"})
         keys = ("backend_name", "op_params", "supported", "reason")
@@ -254,7 +251,7 @@ class FaultyDevice(harness.Case):
 
     def test_a_crash_on_a_neighbour_leaves_the_refusal(self):
         for fault in ("askabort", "asksegv"):
-            env = self.module(f"refuse:ADD,{fault}:ADD:100")
+            env = harness.module(f"refuse:ADD,{fault}:ADD:100")
             rows = self.csv("support", "-b", "Test0", *cases("ADD(ne=[10,1,1,1])", "MUL"), env=env)
             self.assertEqual([row["supported"] for row in rows], ["0", "1"])
             self.assertIn("asking about a nearby case failed", rows[0]["reason"])
@@ -262,7 +259,7 @@ class FaultyDevice(harness.Case):
     def test_any_description_stays_text(self):
         description = "a \"b\", 'c');\nDROP TABLE results; -- é"
         arguments = ("support", "-b", "Test0", *cases(ACCEPTED, ABORTS))
-        env = self.module(GGSCOPE_TEST_DESCRIPTION=description)
+        env = harness.module(description=description)
         self.assertEqual([row["device_description"] for row in self.csv(*arguments, env=env)], [description] * 2)
         database = sqlite3.connect(":memory:")
         self.addCleanup(database.close)

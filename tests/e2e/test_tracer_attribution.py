@@ -79,14 +79,13 @@ class Blas(tracing.Case):
 
 class Module(tracing.Case):
     def run_module(self, mode="default", **settings):
-        env = {f"GGSCOPE_TEST_{name}": value for name, value in settings.items()}
-        return self.trace(llama_bench(*DECODE), mode, env | {"GGML_BACKEND_PATH": tracing.TEST_BACKEND})
+        return self.trace(llama_bench(*DECODE), mode, harness.module(**settings))
 
     def test_what_launches_nothing_is_on_the_cpu_in_every_mode(self):
         on_host = {"GET_ROWS", "SOFT_MAX", "CONT"}
         for mode in tracing.MODES:
             with self.subTest(mode):
-                report = self.run_module(mode, FUSE=1)
+                report = self.run_module(mode, fuse=1)
                 self.assertEqual(causes(report), {(op, "host") for op in on_host} | {("GET_ROWS", "placement")})
                 rows = [row for row in report["ops"] if row["assigned"] == "Test0" and row["runs"]]
                 self.assertEqual({row["op"] for row in rows if row["target"] == "CPU"}, on_host)
@@ -99,23 +98,23 @@ class Module(tracing.Case):
         def runs(report):
             return sorted((row["op"], row["assigned"], row["runs"]) for row in report["ops"] if row["runs"])
 
-        self.assertEqual(runs(self.run_module()), runs(self.run_module(HOST="ADD")))
+        self.assertEqual(runs(self.run_module()), runs(self.run_module(host="ADD")))
 
     def test_without_the_counter_it_is_unobserved(self):
         for mode in tracing.MODES:
             with self.subTest(mode):
-                report = self.run_module(mode, NO_COUNTER=1)
+                report = self.run_module(mode, no_counter=1)
                 self.assertEqual(table(report, "runs", "launches")["SOFT_MAX", "unobserved"], (4, None))
                 self.assertEqual(causes(report), {("GET_ROWS", "placement")})
                 self.assertEqual(tracing.device(report, "Test0")["stepped"], mode == "step")
 
     def test_a_refusal_is_unsupported_except_for_a_table_in_host_memory(self):
-        report = self.run_module(FAULT="refuse:ROPE,refuse:GET_ROWS", HOST="none")
+        report = self.run_module(fault="refuse:ROPE,refuse:GET_ROWS", host="none")
         expected = {("ROPE", "unsupported"), ("GET_ROWS", "unsupported"), ("GET_ROWS", "placement")}
         self.assertEqual(causes(report), expected)
 
     def test_time_goes_to_the_node_that_took_it(self):
-        times = table(self.run_module(FAULT="slow:SOFT_MAX:20"), "total_us")
+        times = table(self.run_module(fault="slow:SOFT_MAX:20"), "total_us")
         self.assertGreaterEqual(times["SOFT_MAX", "CPU"][0], 4 * 20_000)
 
 

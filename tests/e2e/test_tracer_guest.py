@@ -94,7 +94,7 @@ class Guest(tracing.Case):
         self.assertEqual(self.execute(["echo"], env=env).stdout, "none\n\n")
 
     def test_a_binding_that_calls_a_gpu_backend_directly(self):
-        words = guest("--way", "async", "--backends", tracing.TEST_BACKEND)
+        words = guest("--way", "async", "--backends", harness.TEST_BACKEND)
         report = self.trace_unchanged(words, ["default"])["default"]
         self.assertEqual(table(report, "runs", "launches")["MUL_MAT", "Test0"], (3, 3))
         self.assertEqual(tracing.causes(report), {("GET_ROWS", "host"), ("SOFT_MAX", "host"), ("CONT", "host")})
@@ -115,7 +115,7 @@ class Guest(tracing.Case):
     def test_linked_in(self):
         """Linked last, the tracer hooks nothing, just as with a static ggml."""
         program = self.compile("cc", "linked_tracer.c", "-lggscope-trace")
-        env = {"GGML_BACKEND_PATH": tracing.TEST_BACKEND}
+        env = harness.module()
         idle = self.execute([program], env=env)
         self.assertEqual(idle.stdout, "0 0.1192\n" * 2)
         self.assertIn("no trace was asked for", idle.stderr)

@@ -4,13 +4,10 @@ import os
 import subprocess
 
 import harness
+from harness import module
 
 SHAPE = "w=6,h=6,ic=3,oc=4,k=3"
 ATTENTION = "head=32,heads=2,q=3,kv=1024,mask=1"
-
-
-def faulty(faults="", **more):
-    return {"GGML_BACKEND_PATH": harness.BUILD / "libggscope-test-backend.so", "GGSCOPE_TEST_FAULT": faults} | more
 
 
 def outcomes(choice):
@@ -23,7 +20,7 @@ class Case(harness.Case):
         return self.json(*words, **options)["choices"][0]
 
     def with_fault(self, faults, *arguments, **options):
-        return self.tune(*arguments, device="Test0", env=faulty(faults), **options)
+        return self.tune(*arguments, device="Test0", env=module(faults), **options)
 
 
 class Choosing(Case):
@@ -67,7 +64,7 @@ class Choosing(Case):
 
     def test_modes_other_than_auto_run_no_kernel(self):
         def choose(mode, backend, fault="abort:*"):
-            return self.tune("--mode", mode, device="Test0", env=faulty(fault, GGSCOPE_TEST_BACKEND=backend))
+            return self.tune("--mode", mode, device="Test0", env=module(fault, backend=backend))
 
         self.assertEqual(choose("on", "Test")["choice"], "direct")
         self.assertEqual(choose("on", "Test", "refuse:CONV_2D")["choice"], "im2col")
@@ -84,7 +81,7 @@ class Choosing(Case):
         self.assertEqual((choice["choice"], outcomes(choice)), ("direct", ["over-limit", "valid"]))
 
     def test_stated_sets_and_the_verdict(self):
-        document = self.json("tune", "--mode", "on", env=faulty())
+        document = self.json("tune", "--mode", "on", env=module())
         sources = {(verdict["device"], verdict["family"]): verdict["source"] for verdict in document["verdicts"]}
         self.assertEqual(len(sources), 6)
         self.assertEqual((sources["Test0", "conv3d"], sources["CPU", "conv3d"]), ("real", "small"))
@@ -155,7 +152,7 @@ class Faults(Case):
 
     def test_neither_right_is_loud_and_stays_so(self):
         for _ in range(2):
-            done = self.ggscope("tune", "conv2d", "--shape", SHAPE, "-b", "test", env=faulty("nan:*"), status=1)
+            done = self.ggscope("tune", "conv2d", "--shape", SHAPE, "-b", "test", env=module("nan:*"), status=1)
             self.assertIn("NO CANDIDATE IS RIGHT", done.stderr)
         self.assertEqual(outcomes(self.with_fault("abort:*", "--no-cache", status=1)), ["crashed", "crashed"])
 
@@ -181,7 +178,7 @@ class Faults(Case):
 
     def test_a_crash_costs_only_its_own_shape(self):
         words = ["--shape", SHAPE, "--shape", SHAPE + ",n=8", "--shape", SHAPE + ",n=2"]
-        choices = self.json("tune", "conv2d", "-b", "test", *words, env=faulty("segv:CONV_2D:1000"))["choices"]
+        choices = self.json("tune", "conv2d", "-b", "test", *words, env=module("segv:CONV_2D:1000"))["choices"]
         self.assertEqual([outcomes(choice)[1] for choice in choices], ["valid", "crashed", "valid"])
 
 
@@ -192,7 +189,7 @@ class Remembering(Case):
         self.assertEqual((choice["choice"], choice["cached"]), ("direct", True))
         self.assertEqual(self.with_fault("slow:CONV_2D:60", "--retune")["choice"], "im2col")
         self.assertEqual(self.with_fault("abort:*")["choice"], "im2col")
-        self.assertFalse(self.tune(device="Test0", env=faulty(GGSCOPE_TEST_DESCRIPTION="another"))["cached"])
+        self.assertFalse(self.tune(device="Test0", env=module(description="another"))["cached"])
 
     def test_list_and_clear(self):
         self.tune()

@@ -4,7 +4,8 @@ import re
 import signal
 
 import harness
-from test_tune import SHAPE, faulty
+from harness import module
+from test_tune import SHAPE
 
 APP = harness.BUILD / "tests/tune-app"
 DECODER = harness.BUILD / "examples/decoder"
@@ -19,7 +20,7 @@ class Case(harness.Case):
 
 class InAnApplication(Case):
     def app(self, faults, status=0, **env):
-        return self.execute([APP, "Test0", "conv2d", SHAPE], status, faulty(faults, GGML_NO_BACKTRACE=1, **env))
+        return self.execute([APP, "Test0", "conv2d", SHAPE], status, module(faults) | {"GGML_NO_BACKTRACE": 1} | env)
 
     def test_a_candidate_that_killed_the_process_is_off_at_the_next_start(self):
         self.app("abort:CONV_2D", -signal.SIGABRT)
@@ -42,7 +43,7 @@ class InAnApplication(Case):
 
     def test_a_file_tuned_ahead_of_time_is_used_and_left_alone(self):
         words = ["tune", "conv2d", "--shape", SHAPE, "-b", "Test0", "--threads", 1, "--cache", "shipped.txt"]
-        self.ggscope(*words, env=faulty("slow:IM2COL:60"))
+        self.ggscope(*words, env=module("slow:IM2COL:60"))
         done = self.app("abort:*", PRESET="shipped.txt")
         self.assertIn("choice direct cached=1", done.stdout)
         self.assertNotIn("has no choice for", done.stdout)
@@ -82,14 +83,14 @@ class Workloads(Case):
         return done, self.json("tune", "--workload", "run.trace", "-b", "cpu", "--threads", 1, "--time-limit", 0.2)
 
     def test_the_example_and_its_trace(self):
-        done = self.execute([DECODER, "Test0", 1, 8], env=faulty())
+        done = self.execute([DECODER, "Test0", 1, 8], env=module())
         rows = {line.split()[0]: line.split()[1:] for line in done.stdout.splitlines()[2:]}
         self.assertEqual((list(rows), rows["off"][0], rows["on"][0]), (["off", "on", "auto"], "0", "8"))
         self.assertLess(float(rows["on"][-1]) - float(rows["off"][-1]), 0.01 * float(rows["off"][-1]))
         if harness.SANITIZED:
             return  # AddressSanitizer does not let a library be preloaded
 
-        _, document = self.workload(DECODER, "Test0", 1, 8, env=faulty())
+        _, document = self.workload(DECODER, "Test0", 1, 8, env=module())
         choices = {choice["shape"]: choice for choice in document["choices"]}
         self.assertEqual(len(choices), 8)
         last = choices["w=8,h=8,ic=1,oc=3,k=3"]

@@ -9,16 +9,12 @@ import subprocess
 import time
 
 import harness
+from harness import module
 from test_verify import VerifyCase, cases
 
 ADD = "ADD(type=f32,ne=[33,5,4,3])"
 MUL = "MUL(type=f32,ne=[33,5,4,3])"
 FUSABLE = "MUL(after=rms_norm)"
-
-
-def module(fault="", **settings):
-    environment = {"GGML_BACKEND_PATH": harness.BUILD / "libggscope-test-backend.so", "GGSCOPE_TEST_FAULT": fault}
-    return environment | {f"GGSCOPE_TEST_{name.upper()}": value for name, value in settings.items()}
 
 
 def sizes(op, count):

@@ -5,7 +5,6 @@ import sys
 import harness
 
 TRACER = harness.BUILD / "libggscope-trace.so"
-TEST_BACKEND = harness.BUILD / "libggscope-test-backend.so"
 PROGRAMS = harness.ROOT / "tests" / "programs"
 MODES = {"default": [], "counts": ["--counts"], "step": ["--step"]}
 GUEST_OPS = ["GET_ROWS", "RMS_NORM", "MUL", "MUL_MAT", "SOFT_MAX", "CONT", "ADD"]
