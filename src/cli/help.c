@@ -4,7 +4,7 @@
 
 #include "cli/options.h"
 
-#define WIDTH 100
+#define WIDTH 80
 #define OPTION_COLUMN 24
 
 /* The cursor is at column `indent` already. */
@@ -36,7 +36,8 @@ void ggscope_option_choices(const struct ggscope_command *command, const struct 
 static void write_options(const struct ggscope_command *command, const struct ggscope_option *option, FILE *stream)
 {
     for (; option && option->name; option++) {
-        int column = fprintf(stream, "  %s %s", option->name, option->value ? option->value : "");
+        int column =
+            fprintf(stream, "  %s%s%s", option->name, option->value ? " " : "", option->value ? option->value : "");
         if (column >= OPTION_COLUMN - 1)
             column = fprintf(stream, "\n") - 1;
         fprintf(stream, "%*s", OPTION_COLUMN - column, "");

@@ -7,13 +7,13 @@
 static const struct ggscope_column device_columns[] = {
     { .key = "name", .title = "Device" },
     { .key = "backend" },
-    { .key = "type", .title = "Type" },
-    { .key = "description", .title = "Description" },
+    { .key = "type" },
     { .key = "full_ops", .title = "Ops: full", .kind = GGSCOPE_KIND_INTEGER },
     { .key = "partial_ops", .title = "partial", .kind = GGSCOPE_KIND_INTEGER },
     { .key = "refused_ops", .title = "none", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "accepted_cases", .title = "Cases: claimed", .kind = GGSCOPE_KIND_INTEGER },
+    { .key = "accepted_cases", .title = "Cases: accepted", .kind = GGSCOPE_KIND_INTEGER },
     { .key = "probed_cases", .title = "of", .kind = GGSCOPE_KIND_INTEGER },
+    { .key = "description", .title = "Description" },
 };
 
 static bool print_coverage(struct ggscope_printer *printer, const struct ggscope_probe *probe,
@@ -29,12 +29,12 @@ static bool print_coverage(struct ggscope_printer *printer, const struct ggscope
             { .text = device->name },
             { .text = device->backend },
             { .text = ggscope_device_type_name(device->type) },
-            { .text = device->description },
             { .integer = (int64_t)coverage.full_ops, .tone = GGSCOPE_TONE_GOOD },
             { .integer = (int64_t)coverage.partial_ops, .tone = GGSCOPE_TONE_WARN },
             { .integer = (int64_t)coverage.refused_ops, .tone = GGSCOPE_TONE_BAD },
             { .integer = (int64_t)coverage.accepted_cases },
             { .integer = (int64_t)coverage.answered_cases },
+            { .text = device->description },
         };
         ggscope_printer_row(printer, cells);
     }

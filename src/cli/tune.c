@@ -170,7 +170,7 @@ static const struct ggscope_option options[] = {
 const struct ggscope_command ggscope_command_tune = {
     .name = "tune",
     .operands = "[conv2d|conv3d|flash-attn]",
-    .summary = "choose between direct and im2col convolution, and flash and plain attention",
+    .summary = "choose direct or im2col convolution, and flash or plain attention",
     .description =
         "Checks both candidates against a double-precision reference, times them at each shape, and remembers the "
         "choice. It switches to direct or flash only for a gain that noise cannot explain, or when the usual path is "

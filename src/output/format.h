@@ -31,6 +31,7 @@ struct ggscope_printer {
     const char *page;
     FILE *stream;
     bool colour;
+    size_t width; /* of the terminal; SIZE_MAX for a file or a pipe */
     int write_error;
     struct ggscope_text out;     /* not yet written */
     struct ggscope_text held;    /* the writer's own, while a table is open */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "output/format.h"
@@ -16,6 +17,12 @@ static bool wants_colour(FILE *stream)
     return isatty(fileno(stream)) && !(no_colour && no_colour[0]) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
+static size_t terminal_width(FILE *stream)
+{
+    struct winsize window = { 0 };
+    return ioctl(fileno(stream), TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : SIZE_MAX;
+}
+
 struct ggscope_printer *ggscope_printer_open(enum ggscope_format format, const char *page, FILE *stream)
 {
     static const struct ggscope_writer *const writers[] = {
@@ -25,9 +32,12 @@ struct ggscope_printer *ggscope_printer_open(enum ggscope_format format, const c
     };
     struct ggscope_printer *printer = malloc(sizeof *printer);
     if (printer)
-        *printer = (struct ggscope_printer){
-            .writer = writers[format], .format = format, .page = page, .stream = stream, .colour = wants_colour(stream)
-        };
+        *printer = (struct ggscope_printer){ .writer = writers[format],
+                                             .format = format,
+                                             .page = page,
+                                             .stream = stream,
+                                             .colour = wants_colour(stream),
+                                             .width = terminal_width(stream) };
     return printer;
 }
 

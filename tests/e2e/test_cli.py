@@ -1,11 +1,15 @@
 """What every command shares: help, suggestions, exit statuses and output formats."""
 
+import contextlib
+import fcntl
 import os
 import pty
+import struct
 import re
 import shlex
 import sqlite3
 import subprocess
+import termios
 
 import harness
 
@@ -47,6 +51,21 @@ class Calls(harness.Case):
     def test_a_full_disk_is_an_error(self):
         done = self.execute(["sh", "-c", '"$@" >/dev/full', "sh", *self.command("devices")], status=2)
         self.assertIn("No space left", done.stderr)
+
+    def test_a_narrow_terminal_gets_every_word_and_no_line_that_is_too_long(self):
+        trace = harness.FIXTURES / "gpu/h200-cuda.trace"
+        for words in ((), ("support", "-b", "BLAS", "-o", "MUL_MAT"), ("report", trace, "--by", "layer", "--top", 3)):
+            ours, theirs = pty.openpty()
+            fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 60, 0, 0))
+            subprocess.run(self.command(*words), stdout=theirs, env=self.environment({"NO_COLOR": "1"}), check=True)
+            os.close(theirs)
+            shown = ""
+            with os.fdopen(ours, "rb") as screen, contextlib.suppress(OSError):  # which is how a terminal ends
+                while chunk := screen.read1():
+                    shown += chunk.decode()
+            self.assertEqual(set(shown.split()), set(self.ggscope(*words).stdout.split()))
+            for line in shown.splitlines():
+                self.assertTrue(len(line) <= 60 or len(line.split()) == 1 or line.startswith("ggscope "), line)
 
     def test_colour_only_on_a_terminal_that_wants_it(self):
         def on_terminal(env):
