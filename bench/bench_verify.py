@@ -36,7 +36,7 @@ def run_both(build: common.builds.Build, op: str, pattern: str, folder: Path) ->
     cases.write_text(peer.stdout)
     threads = len(os.sched_getaffinity(0))
     words = [common.PROGRAM, "--ggml", build.prefix, "verify", "-b", "CPU", "--cases", cases, "--threads", threads]
-    words += ["--max-memory", MIB]  # the peer has no limit
+    words += ["--memory-limit", "1024G"]  # the peer has no limit
     ours = common.run([*build.launcher, *words, "--output", "csv"], common.builds.NO_VULKAN, statuses=(0, 1))
     different = set(computed_cases(peer.stdout)) ^ set(computed_cases(ours.stdout))
     if different:

@@ -1,8 +1,10 @@
 /* What a command asks of its call. */
+#include <math.h>
 #include <string.h>
 
 #include "cli/command.h"
 #include "output/escape.h"
+#include "tune/shape.h"
 
 static const struct ggscope_given_option *find_given(const struct ggscope_call *call, const char *option, size_t index)
 {
@@ -54,6 +56,28 @@ enum ggscope_status ggscope_call_real(const struct ggscope_call *call, const cha
                             text);
     *out = value;
     return GGSCOPE_OK;
+}
+
+enum ggscope_status ggscope_call_size(const struct ggscope_call *call, const char *option, uint64_t *out,
+                                      struct ggscope_error *err)
+{
+    static const char *const units[] = { "", "B", "B", "K", "KB", "KiB", "M", "MB", "MiB", "G", "GB", "GiB", NULL };
+    const char *text = ggscope_call_value(call, option);
+    if (!text)
+        return GGSCOPE_OK;
+    size_t digits = strspn(text, "0123456789.");
+    const char *unit = text + digits + strspn(text + digits, " ");
+    int index = ggscope_word_index(units, unit, strlen(unit));
+    double count = 0;
+
+    if (index >= 0 && ggscope_parse_real(text, digits, &count)) {
+        double bytes = ldexp(count, 10 * (index / 3));
+        if (bytes >= 1 && bytes < 1e18) {
+            *out = (uint64_t)bytes;
+            return GGSCOPE_OK;
+        }
+    }
+    return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s takes a size such as 512M or 1.5G, not '%s'", option, text);
 }
 
 enum ggscope_status ggscope_call_start_worker(const struct ggscope_call *call, const char *const *environment,

@@ -69,6 +69,9 @@ enum ggscope_status ggscope_call_integer(const struct ggscope_call *call, const 
                                          int64_t most, int64_t *out, struct ggscope_error *err);
 enum ggscope_status ggscope_call_real(const struct ggscope_call *call, const char *option, double least, double most,
                                       double *out, struct ggscope_error *err);
+/* Bytes, from a number with an optional K, M or G. */
+enum ggscope_status ggscope_call_size(const struct ggscope_call *call, const char *option, uint64_t *out,
+                                      struct ggscope_error *err);
 
 /* Starts the first worker for this command's job, and warns of modules that did not load. */
 enum ggscope_status ggscope_call_start_worker(const struct ggscope_call *call, const char *const *environment,

@@ -1,7 +1,6 @@
 /* ggscope tune */
 #include "cli/tune.h"
 
-#include <math.h>
 #include <sched.h>
 #include <string.h>
 
@@ -40,24 +39,6 @@ static enum ggscope_status check_call(const struct ggscope_call *call, struct gg
     return GGSCOPE_OK;
 }
 
-static enum ggscope_status read_memory_limit(const char *text, uint64_t *out, struct ggscope_error *err)
-{
-    static const char *const units[] = { "", "B", "B", "K", "KB", "KiB", "M", "MB", "MiB", "G", "GB", "GiB", NULL };
-    size_t digits = strspn(text, "0123456789.");
-    const char *unit = text + digits + strspn(text + digits, " ");
-    int index = ggscope_word_index(units, unit, strlen(unit));
-    double count = 0;
-
-    if (index >= 0 && ggscope_parse_real(text, digits, &count)) {
-        double bytes = ldexp(count, 10 * (index / 3));
-        if (bytes >= 1 && bytes < 1e18) {
-            *out = (uint64_t)bytes;
-            return GGSCOPE_OK;
-        }
-    }
-    return ggscope_fail(err, GGSCOPE_ERR_INPUT, "--memory-limit takes a size such as 512M or 1.5G, not '%s'", text);
-}
-
 static enum ggscope_status read_cache_path(const struct ggscope_call *call, char path[PATH_MAX],
                                            struct ggscope_error *err)
 {
@@ -86,12 +67,11 @@ static enum ggscope_status read_settings(const struct ggscope_call *call, struct
 {
     struct ggscope_tuner_options *options = &settings->options;
     const char *mode = ggscope_call_value(call, "--mode");
-    const char *memory_limit = ggscope_call_value(call, "--memory-limit");
     int64_t threads = settings->processors;
     double gain_percent = 100 * options->min_gain;
 
     if ((mode && ggscope_mode_parse(mode, &options->mode, err) != GGSCOPE_OK) ||
-        (memory_limit && read_memory_limit(memory_limit, &options->memory_limit, err) != GGSCOPE_OK) ||
+        ggscope_call_size(call, "--memory-limit", &options->memory_limit, err) != GGSCOPE_OK ||
         ggscope_call_integer(call, "--threads", 0, 512, &threads, err) != GGSCOPE_OK ||
         ggscope_call_real(call, "--min-gain", 0, 99, &gain_percent, err) != GGSCOPE_OK ||
         ggscope_call_real(call, "--time-limit", 0.001, 86400, &options->time_limit_s, err) != GGSCOPE_OK ||
@@ -152,14 +132,14 @@ static const struct ggscope_option options[] = {
       .choices = "real|small" },
     { .name = "--mode",
       .value = "MODE",
-      .help = "measure, force, or go by the backend's kind of kernel (default: auto)",
+      .help = "measure, force, or go by the backend's kind of kernel (default auto)",
       .choices = "auto|on|off|supported" },
     { .name = "--threads", .value = "N", .help = "for the CPU backend, as the application sets it (default: all)" },
-    { .name = "--min-gain", .value = "PERCENT", .help = "switch only for a larger gain (default: 5)" },
+    { .name = "--min-gain", .value = "PERCENT", .help = "switch only for a larger gain (default 5)" },
     { .name = "--memory-limit", .value = "SIZE", .help = "rule out a candidate that needs more, such as 512M" },
-    { .name = "--time-limit", .value = "S", .help = "seconds for timing one shape (default: 30)" },
-    { .name = "--timeout", .value = "S", .help = "seconds after which one run counts as hung (default: 120)" },
-    { .name = "--cache", .value = "FILE", .help = "where choices are kept (default: ~/.cache/ggscope/tune.txt)" },
+    { .name = "--time-limit", .value = "S", .help = "seconds for timing one shape (default 30)" },
+    { .name = "--timeout", .value = "S", .help = "seconds after which one run counts as hung (default 120)" },
+    { .name = "--cache", .value = "FILE", .help = "where choices are kept (default ~/.cache/ggscope/tune.txt)" },
     { .name = "--no-cache", .help = "neither read nor write a cache" },
     { .name = "--retune", .help = "measure again, and replace what the cache has" },
     { .name = "--list", .help = "show the cached choices, of the family and shapes if given" },

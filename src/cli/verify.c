@@ -58,12 +58,11 @@ static enum ggscope_status read_options(const struct ggscope_call *call, struct 
 {
     struct ggscope_verify_settings settings = GGSCOPE_VERIFY_DEFAULTS;
     int64_t seed = (int64_t)settings.seed;
-    int64_t memory_mib = (int64_t)(settings.memory_limit_bytes >> 20);
     int64_t thread_count = settings.thread_count;
     int64_t job_count = 1;
     if (ggscope_call_integer(call, "--seed", 0, INT64_MAX, &seed, err) != GGSCOPE_OK ||
         ggscope_call_real(call, "--timeout", 0.001, 1e6, &settings.timeout_s, err) != GGSCOPE_OK ||
-        ggscope_call_integer(call, "--max-memory", 1, 1 << 24, &memory_mib, err) != GGSCOPE_OK ||
+        ggscope_call_size(call, "--memory-limit", &settings.memory_limit_bytes, err) != GGSCOPE_OK ||
         ggscope_call_integer(call, "--threads", 1, 512, &thread_count, err) != GGSCOPE_OK ||
         ggscope_call_integer(call, "-j", 1, GGSCOPE_MAX_JOBS, &job_count, err) != GGSCOPE_OK)
         return GGSCOPE_ERR_INPUT;
@@ -73,7 +72,6 @@ static enum ggscope_status read_options(const struct ggscope_call *call, struct 
     const char *reference = ggscope_call_value(call, "--reference");
     settings.prefers_cpu = reference && strcmp(reference, "cpu") == 0;
     settings.seed = (uint64_t)seed;
-    settings.memory_limit_bytes = (uint64_t)memory_mib << 20;
     settings.thread_count = (int)thread_count;
     run->setup =
         (struct ggscope_verify_setup){ .ggml_path = call->ggml_path, .settings = settings, .stop = &stop_signal };
@@ -326,10 +324,10 @@ static const struct ggscope_option options[] = {
     { .name = "--timeout", .value = "S", .help = "seconds for one case, shader compilation apart (default 60)" },
     { .name = "-j", .value = "N", .help = "run this many workers at once (default 1)" },
     { .name = "--threads", .value = "N", .help = "threads of the CPU and BLAS backends (default 2)" },
-    { .name = "--max-memory", .value = "MIB", .help = "leave cases with larger tensors unverified (default 2048)" },
+    { .name = "--memory-limit", .value = "SIZE", .help = "leave cases with larger tensors unverified (default 2G)" },
     { .name = "--reference",
       .value = "KIND",
-      .help = "cpu: judge every op by the CPU backend, for a second opinion",
+      .help = "what judges: our own code where it can (the default), or the CPU backend",
       .choices = "auto|cpu" },
     { .name = "--shrink", .help = "look for a smaller case that fails in the same way" },
     { .name = "--all", .help = "list every case and every failure instead of groups" },

@@ -152,7 +152,7 @@ void ggscope_verify_command(struct ggscope_text *out, const struct ggscope_verif
     if (settings->prefers_cpu)
         ggscope_text_add(out, " --reference cpu");
     if (settings->memory_limit_bytes > usual.memory_limit_bytes)
-        ggscope_text_printf(out, " --max-memory %" PRIu64, settings->memory_limit_bytes >> 20);
+        ggscope_text_printf(out, " --memory-limit %" PRIu64 "M", ((settings->memory_limit_bytes - 1) >> 20) + 1);
 }
 
 void ggscope_verify_command_add_case(struct ggscope_text *out, const char *op, const char *params)

@@ -107,7 +107,7 @@ static bool allocate(struct ggscope_trial *trial)
     trial->note->outcome.bytes = arena->tensor_bytes;
     if (arena->tensor_bytes > trial->settings.memory_limit_bytes) {
         ggscope_outcome_set(&trial->note->outcome, GGSCOPE_ROW_UNVERIFIED,
-                            "over the memory limit: it needs --max-memory %llu",
+                            "over the memory limit: it needs --memory-limit %lluM",
                             (unsigned long long)((arena->tensor_bytes - 1) >> 20) + 1);
         return false;
     }

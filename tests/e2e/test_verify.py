@@ -80,11 +80,11 @@ class Cpu(VerifyCase):
         self.assertEqual(judged, [("unverified", ""), ("unverified", ""), ("wrong", "cpu")])
 
     def test_a_case_over_the_memory_limit_is_unverified_and_says_what_it_needs(self):
-        (row,) = self.verify("--case", "SQR(type=f32,ne=[1024,1024,1,1])", "--max-memory", 7)
+        (row,) = self.verify("--case", "SQR(type=f32,ne=[1024,1024,1,1])", "--memory-limit", "7M")
         self.assertEqual(
-            (row["result"], row["detail"]), ("unverified", "over the memory limit: it needs --max-memory 8")
+            (row["result"], row["detail"]), ("unverified", "over the memory limit: it needs --memory-limit 8M")
         )
-        (row,) = self.verify("--case", "SQR(type=f32,ne=[1024,1024,1,1])", "--max-memory", 8)
+        (row,) = self.verify("--case", "SQR(type=f32,ne=[1024,1024,1,1])", "--memory-limit", "8M")
         self.assertEqual(row["result"], "pass")
         (row,) = self.verify("--case", "SQR(type=f32,ne=[65536,65536,16,1])")
         self.assertEqual(row["result"], "unverified")
