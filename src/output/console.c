@@ -149,24 +149,23 @@ static size_t measure(const struct ggscope_printer *printer, struct shown_column
     return count;
 }
 
-/* As many columns from `first` on as fit the terminal. A last column of text always joins, since it can be wrapped. */
+/* As many columns from `first` on as fit the terminal, and a last column of text if wrapping it is worth while. */
 static struct band plan_band(const struct ggscope_printer *printer, const struct shown_column *shown, size_t first,
                              size_t count)
 {
     struct band band = { .first = first, .end = first };
-    size_t used = shown[0].width;
-    while (band.end < count && (band.end == first || used + GAP + shown[band.end].width <= printer->width)) {
-        if (band.end + 1 == count && !shown[band.end].is_number && used + GAP + shown[band.end].width > printer->width)
-            break;
-        used += GAP + shown[band.end++].width;
-    }
+    size_t column = shown[0].width + GAP;
+    while (band.end < count && column + shown[band.end].width <= printer->width)
+        column += shown[band.end++].width + GAP;
     if (band.end + 1 == count && !shown[band.end].is_number) {
-        size_t room = printer->width > used + GAP ? printer->width - used - GAP : 0;
-        bool has_room = room >= AMPLE_ROOM || (room >= LEAST_ROOM && shown[band.end].width <= 3 * room);
-        band.wraps_at = has_room ? used + GAP : INDENT;
-        band.starts_below = !has_room;
-        band.end++;
+        size_t width = shown[band.end].width;
+        size_t room = printer->width > column ? printer->width - column : 0;
+        bool has_room = room >= AMPLE_ROOM || (room >= LEAST_ROOM && width <= 3 * room);
+        if (has_room || width > AMPLE_ROOM)
+            return (struct band){ first, count, .wraps_at = has_room ? column : INDENT, .starts_below = !has_room };
     }
+    if (band.end == first && first < count)
+        band.end++; /* too wide for any band */
     return band;
 }
 
