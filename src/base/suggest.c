@@ -37,13 +37,28 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
     return cost[a_length][b_length];
 }
 
+/* MATMUL for MUL_MAT: the two halves in the other order, with or without the underscore. */
+static bool has_halves_swapped(const char *typed, const char *known)
+{
+    size_t first = strcspn(known, "_");
+    if (!known[first])
+        return false;
+    size_t second = strlen(known + first + 1);
+    if (strncasecmp(typed, known + first + 1, second) != 0)
+        return false;
+    typed += second + (typed[second] == '_');
+    return strlen(typed) == first && strncasecmp(typed, known, first) == 0;
+}
+
 void ggscope_suggestion_offer(struct ggscope_suggestion *suggestion, const char *known)
 {
     size_t typed_length = strlen(suggestion->typed);
     size_t known_length = strlen(known);
     if (typed_length == 0 || typed_length > LONGEST_NAME || known_length > LONGEST_NAME)
         return;
-    size_t distance = edit_distance(suggestion->typed, typed_length, known, known_length);
+    size_t distance = has_halves_swapped(suggestion->typed, known)
+                          ? 1
+                          : edit_distance(suggestion->typed, typed_length, known, known_length);
     bool is_beginning = typed_length >= 3 && strncasecmp(suggestion->typed, known, typed_length) == 0;
     bool is_near = distance <= 1 + typed_length / 4 && distance < typed_length;
     if (!(is_near || is_beginning) || (suggestion->phrase[0] && distance >= suggestion->distance))

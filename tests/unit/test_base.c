@@ -92,6 +92,7 @@ static void only_near_names_are_suggested(void **state)
     static const char *const known[] = { "MUL", "MUL_MAT", "MUL_MAT_ID", "FLASH_ATTN_EXT" };
     static const char *const cases[][2] = {
         { "mul_mta", "; did you mean MUL_MAT?" },
+        { "matmul", "; did you mean MUL_MAT?" },
         { "flash", "; did you mean FLASH_ATTN_EXT?" },
         { "ROPE", "" },
         { "x", "" },
