@@ -106,9 +106,11 @@ def main() -> None:
 
     script = FILES / "env.sh"
     exports = [f"export {name}={shlex.quote(value)}\n" for name, value in settings.items()]
+    if settings:  # for llama-bench, and last, so that the build's other programs hide none of the user's
+        exports.append(f'export PATH="$PATH":{shlex.quote(settings["GGSCOPE_GGML"])}/bin\n')
     script.write_text("".join([f'export PATH={shlex.quote(str(BUILD.resolve()))}:"$PATH"\n', *exports]))
-    more = ", with this ggml and its software Vulkan driver" if settings else ""
-    print(f"\nTo have ggscope on this shell's PATH{more}:  . {shlex.quote(str(script))}")
+    more = ", with this ggml, its llama-bench and its software Vulkan driver" if settings else ""
+    print(f"\nTo have ggscope on this shell's PATH{more}:\n  . {shlex.quote(str(script))}")
     if not all(worked):
         sys.exit("A command of the demo failed; see above.")
 
