@@ -221,7 +221,7 @@ static const struct ggscope_option options[] = {
 static const struct ggscope_example examples[] = {
     { "Compare two result files", "ggscope diff old.csv new.csv" },
     { "Compare two ggml builds", "ggscope diff build-master build-branch" },
-    { "Guard a backend in CI", "ggscope diff docs/ops build -b vulkan --fail-on-regression" },
+    { "Guard a backend in CI", "ggscope diff Vulkan0.csv build -b vulkan --fail-on-regression" },
     { 0 },
 };
 

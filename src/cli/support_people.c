@@ -188,9 +188,9 @@ static bool print_device(const struct ggscope_support_view *view, size_t device_
         fine = print_rules(view, device->name, &summary);
     else if (fine)
         ggscope_printer_note(view->printer, GGSCOPE_TONE_PLAIN,
-                             "%s accepts %zu of %zu cases: %zu ops in full, %zu in part and %zu not at all.",
+                             "%s accepts %zu of %zu cases: %zu op%s in full, %zu in part and %zu not at all.",
                              device->name, coverage->accepted_cases, coverage->answered_cases, coverage->full_ops,
-                             coverage->partial_ops, coverage->refused_ops);
+                             coverage->full_ops == 1 ? "" : "s", coverage->partial_ops, coverage->refused_ops);
     ggscope_device_summary_free(&summary);
     return fine;
 }

@@ -104,7 +104,8 @@ const struct ggscope_command ggscope_command_trace = {
     .name = "trace",
     .operands = "-- PROGRAM [ARGUMENT...]",
     .summary = "run a program, and see where its ops really ran",
-    .description = "Runs an unmodified program with a tracer preloaded, on the program's own ggml. When it ends, a "
+    .description = "Runs an unmodified program with a tracer preloaded, on the program's own ggml, whatever --ggml "
+                   "says. When it ends, a "
                    "report on standard error gives the share of time on each target, each fallback to the CPU with "
                    "its cause, and the ops by time.\nSignals and the exit status pass through. If the program's status "
                    "is 0, a forbidden fallback makes it 1, and a program that could not be traced makes it 2.",

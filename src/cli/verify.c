@@ -275,6 +275,11 @@ static void conclude(struct verification *self, enum ggscope_status status)
     self->view.is_complete = status == GGSCOPE_OK && !stop_signal;
     if (status == GGSCOPE_OK || self->view.has_begun)
         ggscope_verify_view_end(&self->view);
+    if (self->view.is_complete && self->call->exit_status == GGSCOPE_EXIT_FINDING &&
+        ggscope_call_has(self->call, "--quick") && !ggscope_call_has(self->call, "--workload"))
+        ggscope_printer_note(self->call->printer, GGSCOPE_TONE_DIM,
+                             "Some cases have unusual types and layouts, on which ggml has known faults: see the "
+                             "manual's known-faults.md. --workload TRACE checks only what a program ran.");
     if (!stop_signal)
         return;
     self->call->exit_status = 128 + stop_signal;
@@ -339,6 +344,7 @@ static const struct ggscope_option options[] = {
 static const struct ggscope_example examples[] = {
     { "Try every op on every device", "ggscope verify --quick" },
     { "Check a device fully, and keep the results", "ggscope verify -b CPU -j 2 --save cpu.csv" },
+    { "Check what a traced program ran", "ggscope verify --workload run.trace" },
     { "Write a bug report",
       "ggscope verify -b CPU --case 'SUM(type=f32,ne=[33,256,1,1],permute=[1,0,2,3])' --shrink --output md" },
     { 0 },
@@ -351,7 +357,8 @@ const struct ggscope_command ggscope_command_verify = {
         "Computes each case that a device accepts, in a worker process, and judges the result against a "
         "double-precision reference. A case ends as pass, wrong, crash, timeout, unsupported or unverified. A crash or "
         "a hang costs that case alone, and each failure comes with the command that repeats it.\n"
-        "The exit status is 1 if a case was wrong, crashed or timed out.",
+        "The exit status is 1 if a case was wrong, crashed or timed out. Expect that of the catalogue, whose unusual "
+        "types and layouts meet ggml's known faults. --workload checks only what a program ran.",
     .options = options,
     .examples = examples,
     .run = run_verify,

@@ -12,26 +12,26 @@
 #include "output/escape.h"
 
 static const struct ggscope_column case_columns[] = {
-    { .title = "device" },
-    { .title = "result" },
-    { .title = "target" },
-    { .title = "error", .kind = GGSCOPE_KIND_REAL, .decimals = -1 },
-    { .title = "tolerance", .kind = GGSCOPE_KIND_REAL, .decimals = -1 },
-    { .title = "reference" },
-    { .title = "compared" },
-    { .title = "case" },
+    { .title = "Device" },
+    { .title = "Result" },
+    { .title = "Target" },
+    { .title = "Error", .kind = GGSCOPE_KIND_REAL, .decimals = -1 },
+    { .title = "Tolerance", .kind = GGSCOPE_KIND_REAL, .decimals = -1 },
+    { .title = "Reference" },
+    { .title = "Compared" },
+    { .title = "Case" },
 };
 
 static const struct ggscope_column tally_columns[] = {
     { "backend_name", NULL, GGSCOPE_KIND_TEXT, 0 },
-    { "op_name", "op", GGSCOPE_KIND_TEXT, 0 },
-    { "pass", "pass", GGSCOPE_KIND_INTEGER, 0 },
-    { "wrong", "wrong", GGSCOPE_KIND_INTEGER, 0 },
-    { "crash", "crash", GGSCOPE_KIND_INTEGER, 0 },
-    { "timeout", "timeout", GGSCOPE_KIND_INTEGER, 0 },
-    { "unverified", "unverified", GGSCOPE_KIND_INTEGER, 0 },
-    { "unsupported", "unsupported", GGSCOPE_KIND_INTEGER, 0 },
-    { "host", "on host", GGSCOPE_KIND_INTEGER, 0 },
+    { "op_name", "Op", GGSCOPE_KIND_TEXT, 0 },
+    { "pass", "Pass", GGSCOPE_KIND_INTEGER, 0 },
+    { "wrong", "Wrong", GGSCOPE_KIND_INTEGER, 0 },
+    { "crash", "Crash", GGSCOPE_KIND_INTEGER, 0 },
+    { "timeout", "Timeout", GGSCOPE_KIND_INTEGER, 0 },
+    { "unverified", "Unverified", GGSCOPE_KIND_INTEGER, 0 },
+    { "unsupported", "Unsupported", GGSCOPE_KIND_INTEGER, 0 },
+    { "host", "On host", GGSCOPE_KIND_INTEGER, 0 },
     { "series", NULL, GGSCOPE_KIND_INTEGER, 0 },
 };
 
