@@ -4,10 +4,10 @@ import contextlib
 import fcntl
 import os
 import pty
-import struct
 import re
 import shlex
 import sqlite3
+import struct
 import subprocess
 import termios
 
