@@ -71,6 +71,7 @@ def show_trace(machine: dict[str, Any]) -> bool:
     run: list[object]
     if llama_bench := find_llama_bench(Path(machine["ggml"]["path"])):
         heading("2. Where a program's ops really ran, with a KV cache type that few GPU backends take")
+        print("A GPU compiles its kernels on the first run, which can take a minute.", flush=True)
         model = FILES / "model.gguf"
         make_model.write(model, layers=2, embedding=256, feed_forward=512, vocabulary=512)
         cache = ["-fa", "1", "-ctk", "iq4_nl", "-ctv", "iq4_nl"]

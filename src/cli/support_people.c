@@ -190,7 +190,7 @@ static bool print_device(const struct ggscope_support_view *view, size_t device_
         ggscope_printer_note(view->printer, GGSCOPE_TONE_PLAIN,
                              "%s accepts %zu of %zu cases: %zu op%s in full, %zu in part and %zu not at all.",
                              device->name, coverage->accepted_cases, coverage->answered_cases, coverage->full_ops,
-                             coverage->full_ops == 1 ? "" : "s", coverage->partial_ops, coverage->refused_ops);
+                             ggscope_plural(coverage->full_ops), coverage->partial_ops, coverage->refused_ops);
     ggscope_device_summary_free(&summary);
     return fine;
 }
