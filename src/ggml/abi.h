@@ -73,7 +73,6 @@ enum {
 };
 
 enum {
-    GGSCOPE_FLAG_INPUT = 1,
     GGSCOPE_FLAG_OUTPUT = 2,
     GGSCOPE_FLAG_PARAM = 4,
     GGSCOPE_FLAG_COMPUTE = 16 /* only where ggscope_ggml.has_compute_flag */

@@ -1,6 +1,5 @@
 """Headless Chromium on file:// pages, driven through the DevTools protocol on a pair of pipes."""
 
-import base64
 import json
 import os
 import select
@@ -119,6 +118,3 @@ class Browser:
         self.evaluate("0")
         requests = [each["request"]["url"] for each in self.heard("Network.requestWillBeSent")]
         return self.heard("Runtime.exceptionThrown") + self.heard("Log.entryAdded") + requests[1:]
-
-    def screenshot(self, path):
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
