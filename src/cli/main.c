@@ -31,7 +31,8 @@ static enum ggscope_status run(struct ggscope_call *call, enum ggscope_format fo
     enum ggscope_status status = command->run(call, err);
     ggscope_progress("");
     enum ggscope_status closed = ggscope_printer_close(call->printer, status == GGSCOPE_OK ? err : NULL);
-    return status == GGSCOPE_OK ? closed : status;
+    /* A program's own status stands even if standard error would not take the report. */
+    return status == GGSCOPE_OK && !command->runs_program ? closed : status;
 }
 
 int main(int argc, char **argv)

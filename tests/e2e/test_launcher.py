@@ -74,6 +74,11 @@ class Launcher(harness.Case):
 
 
 class Passing(Launcher):
+    def test_a_report_that_cannot_be_written_leaves_the_status_alone(self):
+        for status in (0, 3):
+            words = self.command("trace", "--", "sh", "-c", f'"$0" before; exit {status}', SAMPLE, build=None)
+            self.execute(["sh", "-c", '"$@" 2>/dev/full', "sh", *words], status=status)
+
     def test_input_output_and_status_are_the_programs_own(self):
         done = self.trace("--", "sh", "-c", '"$0" before; cat; echo oops >&2; exit 7', SAMPLE, input="text", status=7)
         self.assertEqual(done.stdout, "text")
