@@ -49,8 +49,12 @@ static enum ggscope_status save_series(struct job *job)
     snprintf(path, sizeof path, "%s/ggscope-series-XXXXXX.csv", folder && folder[0] ? folder : "/tmp");
     int descriptor = mkstemps(path, (int)strlen(".csv"));
     FILE *stream = descriptor < 0 ? NULL : fdopen(descriptor, "w");
-    if (!stream)
-        return ggscope_fail(&job->err, GGSCOPE_ERR_IO, "cannot write %s: %s", path, strerror(errno));
+    if (!stream) {
+        ggscope_error_set(&job->err, GGSCOPE_ERR_IO, "cannot write %s: %s", path, strerror(errno));
+        if (descriptor >= 0)
+            close(descriptor);
+        return GGSCOPE_ERR_IO;
+    }
 
     struct ggscope_printer *printer = ggscope_printer_open(GGSCOPE_FORMAT_CSV, "verify", stream);
     enum ggscope_status status = printer ? GGSCOPE_OK : ggscope_fail_memory(&job->err);
