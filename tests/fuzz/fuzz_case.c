@@ -4,30 +4,13 @@
 #include <string.h>
 
 #include "case_property.h"
-#include "ggml/build.h"
-#include "ggml/guard.h"
-
-size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
-int LLVMFuzzerInitialize(int *argc, char ***argv);
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static struct ggscope_build build;
-static struct ggml_context *context;
-static struct ggscope_case_list catalogue;
+#include "real_ggml.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc;
     (void)argv;
-    struct ggscope_error err;
-    if (ggscope_build_load(NULL, &build, &err) != GGSCOPE_OK ||
-        ggscope_catalog_list(&build.ggml, NULL, &catalogue, &err) != GGSCOPE_OK) {
-        (void)fprintf(stderr, "fuzzing the parser alone: %s\n", err.message);
-        return 0;
-    }
-    ggscope_guard_install(&build.ggml);
-    context = build.ggml.init((struct ggml_init_params){ .mem_size = 1 << 20, .no_alloc = true });
+    load_real_ggml();
     return 0;
 }
 

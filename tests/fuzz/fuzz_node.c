@@ -4,19 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "catalog/catalog.h"
-#include "ggml/build.h"
-#include "ggml/guard.h"
+#include "real_ggml.h"
 #include "reason/rules.h"
 
-size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
-int LLVMFuzzerInitialize(int *argc, char ***argv);
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static struct ggscope_build build;
-static struct ggml_context *context;
-static struct ggscope_case_list catalogue;
 static unsigned refusals_left;
 
 static bool accept_late(struct ggml_backend_device *device, const struct ggml_tensor *node)
@@ -30,15 +20,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc;
     (void)argv;
-    struct ggscope_error err;
-    if (ggscope_build_load(NULL, &build, &err) != GGSCOPE_OK ||
-        ggscope_catalog_list(&build.ggml, NULL, &catalogue, &err) != GGSCOPE_OK) {
-        (void)fprintf(stderr, "fuzzing the text alone: %s\n", err.message);
-        return 0;
-    }
-    ggscope_guard_install(&build.ggml);
+    load_real_ggml();
     build.ggml.backend_dev_supports_op = accept_late;
-    context = build.ggml.init((struct ggml_init_params){ .mem_size = 1 << 20, .no_alloc = true });
     return 0;
 }
 
