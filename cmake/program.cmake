@@ -11,10 +11,9 @@ add_custom_command(OUTPUT page_files.c DEPENDS ${page_files} ${PROJECT_SOURCE_DI
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_files.c -DFOLDER=${PROJECT_SOURCE_DIR}/src/output/page
                            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
-ggscope_sources(tool_sources worker output support verify trace cli)
+ggscope_sources(tool_sources worker output record results selection launch support verify report cli)
 list(FILTER tool_sources EXCLUDE REGEX "/src/cli/main\\.c$")
-file(GLOB record_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/preload/record*.c) # `trace` creates the file
-add_library(ggscope_tool STATIC ${tool_sources} ${record_sources} page_files.c)
+add_library(ggscope_tool STATIC ${tool_sources} page_files.c)
 ggscope_sanitize(ggscope_tool)
 target_include_directories(ggscope_tool SYSTEM PUBLIC ${GGSCOPE_JANSSON_INCLUDE_DIR})
 target_link_libraries(ggscope_tool PUBLIC ggscope_static ${GGSCOPE_JANSSON_LIBRARY} ZLIB::ZLIB Threads::Threads

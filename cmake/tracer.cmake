@@ -3,7 +3,7 @@
 ggscope_sources(tracer_core_sources base ggml node reason)
 add_library(ggscope_tracer_core STATIC ${tracer_core_sources})
 
-ggscope_sources(tracer_sources observe preload)
+ggscope_sources(tracer_sources tracer record/write)
 find_path(GGSCOPE_CUPTI_INCLUDE_DIR cupti.h HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda /opt/cuda
           PATH_SUFFIXES include extras/CUPTI/include)
 find_path(GGSCOPE_CUDA_INCLUDE_DIR cuda.h HINTS ${GGSCOPE_CUPTI_INCLUDE_DIR} ENV CUDA_HOME ENV CUDA_PATH
@@ -28,7 +28,7 @@ add_library(ggscope::trace ALIAS ggscope-trace)
 set_target_properties(ggscope-trace PROPERTIES EXPORT_NAME trace)
 target_compile_options(ggscope-trace PRIVATE -fexceptions)
 # Its dlsym must end in a tail call, in every kind of build.
-set_source_files_properties(src/preload/lookup.c PROPERTIES COMPILE_OPTIONS "-O2;-foptimize-sibling-calls")
+set_source_files_properties(src/tracer/attach/lookup.c PROPERTIES COMPILE_OPTIONS "-O2;-foptimize-sibling-calls")
 target_include_directories(ggscope-trace INTERFACE
                            "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_BINARY_DIR}/include>"
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -1,5 +1,5 @@
 # The tracer's logic has no hooks in it, and is tested under the sanitizers too.
-target_sources(test_observe PRIVATE src/observe/replay.c src/observe/run.c src/observe/work.c src/preload/sample.c)
+target_sources(test_observe PRIVATE src/tracer/observe/cuda/replay.c src/tracer/observe/run.c src/tracer/observe/work.c src/tracer/core/sample.c)
 
 # Counts launches independently, for the benchmark and the tests.
 add_library(ggscope-trace-witness MODULE bench/trace_peer.c)

@@ -1,12 +1,12 @@
 /* ggscope diff: what changed between two sets of results, or two ggml builds. */
-#include "support/diff.h"
+#include "results/diff.h"
 
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/array.h"
-#include "cli/table_load.h"
+#include "cli/table/load.h"
 #include "ggml/build.h"
 
 /* Past this, people get counts by op. --all and the formats for scripts list every case. */

@@ -1,8 +1,8 @@
 /* ggscope gaps: what a backend could implement next. */
-#include "support/gaps.h"
+#include "results/gaps.h"
 
 #include "base/array.h"
-#include "cli/table_load.h"
+#include "cli/table/load.h"
 #include "output/escape.h"
 
 static void add_name(struct ggscope_text *list, const char *name)

@@ -1,9 +1,9 @@
 /* ggscope trace: run a program, and say where its ops ran. */
-#include "cli/report.h"
+#include "cli/report/report.h"
 
-#include "trace/diagnose.h"
-#include "trace/launch.h"
-#include "trace/recording.h"
+#include "launch/diagnose.h"
+#include "launch/launch.h"
+#include "launch/recording.h"
 
 static void explain_empty_trace(const struct ggscope_call *call, const struct ggscope_trace *trace, bool succeeded)
 {

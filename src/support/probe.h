@@ -2,7 +2,7 @@
 #ifndef GGSCOPE_SUPPORT_PROBE_H
 #define GGSCOPE_SUPPORT_PROBE_H
 
-#include "support/selection.h"
+#include "selection/selection.h"
 
 enum ggscope_verdict {
     GGSCOPE_VERDICT_UNPROBED, /* this build cannot make the case, so no device was asked */

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "observe/launches.h"
+#include "tracer/launches.h"
 #include "worker/self.h"
 
 bool ggscope_verify_environment_make(struct ggscope_verify_environment *out, const struct ggscope_device *device)

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "support/selection.h"
+#include "selection/selection.h"
 #include "verify/trial.h"
 
 _Static_assert(sizeof(struct ggscope_note) <= GGSCOPE_WORKER_SHARED_SIZE, "the note must fit the shared memory");

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "support/results.h"
+#include "results/reader.h"
 
 struct ggscope_outcome {
     enum ggscope_row_verdict result;

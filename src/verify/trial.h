@@ -2,8 +2,8 @@
 #ifndef GGSCOPE_VERIFY_TRIAL_H
 #define GGSCOPE_VERIFY_TRIAL_H
 
-#include "observe/launches.h"
 #include "reference/reference.h"
+#include "tracer/launches.h"
 #include "verify/arena.h"
 #include "verify/protocol.h"
 

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "support/diff.h"
-#include "support/gaps.h"
-#include "support/matrix_json.h"
-#include "support/page.h"
+#include "results/diff.h"
+#include "results/gaps.h"
+#include "results/matrix_json.h"
+#include "results/page.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

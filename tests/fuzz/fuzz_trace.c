@@ -1,8 +1,8 @@
 /* A trace from a stranger, through the reader and every view of it. Seed it with uncompressed traces. */
 #include <stdlib.h>
 
-#include "cli/report.h"
-#include "trace/perfetto.h"
+#include "cli/report/report.h"
+#include "report/perfetto.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

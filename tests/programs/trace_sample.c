@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "preload/record.h"
+#include "record/write/writer.h"
 
 #define GRAPH_COUNT 10
 #define MARKUP "=<b>|\033[2J'\"\xff"

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "observe/replay.h"
-#include "observe/work.h"
-#include "preload/sample.h"
+#include "tracer/core/sample.h"
+#include "tracer/observe/cuda/replay.h"
+#include "tracer/observe/work.h"
 
 #define MAX_NODES 16
 

@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "base/hash.h"
 #include "output/escape.h"
-#include "support/results.h"
+#include "results/reader.h"
 
 #define HEADER "backend_name,op_name,op_params,test_mode,supported,error_message,backend_reg_name"
 

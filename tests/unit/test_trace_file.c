@@ -12,9 +12,9 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "trace/names.h"
-#include "trace/summary.h"
-#include "trace/workload.h"
+#include "record/read/workload.h"
+#include "report/names.h"
+#include "report/summary.h"
 
 #define VERSION_1 SOURCE_DIR "/tests/fixtures/trace/version-1.trace"
 #define THREAD_COUNT 3

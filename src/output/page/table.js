@@ -1,4 +1,4 @@
-// `ggscope table`: ops by backends. src/support/matrix_json.h describes how the cases are packed.
+// `ggscope table`: ops by backends. src/results/matrix_json.h describes how the cases are packed.
 "use strict";
 
 const LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";

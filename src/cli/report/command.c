@@ -1,0 +1,127 @@
+/* ggscope report: what a saved trace says. */
+#include "cli/report/report.h"
+
+#include <string.h>
+
+#include "base/array.h"
+#include "base/suggest.h"
+#include "node/op_list.h"
+#include "report/perfetto.h"
+
+static enum ggscope_status read_view(const struct ggscope_call *call, struct ggscope_report_view *view,
+                                     struct ggscope_error *err)
+{
+    static const char *const names[] = {
+        [GGSCOPE_BY_OP] = "op", [GGSCOPE_BY_SHAPE] = "shape", [GGSCOPE_BY_LAYER] = "layer", [GGSCOPE_BY_SPLIT] = "split"
+    };
+    const char *by = ggscope_call_value(call, "--by");
+    *view = (struct ggscope_report_view){ .closer = by != NULL, .ops = ggscope_call_value(call, "-o") };
+    for (size_t i = 0; by && i < GGSCOPE_COUNT(names); i++)
+        if (strcasecmp(by, names[i]) == 0)
+            view->by = (enum ggscope_grouping)i;
+    int64_t top = view->by == GGSCOPE_BY_LAYER ? 0 : GGSCOPE_REPORT_TOP;
+    enum ggscope_status status = ggscope_call_integer(call, "--top", 0, INT32_MAX, &top, err);
+    view->top = (size_t)top;
+    return status;
+}
+
+static bool has_op(const struct ggscope_trace *trace, struct ggscope_suggestion *suggestion)
+{
+    for (size_t i = 0; trace && i < trace->site_count; i++) {
+        if (strcasecmp(trace->sites[i].op, suggestion->typed) == 0)
+            return true;
+        ggscope_suggestion_offer(suggestion, trace->sites[i].op);
+    }
+    return false;
+}
+
+static enum ggscope_status check_ops(const char *list, struct ggscope_trace *const traces[2], struct ggscope_error *err)
+{
+    char name[GGSCOPE_LISTED_OP_SIZE];
+    size_t count = 0;
+    for (; ggscope_op_list_next(&list, name); count++) {
+        struct ggscope_suggestion suggestion = { .typed = name };
+        if (!has_op(traces[0], &suggestion) && !has_op(traces[1], &suggestion))
+            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "the trace has no op %s%s", name, suggestion.phrase);
+    }
+    return count ? GGSCOPE_OK : ggscope_fail(err, GGSCOPE_ERR_INPUT, "-o names no op");
+}
+
+static enum ggscope_status write_timeline(const struct ggscope_trace *trace, struct ggscope_error *err)
+{
+    const struct ggscope_trace_header *header = trace->header;
+    enum ggscope_status status = ggscope_trace_write_perfetto(trace, stdout, err);
+    if (status == GGSCOPE_OK && header->event_count > header->timeline_capacity)
+        ggscope_inform("the timeline has the first and the last %u of the run's %llu events",
+                       header->timeline_capacity / 2, (unsigned long long)header->event_count);
+    for (size_t i = 0; status == GGSCOPE_OK && i < trace->device_count; i++)
+        if (trace->devices[i].estimated_ns)
+            ggscope_inform("the timeline has only the sampled runs of %s's nodes", trace->devices[i].name);
+    return status;
+}
+
+static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
+{
+    bool is_timeline = call->output && strcasecmp(call->output, "perfetto") == 0;
+    bool compares = call->operand_count == 2;
+    struct ggscope_report_view view;
+    enum ggscope_status status = read_view(call, &view, err);
+    if (status != GGSCOPE_OK)
+        return status;
+    if (call->operand_count != 1 && !compares)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT,
+                            "report takes one trace, or two to compare; `ggscope trace --save FILE` makes one");
+    if (is_timeline && (compares || view.closer || view.ops))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "--output perfetto takes one whole trace, without --by or -o");
+    if (compares && view.by == GGSCOPE_BY_SPLIT)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT,
+                            "two runs' splits do not correspond; compare by op, shape or layer");
+
+    struct ggscope_trace *traces[2] = { NULL, NULL };
+    for (size_t i = 0; status == GGSCOPE_OK && i < call->operand_count; i++)
+        status = ggscope_trace_load(call->operands[i], &traces[i], err);
+    if (status == GGSCOPE_OK && view.ops)
+        status = check_ops(view.ops, traces, err);
+    if (status == GGSCOPE_OK)
+        status = is_timeline ? write_timeline(traces[0], err)
+                 : compares  ? ggscope_report_compare(call->printer, call->operands, traces, &view, err)
+                             : ggscope_report_print(call->printer, traces[0], &view, err);
+    if (status == GGSCOPE_OK)
+        status = ggscope_report_gate(call, traces[compares], err);
+    ggscope_trace_free(traces[0]);
+    ggscope_trace_free(traces[1]);
+    return status;
+}
+
+static const struct ggscope_option options[] = {
+    { .name = "--by",
+      .value = "WHAT",
+      .help = "look closer, with tensor names and rates",
+      .choices = "op|shape|layer|split" },
+    { .name = "-o", .value = "OPS", .help = "only these ops in the table, comma-separated" },
+    { .name = "--top", .value = "N", .help = "the most rows on the console and in md (default 50; 0 for all)" },
+    GGSCOPE_GATE_OPTIONS,
+    { 0 },
+};
+
+static const struct ggscope_example examples[] = {
+    { "See which matrix products cost most", "ggscope report run.trace --by shape -o MUL_MAT" },
+    { "Compare two runs", "ggscope report before.trace after.trace" },
+    { "Make a timeline for ui.perfetto.dev", "ggscope report run.trace --output perfetto > run.json" },
+    { 0 },
+};
+
+const struct ggscope_command ggscope_command_report = {
+    .name = "report",
+    .operands = "TRACE [TRACE]",
+    .summary = "read a saved trace, or compare two",
+    .description =
+        "Shows the share of time on each target, each fallback with its cost and cause, and the ops by time. "
+        "It needs no ggml, and reads a trace from any machine, also one whose program crashed or is still "
+        "running.\nWith two traces it shows what changed from the first (A) to the second (B), and "
+        "--fail-on-fallback judges the second.",
+    .options = options,
+    .examples = examples,
+    .own_formats = "perfetto",
+    .run = run,
+};

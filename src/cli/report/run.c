@@ -1,0 +1,290 @@
+/* The run around the ops: the program, its ggml, devices, graphs, copies and compilation. */
+#include "cli/report/report.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "output/escape.h"
+#include "record/write/file.h"
+
+/* All the copies from one place to another. */
+struct route {
+    const struct ggscope_trace_copy *largest; /* the tensor with the most bytes */
+    uint64_t count, bytes, elapsed_ns;
+};
+
+static int compare_routes(const void *left, const void *right)
+{
+    const struct route *a = left, *b = right;
+    return (a->bytes < b->bytes) - (a->bytes > b->bytes);
+}
+
+static void add_copy(struct route *route, const struct ggscope_trace_copy *copy)
+{
+    if (!route->largest || copy->stored->bytes > route->largest->stored->bytes)
+        route->largest = copy;
+    route->count += copy->stored->count;
+    route->bytes += copy->stored->bytes;
+    route->elapsed_ns += copy->stored->elapsed_ns;
+}
+
+static void add_route_totals(struct ggscope_text *line, const struct route *route)
+{
+    ggscope_text_printf(line, "%llu, ", (unsigned long long)route->count);
+    ggscope_text_add_size(line, route->bytes);
+    if (route->elapsed_ns) {
+        ggscope_text_add(line, ", ");
+        ggscope_text_add_duration(line, route->elapsed_ns);
+    }
+}
+
+/* Most bytes first. NULL if there are none. */
+static struct route *find_routes(const struct ggscope_trace *trace, size_t *count)
+{
+    struct ggscope_intern keys = { 0 };
+    struct route *routes = NULL;
+    size_t capacity = 0;
+    *count = 0;
+    for (size_t i = 0; i < trace->copy_count; i++) {
+        const struct ggscope_trace_copy *copy = &trace->copies[i];
+        uint32_t key[2] = { copy->stored->from, copy->stored->to };
+        if (!copy->stored->count || !GGSCOPE_RESERVE(routes, capacity, keys.count + 1))
+            continue;
+        uint32_t id = ggscope_intern_add(&keys, key, sizeof key, NULL);
+        if (id == GGSCOPE_NO_ID)
+            continue;
+        add_copy(&routes[id], copy);
+        *count = keys.count;
+    }
+    ggscope_intern_free(&keys);
+    if (*count)
+        qsort(routes, *count, sizeof *routes, compare_routes);
+    return routes;
+}
+
+static uint64_t count_split_runs(const struct ggscope_trace *trace)
+{
+    uint64_t runs = 0;
+    for (size_t i = 0; i < trace->split_count; i++)
+        runs += trace->splits[i].stored->runs;
+    return runs;
+}
+
+static uint64_t wall_ns(const struct ggscope_trace_header *header)
+{
+    return header->end_ns > header->start_ns ? header->end_ns - header->start_ns : 0;
+}
+
+static void end_line(struct ggscope_printer *printer, struct ggscope_text *line)
+{
+    ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "%s", ggscope_text_string(line));
+    ggscope_text_truncate(line, 0);
+}
+
+static void tell_program(struct ggscope_printer *printer, const struct ggscope_trace *trace, struct ggscope_text *line)
+{
+    const struct ggscope_trace_header *header = trace->header;
+    ggscope_text_printf(line, "Program: %s", header->command);
+    end_line(printer, line);
+    if (header->ending == GGSCOPE_ENDING_EXIT) {
+        ggscope_text_printf(line, "Ended: status %u after ", header->ending_code);
+        ggscope_text_add_duration(line, wall_ns(header));
+        end_line(printer, line);
+    }
+    for (size_t i = 0; i < trace->process_count; i++) {
+        const struct ggscope_trace_process *process = &trace->processes[i];
+        ggscope_text_printf(line, "ggml: %s, commit %s", process->version, process->commit);
+        if (trace->process_count > 1 || process->count > 1) {
+            ggscope_text_add(line, ", in ");
+            ggscope_text_add_count(line, process->count, "process of ", "processes of ");
+            ggscope_text_add(line, process->name);
+        }
+        end_line(printer, line);
+    }
+}
+
+static void tell_devices(struct ggscope_printer *printer, const struct ggscope_trace *trace, struct ggscope_text *line)
+{
+    for (size_t i = 0; i < trace->device_count; i++) {
+        const struct ggscope_trace_device *device = &trace->devices[i];
+        ggscope_text_printf(line, "%s: %s", device->name, device->description);
+        end_line(printer, line);
+    }
+    for (size_t i = 0; i < trace->device_count; i++) {
+        const struct ggscope_trace_device *device = &trace->devices[i];
+        if (!device->compile_count && !device->compile_ns)
+            continue;
+        ggscope_text_printf(line, "First-run compilation for %s: ", device->name);
+        ggscope_text_add_count(line, device->compile_count, "shader or module", "shaders or modules");
+        if (device->compile_ns) {
+            ggscope_text_add(line, ", ");
+            ggscope_text_add_duration(line, device->compile_ns);
+            ggscope_text_add(line, ", apart from the times above");
+        }
+        end_line(printer, line);
+    }
+}
+
+static void tell_run(struct ggscope_printer *printer, const struct ggscope_trace *trace, const struct route *routes,
+                     size_t route_count)
+{
+    struct ggscope_text line = { 0 };
+    ggscope_printer_heading(printer, "Run");
+    tell_program(printer, trace, &line);
+    tell_devices(printer, trace, &line);
+
+    uint64_t graphs = trace->header->graph_count, splits = count_split_runs(trace);
+    ggscope_text_printf(&line, "Graphs: %llu, in ", (unsigned long long)graphs);
+    ggscope_text_add_count(&line, splits, "split", "splits");
+    if (graphs > 1 && splits > graphs)
+        ggscope_text_printf(&line, " (%.*f per graph)", splits % graphs ? 1 : 0, (double)splits / (double)graphs);
+    end_line(printer, &line);
+
+    for (size_t i = 0; i < route_count; i++) {
+        ggscope_text_printf(&line, "Copies from %s to %s: ", routes[i].largest->from, routes[i].largest->to);
+        add_route_totals(&line, &routes[i]);
+        end_line(printer, &line);
+    }
+    ggscope_text_free(&line);
+}
+
+void ggscope_report_crossings(struct ggscope_printer *printer, const struct ggscope_trace *trace)
+{
+    struct route all = { 0 };
+    for (size_t i = 0; i < trace->copy_count; i++) {
+        const struct ggscope_trace_copy *copy = &trace->copies[i];
+        if (strcmp(copy->from, "host") != 0 && strcmp(copy->to, "host") != 0)
+            add_copy(&all, copy);
+    }
+    if (!all.count)
+        return;
+    struct ggscope_text line = { 0 };
+    ggscope_text_add(&line, "On top of that, copies between devices: ");
+    add_route_totals(&line, &all);
+    ggscope_text_add_char(&line, '.');
+    end_line(printer, &line);
+    ggscope_text_free(&line);
+}
+
+static struct ggscope_cell time_cell(uint64_t elapsed_ns)
+{
+    return (struct ggscope_cell){ .real = (double)elapsed_ns / 1e3, .is_null = !elapsed_ns };
+}
+
+static void list_devices(struct ggscope_printer *printer, const struct ggscope_trace *trace)
+{
+    static const struct ggscope_column columns[] = {
+        { .key = "name" },
+        { .key = "backend" },
+        { .key = "description" },
+        { .key = "type" },
+        { .key = "observer" },
+        { .key = "stepped", .kind = GGSCOPE_KIND_BOOLEAN },
+        { .key = "why" },
+        { .key = "compilations", .kind = GGSCOPE_KIND_INTEGER },
+        { .key = "compile_us", .kind = GGSCOPE_KIND_REAL },
+    };
+    ggscope_printer_table(printer, ggscope_printer_format(printer) == GGSCOPE_FORMAT_SQL ? "trace_devices" : "devices",
+                          columns, GGSCOPE_COUNT(columns));
+    for (size_t i = 0; i < trace->device_count; i++) {
+        const struct ggscope_trace_device *device = &trace->devices[i];
+        ggscope_printer_row(printer, (struct ggscope_cell[]){
+                                         { .text = device->name },
+                                         { .text = device->backend },
+                                         { .text = device->description },
+                                         { .text = device->type },
+                                         ggscope_optional_cell(device->observer),
+                                         { .integer = device->stepped },
+                                         ggscope_optional_cell(device->why),
+                                         { .integer = (int64_t)device->compile_count },
+                                         time_cell(device->compile_ns),
+                                     });
+    }
+}
+
+static void list_routes(struct ggscope_printer *printer, const struct route *routes, size_t count)
+{
+    static const struct ggscope_column columns[] = {
+        { .key = "from" },
+        { .key = "to" },
+        { .key = "count", .kind = GGSCOPE_KIND_INTEGER },
+        { .key = "bytes", .kind = GGSCOPE_KIND_INTEGER },
+        { .key = "total_us", .kind = GGSCOPE_KIND_REAL },
+        { .key = "largest_tensor" },
+    };
+    ggscope_printer_table(printer, "copies", columns, GGSCOPE_COUNT(columns));
+    for (size_t i = 0; i < count; i++)
+        ggscope_printer_row(printer, (struct ggscope_cell[]){
+                                         { .text = routes[i].largest->from },
+                                         { .text = routes[i].largest->to },
+                                         { .integer = (int64_t)routes[i].count },
+                                         { .integer = (int64_t)routes[i].bytes },
+                                         time_cell(routes[i].elapsed_ns),
+                                         ggscope_optional_cell(routes[i].largest->name),
+                                     });
+}
+
+static json_t *build_json(const struct ggscope_trace_process *process)
+{
+    return json_pack("{so so so}", "version", ggscope_json_text(process->version), "commit",
+                     ggscope_json_text(process->commit), "path", ggscope_json_text(process->path));
+}
+
+static json_t *activity_json(const struct ggscope_trace_activity *activity)
+{
+    const struct ggscope_trace_split *split = activity->split;
+    const struct ggscope_trace_site *site = activity->site;
+    return json_pack("{so so so so so}", "device", ggscope_json_text(split->device->name), "graph",
+                     split->graph_number ? json_integer(split->graph_number) : json_null(), "split",
+                     split->graph_number ? json_integer(split->stored->index) : json_null(), "op",
+                     ggscope_json_text(site ? site->op : NULL), "tensor", ggscope_json_text(site ? site->name : NULL));
+}
+
+static json_t *ending_json(const struct ggscope_trace_header *header, enum ggscope_ending ending)
+{
+    return header->ending == ending ? json_integer(header->ending_code) : json_null();
+}
+
+json_t *ggscope_report_run_json(const struct ggscope_trace *trace)
+{
+    const struct ggscope_trace_header *header = trace->header;
+    json_t *run = json_object(), *processes = json_array(), *running = json_array();
+    for (size_t i = 0; i < trace->process_count; i++) {
+        const struct ggscope_trace_process *process = &trace->processes[i];
+        json_array_append_new(processes, json_pack("{so sI so}", "name", ggscope_json_text(process->name), "count",
+                                                   (json_int_t)process->count, "ggml", build_json(process)));
+    }
+    for (size_t i = 0; i < trace->running_count; i++)
+        json_array_append_new(running, activity_json(&trace->running[i]));
+    struct ggscope_trace_activity last = { .split = trace->last_split };
+
+    json_object_set_new(run, "command", ggscope_json_text(header->command));
+    json_object_set_new(run, "date", ggscope_json_text(header->date));
+    json_object_set_new(run, "mode", json_string(ggscope_trace_mode_name((enum ggscope_trace_mode)header->mode)));
+    json_object_set_new(run, "exit_status", ending_json(header, GGSCOPE_ENDING_EXIT));
+    json_object_set_new(run, "signal", ending_json(header, GGSCOPE_ENDING_SIGNAL));
+    json_object_set_new(run, "wall_us",
+                        wall_ns(header) ? json_integer((json_int_t)(wall_ns(header) / 1000)) : json_null());
+    json_object_set_new(run, "graphs", json_integer((json_int_t)header->graph_count));
+    json_object_set_new(run, "splits", json_integer((json_int_t)count_split_runs(trace)));
+    json_object_set_new(run, "processes", processes);
+    json_object_set_new(run, "running", running);
+    json_object_set_new(run, "last_split", last.split ? activity_json(&last) : json_null());
+    return run;
+}
+
+void ggscope_report_run(struct ggscope_printer *printer, const struct ggscope_trace *trace)
+{
+    size_t route_count = 0;
+    struct route *routes = find_routes(trace, &route_count);
+    if (ggscope_printer_is_for_people(printer)) {
+        tell_run(printer, trace, routes, route_count);
+    } else {
+        list_routes(printer, routes, route_count);
+        list_devices(printer, trace);
+        ggscope_printer_value(printer, "ggml", trace->process_count ? build_json(trace->processes) : json_null());
+        ggscope_printer_value(printer, "run", ggscope_report_run_json(trace));
+    }
+    free(routes);
+}

@@ -1,0 +1,173 @@
+/* ggscope tune */
+#include "cli/tune/tune.h"
+
+#include <sched.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "tune/cache.h"
+
+#define DEFAULT_TIMEOUT_S 120
+
+/* An option, and others that make no sense beside it. */
+static const struct {
+    const char *option;
+    const char *others[13];
+} conflicts[] = {
+#define MEASURING                                                                                                    \
+    "-b", "--workload", "--set", "--mode", "--threads", "--min-gain", "--memory-limit", "--time-limit", "--timeout", \
+        "--retune", "--no-cache"
+    { "--list", { "--clear", MEASURING } },   { "--clear", { MEASURING } },
+#undef MEASURING
+    { "--shape", { "--workload", "--set" } }, { "--workload", { "--set" } }, { "--no-cache", { "--cache" } },
+};
+
+static enum ggscope_status check_call(const struct ggscope_call *call, struct ggscope_error *err)
+{
+    if (call->operand_count > 1)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "tune takes one family, or none for all, but also got '%s'%s",
+                            call->operands[1], strchr(call->operands[1], '=') ? "; put --shape before a shape" : "");
+    if (call->operand_count == 0 && ggscope_call_has(call, "--shape"))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "--shape needs its family, as in: ggscope tune conv2d --shape %s",
+                            ggscope_family_conv2d.real_set[0]);
+    for (size_t i = 0; i < GGSCOPE_COUNT(conflicts); i++) {
+        for (const char *const *other = conflicts[i].others; *other; other++) {
+            if (ggscope_call_has(call, conflicts[i].option) && ggscope_call_has(call, *other))
+                return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s cannot go with %s", conflicts[i].option, *other);
+        }
+    }
+    return GGSCOPE_OK;
+}
+
+static enum ggscope_status read_cache_path(const struct ggscope_call *call, char path[PATH_MAX],
+                                           struct ggscope_error *err)
+{
+    const char *given = ggscope_call_value(call, "--cache");
+
+    if (given && (!given[0] || !ggscope_copy_string(path, PATH_MAX, given)))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "the path after --cache is %s", given[0] ? "too long" : "empty");
+    if (given || ggscope_call_has(call, "--no-cache") || ggscope_cache_default_path(path, PATH_MAX, err) == GGSCOPE_OK)
+        return GGSCOPE_OK;
+    if (ggscope_call_has(call, "--list") || ggscope_call_has(call, "--clear"))
+        return err->status;
+    ggscope_warn("choices will not be remembered: %s", err->message);
+    path[0] = '\0';
+    return GGSCOPE_OK;
+}
+
+static int processor_count(void)
+{
+    cpu_set_t allowed;
+
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : GGSCOPE_GGML_DEFAULT_THREADS;
+}
+
+static enum ggscope_status read_settings(const struct ggscope_call *call, struct ggscope_tune_settings *settings,
+                                         struct ggscope_error *err)
+{
+    struct ggscope_tuner_options *options = &settings->options;
+    const char *mode = ggscope_call_value(call, "--mode");
+    int64_t threads = settings->processors;
+    double gain_percent = 100 * options->min_gain;
+
+    if ((mode && ggscope_mode_parse(mode, &options->mode, err) != GGSCOPE_OK) ||
+        ggscope_call_size(call, "--memory-limit", &options->memory_limit, err) != GGSCOPE_OK ||
+        ggscope_call_integer(call, "--threads", 0, 512, &threads, err) != GGSCOPE_OK ||
+        ggscope_call_real(call, "--min-gain", 0, 99, &gain_percent, err) != GGSCOPE_OK ||
+        ggscope_call_real(call, "--time-limit", 0.001, 86400, &options->time_limit_s, err) != GGSCOPE_OK ||
+        ggscope_call_real(call, "--timeout", 0.1, 86400, &settings->timeout_s, err) != GGSCOPE_OK)
+        return err->status;
+    options->threads = (int)threads;
+    options->min_gain = gain_percent / 100;
+    settings->measures_again = ggscope_call_has(call, "--retune");
+    return read_cache_path(call, settings->cache_path, err);
+}
+
+static enum ggscope_status read_shapes(const struct ggscope_call *call, const struct ggscope_family *family,
+                                       struct ggscope_tune_items *shapes, struct ggscope_error *err)
+{
+    const char *text = ggscope_call_value(call, "--workload");
+    enum ggscope_status status = GGSCOPE_OK;
+
+    if (text)
+        return ggscope_tune_add_workload(shapes, family, text, err);
+    for (size_t i = 0; status == GGSCOPE_OK && (text = ggscope_call_value_at(call, "--shape", i)); i++)
+        status = ggscope_tune_add_text(shapes, family, text, err);
+    return status;
+}
+
+static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
+{
+    struct ggscope_tune_settings settings = { .options = GGSCOPE_TUNER_DEFAULTS,
+                                              .timeout_s = DEFAULT_TIMEOUT_S,
+                                              .processors = processor_count() };
+    struct ggscope_tune_items shapes = { 0 };
+    const struct ggscope_family *family = NULL;
+
+    enum ggscope_status status = check_call(call, err);
+    if (status == GGSCOPE_OK && call->operand_count)
+        status = ggscope_family_find(call->operands[0], &family, err);
+    if (status == GGSCOPE_OK)
+        status = read_settings(call, &settings, err);
+    if (status == GGSCOPE_OK)
+        status = read_shapes(call, family, &shapes, err);
+
+    if (status == GGSCOPE_OK && ggscope_call_has(call, "--list"))
+        status = ggscope_tune_list(call->printer, settings.cache_path, family, &shapes, err);
+    else if (status == GGSCOPE_OK && ggscope_call_has(call, "--clear"))
+        status = ggscope_tune_clear(call->printer, settings.cache_path, family, &shapes, err);
+    else if (status == GGSCOPE_OK)
+        status = ggscope_tune_run(call, &settings, family, &shapes, err);
+    ggscope_tune_items_free(&shapes);
+    return status;
+}
+
+static const struct ggscope_option options[] = {
+    { .name = "-b", .value = "NAMES", .help = "only these devices or backends, comma-separated" },
+    { .name = "--shape", .value = "TEXT", .help = "a shape to decide; may be given again", .repeats = true },
+    { .name = "--workload", .value = "TRACE", .help = "the shapes that a traced program ran, weighted by their runs" },
+    { .name = "--set",
+      .value = "NAME",
+      .help = "the stated shapes (default: real on a GPU, small on a processor)",
+      .choices = "real|small" },
+    { .name = "--mode",
+      .value = "MODE",
+      .help = "measure, force, or go by the backend's kind of kernel (default auto)",
+      .choices = "auto|on|off|supported" },
+    { .name = "--threads", .value = "N", .help = "for the CPU backend, as the application sets it (default: all)" },
+    { .name = "--min-gain", .value = "PERCENT", .help = "switch only for a larger gain (default 5)" },
+    { .name = "--memory-limit", .value = "SIZE", .help = "rule out a candidate that needs more, such as 512M" },
+    { .name = "--time-limit", .value = "S", .help = "seconds for timing one shape (default 30)" },
+    { .name = "--timeout", .value = "S", .help = "seconds after which one run counts as hung (default 120)" },
+    { .name = "--cache", .value = "FILE", .help = "where choices are kept (default ~/.cache/ggscope/tune.txt)" },
+    { .name = "--no-cache", .help = "neither read nor write a cache" },
+    { .name = "--retune", .help = "measure again, and replace what the cache has" },
+    { .name = "--list", .help = "show the cached choices, of the family and shapes if given" },
+    { .name = "--clear", .help = "forget them" },
+    { 0 },
+};
+
+const struct ggscope_command ggscope_command_tune = {
+    .name = "tune",
+    .operands = "[conv2d|conv3d|flash-attn]",
+    .summary = "choose direct or im2col convolution, and flash or plain attention",
+    .description =
+        "Checks both candidates against a double-precision reference, times them at each shape, and remembers the "
+        "choice. It switches to direct or flash only for a gain that noise cannot explain, or when the usual path is "
+        "wrong. It also gives one choice for all the shapes, for programs that have a single switch. The exit status "
+        "is 1 if no candidate is right for some shape.\n"
+        "A convolution's shape is like w=64,h=64,ic=320,oc=320,k=3, with optional n, stride, dilation, pad and type; "
+        "conv3d adds d. Attention's is like head=128,heads=8,q=512,kv=512, with optional kv_heads, v_head, n, type, "
+        "mask and kv_cache.",
+    .options = options,
+    .examples =
+        (const struct ggscope_example[]){
+            { "Typical convolutions, on every device", "ggscope tune conv2d" },
+            { "One shape", "ggscope tune flash-attn -b cpu --shape head=64,heads=8,q=256,kv=256" },
+            { "What a traced program would save", "ggscope tune --workload run.trace" },
+            { "A file to ship with an application", "ggscope tune conv2d --cache tuned.txt" },
+            { 0 },
+        },
+    .run = run,
+    .job = ggscope_tune_job,
+};

@@ -1,0 +1,227 @@
+/* `ggscope tune` for programs: nested for json and html, and one flat row for each candidate for csv and sql. */
+#include <math.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "cli/tune/tune.h"
+#include "output/escape.h"
+
+static double median_us(const struct ggscope_finding *finding)
+{
+    return finding->samples ? finding->median_us : NAN;
+}
+
+static double spread_us(const struct ggscope_finding *finding)
+{
+    return finding->samples > 1 ? finding->spread_us : NAN;
+}
+
+static double if_judged(const struct ggscope_finding *finding, double value)
+{
+    return finding->outcome == GGSCOPE_OUTCOME_VALID || finding->outcome == GGSCOPE_OUTCOME_WRONG ? value : NAN;
+}
+
+/* A candidate that was never run is neither valid nor invalid. */
+static bool validity_is_known(const struct ggscope_finding *finding)
+{
+    return finding->outcome == GGSCOPE_OUTCOME_VALID || ggscope_finding_is_broken(finding);
+}
+
+struct ggscope_tune_saving ggscope_tune_saving(const struct ggscope_tune_group *group)
+{
+    struct ggscope_tune_saving saving = { 0 };
+
+    for (size_t i = 0; i < group->count; i++) {
+        const struct ggscope_finding *findings = group->decisions[i].findings;
+        for (int side = 0; side < 2; side++) {
+            double runs = (double)group->items[i].traced_runs[side];
+            if (runs == 0)
+                continue;
+            saving.traced_us += runs * median_us(&findings[side]);
+            saving.chosen_us += runs * median_us(&findings[group->decisions[i].choice]);
+            saving.overall_us += runs * median_us(&findings[group->overall.choice]);
+        }
+    }
+    return saving;
+}
+
+static json_t *real_json(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+static json_t *candidate_json(const struct ggscope_finding *finding, const char *name)
+{
+    json_t *valid = validity_is_known(finding) ? json_boolean(finding->outcome == GGSCOPE_OUTCOME_VALID) : json_null();
+    json_t *memory = finding->memory_bytes ? json_integer((json_int_t)finding->memory_bytes) : json_null();
+
+    return json_pack("{s:s, s:o, s:s, s:o, s:o, s:i, s:o, s:o, s:o, s:o}", "name", name, "valid", valid, "outcome",
+                     ggscope_outcome_names[finding->outcome], "median_us", real_json(median_us(finding)), "spread_us",
+                     real_json(spread_us(finding)), "samples", finding->samples, "memory_bytes", memory, "error",
+                     real_json(if_judged(finding, finding->error)), "tolerance",
+                     real_json(if_judged(finding, finding->tolerance)), "detail",
+                     ggscope_json_text(finding->detail[0] ? finding->detail : NULL));
+}
+
+static json_t *decision_json(const struct ggscope_decision *decision, const char *shape, const char *device)
+{
+    const struct ggscope_family *family = ggscope_shape_family(&decision->shape);
+
+    return json_pack("{s:s, s:s*, s:o, s:s, s:b, s:o, s:s, s:[o, o], s:f, s:f}", "family", family->name, "shape", shape,
+                     "device", ggscope_json_text(device), "choice", family->candidates[decision->choice], "cached",
+                     decision->cached, "why", ggscope_json_text(decision->why), "basis",
+                     ggscope_basis_names[decision->basis], "candidates",
+                     candidate_json(&decision->findings[GGSCOPE_OFF], family->candidates[GGSCOPE_OFF]),
+                     candidate_json(&decision->findings[GGSCOPE_ON], family->candidates[GGSCOPE_ON]), "probe_ms",
+                     decision->probe_ms, "compile_ms", decision->compile_ms);
+}
+
+json_t *ggscope_tune_choice_json(const struct ggscope_decision *decision, const char *device)
+{
+    char shape[GGSCOPE_SHAPE_TEXT_SIZE];
+
+    ggscope_shape_format(&decision->shape, shape);
+    return decision_json(decision, shape, device);
+}
+
+static bool is_workload(const struct ggscope_tune_group *group)
+{
+    return strcmp(group->source, "workload") == 0;
+}
+
+static json_t *item_json(const struct ggscope_tune_group *group, size_t index)
+{
+    const struct ggscope_tune_item *item = &group->items[index];
+    const char *const *names = ggscope_shape_family(&item->shape)->candidates;
+    json_t *choice = ggscope_tune_choice_json(&group->decisions[index], group->device->name);
+
+    if (is_workload(group)) {
+        json_object_set_new(choice, "runs", json_integer((json_int_t)ggscope_tune_item_runs(item)));
+        json_object_set_new(choice, "traced_runs",
+                            json_pack("{s:I, s:I}", names[GGSCOPE_OFF], (json_int_t)item->traced_runs[GGSCOPE_OFF],
+                                      names[GGSCOPE_ON], (json_int_t)item->traced_runs[GGSCOPE_ON]));
+    }
+    return choice;
+}
+
+static json_t *verdict_json(const struct ggscope_tune_group *group)
+{
+    json_t *verdict = decision_json(&group->overall, NULL, group->device->name);
+
+    json_object_set_new(verdict, "shapes", json_integer((json_int_t)group->count));
+    json_object_set_new(verdict, "source", json_string(group->source));
+    if (is_workload(group)) {
+        struct ggscope_tune_saving saving = ggscope_tune_saving(group);
+        json_object_set_new(verdict, "traced_us", real_json(saving.traced_us));
+        json_object_set_new(verdict, "saved_us", real_json(saving.traced_us - saving.chosen_us));
+        json_object_set_new(verdict, "saved_by_switch_us", real_json(saving.traced_us - saving.overall_us));
+    }
+    return verdict;
+}
+
+static json_t *device_json(const struct ggscope_device *device)
+{
+    return json_pack("{s:o, s:o, s:o, s:o}", "name", ggscope_json_text(device->name), "backend",
+                     ggscope_json_text(device->backend), "description", ggscope_json_text(device->description),
+                     "driver", ggscope_json_text(device->driver.version));
+}
+
+static json_t *settings_json(const struct ggscope_tune_settings *settings)
+{
+    const struct ggscope_tuner_options *options = &settings->options;
+
+    return json_pack("{s:s, s:i, s:f, s:f, s:o, s:o}", "mode", ggscope_mode_names[options->mode], "threads",
+                     options->threads, "min_gain", options->min_gain, "time_limit_s", options->time_limit_s,
+                     "memory_limit_bytes",
+                     options->memory_limit ? json_integer((json_int_t)options->memory_limit) : json_null(), "cache",
+                     ggscope_json_text(settings->cache_path[0] ? settings->cache_path : NULL));
+}
+
+static void print_document(struct ggscope_printer *printer, const struct ggscope_machine *machine,
+                           const struct ggscope_tune_settings *settings, const struct ggscope_tune_group *groups,
+                           size_t count)
+{
+    json_t *devices = json_array();
+    json_t *choices = json_array();
+    json_t *verdicts = json_array();
+
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || groups[i].device != groups[i - 1].device)
+            json_array_append_new(devices, device_json(groups[i].device));
+        for (size_t item = 0; item < groups[i].count; item++)
+            json_array_append_new(choices, item_json(&groups[i], item));
+        json_array_append_new(verdicts, verdict_json(&groups[i]));
+    }
+    ggscope_printer_value(printer, "ggml", ggscope_identity_json(&machine->ggml));
+    ggscope_printer_value(printer, "settings", settings_json(settings));
+    ggscope_printer_value(printer, "devices", devices);
+    ggscope_printer_value(printer, "choices", choices);
+    ggscope_printer_value(printer, "verdicts", verdicts);
+}
+
+static const struct ggscope_column columns[] = {
+    { .key = "family" },
+    { .key = "shape" },
+    { .key = "device" },
+    { .key = "runs", .kind = GGSCOPE_KIND_INTEGER },
+    { .key = "choice" },
+    { .key = "cached", .kind = GGSCOPE_KIND_BOOLEAN },
+    { .key = "why" },
+    { .key = "candidate" },
+    { .key = "valid", .kind = GGSCOPE_KIND_BOOLEAN },
+    { .key = "outcome" },
+    { .key = "median_us", .kind = GGSCOPE_KIND_REAL },
+    { .key = "spread_us", .kind = GGSCOPE_KIND_REAL },
+    { .key = "samples", .kind = GGSCOPE_KIND_INTEGER },
+    { .key = "memory_bytes", .kind = GGSCOPE_KIND_INTEGER },
+    { .key = "error", .kind = GGSCOPE_KIND_REAL },
+    { .key = "tolerance", .kind = GGSCOPE_KIND_REAL },
+};
+
+static void print_rows(struct ggscope_printer *printer, const struct ggscope_tune_group *group, size_t index)
+{
+    const struct ggscope_decision *decision = &group->decisions[index];
+    const struct ggscope_family *family = ggscope_shape_family(&decision->shape);
+    char shape[GGSCOPE_SHAPE_TEXT_SIZE];
+
+    ggscope_shape_format(&decision->shape, shape);
+    for (int side = 0; side < 2; side++) {
+        const struct ggscope_finding *finding = &decision->findings[side];
+        const struct ggscope_cell cells[GGSCOPE_COUNT(columns)] = {
+            { .text = family->name },
+            { .text = shape },
+            { .text = group->device->name },
+            { .integer = (int64_t)ggscope_tune_item_runs(&group->items[index]), .is_null = !is_workload(group) },
+            { .text = family->candidates[decision->choice] },
+            { .integer = decision->cached },
+            { .text = decision->why },
+            { .text = family->candidates[side] },
+            { .integer = finding->outcome == GGSCOPE_OUTCOME_VALID, .is_null = !validity_is_known(finding) },
+            { .text = ggscope_outcome_names[finding->outcome] },
+            { .real = median_us(finding) },
+            { .real = spread_us(finding) },
+            { .integer = finding->samples },
+            { .integer = (int64_t)finding->memory_bytes, .is_null = !finding->memory_bytes },
+            { .real = if_judged(finding, finding->error) },
+            { .real = if_judged(finding, finding->tolerance) },
+        };
+        ggscope_printer_row(printer, cells);
+    }
+}
+
+void ggscope_tune_print_data(struct ggscope_printer *printer, const struct ggscope_machine *machine,
+                             const struct ggscope_tune_settings *settings, const struct ggscope_tune_group *groups,
+                             size_t count)
+{
+    enum ggscope_format format = ggscope_printer_format(printer);
+
+    if (format == GGSCOPE_FORMAT_JSON || format == GGSCOPE_FORMAT_HTML) {
+        print_document(printer, machine, settings, groups, count);
+        return;
+    }
+    ggscope_printer_table(printer, "choices", columns, GGSCOPE_COUNT(columns));
+    for (size_t i = 0; i < count; i++) {
+        for (size_t item = 0; item < groups[i].count; item++)
+            print_rows(printer, &groups[i], item);
+    }
+}

@@ -1,0 +1,322 @@
+#include "cli/verify/view.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <ggscope/ggscope.h>
+
+#include "base/array.h"
+#include "output/escape.h"
+
+static const struct ggscope_column case_columns[] = {
+    { .title = "Device" },
+    { .title = "Result" },
+    { .title = "Target" },
+    { .title = "Error", .kind = GGSCOPE_KIND_REAL, .decimals = -1 },
+    { .title = "Tolerance", .kind = GGSCOPE_KIND_REAL, .decimals = -1 },
+    { .title = "Reference" },
+    { .title = "Compared" },
+    { .title = "Case" },
+};
+
+static const struct ggscope_column tally_columns[] = {
+    { "backend_name", NULL, GGSCOPE_KIND_TEXT, 0 },
+    { "op_name", "Op", GGSCOPE_KIND_TEXT, 0 },
+    { "pass", "Pass", GGSCOPE_KIND_INTEGER, 0 },
+    { "wrong", "Wrong", GGSCOPE_KIND_INTEGER, 0 },
+    { "crash", "Crash", GGSCOPE_KIND_INTEGER, 0 },
+    { "timeout", "Timeout", GGSCOPE_KIND_INTEGER, 0 },
+    { "unverified", "Unverified", GGSCOPE_KIND_INTEGER, 0 },
+    { "unsupported", "Unsupported", GGSCOPE_KIND_INTEGER, 0 },
+    { "host", "On host", GGSCOPE_KIND_INTEGER, 0 },
+    { "series", NULL, GGSCOPE_KIND_INTEGER, 0 },
+};
+
+static const enum ggscope_row_verdict shown_results[] = { GGSCOPE_ROW_PASS,       GGSCOPE_ROW_WRONG,
+                                                          GGSCOPE_ROW_CRASH,      GGSCOPE_ROW_TIMEOUT,
+                                                          GGSCOPE_ROW_UNVERIFIED, GGSCOPE_ROW_UNSUPPORTED };
+
+static enum ggscope_tone tone_of(enum ggscope_row_verdict result)
+{
+    switch (result) {
+    case GGSCOPE_ROW_PASS:
+        return GGSCOPE_TONE_GOOD;
+    case GGSCOPE_ROW_UNVERIFIED:
+        return GGSCOPE_TONE_WARN;
+    case GGSCOPE_ROW_UNSUPPORTED:
+        return GGSCOPE_TONE_DIM;
+    default:
+        return GGSCOPE_TONE_BAD;
+    }
+}
+
+/* These choose kernels and devices, so a report is not repeatable without them. */
+static bool is_ggml_setting(const char *setting)
+{
+    return ggscope_starts_with(setting, "GGML_");
+}
+
+static void show_build(const struct ggscope_verify_view *view)
+{
+    const struct ggscope_identity *ggml = &view->machine->ggml;
+    struct utsname system = { 0 };
+    uname(&system);
+    ggscope_printer_note(view->printer, GGSCOPE_TONE_PLAIN, "ggml %s (commit %s) on %s %s, ggscope %s, seed %" PRIu64,
+                         ggml->version, ggml->commit, system.sysname, system.machine, ggscope_version(),
+                         view->setup->settings.seed);
+    for (char **setting = environ; *setting; setting++)
+        if (is_ggml_setting(*setting))
+            ggscope_printer_note(view->printer, GGSCOPE_TONE_DIM, "with %s", *setting);
+}
+
+static void begin(struct ggscope_verify_view *view)
+{
+    if (view->has_begun)
+        return;
+    view->has_begun = true;
+    if (!ggscope_printer_is_for_people(view->printer)) {
+        ggscope_verify_record_table(view->printer);
+        return;
+    }
+    show_build(view);
+    if (view->lists_cases)
+        ggscope_printer_table(view->printer, "results", case_columns, GGSCOPE_COUNT(case_columns));
+}
+
+static void show_case(const struct ggscope_verify_view *view, const struct ggscope_verify_record *record)
+{
+    const struct ggscope_outcome *outcome = &record->outcome;
+    struct ggscope_text name = { 0 };
+    ggscope_text_printf(&name, "%s(%s)", record->op, record->params);
+    const char *target = outcome->is_host ? "CPU (host)" : outcome->target;
+    char compared[48];
+    snprintf(compared, sizeof compared, "%" PRIu64 " of %" PRIu64, outcome->compared, outcome->outputs);
+    const struct ggscope_cell cells[] = {
+        { .text = record->device->name },
+        { .text = ggscope_row_verdict_name(outcome->result), .tone = tone_of(outcome->result) },
+        { .text = target[0] ? target : NULL, .tone = outcome->is_host ? GGSCOPE_TONE_WARN : GGSCOPE_TONE_PLAIN },
+        { .real = outcome->error },
+        { .real = outcome->tolerance },
+        { .text = outcome->reference[0] ? outcome->reference : NULL },
+        { .text = outcome->outputs ? compared : NULL },
+        { .text = ggscope_text_string(&name) },
+    };
+    ggscope_printer_row(view->printer, cells);
+    ggscope_text_free(&name);
+}
+
+void ggscope_verify_view_record(struct ggscope_verify_view *view, const struct ggscope_verify_record *record)
+{
+    begin(view);
+    if (!ggscope_printer_is_for_people(view->printer)) {
+        ggscope_verify_record_print(view->printer, record, &view->machine->ggml, view->setup->settings.seed);
+        ggscope_printer_flush(view->printer);
+    } else if (view->lists_cases) {
+        show_case(view, record);
+    }
+}
+
+static void add_shrunk_command(const struct ggscope_verify_view *view, const struct ggscope_verify_record *record,
+                               struct ggscope_text *out)
+{
+    struct ggscope_verify_setup setup = *view->setup;
+    setup.device = record->device;
+    ggscope_verify_command(out, &setup);
+    ggscope_verify_command_add_case(out, record->op, record->shrunk);
+}
+
+static void show_finding(const struct ggscope_verify_view *view, const struct ggscope_verify_group *group)
+{
+    const struct ggscope_verify_record *record = &group->example;
+    const struct ggscope_outcome *outcome = &record->outcome;
+    struct ggscope_text line = { 0 };
+    ggscope_text_add(&line, record->op);
+    if (ggscope_outcome_is_failure(outcome) && !ggscope_starts_with(outcome->detail, "wrong "))
+        ggscope_text_printf(&line, " %s", ggscope_row_verdict_name(outcome->result));
+    if (group->count > 1)
+        ggscope_text_printf(&line, " in %" PRIu64 " cases, such as this", group->count);
+    ggscope_text_printf(&line, ": %s", outcome->detail);
+    if (outcome->result == GGSCOPE_ROW_WRONG && isfinite(outcome->error) && outcome->error > outcome->tolerance)
+        ggscope_text_printf(&line, " (error %.3g, tolerance %.3g, %s reference)", outcome->error, outcome->tolerance,
+                            outcome->reference);
+    ggscope_printer_note(view->printer, GGSCOPE_TONE_BAD, "%s", ggscope_text_string(&line));
+
+    ggscope_printer_code(view->printer, record->command);
+    if (record->shrunk[0]) {
+        ggscope_text_truncate(&line, 0);
+        add_shrunk_command(view, record, &line);
+        ggscope_printer_note(view->printer, GGSCOPE_TONE_PLAIN, "A smaller case that fails in the same way:");
+        ggscope_printer_code(view->printer, ggscope_text_string(&line));
+    }
+    ggscope_text_free(&line);
+}
+
+static void show_groups(const struct ggscope_verify_view *view, const struct ggscope_verify_summary *summary)
+{
+    size_t count = summary->group_keys.count;
+    for (size_t i = 0; i < count; i++)
+        if (ggscope_verify_record_is_finding(&summary->groups[i].example))
+            show_finding(view, &summary->groups[i]);
+    for (size_t i = 0; i < count; i++) {
+        const struct ggscope_verify_group *group = &summary->groups[i];
+        if (!ggscope_verify_record_is_finding(&group->example))
+            ggscope_printer_note(view->printer, GGSCOPE_TONE_WARN, "%s unverified in %" PRIu64 " case%s: %s",
+                                 group->example.op, group->count, ggscope_plural(group->count),
+                                 group->example.outcome.detail);
+    }
+}
+
+static struct ggscope_cell count_cell(const struct ggscope_verify_view *view, uint64_t count, enum ggscope_tone tone)
+{
+    return (struct ggscope_cell){ .integer = (int64_t)count,
+                                  .is_null = count == 0 && ggscope_printer_is_for_people(view->printer),
+                                  .tone = count ? tone : GGSCOPE_TONE_DIM };
+}
+
+static void show_tally(const struct ggscope_verify_view *view, const struct ggscope_device *device,
+                       const struct ggscope_verify_tally *tally)
+{
+    struct ggscope_cell cells[GGSCOPE_COUNT(tally_columns)] = { { .text = device->name }, { .text = tally->op } };
+    size_t at = 2;
+    for (size_t i = 0; i < GGSCOPE_COUNT(shown_results); i++)
+        cells[at++] = count_cell(view, tally->results[shown_results[i]], tone_of(shown_results[i]));
+    cells[at++] = count_cell(view, tally->host, GGSCOPE_TONE_WARN);
+    cells[at] = count_cell(view, tally->series, GGSCOPE_TONE_BAD);
+    ggscope_printer_row(view->printer, cells);
+}
+
+/* Ops of which the device accepts nothing only add to the total. */
+static void show_ops(const struct ggscope_verify_view *view, const struct ggscope_device *device,
+                     const struct ggscope_verify_summary *summary)
+{
+    bool has_table = false;
+    for (size_t i = 0; i < summary->op_names.count; i++) {
+        const struct ggscope_verify_tally *tally = &summary->ops[i];
+        if (tally->results[GGSCOPE_ROW_UNSUPPORTED] == ggscope_verify_tally_cases(tally))
+            continue;
+        if (!has_table)
+            ggscope_printer_table(view->printer, "summary", tally_columns, GGSCOPE_COUNT(tally_columns));
+        has_table = true;
+        show_tally(view, device, tally);
+    }
+}
+
+static void add_total(const struct ggscope_device *device, const struct ggscope_verify_tally *total,
+                      struct ggscope_text *line)
+{
+    uint64_t count = ggscope_verify_tally_cases(total);
+    ggscope_text_printf(line, "%s: %" PRIu64 " case%s", device->name, count, ggscope_plural(count));
+    const char *separator = ": ";
+    for (size_t i = 0; i < GGSCOPE_COUNT(shown_results); i++) {
+        if (total->results[shown_results[i]] == 0)
+            continue;
+        ggscope_text_printf(line, "%s%" PRIu64 " %s", separator, total->results[shown_results[i]],
+                            ggscope_row_verdict_name(shown_results[i]));
+        separator = ", ";
+    }
+    if (total->sampled)
+        ggscope_text_printf(line, "; %" PRIu64 " passed on a sample of the outputs", total->sampled);
+    if (total->series)
+        ggscope_text_printf(line, "; %" PRIu64 " crashed only after a series of others", total->series);
+    if (total->host)
+        ggscope_text_printf(line, "; %" PRIu64 " accepted but computed on the host", total->host);
+}
+
+static void show_devices(const struct ggscope_verify_view *view)
+{
+    for (size_t i = 0; i < view->machine->device_count; i++) {
+        const struct ggscope_device *device = &view->machine->devices[i];
+        const struct ggscope_verify_summary *summary = &view->summaries[i];
+        if (summary->op_names.count == 0)
+            continue;
+        bool has_driver = device->driver.version[0] && strcmp(device->driver.version, "unknown") != 0;
+        ggscope_printer_heading(view->printer, "%s: %s (%s backend%s%s)", device->name, device->description,
+                                device->backend, has_driver ? ", driver " : "",
+                                has_driver ? device->driver.version : "");
+        show_groups(view, summary);
+        if (!summary->lists_each || summary->total.host || ggscope_verify_tally_cases(&summary->total) > 1)
+            show_ops(view, device, summary);
+    }
+}
+
+/* A file of rows has no place for them, so there they go to standard error. */
+static void show_totals(const struct ggscope_verify_view *view)
+{
+    for (size_t i = 0; i < view->machine->device_count; i++) {
+        const struct ggscope_verify_tally *total = &view->summaries[i].total;
+        if (ggscope_verify_tally_cases(total) == 0)
+            continue;
+        struct ggscope_text line = { 0 };
+        add_total(&view->machine->devices[i], total, &line);
+        if (ggscope_printer_is_for_people(view->printer))
+            ggscope_printer_note(view->printer,
+                                 ggscope_verify_tally_findings(total) ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_PLAIN, "%s",
+                                 ggscope_text_string(&line));
+        else
+            ggscope_inform("%s", ggscope_text_string(&line));
+        ggscope_text_free(&line);
+    }
+}
+
+static json_t *group_json(const struct ggscope_verify_view *view, const struct ggscope_verify_group *group)
+{
+    const struct ggscope_verify_record *record = &group->example;
+    struct ggscope_text shrunk = { 0 };
+    if (record->shrunk[0])
+        add_shrunk_command(view, record, &shrunk);
+    json_t *value = json_pack(
+        "{so so ss sI so so so so}", "backend_name", ggscope_json_text(record->device->name), "op_name",
+        ggscope_json_text(record->op), "result",
+        ggscope_outcome_is_failure(&record->outcome) ? ggscope_row_verdict_name(record->outcome.result) : "series",
+        "cases", (json_int_t)group->count, "op_params", ggscope_json_text(record->params), "detail",
+        ggscope_json_text(record->outcome.detail), "command", ggscope_json_text(record->command), "shrunk_command",
+        ggscope_json_text(shrunk.data));
+    ggscope_text_free(&shrunk);
+    return value;
+}
+
+static json_t *device_json(const struct ggscope_device *device)
+{
+    return json_pack("{so so so ss so}", "name", ggscope_json_text(device->name), "backend",
+                     ggscope_json_text(device->backend), "description", ggscope_json_text(device->description), "type",
+                     ggscope_device_type_name(device->type), "driver", ggscope_json_text(device->driver.version));
+}
+
+static void complete_document(const struct ggscope_verify_view *view)
+{
+    json_t *devices = json_array();
+    json_t *failures = json_array();
+    ggscope_printer_table(view->printer, "summary", tally_columns, GGSCOPE_COUNT(tally_columns));
+    for (size_t i = 0; i < view->machine->device_count; i++) {
+        const struct ggscope_verify_summary *summary = &view->summaries[i];
+        if (summary->op_names.count > 0)
+            json_array_append_new(devices, device_json(&view->machine->devices[i]));
+        for (size_t op = 0; op < summary->op_names.count; op++)
+            show_tally(view, &view->machine->devices[i], &summary->ops[op]);
+        for (size_t group = 0; group < summary->group_keys.count; group++)
+            if (ggscope_verify_record_is_finding(&summary->groups[group].example))
+                json_array_append_new(failures, group_json(view, &summary->groups[group]));
+    }
+    ggscope_printer_value(view->printer, "failures", failures);
+    ggscope_printer_value(view->printer, "ggml", ggscope_identity_json(&view->machine->ggml));
+    ggscope_printer_value(view->printer, "devices", devices);
+    ggscope_printer_value(view->printer, "seed", json_integer((json_int_t)view->setup->settings.seed));
+    ggscope_printer_value(view->printer, "complete", json_boolean(view->is_complete));
+}
+
+void ggscope_verify_view_end(struct ggscope_verify_view *view)
+{
+    enum ggscope_format format = ggscope_printer_format(view->printer);
+    begin(view);
+    if (ggscope_printer_is_for_people(view->printer)) {
+        show_devices(view);
+        ggscope_printer_heading(view->printer, view->is_complete ? "Total" : "Total until the run was stopped");
+    } else if (format == GGSCOPE_FORMAT_JSON || format == GGSCOPE_FORMAT_HTML) {
+        complete_document(view);
+    }
+    show_totals(view);
+    ggscope_printer_flush(view->printer);
+}

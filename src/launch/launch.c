@@ -1,0 +1,175 @@
+#include "launch/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/array.h"
+
+/* A signal for a group reaches its members one after another. */
+#define WITNESS_PATIENCE_NS 20000000
+
+static const int passed_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM };
+static sigset_t callers_mask;
+static int ending_signal;
+
+/* A signal for our whole process group, from the terminal or from killpg, has reached the program already, and many
+ * programs take a second one as "give up at once". Nothing in a signal says whom else it went to, so an idle member of
+ * the group is asked whether it got one too. */
+struct witness {
+    pid_t pid;
+    int socket;
+};
+
+static _Noreturn void serve_as_witness(int socket)
+{
+    /* Under another name, so that `pkill ggscope` does not look like a signal for the group. */
+    prctl(PR_SET_NAME, "signal-witness");
+    memset(program_invocation_name, ' ', strlen(program_invocation_name));
+    int number;
+    while (recv(socket, &number, sizeof number, 0) == sizeof number) {
+        sigset_t one;
+        sigemptyset(&one);
+        sigaddset(&one, number);
+        bool got = sigtimedwait(&one, NULL, &(struct timespec){ .tv_nsec = WITNESS_PATIENCE_NS }) == number;
+        send(socket, &got, sizeof got, MSG_NOSIGNAL);
+    }
+    _exit(0);
+}
+
+static struct witness start_witness(void)
+{
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0)
+        return (struct witness){ .pid = -1, .socket = -1 };
+    pid_t pid = fork();
+    if (pid == 0) {
+        close(sockets[0]);
+        serve_as_witness(sockets[1]);
+    }
+    close(sockets[1]);
+    return (struct witness){ .pid = pid, .socket = sockets[0] };
+}
+
+static void stop_witness(struct witness witness)
+{
+    if (witness.socket >= 0)
+        close(witness.socket);
+    if (witness.pid > 0) {
+        kill(witness.pid, SIGKILL);
+        waitpid(witness.pid, NULL, 0);
+    }
+}
+
+static bool went_to_group(struct witness witness, int number)
+{
+    bool got = false;
+    return send(witness.socket, &number, sizeof number, MSG_NOSIGNAL) == sizeof number &&
+           recv(witness.socket, &got, sizeof got, 0) == sizeof got && got;
+}
+
+static sigset_t watched_signals(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    for (size_t i = 0; i < GGSCOPE_COUNT(passed_signals); i++)
+        sigaddset(&set, passed_signals[i]);
+    return set;
+}
+
+/* Returns 0, or the errno of the fork or exec that failed. */
+static int start_program(char *const *arguments, char *const *settings, pid_t *pid)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return errno;
+    pid_t parent = getpid();
+    *pid = fork();
+    int failure = *pid < 0 ? errno : 0;
+    if (*pid == 0) {
+        /* SIGKILL cannot be caught and passed on, so the kernel is asked to. */
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() != parent)
+            raise(SIGKILL);
+        sigprocmask(SIG_SETMASK, &callers_mask, NULL);
+        while (*settings && putenv(*settings) == 0)
+            settings++;
+        if (!*settings)
+            execvp(arguments[0], arguments);
+        failure = errno;
+        _exit(write(ends[1], &failure, sizeof failure) < 0);
+    }
+    close(ends[1]);
+    if (*pid > 0 && read(ends[0], &failure, sizeof failure) == sizeof failure)
+        waitpid(*pid, NULL, 0);
+    close(ends[0]);
+    return failure;
+}
+
+static int wait_passing_signals(pid_t pid, struct witness witness, int *wait_status)
+{
+    sigset_t watched = watched_signals();
+    pid_t ended;
+    while ((ended = waitpid(pid, wait_status, WNOHANG)) == 0) {
+        int number = sigwaitinfo(&watched, NULL);
+        if (number > 0 && number != SIGCHLD && !(went_to_group(witness, number) && getpgid(pid) == getpgrp()))
+            kill(pid, number);
+    }
+    return ended < 0 ? errno : 0;
+}
+
+enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings, int *wait_status,
+                                   struct ggscope_error *err)
+{
+    sigset_t watched = watched_signals();
+    sigprocmask(SIG_BLOCK, &watched, &callers_mask);
+
+    struct witness witness = start_witness();
+    pid_t pid = -1;
+    int failure = start_program(arguments, settings, &pid);
+    /* The program has inherited its own dispositions. A closed pipe or a size limit must not change our status. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (!failure)
+        failure = wait_passing_signals(pid, witness, wait_status);
+    stop_witness(witness);
+    return failure ? ggscope_fail(err, GGSCOPE_ERR_IO, "cannot run %s: %s", arguments[0], strerror(failure))
+                   : GGSCOPE_OK;
+}
+
+void ggscope_launch_unblock(void)
+{
+    sigset_t watched = watched_signals();
+    while (sigtimedwait(&watched, NULL, &(struct timespec){ 0 }) > 0)
+        continue;
+    sigprocmask(SIG_SETMASK, &callers_mask, NULL);
+}
+
+static void end_by_signal(void)
+{
+    fflush(NULL);
+    prctl(PR_SET_DUMPABLE, 0); /* our core would replace the program's */
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, ending_signal);
+    signal(ending_signal, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &one, NULL);
+    raise(ending_signal);
+}
+
+int ggscope_launch_pass_status(int wait_status)
+{
+    if (!WIFSIGNALED(wait_status))
+        return WEXITSTATUS(wait_status);
+    ending_signal = WTERMSIG(wait_status);
+    atexit(end_by_signal);
+    return 128 + ending_signal;
+}

@@ -1,0 +1,18 @@
+/* Running a program as if nothing stood between it and its caller. */
+#ifndef GGSCOPE_LAUNCH_LAUNCH_H
+#define GGSCOPE_LAUNCH_LAUNCH_H
+
+#include "base/error.h"
+
+/* Runs `arguments` as a shell would, with the NAME=VALUE `settings` added to its environment, and gives its status as
+ * waitpid does. Signals sent to this process reach it once. They stay blocked afterwards, so that a second Ctrl-C
+ * cannot cost the trace: call ggscope_launch_unblock when it is safe. */
+enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings, int *wait_status,
+                                   struct ggscope_error *err);
+void ggscope_launch_unblock(void);
+
+/* The exit status that stands for `wait_status`. If a signal ended the program it ends this process too, at exit,
+ * since that is what makes a shell leave its loop after Ctrl-C. */
+int ggscope_launch_pass_status(int wait_status);
+
+#endif

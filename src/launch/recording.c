@@ -1,0 +1,224 @@
+#include "launch/recording.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "worker/self.h"
+
+#define LINK_NAME "libggscope-trace.so"
+
+/* Returns 0 or an errno. */
+static int make_folder(struct ggscope_recording *recording)
+{
+    if (recording->folder[0])
+        return 0;
+    const char *parents[] = { getenv("TMPDIR"), "/tmp", "/dev/shm" };
+    int failure = ENOENT;
+    for (size_t i = 0; i < GGSCOPE_COUNT(parents); i++) {
+        if (!parents[i] || parents[i][0] != '/' || strpbrk(parents[i], GGSCOPE_LOADER_SPECIALS))
+            continue;
+        snprintf(recording->folder, sizeof recording->folder, "%s/ggscope-XXXXXX", parents[i]);
+        if (mkdtemp(recording->folder))
+            return 0;
+        failure = errno;
+    }
+    recording->folder[0] = '\0';
+    return failure;
+}
+
+/* Absolute, because the program may change its directory. */
+static enum ggscope_status resolve_save_path(const char *path, char out[PATH_MAX], struct ggscope_error *err)
+{
+    struct stat status;
+    if (!*path)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "--save needs a file name");
+    if (stat(path, &status) == 0) {
+        if (!S_ISREG(status.st_mode))
+            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot save to %s: it is not a regular file", path);
+        if (access(path, W_OK) == 0 && realpath(path, out))
+            return GGSCOPE_OK;
+    } else if (errno == ENOENT) {
+        char folder[PATH_MAX] = "";
+        if (path[0] == '/' || getcwd(folder, sizeof folder)) {
+            if (snprintf(out, PATH_MAX, "%s%s%s", folder, *folder ? "/" : "", path) < PATH_MAX)
+                return GGSCOPE_OK;
+            errno = ENAMETOOLONG;
+        }
+    }
+    return ggscope_fail(err, GGSCOPE_ERR_IO, "cannot save to %s: %s", path, strerror(errno));
+}
+
+static enum ggscope_status create_file(struct ggscope_recording *recording, enum ggscope_trace_mode mode,
+                                       struct ggscope_error *err)
+{
+    if (recording->save_path[0]) {
+        ggscope_copy_string(recording->path, sizeof recording->path, recording->save_path);
+        int failure = ggscope_live_file_create(recording->path, mode, &recording->file);
+        if (failure == ENOENT || failure == ENOTDIR || failure == EACCES || failure == EROFS)
+            return ggscope_fail(err, GGSCOPE_ERR_IO, "cannot save to %s: %s", recording->path, strerror(failure));
+        struct stat earlier;
+        if (!failure && stat(recording->path, &earlier) == 0)
+            fchmod(recording->file.descriptor, (earlier.st_mode & 0777) | S_IRUSR | S_IWUSR);
+        if (!failure)
+            return GGSCOPE_OK;
+        /* That disk is full, or cannot map files. The finished trace is far smaller, and is written in the usual way.
+         */
+    }
+    if (!(recording->failure = make_folder(recording))) {
+        snprintf(recording->path, sizeof recording->path, "%s/trace", recording->folder);
+        recording->failure = ggscope_live_file_create(recording->path, mode, &recording->file);
+    }
+    return GGSCOPE_OK;
+}
+
+static bool names_a_secret(const char *word, size_t size)
+{
+    static const char *const endings[] = { "key", "token", "password", "secret" };
+    for (size_t i = 0; i < GGSCOPE_COUNT(endings); i++) {
+        size_t length = strlen(endings[i]);
+        if (size > length && strncasecmp(word + size - length, endings[i], length) == 0)
+            return true;
+    }
+    return size == 4 && strncmp(word, "-hft", size) == 0; /* llama.cpp's short --hf-token */
+}
+
+/* Traces and reports get attached to bug reports, so the values of --api-key and its like are left out. */
+static void store_command(struct ggscope_trace_header *header, char *const *arguments)
+{
+    struct ggscope_text text = { 0 };
+    bool follows_secret_option = false;
+    for (const char *word; (word = *arguments); arguments++) {
+        size_t name_size = strcspn(word, "=");
+        bool is_secret = names_a_secret(word, name_size);
+        if (text.size)
+            ggscope_text_add_char(&text, ' ');
+        if (follows_secret_option)
+            ggscope_text_add(&text, "HIDDEN");
+        else if (is_secret && word[name_size])
+            ggscope_text_printf(&text, "%.*s=HIDDEN", (int)name_size, word);
+        else
+            ggscope_text_add_shell_word(&text, word);
+        follows_secret_option = is_secret && word[0] == '-' && !word[name_size];
+    }
+    if (!ggscope_copy_string(header->command, sizeof header->command, ggscope_text_string(&text)))
+        memcpy(header->command + sizeof header->command - sizeof "...", "...", sizeof "...");
+    ggscope_text_free(&text);
+}
+
+static enum ggscope_status find_library(struct ggscope_recording *recording, char path[PATH_MAX + 32],
+                                        struct ggscope_error *err)
+{
+    char real[PATH_MAX];
+    enum ggscope_status status = ggscope_self_tracer(real, sizeof real, err);
+    if (status != GGSCOPE_OK)
+        return status;
+    ggscope_copy_string(path, PATH_MAX, real);
+    if (!strpbrk(real, GGSCOPE_LOADER_SPECIALS))
+        return GGSCOPE_OK;
+    int failure = make_folder(recording);
+    snprintf(path, PATH_MAX + 32, "%s/" LINK_NAME, recording->folder);
+    if (failure || symlink(real, path) != 0)
+        return ggscope_fail(err, GGSCOPE_ERR_IO, "LD_PRELOAD cannot name %s, and no link to it could be made: %s", real,
+                            strerror(failure ? failure : errno));
+    return GGSCOPE_OK;
+}
+
+static enum ggscope_status make_settings(struct ggscope_recording *recording, struct ggscope_error *err)
+{
+    char library[PATH_MAX + 32];
+    enum ggscope_status status = find_library(recording, library, err);
+    if (status != GGSCOPE_OK)
+        return status;
+
+    struct ggscope_text texts[GGSCOPE_SETTING_COUNT] = { 0 };
+    ggscope_self_preload_settings(library, &texts[0], &texts[1]);
+    ggscope_text_printf(&texts[2], GGSCOPE_ENV_TRACE "=%s", recording->path);
+    ggscope_text_printf(&texts[3], GGSCOPE_ENV_TRACE_RUN "=%" PRIx64, recording->file.header->run);
+    ggscope_text_printf(&texts[4], GGSCOPE_ENV_TRACE_MODE "=%s", ggscope_trace_mode_name(recording->file.header->mode));
+    for (size_t i = 0; i < GGSCOPE_SETTING_COUNT; i++) {
+        recording->settings[i] = texts[i].data;
+        if (texts[i].failed)
+            status = ggscope_fail_memory(err);
+    }
+    return status;
+}
+
+enum ggscope_status ggscope_recording_start(struct ggscope_recording *recording, const char *save_path,
+                                            enum ggscope_trace_mode mode, char *const *arguments,
+                                            struct ggscope_error *err)
+{
+    enum ggscope_status status = save_path ? resolve_save_path(save_path, recording->save_path, err) : GGSCOPE_OK;
+    if (status == GGSCOPE_OK)
+        status = create_file(recording, mode, err);
+    if (status != GGSCOPE_OK || !recording->file.header)
+        return status;
+    store_command(recording->file.header, arguments);
+    return make_settings(recording, err);
+}
+
+enum ggscope_status ggscope_recording_finish(struct ggscope_recording *recording, int wait_status,
+                                             struct ggscope_trace **out, struct ggscope_error *err)
+{
+    struct ggscope_trace_header *header = recording->file.header;
+    if (!header)
+        return ggscope_fail(err, GGSCOPE_ERR_IO, "there was no room for a trace: %s", strerror(recording->failure));
+    struct stat status;
+    if (fstat(recording->file.descriptor, &status) != 0 || (size_t)status.st_size < recording->file.size)
+        return ggscope_fail(err, GGSCOPE_ERR_IO, "something truncated %s during the run", recording->path);
+    if (ggscope_live_file_is_shared(&recording->file))
+        __atomic_fetch_or(&header->flags, GGSCOPE_TRACE_OUTLIVED, __ATOMIC_RELAXED);
+    header->end_ns = ggscope_now_ns();
+    header->ending_code = (uint32_t)(WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+    header->ending = WIFSIGNALED(wait_status) ? GGSCOPE_ENDING_SIGNAL : GGSCOPE_ENDING_EXIT;
+    return ggscope_trace_parse(header, recording->file.size, out, err);
+}
+
+static bool is_at_save_path(const struct ggscope_recording *recording)
+{
+    struct stat live, saved;
+    return fstat(recording->file.descriptor, &live) == 0 && stat(recording->save_path, &saved) == 0 &&
+           live.st_dev == saved.st_dev && live.st_ino == saved.st_ino;
+}
+
+enum ggscope_status ggscope_recording_save(struct ggscope_recording *recording, const struct ggscope_trace *trace,
+                                           struct ggscope_error *err)
+{
+    bool in_place = is_at_save_path(recording);
+    if (!recording->save_path[0] || (in_place && trace->header->flags & GGSCOPE_TRACE_OUTLIVED))
+        return GGSCOPE_OK;
+    enum ggscope_status status = ggscope_trace_save(trace, recording->save_path, err);
+    return in_place ? GGSCOPE_OK : status; /* with no room for the compressed copy, the live file is as good */
+}
+
+static void remove_in_folder(const struct ggscope_recording *recording, const char *name)
+{
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s/%s", recording->folder, name);
+    unlink(path);
+}
+
+void ggscope_recording_free(struct ggscope_recording *recording)
+{
+    if (recording->file.header) {
+        char pending[GGSCOPE_TRACE_PATH_SIZE];
+        ggscope_live_file_pending_path(recording->path, recording->file.run, pending);
+        unlink(pending);
+        ggscope_live_file_close(&recording->file);
+    }
+    if (recording->folder[0]) {
+        remove_in_folder(recording, "trace");
+        remove_in_folder(recording, LINK_NAME);
+        rmdir(recording->folder);
+    }
+    for (size_t i = 0; i < GGSCOPE_SETTING_COUNT; i++)
+        free(recording->settings[i]);
+    *recording = (struct ggscope_recording){ 0 };
+}

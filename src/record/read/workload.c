@@ -1,0 +1,113 @@
+#include "record/read/workload.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "record/read/trace.h"
+
+_Static_assert(GGSCOPE_WORKLOAD_PRODUCERS == GGSCOPE_PRODUCER_COUNT, "a workload's producers are the trace's");
+
+static bool was_running(const struct ggscope_trace *trace, const struct ggscope_trace_site *site)
+{
+    for (size_t i = 0; i < trace->running_count; i++)
+        if (trace->running[i].site == site)
+            return true;
+    return false;
+}
+
+/* The node that a program crashed in was never counted, and is the one most worth trying again. */
+static uint64_t working_runs(const struct ggscope_trace *trace, const struct ggscope_trace_site *site)
+{
+    uint64_t runs = 0;
+    for (size_t i = 0; i < GGSCOPE_EVIDENCE_COUNT; i++)
+        runs += i == GGSCOPE_EVIDENCE_NO_WORK ? 0 : site->stored->seen[i].runs;
+    return runs ? runs : was_running(trace, site);
+}
+
+/* Gives each site the number of its distinct node, or GGSCOPE_NO_ID. */
+static bool number_sites(const struct ggscope_trace *trace, uint32_t *ids, struct ggscope_workload *workload)
+{
+    struct ggscope_intern distinct = { 0 };
+    uint64_t shapeless_runs = 0;
+    bool complete = true;
+    for (size_t i = 0; complete && i < trace->site_count; i++) {
+        uint64_t runs = working_runs(trace, &trace->sites[i]);
+        struct ggscope_node node;
+        ids[i] = GGSCOPE_NO_ID;
+        if (!trace->sites[i].shape)
+            shapeless_runs += runs;
+        else if (runs && ggscope_trace_node(&trace->sites[i], &node))
+            complete = (ids[i] = ggscope_intern_add(&distinct, &node, sizeof node, NULL)) != GGSCOPE_NO_ID;
+    }
+    workload->count = distinct.count;
+    ggscope_intern_free(&distinct);
+    if (shapeless_runs)
+        snprintf(workload->warning, sizeof workload->warning,
+                 "the trace filled up, so the workload lacks the shapes of %" PRIu64 " later runs", shapeless_runs);
+    return complete;
+}
+
+static void add_site(const struct ggscope_trace *trace, const struct ggscope_trace_site *site, const uint32_t *ids,
+                     struct ggscope_workload *workload)
+{
+    struct ggscope_workload_node *node = &workload->nodes[ids[site - trace->sites]];
+    if (!node->runs) {
+        ggscope_trace_node(site, &node->node);
+        for (size_t i = 0; i < GGSCOPE_PRODUCER_COUNT; i++) {
+            uint32_t id = site->producers[i] ? ids[site->producers[i] - trace->sites] : GGSCOPE_NO_ID;
+            node->producers[i] = id == GGSCOPE_NO_ID ? NULL : &workload->nodes[id];
+        }
+    }
+    node->runs += working_runs(trace, site);
+    for (size_t i = 0; i < GGSCOPE_EVIDENCE_COUNT; i++)
+        node->elapsed_ns += site->stored->seen[i].elapsed_ns;
+}
+
+enum ggscope_status ggscope_workload_load(const char *path, struct ggscope_workload *out, struct ggscope_error *err)
+{
+    struct ggscope_trace *trace = NULL;
+    struct ggscope_workload workload = { 0 };
+    enum ggscope_status status = ggscope_trace_load(path, &trace, err);
+    if (status != GGSCOPE_OK)
+        return status;
+
+    uint32_t *ids = calloc(trace->site_count + 1, sizeof *ids);
+    if (!ids || !number_sites(trace, ids, &workload) ||
+        (workload.count && !(workload.nodes = calloc(workload.count, sizeof *workload.nodes)))) {
+        status = ggscope_fail_memory(err);
+    } else if (!workload.count) {
+        status = ggscope_fail(err, GGSCOPE_ERR_INPUT, "the trace %s holds no node that did any work", path);
+    } else {
+        for (size_t i = 0; i < trace->site_count; i++)
+            if (ids[i] != GGSCOPE_NO_ID)
+                add_site(trace, &trace->sites[i], ids, &workload);
+        *out = workload;
+    }
+    free(ids);
+    ggscope_trace_free(trace);
+    return status;
+}
+
+enum ggscope_status ggscope_workload_cases(const struct ggscope_workload *workload, struct ggscope_case_list *list,
+                                           struct ggscope_error *err)
+{
+    struct ggscope_text params = { 0 };
+    bool added = true;
+    for (size_t i = 0; added && i < workload->count; i++) {
+        const struct ggscope_workload_node *node = &workload->nodes[i];
+        ggscope_text_truncate(&params, 0);
+        ggscope_node_format(&node->node, &params);
+        added = !params.failed && ggscope_case_list_add(list, node->node.op, ggscope_text_string(&params), node->runs);
+    }
+    ggscope_text_free(&params);
+    return added ? GGSCOPE_OK : ggscope_fail_memory(err);
+}
+
+void ggscope_workload_free(struct ggscope_workload *workload)
+{
+    if (!workload)
+        return;
+    free(workload->nodes);
+    *workload = (struct ggscope_workload){ 0 };
+}

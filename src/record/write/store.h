@@ -1,0 +1,29 @@
+/* The open recording as a set of records that every thread and process adds to without a lock. */
+#ifndef GGSCOPE_RECORD_WRITE_STORE_H
+#define GGSCOPE_RECORD_WRITE_STORE_H
+
+#include "record/format.h"
+
+/* How full the file may be, in hundredths, for each kind of fact still to get in. */
+enum ggscope_room {
+    GGSCOPE_ROOM_NAMES = 50,
+    GGSCOPE_ROOM_SHAPES = 85,
+    GGSCOPE_ROOM_REASONS = 90,
+    GGSCOPE_ROOM_TOTALS = 100
+};
+
+/* NULL until a recording is open. */
+extern struct ggscope_trace_header *ggscope_store;
+
+/* The record with this one's kind and key. If there is none, a copy of this one is added; NULL if that has no room. */
+void *ggscope_store_record(const struct ggscope_record_head *record, enum ggscope_room room);
+
+/* The offset of the text's record, which is 0 for an empty text. False if it has no room. */
+bool ggscope_store_text(const char *text, enum ggscope_room room, uint32_t *offset);
+
+static inline uint32_t ggscope_store_offset(const void *record)
+{
+    return record ? (uint32_t)((const char *)record - (const char *)ggscope_store) : 0;
+}
+
+#endif

@@ -1,0 +1,311 @@
+#include "record/write/writer.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "record/write/store.h"
+
+#define NOTE_LIMIT 32
+
+/* The key is everything before the field `after_key`. */
+#define HEAD(type, record_kind, after_key)                                         \
+    {                                                                              \
+        .size = sizeof(type), .kind = (record_kind),                               \
+        .key_size = offsetof(type, after_key) - sizeof(struct ggscope_record_head) \
+    }
+
+static uint32_t process_id;
+
+static void add(uint64_t *total, uint64_t amount)
+{
+    if (amount)
+        __atomic_fetch_add(total, amount, __ATOMIC_RELAXED);
+}
+
+/* For a text whose loss spoils nothing else. */
+static uint32_t text_or_none(const char *text, enum ggscope_room room)
+{
+    uint32_t offset;
+    ggscope_store_text(text, room, &offset);
+    return offset;
+}
+
+enum ggscope_trace_mode ggscope_record_mode(void)
+{
+    return ggscope_store ? (enum ggscope_trace_mode)ggscope_store->mode : GGSCOPE_TRACE_TIME;
+}
+
+void ggscope_record_process(const struct ggscope_identity *ggml)
+{
+    if (!ggscope_store)
+        return;
+    process_id = (uint32_t)getpid();
+    struct ggscope_record_process record = {
+        .head = HEAD(struct ggscope_record_process, GGSCOPE_RECORD_PROCESS, count),
+        .name = text_or_none(program_invocation_short_name, GGSCOPE_ROOM_REASONS),
+        .version = text_or_none(ggml->version, GGSCOPE_ROOM_REASONS),
+        .commit = text_or_none(ggml->commit, GGSCOPE_ROOM_REASONS),
+        .path = text_or_none(ggml->path, GGSCOPE_ROOM_REASONS),
+    };
+    struct ggscope_record_process *process = ggscope_store_record(&record.head, GGSCOPE_ROOM_REASONS);
+    if (process)
+        add(&process->count, 1);
+}
+
+static void add_note(const char *text, bool is_footnote)
+{
+    if (!ggscope_store || __atomic_load_n(&ggscope_store->note_count, __ATOMIC_RELAXED) >= NOTE_LIMIT)
+        return;
+    struct ggscope_record_note record = { .head = HEAD(struct ggscope_record_note, GGSCOPE_RECORD_NOTE, counted),
+                                          .text = text_or_none(text, GGSCOPE_ROOM_TOTALS),
+                                          .is_footnote = is_footnote };
+    struct ggscope_record_note *note = record.text ? ggscope_store_record(&record.head, GGSCOPE_ROOM_TOTALS) : NULL;
+    if (note && !__atomic_exchange_n(&note->counted, 1, __ATOMIC_RELAXED))
+        __atomic_fetch_add(&ggscope_store->note_count, 1, __ATOMIC_RELAXED);
+}
+
+void ggscope_record_note(const char *text)
+{
+    add_note(text, false);
+}
+
+void ggscope_record_footnote(const char *text)
+{
+    add_note(text, true);
+}
+
+struct ggscope_record_device *ggscope_record_device(const struct ggscope_device_facts *facts)
+{
+    if (!ggscope_store)
+        return NULL;
+    struct ggscope_record_device record = {
+        .head = HEAD(struct ggscope_record_device, GGSCOPE_RECORD_DEVICE, compile_count),
+        .name = text_or_none(facts->name, GGSCOPE_ROOM_TOTALS),
+        .backend = text_or_none(facts->backend, GGSCOPE_ROOM_TOTALS),
+        .description = text_or_none(facts->description, GGSCOPE_ROOM_TOTALS),
+        .type = text_or_none(ggscope_device_type_name(facts->type), GGSCOPE_ROOM_TOTALS),
+        .observer = text_or_none(facts->observer, GGSCOPE_ROOM_TOTALS),
+        .why = text_or_none(facts->why, GGSCOPE_ROOM_TOTALS),
+        .stepped = facts->stepped,
+    };
+    return ggscope_store_record(&record.head, GGSCOPE_ROOM_TOTALS);
+}
+
+static struct ggscope_record_split *other_splits(uint32_t device)
+{
+    struct ggscope_record_split record = { .head = HEAD(struct ggscope_record_split, GGSCOPE_RECORD_SPLIT, runs),
+                                           .device = device,
+                                           .index = GGSCOPE_OTHER_SPLITS };
+    return ggscope_store_record(&record.head, GGSCOPE_ROOM_TOTALS);
+}
+
+struct ggscope_record_split *ggscope_record_split(const struct ggscope_split_facts *facts)
+{
+    if (!facts->device)
+        return NULL;
+    struct ggscope_record_split record = { .head = HEAD(struct ggscope_record_split, GGSCOPE_RECORD_SPLIT, runs),
+                                           .graph = facts->graph,
+                                           .device = ggscope_store_offset(facts->device),
+                                           .index = facts->index,
+                                           .node_count = facts->node_count };
+    struct ggscope_record_split *split = ggscope_store_record(&record.head, GGSCOPE_ROOM_SHAPES);
+    return split ? split : other_splits(record.device);
+}
+
+static uint32_t store_shape(const struct ggscope_node *node)
+{
+    size_t source_count = GGSCOPE_MAX_SRC;
+    while (source_count && !node->src[source_count - 1].type[0])
+        source_count--;
+    struct ggscope_record_shape record;
+    size_t size = offsetof(struct ggscope_record_shape, tensors) + (1 + source_count) * sizeof node->dst;
+    record.head = (struct ggscope_record_head){ .size = (uint32_t)size,
+                                                .kind = GGSCOPE_RECORD_SHAPE,
+                                                .key_size = (uint16_t)(size - sizeof record.head) };
+    memcpy(record.params, node->params, sizeof record.params);
+    record.tensors[0] = node->dst;
+    memcpy(record.tensors + 1, node->src, source_count * sizeof node->dst);
+    return ggscope_store_offset(ggscope_store_record(&record.head, GGSCOPE_ROOM_SHAPES));
+}
+
+/* The most detailed form of the site that the file has, or has room for. */
+static struct ggscope_record_site *store_site(struct ggscope_record_site *record,
+                                              const struct ggscope_site_facts *facts)
+{
+    struct ggscope_record_site *site = NULL;
+    if (record->shape && ggscope_store_text(facts->name, GGSCOPE_ROOM_NAMES, &record->name) &&
+        ggscope_store_text(facts->source_name, GGSCOPE_ROOM_NAMES, &record->source_name) &&
+        (site = ggscope_store_record(&record->head, GGSCOPE_ROOM_NAMES)))
+        return site;
+
+    record->name = record->source_name = 0;
+    record->merged = 1;
+    if (record->shape && (site = ggscope_store_record(&record->head, GGSCOPE_ROOM_SHAPES)))
+        return site;
+
+    record->shape = record->position = 0;
+    memset(record->producers, 0, sizeof record->producers);
+    record->split = ggscope_store_offset(other_splits(facts->split->device));
+    return record->split ? ggscope_store_record(&record->head, GGSCOPE_ROOM_TOTALS) : NULL;
+}
+
+struct ggscope_record_site *ggscope_record_site(const struct ggscope_site_facts *facts)
+{
+    if (!facts->split)
+        return NULL;
+    struct ggscope_record_site record = {
+        .head = HEAD(struct ggscope_record_site, GGSCOPE_RECORD_SITE, position),
+        .split = ggscope_store_offset(facts->split),
+        .shape = store_shape(facts->node),
+        .cause = (uint16_t)facts->cause,
+        .position = facts->position,
+        .reason = text_or_none(facts->reason, GGSCOPE_ROOM_REASONS),
+        .nearest = text_or_none(facts->nearest, GGSCOPE_ROOM_SHAPES),
+    };
+    for (size_t i = 0; i < GGSCOPE_PRODUCER_COUNT; i++)
+        record.producers[i] = ggscope_store_offset(facts->producers[i]);
+    return ggscope_store_text(facts->node->op, GGSCOPE_ROOM_TOTALS, &record.op) ? store_site(&record, facts) : NULL;
+}
+
+struct ggscope_record_copy *ggscope_record_copy(const char *from, const char *to, const char *tensor_name)
+{
+    if (!ggscope_store)
+        return NULL;
+    struct ggscope_record_copy record = { .head = HEAD(struct ggscope_record_copy, GGSCOPE_RECORD_COPY, count),
+                                          .from = text_or_none(from, GGSCOPE_ROOM_TOTALS),
+                                          .to = text_or_none(to, GGSCOPE_ROOM_TOTALS),
+                                          .name = text_or_none(tensor_name, GGSCOPE_ROOM_NAMES) };
+    struct ggscope_record_copy *copy = ggscope_store_record(&record.head, GGSCOPE_ROOM_NAMES);
+    record.name = 0;
+    return copy ? copy : ggscope_store_record(&record.head, GGSCOPE_ROOM_TOTALS);
+}
+
+/* The first half of the timeline is written once, and the second half is a ring. */
+static void add_event(const void *record, enum ggscope_evidence evidence, uint64_t start_ns, uint64_t elapsed_ns)
+{
+    if (!start_ns)
+        return;
+    struct ggscope_trace_header *header = ggscope_store;
+    uint64_t half = header->timeline_capacity / 2; /* a power of two */
+    uint64_t number = __atomic_fetch_add(&header->event_count, 1, __ATOMIC_RELAXED);
+    struct ggscope_stored_event *event = (struct ggscope_stored_event *)((char *)header + header->timeline_start);
+    event += number < half ? number : half + (number & (half - 1));
+    __atomic_store_n(&event->record, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&event->start_ns, start_ns, __ATOMIC_RELEASE);
+    __atomic_store_n(&event->elapsed_ns, elapsed_ns, __ATOMIC_RELEASE);
+    __atomic_store_n(&event->evidence, evidence, __ATOMIC_RELEASE);
+    __atomic_store_n(&event->record, ggscope_store_offset(record), __ATOMIC_RELEASE);
+}
+
+void ggscope_record_runs(struct ggscope_record_site *site, enum ggscope_evidence evidence, uint64_t runs,
+                         uint64_t kernels, uint64_t transfers)
+{
+    if (!site)
+        return;
+    add(&site->seen[evidence].runs, runs);
+    add(&site->kernels, kernels);
+    add(&site->transfers, transfers);
+}
+
+void ggscope_record_time(struct ggscope_record_site *site, enum ggscope_evidence evidence, uint64_t start_ns,
+                         uint64_t elapsed_ns)
+{
+    if (!site || !elapsed_ns)
+        return;
+    add(&site->seen[evidence].elapsed_ns, elapsed_ns);
+    add_event(site, evidence, start_ns, elapsed_ns);
+}
+
+void ggscope_record_estimate(struct ggscope_record_site *site, uint64_t elapsed_ns)
+{
+    if (!site)
+        return;
+    add(&site->seen[GGSCOPE_EVIDENCE_RAN].elapsed_ns, elapsed_ns);
+    add(&site->estimated_ns, elapsed_ns);
+}
+
+void ggscope_record_untied_estimate(struct ggscope_record_split *split, uint64_t elapsed_ns)
+{
+    if (!split)
+        return;
+    add(&split->untied_ns, elapsed_ns);
+    add(&split->estimated_ns, elapsed_ns);
+}
+
+void ggscope_record_graph(void)
+{
+    if (ggscope_store)
+        add(&ggscope_store->graph_count, 1);
+}
+
+void ggscope_record_split_run(struct ggscope_record_split *split, uint64_t start_ns, uint64_t elapsed_ns)
+{
+    if (!split)
+        return;
+    add(&split->runs, 1);
+    add(&split->call_ns, elapsed_ns);
+    add_event(split, 0, start_ns, elapsed_ns);
+}
+
+void ggscope_record_untied(struct ggscope_record_split *split, uint64_t kernels, uint64_t transfers,
+                           uint64_t elapsed_ns)
+{
+    if (!split)
+        return;
+    add(&split->untied_kernels, kernels);
+    add(&split->untied_transfers, transfers);
+    add(&split->untied_ns, elapsed_ns);
+}
+
+void ggscope_record_compile(struct ggscope_record_device *device, uint64_t count, uint64_t start_ns,
+                            uint64_t elapsed_ns)
+{
+    if (!device)
+        return;
+    add(&device->compile_count, count);
+    add(&device->compile_ns, elapsed_ns);
+    add_event(device, 0, start_ns, elapsed_ns);
+}
+
+void ggscope_record_copied(struct ggscope_record_copy *copy, uint64_t bytes, uint64_t start_ns, uint64_t elapsed_ns)
+{
+    if (!copy)
+        return;
+    add(&copy->count, 1);
+    add(&copy->bytes, bytes);
+    add(&copy->elapsed_ns, elapsed_ns);
+    add_event(copy, 0, start_ns, elapsed_ns);
+}
+
+struct ggscope_record_activity *ggscope_record_enter(struct ggscope_record_split *split)
+{
+    if (!split)
+        return NULL;
+    __atomic_store_n(&ggscope_store->last_split, ggscope_store_offset(split), __ATOMIC_RELAXED);
+    uint32_t pid = process_id ? process_id : (uint32_t)getpid();
+    for (size_t i = 0; i < GGSCOPE_TRACE_ACTIVITIES; i++) {
+        struct ggscope_record_activity *activity = &ggscope_store->activities[i];
+        uint32_t none = 0;
+        if (__atomic_compare_exchange_n(&activity->pid, &none, pid, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+            __atomic_store_n(&activity->split, ggscope_store_offset(split), __ATOMIC_RELAXED);
+            return activity;
+        }
+    }
+    return NULL;
+}
+
+void ggscope_record_reach(struct ggscope_record_activity *activity, struct ggscope_record_site *site)
+{
+    if (activity)
+        __atomic_store_n(&activity->site, ggscope_store_offset(site), __ATOMIC_RELAXED);
+}
+
+void ggscope_record_leave(struct ggscope_record_activity *activity)
+{
+    if (!activity)
+        return;
+    __atomic_store_n(&activity->split, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&activity->site, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&activity->pid, 0, __ATOMIC_RELEASE);
+}

@@ -1,0 +1,82 @@
+#include "report/work.h"
+
+#include <string.h>
+
+bool ggscope_trace_device_is_cpu(const struct ggscope_trace_device *device)
+{
+    return strcmp(device->type, "cpu") == 0;
+}
+
+bool ggscope_trace_device_is_gpu(const struct ggscope_trace_device *device)
+{
+    return strcmp(device->type, "gpu") == 0 || strcmp(device->type, "igpu") == 0;
+}
+
+bool ggscope_trace_has_gpu(const struct ggscope_trace *trace)
+{
+    for (size_t i = 0; i < trace->device_count; i++)
+        if (ggscope_trace_device_is_gpu(&trace->devices[i]))
+            return true;
+    return false;
+}
+
+const char *ggscope_cause_name(enum ggscope_cause cause)
+{
+    static const char *const names[] = { [GGSCOPE_CAUSE_UNSUPPORTED] = "unsupported",
+                                         [GGSCOPE_CAUSE_PLACEMENT] = "placement",
+                                         [GGSCOPE_CAUSE_HOST] = "host" };
+    return names[cause];
+}
+
+static void attribute(struct ggscope_work *work)
+{
+    const struct ggscope_trace_device *device = work->split->device;
+    work->observed = true;
+    if (work->evidence == GGSCOPE_EVIDENCE_NO_WORK) {
+        work->target = GGSCOPE_TARGET_NONE;
+    } else if (ggscope_trace_device_is_cpu(device)) {
+        work->target = GGSCOPE_TARGET_CPU;
+        if (work->site && work->evidence != GGSCOPE_EVIDENCE_FUSED)
+            work->cause = (enum ggscope_cause)work->site->stored->cause;
+    } else if (!work->split->has_observer || work->evidence == GGSCOPE_EVIDENCE_UNKNOWN) {
+        work->target = GGSCOPE_TARGET_UNOBSERVED;
+        work->observed = false;
+    } else if (work->evidence == GGSCOPE_EVIDENCE_HOST) {
+        work->target = GGSCOPE_TARGET_CPU;
+        work->cause = GGSCOPE_CAUSE_HOST;
+    } else {
+        work->target = device->name;
+    }
+}
+
+struct ggscope_work ggscope_site_work(const struct ggscope_trace_site *site, enum ggscope_evidence evidence)
+{
+    bool launched = evidence == GGSCOPE_EVIDENCE_RAN;
+    struct ggscope_work work = {
+        .site = site,
+        .split = site->split,
+        .op = site->op,
+        .evidence = evidence,
+        .runs = site->stored->seen[evidence].runs,
+        .launches = launched ? site->stored->kernels : 0,
+        .transfers = launched ? site->stored->transfers : 0,
+        .elapsed_ns = site->stored->seen[evidence].elapsed_ns,
+        .estimated_ns = launched ? site->estimated_ns : 0,
+    };
+    attribute(&work);
+    return work;
+}
+
+struct ggscope_work ggscope_untied_work(const struct ggscope_trace_split *split)
+{
+    struct ggscope_work work = {
+        .split = split,
+        .op = GGSCOPE_OP_UNTIED,
+        .launches = split->stored->untied_kernels,
+        .transfers = split->stored->untied_transfers,
+        .elapsed_ns = split->stored->untied_ns,
+        .estimated_ns = split->estimated_ns,
+    };
+    attribute(&work);
+    return work;
+}

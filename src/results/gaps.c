@@ -1,0 +1,139 @@
+#include "results/gaps.h"
+
+#include <stdlib.h>
+
+#include "results/pairing.h"
+#include "results/pattern.h"
+
+/* The search for one op's gap. */
+struct inquiry {
+    struct ggscope_gap *gap;
+    struct ggscope_matrix_case *cases;
+    size_t count;
+    bool *wanted; /* by case: refused here, accepted elsewhere */
+    bool others_were_asked;
+};
+
+static bool compare_cases(struct inquiry *inquiry, const struct ggscope_matrix_backend *other, double *share)
+{
+    struct ggscope_pairing_side sides[2] = { { .cases = inquiry->cases, .count = inquiry->count }, { 0 } };
+    struct ggscope_matrix_case *theirs = ggscope_matrix_cases(other, inquiry->gap->op, &sides[1].count);
+    sides[1].cases = theirs;
+    bool fine = theirs && ggscope_pair_cases(sides);
+    size_t accepted = 0;
+    for (size_t i = 0; fine && i < inquiry->count; i++) {
+        size_t partner = sides[0].partners[i];
+        if (!(inquiry->cases[i].claim & GGSCOPE_CLAIM_NO) || partner == GGSCOPE_UNPAIRED)
+            continue;
+        inquiry->others_were_asked = true;
+        if ((theirs[partner].claim & GGSCOPE_CLAIM_YES) && !ggscope_row_verdict_is_failure(theirs[partner].verdict)) {
+            inquiry->wanted[i] = true;
+            accepted++;
+        }
+    }
+    *share = (double)accepted / (double)inquiry->count;
+    free(sides[0].partners);
+    free(sides[1].partners);
+    free(theirs);
+    return fine;
+}
+
+static bool consult(struct inquiry *inquiry, bool whole_op, const struct ggscope_matrix_backend *other)
+{
+    struct ggscope_gap *gap = inquiry->gap;
+    const struct ggscope_tally *tally = &other->cells[gap->op].tally;
+    if (tally->probed == 0)
+        return true;
+    double share = (double)tally->supported / (double)tally->probed;
+    inquiry->others_were_asked |= whole_op;
+    if (!whole_op && !compare_cases(inquiry, other, &share))
+        return false;
+    if (share > 0)
+        gap->others[gap->other_count++] = other->name;
+    gap->score += share;
+    return true;
+}
+
+static bool describe(struct inquiry *inquiry, bool whole_op)
+{
+    struct ggscope_gap *gap = inquiry->gap;
+    const bool *wanted = !whole_op && gap->other_count > 0 ? inquiry->wanted : NULL;
+    gap->probed_cases = inquiry->count;
+    for (size_t i = 0; i < inquiry->count; i++) {
+        if ((inquiry->cases[i].claim & GGSCOPE_CLAIM_NO) && (!wanted || wanted[i])) {
+            gap->missing_cases++;
+            gap->example = ggscope_plainer_params(gap->example, inquiry->cases[i].params);
+        }
+    }
+    if (!whole_op)
+        return ggscope_describe_refusals(inquiry->cases, inquiry->count, wanted, &gap->missing);
+    ggscope_text_add(&gap->missing, "the whole op");
+    return !gap->missing.failed;
+}
+
+static void gap_free(struct ggscope_gap *gap)
+{
+    ggscope_text_free(&gap->missing);
+    free(gap->others);
+}
+
+static bool inquire(const struct ggscope_matrix *matrix, const struct ggscope_matrix_backend *backend, size_t op,
+                    struct ggscope_gaps *out)
+{
+    struct ggscope_gap gap = { .op = op, .others = calloc(matrix->backend_count + 1, sizeof(const char *)) };
+    struct inquiry inquiry = { .gap = &gap };
+    inquiry.cases = ggscope_matrix_cases(backend, op, &inquiry.count);
+    inquiry.wanted = calloc(inquiry.count + 1, sizeof *inquiry.wanted);
+    bool whole_op = backend->cells[op].tally.supported == 0;
+    bool fine = gap.others && inquiry.cases && inquiry.wanted;
+    for (size_t i = 0; fine && i < matrix->backend_count; i++)
+        fine = &matrix->backends[i] == backend || consult(&inquiry, whole_op, &matrix->backends[i]);
+    if (fine && gap.other_count == 0 && inquiry.others_were_asked) {
+        out->refused_by_all[out->refused_by_all_count++] = op;
+    } else if (fine && (fine = describe(&inquiry, whole_op))) {
+        out->items[out->count++] = gap;
+        gap = (struct ggscope_gap){ 0 };
+    }
+    gap_free(&gap);
+    free(inquiry.cases);
+    free(inquiry.wanted);
+    return fine;
+}
+
+static int compare_gaps(const void *first, const void *second)
+{
+    const struct ggscope_gap *a = first;
+    const struct ggscope_gap *b = second;
+    if (a->score != b->score)
+        return a->score > b->score ? -1 : 1;
+    uint64_t a_share = (uint64_t)a->missing_cases * b->probed_cases;
+    uint64_t b_share = (uint64_t)b->missing_cases * a->probed_cases;
+    if (a_share != b_share)
+        return a_share > b_share ? -1 : 1;
+    return (a->op > b->op) - (a->op < b->op);
+}
+
+bool ggscope_gaps_find(const struct ggscope_matrix *matrix, const struct ggscope_matrix_backend *backend,
+                       struct ggscope_gaps *out)
+{
+    out->items = calloc(matrix->op_count + 1, sizeof *out->items);
+    out->refused_by_all = calloc(matrix->op_count + 1, sizeof *out->refused_by_all);
+    if (!out->items || !out->refused_by_all)
+        return false;
+    for (size_t op = 0; op < matrix->op_count; op++) {
+        const struct ggscope_tally *tally = &backend->cells[op].tally;
+        if (tally->supported < tally->probed && !inquire(matrix, backend, op, out))
+            return false;
+    }
+    qsort(out->items, out->count, sizeof *out->items, compare_gaps);
+    return true;
+}
+
+void ggscope_gaps_free(struct ggscope_gaps *gaps)
+{
+    for (size_t i = 0; i < gaps->count; i++)
+        gap_free(&gaps->items[i]);
+    free(gaps->items);
+    free(gaps->refused_by_all);
+    *gaps = (struct ggscope_gaps){ 0 };
+}

@@ -1,0 +1,36 @@
+/* The support table as a Markdown page, and checking a saved page against it. */
+#ifndef GGSCOPE_RESULTS_PAGE_H
+#define GGSCOPE_RESULTS_PAGE_H
+
+#include "results/matrix.h"
+
+/* Below the table, every line that states a result starts like this. */
+#define GGSCOPE_PAGE_FACT "- **"
+#define GGSCOPE_PAGE_CORNER "Operation"
+
+/* With `upstream`, as llama.cpp's docs/ops.md has it: three states and the table alone. Check `out->failed`. */
+void ggscope_page_write(const struct ggscope_matrix *matrix, bool upstream, struct ggscope_text *out);
+
+/* What a cell shows: with `upstream`, not probed is folded into none. */
+enum ggscope_support ggscope_page_support(const struct ggscope_tally *tally, bool upstream);
+
+struct ggscope_page_difference {
+    const char *op, *backend;  /* NULL for a line below the table */
+    const char *saved, *fresh; /* NULL on the side that lacks it */
+};
+
+/* Start from { 0 }. */
+struct ggscope_page_check {
+    bool has_table;
+    struct ggscope_page_difference *items; /* cells first */
+    size_t count, cell_count, capacity;
+    struct ggscope_intern strings;
+};
+
+/* Compares cells and facts. Prose, padding and line ends are free, so a formatter or a newer ggscope's wording does not
+ * make a page stale. */
+enum ggscope_status ggscope_page_check(const char *path, const struct ggscope_text *fresh,
+                                       struct ggscope_page_check *out, struct ggscope_error *err);
+void ggscope_page_check_free(struct ggscope_page_check *check);
+
+#endif

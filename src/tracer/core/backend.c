@@ -1,0 +1,180 @@
+#include "tracer/core/backend.h"
+
+#include <stdlib.h>
+
+#include "tracer/core/session.h"
+
+/* A program that bypasses the hooks frees backends unseen. Past this many, states are taken back. */
+#define STATE_LIMIT 256
+
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(struct ggscope_backend *) states; /* only ever added to, at the front */
+static const char no_backend_key = 0;
+
+/* The parent's states may be locked by threads that the child lacks, and their flights are the parent's to record. */
+static void after_fork(void)
+{
+    pthread_mutex_init(&list_lock, NULL);
+    states = NULL;
+}
+
+/* The program's backends may be gone by now, so this waits for none of them. */
+static void at_exit(void)
+{
+    for (struct ggscope_backend *state = states; state; state = state->next) {
+        if (pthread_mutex_trylock(&state->lock) == 0) {
+            ggscope_flights_collect(&state->flights, true);
+            ggscope_record_leave(state->activity);
+            state->activity = NULL;
+            pthread_mutex_unlock(&state->lock);
+        }
+    }
+}
+
+static void clear(struct ggscope_backend *state)
+{
+    ggscope_flights_collect(&state->flights, true);
+    ggscope_flights_free(&state->flights);
+    ggscope_plans_free(&state->plans);
+    ggscope_record_leave(state->activity);
+    state->activity = NULL;
+    state->launch_total = 0;
+    state->device = NULL;
+}
+
+static struct ggscope_backend *try_key(const void *key)
+{
+    for (struct ggscope_backend *state = states; state; state = state->next) {
+        if (state->key != key || pthread_mutex_trylock(&state->lock) != 0)
+            continue;
+        if (state->key == key)
+            return state;
+        pthread_mutex_unlock(&state->lock);
+    }
+    return NULL;
+}
+
+static struct ggscope_backend *find_key(const void *key)
+{
+    struct ggscope_backend *state = states;
+
+    while (state && state->key != key)
+        state = state->next;
+    return state;
+}
+
+/* Gives it locked. */
+static struct ggscope_backend *find_spare(void)
+{
+    static size_t turn;
+    struct ggscope_backend *state = try_key(NULL);
+    struct ggscope_backend *victim = NULL;
+    size_t count = 0;
+
+    if (state)
+        return state;
+    for (state = states; state; state = state->next, count++)
+        victim = count == turn % STATE_LIMIT ? state : victim;
+    turn++;
+    if (count >= STATE_LIMIT && pthread_mutex_trylock(&victim->lock) == 0) {
+        clear(victim);
+        return victim;
+    }
+    if (!(state = calloc(1, sizeof *state)))
+        return NULL;
+    if (!states)
+        pthread_atfork(NULL, NULL, after_fork);
+    pthread_mutex_init(&state->lock, NULL);
+    pthread_mutex_lock(&state->lock);
+    state->next = states;
+    states = state;
+    return state;
+}
+
+static struct ggscope_backend *hold_key(const void *key)
+{
+    struct ggscope_backend *state = try_key(key);
+
+    while (!state) {
+        pthread_mutex_lock(&list_lock);
+        struct ggscope_backend *taken = key == &no_backend_key ? NULL : find_key(key);
+        if (!taken && (state = find_spare()))
+            state->key = key;
+        pthread_mutex_unlock(&list_lock);
+        if (!taken)
+            return state;
+        pthread_mutex_lock(&taken->lock);
+        if (taken->key == key)
+            return taken;
+        pthread_mutex_unlock(&taken->lock);
+    }
+    return state;
+}
+
+struct ggscope_backend *ggscope_backend_hold(struct ggml_backend *handle, struct ggml_backend_device *device)
+{
+    struct ggscope_backend *state = hold_key(handle ? (const void *)handle : &no_backend_key);
+
+    if (!state || (state->device && state->device->handle == device))
+        return state;
+
+    clear(state); /* it is new, or another backend had this address */
+    state->handle = handle;
+    state->device = ggscope_device_get(device);
+    if (!state->device) {
+        ggscope_backend_let_go(&state);
+        return NULL;
+    }
+    ggscope_devices_prepare();
+
+    /* Registered after the driver's own handlers, so that it runs before them. */
+    static atomic_bool watches_exit;
+    const struct ggscope_observer *observer = state->device->sight.observer;
+    if (observer && observer->collect && !atomic_exchange(&watches_exit, true))
+        (void)atexit(at_exit);
+    return state;
+}
+
+struct ggscope_backend *ggscope_backend_try(struct ggml_backend *handle)
+{
+    return handle ? try_key(handle) : NULL;
+}
+
+void ggscope_backend_let_go(struct ggscope_backend **backend)
+{
+    if (*backend)
+        pthread_mutex_unlock(&(*backend)->lock);
+    *backend = NULL;
+}
+
+void ggscope_backend_idle(struct ggscope_backend *backend, bool urgent)
+{
+    ggscope_flights_land(&backend->flights);
+    ggscope_flights_collect(&backend->flights, urgent);
+    ggscope_record_leave(backend->activity);
+    backend->activity = NULL;
+}
+
+void ggscope_backend_retire(struct ggscope_backend *backend)
+{
+    if (ggscope_flights_are_airborne(&backend->flights))
+        ggscope_session.ggml.backend_synchronize(backend->handle);
+    ggscope_backend_idle(backend, true);
+    clear(backend);
+    backend->key = NULL;
+}
+
+struct ggml_cgraph *ggscope_backend_step_graph(struct ggscope_backend *backend, struct ggml_tensor *node)
+{
+    const struct ggscope_ggml *ggml = &ggscope_session.ggml;
+
+    if (!backend->step_graph) {
+        struct ggml_init_params params = { .mem_size = ggml->graph_overhead_custom(1, false), .no_alloc = true };
+        if (!(backend->step_context = ggml->init(params)))
+            return NULL;
+        backend->step_graph = ggml->new_graph_custom(backend->step_context, 1, false);
+    }
+    ggml->graph_clear(backend->step_graph);
+    ggml->graph_add_node(backend->step_graph, node);
+    return backend->step_graph;
+}

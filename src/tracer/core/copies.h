@@ -1,0 +1,10 @@
+/* Copies into, out of and between devices. */
+#ifndef GGSCOPE_TRACER_CORE_COPIES_H
+#define GGSCOPE_TRACER_CORE_COPIES_H
+
+#include "tracer/core/schedule.h"
+
+/* Records the inputs that reached `destination` through the backend's own asynchronous copy. */
+void ggscope_copies_record_unseen(struct ggscope_schedule *schedule, struct ggml_backend *destination);
+
+#endif

@@ -1,0 +1,58 @@
+/* ggml's BLAS backend. Each call to cblas_sgemm is a launch, and its output pointer names the node. */
+#include <errno.h>
+
+#include "base/clock.h"
+#include "tracer/observe/observer.h"
+
+static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
+                  struct ggscope_sight *sight)
+{
+    (void)timed;
+    if (!ggscope_backend_is(ggml, device, "BLAS"))
+        return false;
+
+    /* The backend's name is a constant in its own library. */
+    const char *module = ggml->backend_reg_name(ggml->backend_dev_backend_reg(device));
+    if (ggscope_object_imports(module, "cblas_sgemm") && ggscope_hook_comes_first("cblas_sgemm"))
+        sight->observer = &ggscope_observer_blas;
+    else
+        sight->why = "its BLAS library is linked statically or has another name for cblas_sgemm, or the tracer was not "
+                     "preloaded";
+    return true;
+}
+
+const struct ggscope_observer ggscope_observer_blas = {
+    .name = "blas",
+    .clue = GGSCOPE_CLUE_ADDRESS,
+    .claim = claim,
+};
+
+/* The integers are 32 or 64 bits wide, depending on the library. Passing on whole registers suits both. */
+GGSCOPE_HOOK void cblas_sgemm(intptr_t layout, intptr_t transpose_a, intptr_t transpose_b, intptr_t m, intptr_t n,
+                              intptr_t k, float alpha, const float *a, intptr_t a_stride, const float *b,
+                              intptr_t b_stride, float beta, float *c, intptr_t c_stride);
+
+void cblas_sgemm(intptr_t layout, intptr_t transpose_a, intptr_t transpose_b, intptr_t m, intptr_t n, intptr_t k,
+                 float alpha, const float *a, intptr_t a_stride, const float *b, intptr_t b_stride, float beta,
+                 float *c, intptr_t c_stride)
+{
+    GGSCOPE_REAL(cblas_sgemm);
+    struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_blas);
+    int saved_errno = errno;
+    struct ggscope_launch *launch = watch ? ggscope_run_launch_writing(&watch->run, c) : NULL;
+
+    /* A library that forwards to another, as MKL's and FlexiBLAS's do, may come through here again. */
+    if (watch)
+        ggscope_thread_watch = NULL;
+    errno = saved_errno;
+    real(layout, transpose_a, transpose_b, m, n, k, alpha, a, a_stride, b, b_stride, beta, c, c_stride);
+    if (watch)
+        ggscope_thread_watch = watch;
+
+    /* A node's time starts where the last one ended, so that it includes converting its weights to floats. */
+    if (launch && watch->run.timed) {
+        if (launch->start_ns == 0)
+            launch->start_ns = watch->mark;
+        watch->mark = launch->end_ns = ggscope_now_ns();
+    }
+}

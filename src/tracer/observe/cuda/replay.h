@@ -1,0 +1,39 @@
+/* CUDA records a graph's launches once and replays them with one call, and it reports their times later, by call.
+ * This ties both back to nodes. It is logic alone, and needs no CUDA. */
+#ifndef GGSCOPE_TRACER_OBSERVE_CUDA_REPLAY_H
+#define GGSCOPE_TRACER_OBSERVE_CUDA_REPLAY_H
+
+#include "tracer/observe/run.h"
+
+/* The last captures, by the executable graph that replays them. Start from { 0 }. */
+struct ggscope_captures {
+    struct ggscope_capture *newest;
+    size_t size_bytes;
+};
+
+/* An executable graph is being launched. ggml launches a graph in the same run that captures it, so the run's launches
+ * so far, if any, are its new content; otherwise the run gets those of its last capture. */
+void ggscope_captures_launch(struct ggscope_captures *captures, const void *executable, struct ggscope_run *run);
+void ggscope_captures_free(struct ggscope_captures *captures);
+
+/* One call to the driver, and the launches that it stands for. */
+struct ggscope_call {
+    uint32_t id;
+    uint32_t first_launch;
+    uint32_t launch_count;
+};
+
+/* Something that the device did. */
+struct ggscope_activity {
+    uint32_t call_id;
+    uint64_t order; /* among those of one replay: rises in the order of capture */
+    uint64_t start_ns;
+    uint64_t end_ns;
+};
+
+/* Gives the run's launches their times. `calls` rise by id; `activities` get sorted. Where a replay's activities do not
+ * match its launches in number, their time is left untied, and the result is false. */
+bool ggscope_activities_match(struct ggscope_run *run, const struct ggscope_call *calls, size_t call_count,
+                              struct ggscope_activity *activities, size_t activity_count);
+
+#endif

@@ -1,0 +1,255 @@
+#ifdef GGSCOPE_HAVE_CUPTI
+
+#include "tracer/observe/cuda/timer.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "tracer/observe/cuda/replay.h"
+
+#define BUFFER_BYTES ((size_t)256 << 10)
+
+/* Asking CUPTI for its records holds the program up, so it is not done after every graph. */
+#define FLUSH_PERIOD_NS 20000000U
+
+struct ggscope_cuda_timer {
+    struct ggscope_cuda_timer *next;
+    struct ggscope_call *calls;
+    size_t call_count;
+    size_t call_capacity;
+    struct ggscope_activity *activities;
+    size_t activity_count;
+    size_t activity_capacity;
+    bool is_running;
+    uint64_t finished_ns; /* when the run was first known to be over */
+};
+
+static const struct ggscope_cupti *cupti;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the timers and all that they hold */
+static struct ggscope_cuda_timer *timers;
+static _Atomic uint64_t flushed_ns;
+static _Atomic uint64_t last_finished_ns;
+static atomic_size_t running_count;
+static pthread_mutex_t switch_lock = PTHREAD_MUTEX_INITIALIZER; /* never taken inside `lock` */
+static bool is_on;
+
+static const CUpti_ActivityKind kinds[] = { CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                                            CUPTI_ACTIVITY_KIND_MEMSET };
+
+static bool made_call(const struct ggscope_cuda_timer *timer, uint32_t id)
+{
+    size_t low = 0;
+    size_t high = timer->call_count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        int32_t distance = (int32_t)(id - timer->calls[middle].id);
+
+        if (distance == 0)
+            return true;
+        if (distance < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return false;
+}
+
+/* Later versions of these records only add fields. */
+static bool read_record(const CUpti_Activity *record, struct ggscope_activity *out)
+{
+#define READ(type)                                                                                                 \
+    *out = (struct ggscope_activity)                                                                               \
+    {                                                                                                              \
+        ((const type *)record)->correlationId, ((const type *)record)->graphNodeId, ((const type *)record)->start, \
+            ((const type *)record)->end                                                                            \
+    }
+    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+        READ(CUpti_ActivityKernel9);
+    else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY)
+        READ(CUpti_ActivityMemcpy5);
+    else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET)
+        READ(CUpti_ActivityMemset4);
+    else
+        return false;
+    return true;
+#undef READ
+}
+
+static void CUPTIAPI give_buffer(uint8_t **buffer, size_t *size, size_t *record_limit)
+{
+    *buffer = malloc(BUFFER_BYTES);
+    *size = *buffer ? BUFFER_BYTES : 0;
+    *record_limit = 0;
+}
+
+static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t used)
+{
+    struct ggscope_cuda_timer *timer = NULL;
+    struct ggscope_activity activity;
+    CUpti_Activity *record = NULL;
+
+    (void)context;
+    (void)stream;
+    (void)size;
+    pthread_mutex_lock(&lock);
+    while (cupti->ActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS) {
+        if (!read_record(record, &activity))
+            continue;
+        if (!timer || !made_call(timer, activity.call_id)) {
+            for (timer = timers; timer && !made_call(timer, activity.call_id);)
+                timer = timer->next;
+        }
+        if (timer && GGSCOPE_RESERVE(timer->activities, timer->activity_capacity, timer->activity_count + 1))
+            timer->activities[timer->activity_count++] = activity;
+    }
+    pthread_mutex_unlock(&lock);
+    free(buffer);
+}
+
+bool ggscope_cuda_timing_start(const struct ggscope_cupti *library)
+{
+    cupti = library;
+    is_on = cupti->ActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS;
+    for (size_t i = 0; is_on && i < GGSCOPE_COUNT(kinds); i++)
+        is_on = cupti->ActivityEnable(kinds[i]) == CUPTI_SUCCESS;
+    return is_on;
+}
+
+static void flush(void)
+{
+    uint64_t now_ns = ggscope_now_ns();
+
+    /* Unforced, it would hold back any buffer that also has a record of work still under way. */
+    cupti->ActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    flushed_ns = now_ns;
+}
+
+static void resume(void)
+{
+    pthread_mutex_lock(&switch_lock);
+    for (size_t i = 0; !is_on && i < GGSCOPE_COUNT(kinds); i++)
+        cupti->ActivityEnable(kinds[i]);
+    is_on = true;
+    pthread_mutex_unlock(&switch_lock);
+}
+
+void ggscope_cuda_timing_pause(void)
+{
+    pthread_mutex_lock(&switch_lock);
+    if (is_on && running_count == 0) {
+        /* Later replays would go on writing their end times into the records of the last one that was timed. */
+        if (flushed_ns < last_finished_ns)
+            flush();
+        for (size_t i = 0; i < GGSCOPE_COUNT(kinds); i++)
+            cupti->ActivityDisable(kinds[i]);
+        is_on = false;
+    }
+    pthread_mutex_unlock(&switch_lock);
+}
+
+static void set_running(struct ggscope_cuda_timer *timer, bool is_running)
+{
+    running_count += (size_t)is_running - (size_t)timer->is_running;
+    timer->is_running = is_running;
+}
+
+void ggscope_cuda_timer_begin(struct ggscope_cuda_timer *timer)
+{
+    pthread_mutex_lock(&lock);
+    timer->call_count = timer->activity_count = 0;
+    pthread_mutex_unlock(&lock);
+    timer->finished_ns = 0;
+    set_running(timer, true);
+    resume();
+}
+
+struct ggscope_cuda_timer *ggscope_cuda_timer_new(void)
+{
+    struct ggscope_cuda_timer *timer = calloc(1, sizeof *timer);
+
+    if (!timer)
+        return NULL;
+    pthread_mutex_lock(&lock);
+    timer->next = timers;
+    timers = timer;
+    pthread_mutex_unlock(&lock);
+    return timer;
+}
+
+void ggscope_cuda_timer_free(struct ggscope_cuda_timer *timer)
+{
+    struct ggscope_cuda_timer **link = &timers;
+
+    if (!timer)
+        return;
+    set_running(timer, false);
+    pthread_mutex_lock(&lock);
+    while (*link != timer)
+        link = &(*link)->next;
+    *link = timer->next;
+    pthread_mutex_unlock(&lock);
+    free(timer->calls);
+    free(timer->activities);
+    free(timer);
+}
+
+static void add_call(struct ggscope_cuda_timer *timer, struct ggscope_call call)
+{
+    if (GGSCOPE_RESERVE(timer->calls, timer->call_capacity, timer->call_count + 1))
+        timer->calls[timer->call_count++] = call;
+}
+
+void ggscope_cuda_timer_launch(struct ggscope_cuda_timer *timer, uint32_t id, const struct ggscope_run *run)
+{
+    pthread_mutex_lock(&lock);
+    add_call(timer, (struct ggscope_call){ id, (uint32_t)run->launch_count - 1, 1 });
+    pthread_mutex_unlock(&lock);
+}
+
+void ggscope_cuda_timer_replay(struct ggscope_cuda_timer *timer, uint32_t id, const struct ggscope_run *run)
+{
+    pthread_mutex_lock(&lock);
+    timer->call_count = timer->activity_count = 0;
+    add_call(timer, (struct ggscope_call){ id, 0, (uint32_t)run->launch_count });
+    pthread_mutex_unlock(&lock);
+}
+
+static void shift_to_our_clock(struct ggscope_run *run)
+{
+    uint64_t theirs_ns = 0;
+
+    cupti->GetTimestamp(&theirs_ns);
+    uint64_t shift_ns = ggscope_now_ns() - theirs_ns;
+    for (size_t i = 0; i < run->launch_count; i++) {
+        if (run->launches[i].start_ns != 0) {
+            run->launches[i].start_ns += shift_ns;
+            run->launches[i].end_ns += shift_ns;
+        }
+    }
+}
+
+bool ggscope_cuda_timer_read(struct ggscope_cuda_timer *timer, struct ggscope_run *run, bool urgent)
+{
+    uint64_t now_ns = ggscope_now_ns();
+
+    if (timer->finished_ns == 0)
+        last_finished_ns = timer->finished_ns = now_ns;
+    set_running(timer, false);
+    if (flushed_ns < timer->finished_ns) {
+        if (!urgent && now_ns - flushed_ns < FLUSH_PERIOD_NS)
+            return false;
+        flush();
+    }
+    pthread_mutex_lock(&lock);
+    ggscope_activities_match(run, timer->calls, timer->call_count, timer->activities, timer->activity_count);
+    timer->call_count = timer->activity_count = 0;
+    pthread_mutex_unlock(&lock);
+    shift_to_our_clock(run);
+    return true;
+}
+
+#endif

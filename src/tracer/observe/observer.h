@@ -1,0 +1,77 @@
+/* An observer sees the launches of one kind of backend, and tells them to the run on the calling thread. */
+#ifndef GGSCOPE_TRACER_OBSERVE_OBSERVER_H
+#define GGSCOPE_TRACER_OBSERVE_OBSERVER_H
+
+#include "ggml/binding.h"
+#include "tracer/attach/symbols.h"
+#include "tracer/observe/run.h"
+
+/* What an observer makes of a device. */
+struct ggscope_sight {
+    const struct ggscope_observer *observer; /* NULL if nothing can be seen */
+    bool must_step;
+    const char *why; /* why it must be stepped or cannot be seen: a string that lasts, with no full stop */
+    uint64_t (*counter)(struct ggml_backend *);
+};
+
+/* A run under observation. Start from { 0 }; it is reused for one backend's runs. */
+struct ggscope_watch {
+    struct ggscope_run run;
+    const struct ggscope_sight *sight;
+    struct ggml_backend *backend;
+    uint64_t start_ns;   /* when the backend was called; 0 if the run is not timed */
+    uint64_t mark;       /* the observer's: a time or a count to measure from */
+    void *data;          /* the observer's, until `release` */
+    const char *trouble; /* set by an observer that finds it can only step this backend: why */
+    /* An observer may set this in `begin`, to hear first of each call to ggml_is_empty. */
+    void (*on_question)(struct ggscope_watch *watch, const struct ggml_tensor *tensor, const void *caller);
+};
+
+/* Only `name`, `clue` and `claim` are required. */
+struct ggscope_observer {
+    const char *name;
+    enum ggscope_clue clue;
+    /* Where timing slows short kernels: of a graph that repeats unchanged, one run in this many is timed. */
+    unsigned sample_period;
+    /* Whether the device is of this observer's kind. If so it fills in `sight`, whose `observer` it may leave NULL. */
+    bool (*claim)(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
+                  struct ggscope_sight *sight);
+
+    /* Around the backend's call. For a stepped node, `end` comes after the wait. */
+    void (*begin)(struct ggscope_watch *watch);
+    void (*end)(struct ggscope_watch *watch);
+
+    /* For a device that works on after the call: fills in the times of a timed run once the backend was synchronised.
+     * It may put that off by returning false, unless `urgent`. Without it, the times are complete at `end`. */
+    bool (*collect)(struct ggscope_watch *watch, bool urgent);
+    void (*release)(struct ggscope_watch *watch);
+};
+
+extern const struct ggscope_observer ggscope_observer_blas;
+extern const struct ggscope_observer ggscope_observer_counter;
+extern const struct ggscope_observer ggscope_observer_cpu;
+extern const struct ggscope_observer ggscope_observer_cuda;
+extern const struct ggscope_observer ggscope_observer_vulkan;
+
+void ggscope_observer_choose(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
+                             struct ggscope_sight *sight);
+
+/* For `claim`: whether the device's backend has this name. */
+bool ggscope_backend_is(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, const char *name);
+
+/* Makes `watch`, whose run has been started, the calling thread's, and then lets go of it. */
+void ggscope_watch_begin(struct ggscope_watch *watch, const struct ggscope_sight *sight, struct ggml_backend *backend);
+void ggscope_watch_end(struct ggscope_watch *watch);
+void ggscope_watch_free(struct ggscope_watch *watch);
+
+extern GGSCOPE_THREAD_LOCAL struct ggscope_watch *ggscope_thread_watch;
+
+/* The calling thread's watch, if it is this observer's. */
+static inline struct ggscope_watch *ggscope_watch_of(const struct ggscope_observer *observer)
+{
+    struct ggscope_watch *watch = ggscope_thread_watch;
+
+    return watch && watch->sight->observer == observer ? watch : NULL;
+}
+
+#endif

@@ -1,0 +1,234 @@
+/* ggml's Vulkan backend: the dispatches, copies and fills that it records while it walks a graph.
+ *
+ * Depending on its age it links to Vulkan's functions or looks them up, so each hook is offered both ways. */
+#include <errno.h>
+#include <string.h>
+
+#include "tracer/observe/compile.h"
+#include "tracer/observe/observer.h"
+#include "tracer/observe/vulkan/timer.h"
+
+#define HOOKS(X)                \
+    X(vkGetInstanceProcAddr)    \
+    X(vkGetDeviceProcAddr)      \
+    X(vkCreateDevice)           \
+    X(vkDestroyDevice)          \
+    X(vkCreateComputePipelines) \
+    X(vkBeginCommandBuffer)     \
+    X(vkCmdBindPipeline)        \
+    X(vkCmdDispatch)            \
+    X(vkCmdDispatchIndirect)    \
+    X(vkCmdCopyBuffer)          \
+    X(vkCmdFillBuffer)          \
+    X(vkCmdUpdateBuffer)
+
+#define DECLARE(name) GGSCOPE_HOOK __typeof__(*(PFN_##name)0) name; /* NOLINT(bugprone-macro-parentheses) */
+HOOKS(DECLARE)
+
+#define NUMBER(name) HOOK_##name,
+enum {
+    HOOKS(NUMBER) HOOK_COUNT
+};
+
+static struct hook {
+    struct ggscope_hidden hidden;
+    ggscope_function ours;
+    _Atomic(ggscope_function) looked_up; /* what vkGetInstanceProcAddr gave, which is good for any device */
+} hooks[HOOK_COUNT] = {
+#define ROW(function) { .hidden = { .name = #function }, .ours = (ggscope_function)(function) },
+    HOOKS(ROW)
+};
+
+static GGSCOPE_THREAD_LOCAL VkPipeline bound_pipeline;
+
+static ggscope_function real_function(struct hook *hook, const void *caller)
+{
+    ggscope_function looked_up = atomic_load_explicit(&hook->looked_up, memory_order_relaxed);
+
+    return looked_up ? looked_up : ggscope_hidden_require(&hook->hidden, caller);
+}
+
+#define REAL(name) ((PFN_##name)real_function(&hooks[HOOK_##name], GGSCOPE_CALLER))
+
+static struct hook *find_hook(const char *name)
+{
+    for (size_t i = 0; name && i < HOOK_COUNT; i++) {
+        if (strcmp(hooks[i].hidden.name, name) == 0)
+            return &hooks[i];
+    }
+    return NULL;
+}
+
+PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name)
+{
+    /* A program may find this hook with dlsym, and have no Vulkan at all. */
+    ggscope_function real = ggscope_hidden_find(&hooks[HOOK_vkGetInstanceProcAddr].hidden, GGSCOPE_CALLER);
+    ggscope_function found = real ? ((PFN_vkGetInstanceProcAddr)real)(instance, name) : NULL;
+    struct hook *hook = found ? find_hook(name) : NULL;
+
+    if (!hook)
+        return found;
+    if (found != hook->ours)
+        atomic_store(&hook->looked_up, found);
+    return hook->ours;
+}
+
+PFN_vkVoidFunction vkGetDeviceProcAddr(VkDevice device, const char *name)
+{
+    ggscope_function found = REAL(vkGetDeviceProcAddr)(device, name);
+    struct hook *hook = found ? find_hook(name) : NULL;
+
+    return hook ? hook->ours : found;
+}
+
+VkResult vkCreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
+                        const VkAllocationCallbacks *allocator, VkDevice *device)
+{
+    VkResult result = REAL(vkCreateDevice)(physical, info, allocator, device);
+    int saved_errno = errno;
+
+    if (result == VK_SUCCESS)
+        ggscope_vulkan_device_add(physical, info, *device, GGSCOPE_CALLER);
+    errno = saved_errno;
+    return result;
+}
+
+void vkDestroyDevice(VkDevice device, const VkAllocationCallbacks *allocator)
+{
+    ggscope_vulkan_device_remove(device);
+    REAL(vkDestroyDevice)(device, allocator);
+}
+
+VkResult vkCreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
+                                  const VkComputePipelineCreateInfo *infos, const VkAllocationCallbacks *allocator,
+                                  VkPipeline *pipelines)
+{
+    ggscope_compile_begin();
+    VkResult result = REAL(vkCreateComputePipelines)(device, cache, count, infos, allocator, pipelines);
+    ggscope_compile_end(count);
+    return result;
+}
+
+VkResult vkBeginCommandBuffer(VkCommandBuffer commands, const VkCommandBufferBeginInfo *info)
+{
+    struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_vulkan);
+
+    if (watch && watch->data)
+        ggscope_vulkan_timer_break(watch->data);
+    return REAL(vkBeginCommandBuffer)(commands, info);
+}
+
+void vkCmdBindPipeline(VkCommandBuffer commands, VkPipelineBindPoint point, VkPipeline pipeline)
+{
+    bound_pipeline = pipeline;
+    REAL(vkCmdBindPipeline)(commands, point, pipeline);
+}
+
+static struct ggscope_watch *before_launch(VkCommandBuffer commands, enum ggscope_launch_kind kind)
+{
+    struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_vulkan);
+
+    if (!watch || !watch->run.timed)
+        return watch;
+
+    int saved_errno = errno;
+    if (!watch->data && !watch->trouble && !(watch->data = ggscope_vulkan_timer_new(commands)))
+        watch->trouble = "its driver offers no timestamp queries";
+    if (watch->data && kind == GGSCOPE_LAUNCH_KERNEL)
+        ggscope_vulkan_timer_warm(watch->data, commands, bound_pipeline, &watch->run);
+    if (watch->data)
+        ggscope_vulkan_timer_before(watch->data, commands);
+    errno = saved_errno;
+    return watch;
+}
+
+static void after_launch(struct ggscope_watch *watch, VkCommandBuffer commands, enum ggscope_launch_kind kind)
+{
+    if (!watch)
+        return;
+
+    int saved_errno = errno;
+    struct ggscope_launch *launch = ggscope_run_launch(&watch->run, kind);
+    if (watch->run.timed && watch->data)
+        ggscope_vulkan_timer_after(watch->data, commands, launch);
+    errno = saved_errno;
+}
+
+void vkCmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z)
+{
+    struct ggscope_watch *watch = before_launch(commands, GGSCOPE_LAUNCH_KERNEL);
+
+    REAL(vkCmdDispatch)(commands, x, y, z);
+    after_launch(watch, commands, GGSCOPE_LAUNCH_KERNEL);
+}
+
+void vkCmdDispatchIndirect(VkCommandBuffer commands, VkBuffer buffer, VkDeviceSize offset)
+{
+    struct ggscope_watch *watch = before_launch(commands, GGSCOPE_LAUNCH_KERNEL);
+
+    REAL(vkCmdDispatchIndirect)(commands, buffer, offset);
+    after_launch(watch, commands, GGSCOPE_LAUNCH_KERNEL);
+}
+
+void vkCmdCopyBuffer(VkCommandBuffer commands, VkBuffer source, VkBuffer destination, uint32_t region_count,
+                     const VkBufferCopy *regions)
+{
+    struct ggscope_watch *watch = before_launch(commands, GGSCOPE_LAUNCH_TRANSFER);
+
+    REAL(vkCmdCopyBuffer)(commands, source, destination, region_count, regions);
+    after_launch(watch, commands, GGSCOPE_LAUNCH_TRANSFER);
+}
+
+void vkCmdFillBuffer(VkCommandBuffer commands, VkBuffer buffer, VkDeviceSize offset, VkDeviceSize size, uint32_t value)
+{
+    struct ggscope_watch *watch = before_launch(commands, GGSCOPE_LAUNCH_TRANSFER);
+
+    REAL(vkCmdFillBuffer)(commands, buffer, offset, size, value);
+    after_launch(watch, commands, GGSCOPE_LAUNCH_TRANSFER);
+}
+
+void vkCmdUpdateBuffer(VkCommandBuffer commands, VkBuffer buffer, VkDeviceSize offset, VkDeviceSize size,
+                       const void *bytes)
+{
+    struct ggscope_watch *watch = before_launch(commands, GGSCOPE_LAUNCH_TRANSFER);
+
+    REAL(vkCmdUpdateBuffer)(commands, buffer, offset, size, bytes);
+    after_launch(watch, commands, GGSCOPE_LAUNCH_TRANSFER);
+}
+
+static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
+                  struct ggscope_sight *sight)
+{
+    (void)timed;
+    if (!ggscope_backend_is(ggml, device, "Vulkan"))
+        return false;
+    /* The backend has its device by now. If that went unseen, so will its launches. */
+    if (ggscope_vulkan_has_device())
+        sight->observer = &ggscope_observer_vulkan;
+    else
+        sight->why = "it opens the Vulkan loader itself, or the tracer was not preloaded";
+    return true;
+}
+
+static void release(struct ggscope_watch *watch)
+{
+    ggscope_vulkan_timer_free(watch->data);
+    watch->data = NULL;
+}
+
+static bool collect(struct ggscope_watch *watch, bool urgent)
+{
+    (void)urgent;
+    if (watch->data && !ggscope_vulkan_timer_read(watch->data, &watch->run, watch->start_ns))
+        release(watch);
+    return true;
+}
+
+const struct ggscope_observer ggscope_observer_vulkan = {
+    .name = "vulkan",
+    .clue = GGSCOPE_CLUE_WALK,
+    .sample_period = 5,
+    .claim = claim,
+    .collect = collect,
+    .release = release,
+};
