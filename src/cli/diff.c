@@ -43,7 +43,7 @@ static enum ggscope_status load(const char *path, struct ggscope_matrix **out, s
                           : ggscope_matrix_load(&path, 1, &options, out, err);
 }
 
-static void print_change(struct ggscope_printer *printer, size_t kind, const struct ggscope_change *change)
+static void print_change(struct ggscope_printer *printer, size_t kind, const struct ggscope_diff_change *change)
 {
     const struct ggscope_matrix_case *latest = change->latest;
     bool respelled = change->before && strcmp(change->before->params, latest->params) != 0;
@@ -54,7 +54,7 @@ static void print_change(struct ggscope_printer *printer, size_t kind, const str
         { .text = change->op },
         { .text = change->before ? ggscope_answer_name(change->before) : NULL },
         { .text = change->after ? ggscope_answer_name(change->after) : NULL,
-          .tone = ggscope_change_is_regression(change) ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_GOOD },
+          .tone = ggscope_diff_is_regression(change) ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_GOOD },
         { .text = latest->params },
         { .text = respelled ? change->before->params : NULL },
         { .text = latest->reason, .is_null = !*latest->reason },
@@ -91,23 +91,23 @@ static void print_for_scripts(struct ggscope_printer *printer, const struct ggsc
 }
 
 /* How many changes from `first` on concern the same op on the same device. */
-static size_t run_length(const struct ggscope_change *first, const struct ggscope_change *end)
+static size_t run_length(const struct ggscope_diff_change *first, const struct ggscope_diff_change *end)
 {
-    const struct ggscope_change *at = first;
+    const struct ggscope_diff_change *at = first;
     while (at < end && at->device == first->device && at->backend == first->backend && at->op == first->op)
         at++;
     return (size_t)(at - first);
 }
 
-static bool is_bad_news(const struct ggscope_change *change)
+static bool is_bad_news(const struct ggscope_diff_change *change)
 {
     if (change->before && change->after)
-        return ggscope_change_is_regression(change);
+        return ggscope_diff_is_regression(change);
     return !(change->latest->claim & GGSCOPE_CLAIM_YES);
 }
 
-static void print_counts(struct ggscope_printer *printer, size_t kind, const struct ggscope_change *at,
-                         const struct ggscope_change *end)
+static void print_counts(struct ggscope_printer *printer, size_t kind, const struct ggscope_diff_change *at,
+                         const struct ggscope_diff_change *end)
 {
     static const struct ggscope_column answer_columns[] = {
         { .title = "Device" },
@@ -129,7 +129,7 @@ static void print_counts(struct ggscope_printer *printer, size_t kind, const str
         length = run_length(at, end);
         int64_t bad = 0;
         const char *examples[2] = { NULL, NULL };
-        for (const struct ggscope_change *change = at; change < at + length; change++) {
+        for (const struct ggscope_diff_change *change = at; change < at + length; change++) {
             bool is_bad = is_bad_news(change);
             bad += is_bad;
             examples[is_bad] = ggscope_plainer_params(examples[is_bad], change->latest->params);
@@ -153,7 +153,7 @@ static void print_for_people(struct ggscope_printer *printer, const struct ggsco
         size_t count = diff->lists[kind].count;
         if (count == 0)
             continue;
-        const struct ggscope_change *changes = diff->lists[kind].items;
+        const struct ggscope_diff_change *changes = diff->lists[kind].items;
         ggscope_printer_heading(printer, "%s", headings[kind]);
         if (!all && count > FEW_CASES) {
             abridged = true;

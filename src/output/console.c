@@ -66,7 +66,7 @@ static void add_wrapped(struct ggscope_printer *printer, int style, const char *
 }
 
 /* A blank line stands before a heading, and on both sides of a table that no heading introduces. */
-static void separate(struct ggscope_printer *printer, enum ggscope_block block)
+static void separate(struct ggscope_printer *printer, enum ggscope_output_block block)
 {
     if (printer->previous == GGSCOPE_BLOCK_NONE || printer->previous == GGSCOPE_BLOCK_HEADING)
         return;
@@ -74,7 +74,7 @@ static void separate(struct ggscope_printer *printer, enum ggscope_block block)
         ggscope_text_add_char(&printer->out, '\n');
 }
 
-static void write_prose(struct ggscope_printer *printer, enum ggscope_block block, enum ggscope_tone tone,
+static void write_prose(struct ggscope_printer *printer, enum ggscope_output_block block, enum ggscope_tone tone,
                         const char *text)
 {
     struct ggscope_text line = { 0 };

@@ -4,7 +4,7 @@
 
 #include "output/printer.h"
 
-enum ggscope_block {
+enum ggscope_output_block {
     GGSCOPE_BLOCK_NONE,
     GGSCOPE_BLOCK_HEADING,
     GGSCOPE_BLOCK_NOTE,
@@ -18,7 +18,8 @@ struct ggscope_writer {
     bool for_people;
     void (*begin)(struct ggscope_printer *printer); /* before the first block */
     void (*end)(struct ggscope_printer *printer);
-    void (*prose)(struct ggscope_printer *printer, enum ggscope_block block, enum ggscope_tone tone, const char *text);
+    void (*prose)(struct ggscope_printer *printer, enum ggscope_output_block block, enum ggscope_tone tone,
+                  const char *text);
     void (*table_begin)(struct ggscope_printer *printer);
     void (*row)(struct ggscope_printer *printer, const struct ggscope_cell *cells);
     void (*table_end)(struct ggscope_printer *printer);
@@ -33,10 +34,10 @@ struct ggscope_printer {
     bool colour;
     size_t width; /* of the terminal; SIZE_MAX for a file or a pipe */
     int write_error;
-    struct ggscope_text out;     /* not yet written */
-    struct ggscope_text held;    /* the writer's own, while a table is open */
-    enum ggscope_block previous; /* the last block that the writer took */
-    size_t table_count;          /* begun so far, the open one included */
+    struct ggscope_text out;            /* not yet written */
+    struct ggscope_text held;           /* the writer's own, while a table is open */
+    enum ggscope_output_block previous; /* the last block that the writer took */
+    size_t table_count;                 /* begun so far, the open one included */
 
     /* The open table; `columns` is NULL between tables. */
     char table[64];

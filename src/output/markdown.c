@@ -21,7 +21,7 @@ static void add_fence(struct ggscope_text *out, const char *text)
         ggscope_text_add_char(out, '`');
 }
 
-static void write_prose(struct ggscope_printer *printer, enum ggscope_block block, enum ggscope_tone tone,
+static void write_prose(struct ggscope_printer *printer, enum ggscope_output_block block, enum ggscope_tone tone,
                         const char *text)
 {
     (void)tone;

@@ -63,7 +63,7 @@ static void begin_block(struct ggscope_printer *printer)
         printer->writer->begin(printer);
 }
 
-static void add_prose(struct ggscope_printer *printer, enum ggscope_block block, enum ggscope_tone tone,
+static void add_prose(struct ggscope_printer *printer, enum ggscope_output_block block, enum ggscope_tone tone,
                       const char *text)
 {
     end_table(printer);
@@ -75,7 +75,7 @@ static void add_prose(struct ggscope_printer *printer, enum ggscope_block block,
     drain(printer);
 }
 
-static void add_formatted(struct ggscope_printer *printer, enum ggscope_block block, enum ggscope_tone tone,
+static void add_formatted(struct ggscope_printer *printer, enum ggscope_output_block block, enum ggscope_tone tone,
                           const char *format, va_list arguments)
 {
     struct ggscope_text text = { 0 };

@@ -44,7 +44,7 @@ static int standing(const struct ggscope_matrix_case *answer)
     return answer->claim == GGSCOPE_CLAIM_YES ? 2 : 1;
 }
 
-bool ggscope_change_is_regression(const struct ggscope_change *change)
+bool ggscope_diff_is_regression(const struct ggscope_diff_change *change)
 {
     return change->before && change->after && standing(change->after) < standing(change->before);
 }
@@ -63,14 +63,14 @@ static bool record(struct ggscope_diff *diff, const struct side sides[2], const 
         diff->unchanged_count++;
         return true;
     }
-    enum ggscope_change_kind kind = !before  ? GGSCOPE_CHANGE_ADDED
-                                    : !after ? GGSCOPE_CHANGE_REMOVED
-                                             : GGSCOPE_CHANGE_ANSWER;
+    enum ggscope_diff_kind kind = !before  ? GGSCOPE_CHANGE_ADDED
+                                  : !after ? GGSCOPE_CHANGE_REMOVED
+                                           : GGSCOPE_CHANGE_ANSWER;
     if (!GGSCOPE_RESERVE(diff->lists[kind].items, diff->lists[kind].capacity, diff->lists[kind].count + 1))
         return false;
     const struct side *named = &sides[sides[1].device != NULL];
-    struct ggscope_change *change = &diff->lists[kind].items[diff->lists[kind].count++];
-    *change = (struct ggscope_change){
+    struct ggscope_diff_change *change = &diff->lists[kind].items[diff->lists[kind].count++];
+    *change = (struct ggscope_diff_change){
         .backend = named->backend->name,
         .device = named->device->name,
         .op = op,
@@ -78,7 +78,7 @@ static bool record(struct ggscope_diff *diff, const struct side sides[2], const 
         .after = after,
         .latest = after ? after : before,
     };
-    diff->regression_count += ggscope_change_is_regression(change);
+    diff->regression_count += ggscope_diff_is_regression(change);
     return true;
 }
 

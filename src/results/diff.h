@@ -4,7 +4,7 @@
 
 #include "results/matrix.h"
 
-enum ggscope_change_kind {
+enum ggscope_diff_kind {
     GGSCOPE_CHANGE_ANSWER,
     GGSCOPE_CHANGE_ADDED,
     GGSCOPE_CHANGE_REMOVED,
@@ -12,7 +12,7 @@ enum ggscope_change_kind {
 };
 
 /* It points into the two matrices. */
-struct ggscope_change {
+struct ggscope_diff_change {
     const char *backend, *device, *op;
     const struct ggscope_matrix_case *before, *after; /* one is NULL for an added or removed case */
     const struct ggscope_matrix_case *latest;         /* `after`, or `before` for a removed case */
@@ -21,7 +21,7 @@ struct ggscope_change {
 /* Start from { 0 }. */
 struct ggscope_diff {
     struct {
-        struct ggscope_change *items; /* by backend, device, op and parameters */
+        struct ggscope_diff_change *items; /* by backend, device, op and parameters */
         size_t count, capacity;
     } lists[GGSCOPE_CHANGE_KINDS];
     size_t unchanged_count;
@@ -36,6 +36,6 @@ void ggscope_diff_free(struct ggscope_diff *diff);
 /* "yes", "no" or "both"; or verify's word if the case was computed. */
 const char *ggscope_answer_name(const struct ggscope_matrix_case *answer);
 /* A case that worked, as far as was known, is now refused or fails. */
-bool ggscope_change_is_regression(const struct ggscope_change *change);
+bool ggscope_diff_is_regression(const struct ggscope_diff_change *change);
 
 #endif

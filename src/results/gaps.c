@@ -41,7 +41,7 @@ static bool compare_cases(struct inquiry *inquiry, const struct ggscope_matrix_b
 static bool consult(struct inquiry *inquiry, bool whole_op, const struct ggscope_matrix_backend *other)
 {
     struct ggscope_gap *gap = inquiry->gap;
-    const struct ggscope_tally *tally = &other->cells[gap->op].tally;
+    const struct ggscope_matrix_tally *tally = &other->cells[gap->op].tally;
     if (tally->probed == 0)
         return true;
     double share = (double)tally->supported / (double)tally->probed;
@@ -121,7 +121,7 @@ bool ggscope_gaps_find(const struct ggscope_matrix *matrix, const struct ggscope
     if (!out->items || !out->refused_by_all)
         return false;
     for (size_t op = 0; op < matrix->op_count; op++) {
-        const struct ggscope_tally *tally = &backend->cells[op].tally;
+        const struct ggscope_matrix_tally *tally = &backend->cells[op].tally;
         if (tally->supported < tally->probed && !inquire(matrix, backend, op, out))
             return false;
     }

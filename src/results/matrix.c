@@ -312,25 +312,25 @@ bool ggscope_matrix_rules(const struct ggscope_matrix_cell *cell, struct ggscope
     return fine;
 }
 
-enum ggscope_support ggscope_tally_support(const struct ggscope_tally *tally)
+enum ggscope_matrix_support ggscope_tally_support(const struct ggscope_matrix_tally *tally)
 {
     if (tally->supported == 0)
         return tally->probed == 0 ? GGSCOPE_SUPPORT_UNPROBED : GGSCOPE_SUPPORT_NONE;
     return tally->supported == tally->probed ? GGSCOPE_SUPPORT_FULL : GGSCOPE_SUPPORT_PARTIAL;
 }
 
-uint64_t ggscope_tally_failed(const struct ggscope_tally *tally)
+uint64_t ggscope_tally_failed(const struct ggscope_matrix_tally *tally)
 {
     return tally->wrong + tally->crashed + tally->timed_out;
 }
 
-unsigned ggscope_tally_percent(const struct ggscope_tally *tally)
+unsigned ggscope_tally_percent(const struct ggscope_matrix_tally *tally)
 {
     uint64_t percent = (200 * tally->supported + tally->probed) / (2 * tally->probed);
     return percent < 1 ? 1 : percent > 99 ? 99 : (unsigned)percent;
 }
 
-const char *ggscope_support_name(enum ggscope_support support)
+const char *ggscope_support_name(enum ggscope_matrix_support support)
 {
     static const char *const names[] = { [GGSCOPE_SUPPORT_UNPROBED] = "unprobed",
                                          [GGSCOPE_SUPPORT_NONE] = "none",

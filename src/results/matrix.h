@@ -9,7 +9,7 @@
 #define GGSCOPE_MATRIX_MAX_OPS 2048
 #define GGSCOPE_MATRIX_MAX_RULES 4
 
-enum ggscope_support {
+enum ggscope_matrix_support {
     GGSCOPE_SUPPORT_UNPROBED,
     GGSCOPE_SUPPORT_NONE,
     GGSCOPE_SUPPORT_PARTIAL,
@@ -17,7 +17,7 @@ enum ggscope_support {
 };
 
 /* Counts of rows. A row of verify's adds to `probed` only if no other row gave that answer for its case. */
-struct ggscope_tally {
+struct ggscope_matrix_tally {
     uint64_t supported, probed;
     uint64_t passed, wrong, crashed, timed_out; /* these count cases */
 };
@@ -33,7 +33,7 @@ struct ggscope_matrix_case {
 
 /* One op on one device. */
 struct ggscope_matrix_entry {
-    struct ggscope_tally tally;
+    struct ggscope_matrix_tally tally;
     const char *failed_params;               /* the plainest case whose claim proved false, or NULL */
     const struct ggscope_matrix_case *cases; /* sorted by `params`; only with `keep_cases` */
     size_t case_count;
@@ -55,7 +55,7 @@ struct ggscope_matrix_reason {
 
 /* One op on all of a backend's devices. */
 struct ggscope_matrix_cell {
-    struct ggscope_tally tally;
+    struct ggscope_matrix_tally tally;
     const char *failed_params;
     const struct ggscope_matrix_reason *reasons; /* of its refusals */
     size_t reason_count;
@@ -113,13 +113,13 @@ struct ggscope_matrix_case *ggscope_matrix_cases(const struct ggscope_matrix_bac
 bool ggscope_matrix_rules(const struct ggscope_matrix_cell *cell, struct ggscope_rule out[GGSCOPE_MATRIX_MAX_RULES],
                           size_t *count);
 
-enum ggscope_support ggscope_tally_support(const struct ggscope_tally *tally);
+enum ggscope_matrix_support ggscope_tally_support(const struct ggscope_matrix_tally *tally);
 /* How many claims proved false. */
-uint64_t ggscope_tally_failed(const struct ggscope_tally *tally);
+uint64_t ggscope_tally_failed(const struct ggscope_matrix_tally *tally);
 /* Of a partial op: from 1 to 99, since rounding must not make it look full or empty. */
-unsigned ggscope_tally_percent(const struct ggscope_tally *tally);
+unsigned ggscope_tally_percent(const struct ggscope_matrix_tally *tally);
 /* "full", "partial", "none" or "unprobed". */
-const char *ggscope_support_name(enum ggscope_support support);
+const char *ggscope_support_name(enum ggscope_matrix_support support);
 
 bool ggscope_row_verdict_is_failure(enum ggscope_row_verdict verdict);
 bool ggscope_row_verdict_is_graver(enum ggscope_row_verdict a, enum ggscope_row_verdict b);

@@ -55,7 +55,7 @@ json_t *ggscope_matrix_devices_json(const struct ggscope_matrix *matrix)
     return devices;
 }
 
-static json_t *tally_json(const struct ggscope_tally *tally, bool upstream)
+static json_t *tally_json(const struct ggscope_matrix_tally *tally, bool upstream)
 {
     json_t *object = json_pack("{ss sI sI}", "status", ggscope_support_name(ggscope_page_support(tally, upstream)),
                                "supported", (json_int_t)tally->supported, "probed", (json_int_t)tally->probed);

@@ -230,7 +230,7 @@ const char *ggscope_plainer_params(const char *a, const char *b)
 }
 
 /* A case that was verified several times, with other seeds for instance, counts once, under its gravest result. */
-static void count_verdict(struct ggscope_tally *tally, uint8_t *flags, enum ggscope_row_verdict verdict)
+static void count_verdict(struct ggscope_matrix_tally *tally, uint8_t *flags, enum ggscope_row_verdict verdict)
 {
     enum ggscope_row_verdict earlier = (enum ggscope_row_verdict)(*flags >> VERDICT_SHIFT);
     if (!ggscope_row_verdict_is_graver(verdict, earlier))

@@ -24,9 +24,9 @@ static const char introduction[] = "# ggml operations by backend\n"
                                    "that has it. `ggscope devices`\n"
                                    "   lists the devices, and any file name will do.\n";
 
-enum ggscope_support ggscope_page_support(const struct ggscope_tally *tally, bool upstream)
+enum ggscope_matrix_support ggscope_page_support(const struct ggscope_matrix_tally *tally, bool upstream)
 {
-    enum ggscope_support support = ggscope_tally_support(tally);
+    enum ggscope_matrix_support support = ggscope_tally_support(tally);
     return upstream && support == GGSCOPE_SUPPORT_UNPROBED ? GGSCOPE_SUPPORT_NONE : support;
 }
 
@@ -59,9 +59,9 @@ static void write_legend(const struct ggscope_matrix *matrix, bool upstream, str
     ggscope_text_add_char(out, '\n');
 }
 
-static void write_cell(const struct ggscope_tally *tally, bool upstream, struct ggscope_text *out)
+static void write_cell(const struct ggscope_matrix_tally *tally, bool upstream, struct ggscope_text *out)
 {
-    enum ggscope_support support = ggscope_page_support(tally, upstream);
+    enum ggscope_matrix_support support = ggscope_page_support(tally, upstream);
     ggscope_text_add_char(out, ' ');
     ggscope_text_add(out, symbols[support]);
     if (support == GGSCOPE_SUPPORT_PARTIAL && !upstream)

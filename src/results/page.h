@@ -12,7 +12,7 @@
 void ggscope_page_write(const struct ggscope_matrix *matrix, bool upstream, struct ggscope_text *out);
 
 /* What a cell shows: with `upstream`, not probed is folded into none. */
-enum ggscope_support ggscope_page_support(const struct ggscope_tally *tally, bool upstream);
+enum ggscope_matrix_support ggscope_page_support(const struct ggscope_matrix_tally *tally, bool upstream);
 
 struct ggscope_page_difference {
     const char *op, *backend;  /* NULL for a line below the table */

@@ -175,7 +175,7 @@ static void print_fallbacks(struct ggscope_printer *printer, const struct compar
 }
 
 static void print_side(struct ggscope_printer *printer, size_t side, const char *path,
-                       const struct ggscope_trace *trace, const struct ggscope_verdict *verdict)
+                       const struct ggscope_trace *trace, const struct ggscope_report_verdict *verdict)
 {
     const char *sentence = ggscope_text_string(&verdict->sentence);
     struct ggscope_sentences kept;
@@ -228,13 +228,13 @@ enum ggscope_status ggscope_report_compare(struct ggscope_printer *printer, char
                                            struct ggscope_trace *const traces[2],
                                            const struct ggscope_report_view *view, struct ggscope_error *err)
 {
-    struct ggscope_verdict verdicts[2] = { 0 };
+    struct ggscope_report_verdict verdicts[2] = { 0 };
     struct comparison rows = { 0 }, causes = { 0 };
     enum ggscope_status status = compare(traces, view->by, view->ops, &rows, err);
     if (status == GGSCOPE_OK)
         status = compare(traces, GGSCOPE_BY_CAUSE, NULL, &causes, err);
     for (size_t side = 0; side < 2 && status == GGSCOPE_OK; side++)
-        status = ggscope_verdict_make(traces[side], &verdicts[side], err);
+        status = ggscope_report_verdict_make(traces[side], &verdicts[side], err);
     if (status == GGSCOPE_OK) {
         for (size_t side = 0; side < 2; side++)
             print_side(printer, side, paths[side], traces[side], &verdicts[side]);
@@ -247,7 +247,7 @@ enum ggscope_status ggscope_report_compare(struct ggscope_printer *printer, char
         ggscope_printer_flush(printer);
     }
     for (size_t side = 0; side < 2; side++) {
-        ggscope_verdict_free(&verdicts[side]);
+        ggscope_report_verdict_free(&verdicts[side]);
         ggscope_summary_free(&rows.summaries[side]);
         ggscope_summary_free(&causes.summaries[side]);
     }

@@ -53,8 +53,8 @@ enum ggscope_status ggscope_report_gate(struct ggscope_call *call, const struct 
             ggscope_warn("--allow does nothing without --fail-on-fallback");
         return GGSCOPE_OK;
     }
-    struct ggscope_verdict verdict = { 0 };
-    enum ggscope_status status = ggscope_verdict_make(trace, &verdict, err);
+    struct ggscope_report_verdict verdict = { 0 };
+    enum ggscope_status status = ggscope_report_verdict_make(trace, &verdict, err);
     if (status != GGSCOPE_OK)
         return status;
     for (size_t i = 0; i < verdict.fallbacks.count; i++) {
@@ -69,6 +69,6 @@ enum ggscope_status ggscope_report_gate(struct ggscope_call *call, const struct 
                               verdict.targets.count ? "is incomplete" : "holds no work");
     else if (call->exit_status == GGSCOPE_EXIT_FINE)
         warn_of_blind_spots(trace, &verdict.targets);
-    ggscope_verdict_free(&verdict);
+    ggscope_report_verdict_free(&verdict);
     return status;
 }

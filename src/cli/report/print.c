@@ -102,7 +102,7 @@ static void tell_fallbacks(struct ggscope_printer *printer, const struct ggscope
 }
 
 static enum ggscope_status print_for_people(struct ggscope_printer *printer, const struct ggscope_trace *trace,
-                                            const struct ggscope_verdict *verdict,
+                                            const struct ggscope_report_verdict *verdict,
                                             const struct ggscope_report_view *view, struct ggscope_error *err)
 {
     ggscope_printer_note(printer, verdict->tone, "Verdict: %s.", ggscope_text_string(&verdict->sentence));
@@ -118,7 +118,7 @@ static enum ggscope_status print_for_people(struct ggscope_printer *printer, con
 }
 
 static enum ggscope_status print_for_programs(struct ggscope_printer *printer, const struct ggscope_trace *trace,
-                                              const struct ggscope_verdict *verdict,
+                                              const struct ggscope_report_verdict *verdict,
                                               const struct ggscope_report_view *view, struct ggscope_error *err)
 {
     static const enum ggscope_grouping others[] = { GGSCOPE_BY_OP, GGSCOPE_BY_SPLIT, GGSCOPE_BY_LAYER,
@@ -146,12 +146,12 @@ static enum ggscope_status print_for_programs(struct ggscope_printer *printer, c
 enum ggscope_status ggscope_report_print(struct ggscope_printer *printer, const struct ggscope_trace *trace,
                                          const struct ggscope_report_view *view, struct ggscope_error *err)
 {
-    struct ggscope_verdict verdict = { 0 };
-    enum ggscope_status status = ggscope_verdict_make(trace, &verdict, err);
+    struct ggscope_report_verdict verdict = { 0 };
+    enum ggscope_status status = ggscope_report_verdict_make(trace, &verdict, err);
     if (status == GGSCOPE_OK)
         status = ggscope_printer_is_for_people(printer) ? print_for_people(printer, trace, &verdict, view, err)
                                                         : print_for_programs(printer, trace, &verdict, view, err);
     ggscope_printer_flush(printer);
-    ggscope_verdict_free(&verdict);
+    ggscope_report_verdict_free(&verdict);
     return status;
 }

@@ -25,15 +25,15 @@ enum ggscope_status ggscope_report_print(struct ggscope_printer *printer, const 
                                          const struct ggscope_report_view *view, struct ggscope_error *err);
 
 /* report_verdict.c */
-struct ggscope_verdict {
+struct ggscope_report_verdict {
     struct ggscope_summary targets, fallbacks;
     struct ggscope_text sentence; /* "71.2% on Vulkan0, 28.8% on CPU, of 1.23 s; 1 op fell back" */
     enum ggscope_tone tone;
 };
 
-enum ggscope_status ggscope_verdict_make(const struct ggscope_trace *trace, struct ggscope_verdict *out,
-                                         struct ggscope_error *err);
-void ggscope_verdict_free(struct ggscope_verdict *verdict);
+enum ggscope_status ggscope_report_verdict_make(const struct ggscope_trace *trace, struct ggscope_report_verdict *out,
+                                                struct ggscope_error *err);
+void ggscope_report_verdict_free(struct ggscope_report_verdict *verdict);
 /* Appends why the fallback happened. */
 void ggscope_fallback_reason(const struct ggscope_row *row, struct ggscope_text *out);
 /* "850 us", "12.3 ms", "4.20 s". */

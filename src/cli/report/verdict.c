@@ -84,7 +84,7 @@ static bool is_partial(const struct ggscope_trace *trace)
     return trace->header->flags & GGSCOPE_TRACE_LOST;
 }
 
-static void judge(const struct ggscope_trace *trace, struct ggscope_verdict *verdict)
+static void judge(const struct ggscope_trace *trace, struct ggscope_report_verdict *verdict)
 {
     struct ggscope_text *out = &verdict->sentence;
     size_t fallen = count_ops(&verdict->fallbacks, false), placed = count_ops(&verdict->fallbacks, true);
@@ -110,10 +110,10 @@ static void judge(const struct ggscope_trace *trace, struct ggscope_verdict *ver
     verdict->tone = fallen ? GGSCOPE_TONE_BAD : observed ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_WARN;
 }
 
-enum ggscope_status ggscope_verdict_make(const struct ggscope_trace *trace, struct ggscope_verdict *out,
-                                         struct ggscope_error *err)
+enum ggscope_status ggscope_report_verdict_make(const struct ggscope_trace *trace, struct ggscope_report_verdict *out,
+                                                struct ggscope_error *err)
 {
-    struct ggscope_verdict verdict = { .tone = GGSCOPE_TONE_WARN };
+    struct ggscope_report_verdict verdict = { .tone = GGSCOPE_TONE_WARN };
     enum ggscope_status status = ggscope_summarize(trace, GGSCOPE_BY_TARGET, NULL, &verdict.targets, err);
     if (status == GGSCOPE_OK)
         status = ggscope_summarize(trace, GGSCOPE_BY_FALLBACK, NULL, &verdict.fallbacks, err);
@@ -126,11 +126,11 @@ enum ggscope_status ggscope_verdict_make(const struct ggscope_trace *trace, stru
     if (status == GGSCOPE_OK)
         *out = verdict;
     else
-        ggscope_verdict_free(&verdict);
+        ggscope_report_verdict_free(&verdict);
     return status;
 }
 
-void ggscope_verdict_free(struct ggscope_verdict *verdict)
+void ggscope_report_verdict_free(struct ggscope_report_verdict *verdict)
 {
     ggscope_summary_free(&verdict->targets);
     ggscope_summary_free(&verdict->fallbacks);

@@ -9,13 +9,13 @@
 
 typedef char cell_text[48];
 
-static struct ggscope_cell grid_cell(const struct ggscope_tally *tally, bool upstream, cell_text text)
+static struct ggscope_cell grid_cell(const struct ggscope_matrix_tally *tally, bool upstream, cell_text text)
 {
     static const enum ggscope_tone tones[] = { [GGSCOPE_SUPPORT_UNPROBED] = GGSCOPE_TONE_DIM,
                                                [GGSCOPE_SUPPORT_NONE] = GGSCOPE_TONE_BAD,
                                                [GGSCOPE_SUPPORT_PARTIAL] = GGSCOPE_TONE_WARN,
                                                [GGSCOPE_SUPPORT_FULL] = GGSCOPE_TONE_GOOD };
-    enum ggscope_support support = ggscope_page_support(tally, upstream);
+    enum ggscope_matrix_support support = ggscope_page_support(tally, upstream);
     int size = support == GGSCOPE_SUPPORT_PARTIAL
                    ? snprintf(text, sizeof(cell_text), "%3u%%", ggscope_tally_percent(tally))
                    : snprintf(text, sizeof(cell_text), "%s",
