@@ -5,7 +5,7 @@
 #include "base/array.h"
 
 /* The text form leaves out strides that follow from this table, so a row never changes. */
-static const struct ggscope_block blocks[] = {
+static const struct ggscope_layout_block blocks[] = {
     { "f32", 1, 4 },        { "f16", 1, 2 },       { "i32", 1, 4 },        { "i64", 1, 8 },       { "bf16", 1, 2 },
     { "q8_0", 32, 34 },     { "q4_0", 32, 18 },    { "q4_1", 32, 20 },     { "q5_0", 32, 22 },    { "q5_1", 32, 24 },
     { "q8_1", 32, 36 },     { "q2_K", 256, 84 },   { "q3_K", 256, 110 },   { "q4_K", 256, 144 },  { "q5_K", 256, 176 },
@@ -16,7 +16,7 @@ static const struct ggscope_block blocks[] = {
     { "f64", 1, 8 },
 };
 
-const struct ggscope_block *ggscope_block_find(const char *type)
+const struct ggscope_layout_block *ggscope_layout_block_find(const char *type)
 {
     for (size_t i = 0; i < GGSCOPE_COUNT(blocks); i++)
         if (blocks[i].type[0] == type[0] && strcmp(blocks[i].type, type) == 0)
@@ -35,7 +35,7 @@ int64_t ggscope_layout_elements(const struct ggscope_layout *layout)
 
 bool ggscope_layout_packed_strides(const struct ggscope_layout *layout, uint64_t nb[4])
 {
-    const struct ggscope_block *block = ggscope_block_find(layout->type);
+    const struct ggscope_layout_block *block = ggscope_layout_block_find(layout->type);
     if (!block)
         return false;
     nb[0] = block->bytes;

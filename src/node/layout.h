@@ -4,13 +4,13 @@
 
 #include "node/node.h"
 
-struct ggscope_block {
+struct ggscope_layout_block {
     const char *type;
     uint32_t elements, bytes;
 };
 
 /* NULL for a type that is newer than we are, or a fork's. */
-const struct ggscope_block *ggscope_block_find(const char *type);
+const struct ggscope_layout_block *ggscope_layout_block_find(const char *type);
 
 /* The strides of a new tensor of the layout's type and shape. False if the type is not known. */
 bool ggscope_layout_packed_strides(const struct ggscope_layout *layout, uint64_t nb[4]);

@@ -134,7 +134,7 @@ static void amplify(struct ggscope_draw *draw, int64_t first_column, const int64
 static void arrange_activations(struct ggscope_draw *draw)
 {
     int64_t length = draw->tensor->ne[0];
-    const struct ggscope_block *block = ggscope_block_find(draw->node->src[0].type);
+    const struct ggscope_layout_block *block = ggscope_layout_block_find(draw->node->src[0].type);
     if (length < 2048 || !block || block->elements == 1)
         return;
     int64_t row[4] = { 0 };

@@ -17,7 +17,7 @@
 
 struct check {
     struct ggscope_job job;
-    struct ggscope_tally tally;
+    struct ggscope_reference_tally tally;
     struct ggscope_term *terms;
 };
 
@@ -117,16 +117,16 @@ static void check_within(struct check *check, uint64_t budget, uint64_t seed)
     check_sample(check, width, per_row, (int64_t)affordable - 2, seed);
 }
 
-static enum ggscope_status no_reference(const char *reason, struct ggscope_verdict *out)
+static enum ggscope_status no_reference(const char *reason, struct ggscope_reference_verdict *out)
 {
-    *out = (struct ggscope_verdict){ .judgement = GGSCOPE_JUDGED_NO_REFERENCE };
+    *out = (struct ggscope_reference_verdict){ .judgement = GGSCOPE_JUDGED_NO_REFERENCE };
     snprintf(out->detail, sizeof out->detail, "%.*s", (int)sizeof out->detail - 1, reason);
     return GGSCOPE_OK;
 }
 
 enum ggscope_status ggscope_reference_judge(struct ggscope_reference *reference,
                                             const struct ggscope_operands *operands, const void *output,
-                                            uint64_t budget, uint64_t seed, struct ggscope_verdict *out,
+                                            uint64_t budget, uint64_t seed, struct ggscope_reference_verdict *out,
                                             struct ggscope_error *err)
 {
     struct check check;
@@ -163,7 +163,7 @@ static double typical_size(struct ggscope_tensor *tensor)
     return sqrt(squares / (double)ggscope_max(elements, 1));
 }
 
-static void compare_all(struct ggscope_tally *tally, struct ggscope_tensor *expected, double size)
+static void compare_all(struct ggscope_reference_tally *tally, struct ggscope_tensor *expected, double size)
 {
     int64_t at[4] = { 0 };
     do {
@@ -180,8 +180,8 @@ static void compare_all(struct ggscope_tally *tally, struct ggscope_tensor *expe
 }
 
 enum ggscope_status ggscope_reference_compare(struct ggscope_reference *reference, const struct ggscope_node *node,
-                                              const void *output, const void *expected, struct ggscope_verdict *out,
-                                              struct ggscope_error *err)
+                                              const void *output, const void *expected,
+                                              struct ggscope_reference_verdict *out, struct ggscope_error *err)
 {
     struct ggscope_tensor actual;
     if (!ggscope_tensor_init(&actual, reference->ggml, &node->dst, output))
@@ -203,7 +203,7 @@ enum ggscope_status ggscope_reference_compare(struct ggscope_reference *referenc
 
     struct ggscope_job job;
     int64_t terms = ggscope_job_plan(&job, reference->ggml, node, NULL) == GGSCOPE_OK ? job.terms : node->src[0].ne[0];
-    struct ggscope_tally tally;
+    struct ggscope_reference_tally tally;
     ggscope_tally_start(&tally, &actual, ggscope_tolerance_for(reference->ggml, node, &actual.type, terms), out);
     if (out->total > 0)
         compare_all(&tally, &other, size);

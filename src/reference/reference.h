@@ -48,7 +48,7 @@ enum ggscope_judgement {
     GGSCOPE_JUDGED_WRONG
 };
 
-struct ggscope_verdict {
+struct ggscope_reference_verdict {
     enum ggscope_judgement judgement;
     /* Of the element that came nearest to its tolerance or went furthest past it. Both are relative to the size of that
      * element's terms, and the output is wrong if error > tolerance. NaN and unwritten elements have an infinite error.
@@ -71,14 +71,14 @@ struct ggscope_verdict {
  * the first and the last. 0 means no limit. Fails only if memory runs out or a storage is too small. */
 enum ggscope_status ggscope_reference_judge(struct ggscope_reference *reference,
                                             const struct ggscope_operands *operands, const void *output,
-                                            uint64_t budget, uint64_t seed, struct ggscope_verdict *out,
+                                            uint64_t budget, uint64_t seed, struct ggscope_reference_verdict *out,
                                             struct ggscope_error *err);
 
 /* Judges `output` against what another backend computed, which has dst's type and shape and is contiguous. There is no
  * reference if `expected` itself holds NaN or poison. */
 enum ggscope_status ggscope_reference_compare(struct ggscope_reference *reference, const struct ggscope_node *node,
-                                              const void *output, const void *expected, struct ggscope_verdict *out,
-                                              struct ggscope_error *err);
+                                              const void *output, const void *expected,
+                                              struct ggscope_reference_verdict *out, struct ggscope_error *err);
 
 /* Writes our own result, rounded to dst's type, where `output` points as for judging: the input of a later node whose
  * predecessor a backend fuses away. GGSCOPE_ERR_MISSING if the node is not covered. */

@@ -4,11 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
-void ggscope_tally_start(struct ggscope_tally *tally, struct ggscope_tensor *output, struct ggscope_tolerance tolerance,
-                         struct ggscope_verdict *verdict)
+void ggscope_tally_start(struct ggscope_reference_tally *tally, struct ggscope_tensor *output,
+                         struct ggscope_tolerance tolerance, struct ggscope_reference_verdict *verdict)
 {
-    *tally = (struct ggscope_tally){ output, tolerance, verdict, .counts_values = true, .counts_blanks = true };
-    *verdict = (struct ggscope_verdict){
+    *tally =
+        (struct ggscope_reference_tally){ output, tolerance, verdict, .counts_values = true, .counts_blanks = true };
+    *verdict = (struct ggscope_reference_verdict){
         .tolerance = tolerance.relative,
         .total = (uint64_t)ggscope_tensor_elements(output),
     };
@@ -24,10 +25,10 @@ static bool is_poison(const struct ggscope_tensor *tensor, const int64_t *at, in
 }
 
 /* An element that is past its tolerance or is the worst so far. */
-static void note(struct ggscope_tally *tally, const int64_t *at, int64_t column, double expected, double actual,
-                 double error)
+static void note(struct ggscope_reference_tally *tally, const int64_t *at, int64_t column, double expected,
+                 double actual, double error)
 {
-    struct ggscope_verdict *verdict = tally->verdict;
+    struct ggscope_reference_verdict *verdict = tally->verdict;
     if (!(error <= verdict->tolerance)) {
         bool is_unwritten = is_poison(tally->output, at, column);
         if (is_unwritten || !isfinite(actual) || isnan(error))
@@ -56,8 +57,8 @@ static bool both_overflow(const struct ggscope_tolerance *tolerance, double expe
            expected * copysign(1 + tolerance->relative, actual) >= tolerance->overflow;
 }
 
-static void compare(struct ggscope_tally *tally, const int64_t *at, int64_t count, const struct ggscope_term *expected,
-                    const double *actual, bool size_is_whole)
+static void compare(struct ggscope_reference_tally *tally, const int64_t *at, int64_t count,
+                    const struct ggscope_term *expected, const double *actual, bool size_is_whole)
 {
     const struct ggscope_tolerance tolerance = tally->tolerance;
     double least_size = tolerance.absolute > 0 ? tolerance.absolute / tolerance.relative : 0;
@@ -106,7 +107,7 @@ static double quantising_error(const struct ggscope_type *type, const struct ggs
     return error;
 }
 
-static void compare_blocks(struct ggscope_tally *tally, const int64_t *at, int64_t count,
+static void compare_blocks(struct ggscope_reference_tally *tally, const int64_t *at, int64_t count,
                            const struct ggscope_term *expected, const double *actual)
 {
     const struct ggscope_type *type = &tally->output->type;
@@ -122,7 +123,7 @@ static void compare_blocks(struct ggscope_tally *tally, const int64_t *at, int64
     }
 }
 
-void ggscope_tally_piece(struct ggscope_tally *tally, const int64_t *at, int64_t count,
+void ggscope_tally_piece(struct ggscope_reference_tally *tally, const int64_t *at, int64_t count,
                          const struct ggscope_term *expected)
 {
     for (int64_t first = 0; first < count; first += GGSCOPE_SPAN) {
@@ -175,7 +176,7 @@ bool ggscope_may_have_blanks(struct ggscope_tensor *tensor, const int64_t *at, i
     return false;
 }
 
-void ggscope_tally_blanks(struct ggscope_tally *tally, const int64_t *at, int64_t count)
+void ggscope_tally_blanks(struct ggscope_reference_tally *tally, const int64_t *at, int64_t count)
 {
     for (int64_t column = at[0]; column < at[0] + count; column++) {
         if (is_poison(tally->output, at, column))
@@ -185,12 +186,12 @@ void ggscope_tally_blanks(struct ggscope_tally *tally, const int64_t *at, int64_
     }
 }
 
-bool ggscope_tally_has_failed(const struct ggscope_tally *tally)
+bool ggscope_tally_has_failed(const struct ggscope_reference_tally *tally)
 {
     return tally->verdict->wrong || tally->verdict->not_finite || tally->verdict->unwritten;
 }
 
-static void describe_failure(struct ggscope_verdict *verdict)
+static void describe_failure(struct ggscope_reference_verdict *verdict)
 {
     const char *fault = "are wrong";
     uint64_t count = verdict->wrong;
@@ -208,9 +209,9 @@ static void describe_failure(struct ggscope_verdict *verdict)
              isnan(verdict->actual) ? NAN : verdict->actual, verdict->expected);
 }
 
-void ggscope_tally_finish(struct ggscope_tally *tally)
+void ggscope_tally_finish(struct ggscope_reference_tally *tally)
 {
-    struct ggscope_verdict *verdict = tally->verdict;
+    struct ggscope_reference_verdict *verdict = tally->verdict;
     if (ggscope_tally_has_failed(tally)) {
         verdict->judgement = GGSCOPE_JUDGED_WRONG;
         describe_failure(verdict);

@@ -123,7 +123,7 @@ bool ggscope_rig_prepare(struct ggscope_rig *rig, int side, int threads, struct 
 
 static void judge(struct ggscope_rig *rig, struct ggscope_finding *finding)
 {
-    struct ggscope_verdict verdict;
+    struct ggscope_reference_verdict verdict;
     struct ggscope_error err;
 
     if (ggscope_reference_judge(rig->reference, &rig->operands, rig->output, REFERENCE_BUDGET, SEED, &verdict, &err) !=

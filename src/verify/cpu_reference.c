@@ -64,7 +64,7 @@ static enum ggscope_status compute_copy(struct ggscope_trial *trial, struct ggml
 }
 
 enum ggscope_status ggscope_trial_compare_with_cpu(struct ggscope_trial *trial, const struct ggscope_step *step,
-                                                   struct ggscope_verdict *out, struct ggscope_error *err)
+                                                   struct ggscope_reference_verdict *out, struct ggscope_error *err)
 {
     const struct ggscope_ggml *ggml = trial->ggml;
     size_t size =

@@ -124,7 +124,7 @@ static bool stand_in_for(struct judging *judging, size_t index)
     const struct ggscope_step *step = &trial->steps[index];
     struct ggscope_region *region = ggscope_arena_region(judging->arena, step->tensor);
     struct ggscope_operands operands = ggscope_trial_operands(trial, step);
-    struct ggscope_verdict verdict;
+    struct ggscope_reference_verdict verdict;
     struct ggscope_error err;
     char *result = NULL;
     /* Judging our own result tells how far a device's might be from it. */
@@ -159,7 +159,7 @@ static double value_at(const struct ggscope_ggml *ggml, const struct ggml_tensor
 /* A fused result carries the rounding of the steps folded into it. Where those cancel, it is large against the element
  * itself, so the whole chain's tolerance is applied to the element plus the result's root mean square. */
 static enum ggscope_status allow_for_fusion(struct judging *judging, const struct ggscope_step *step,
-                                            struct ggscope_verdict *verdict, struct ggscope_error *err)
+                                            struct ggscope_reference_verdict *verdict, struct ggscope_error *err)
 {
     const struct ggscope_ggml *ggml = judging->trial->ggml;
     const struct ggml_tensor *tensor = step->tensor;
@@ -182,8 +182,8 @@ static enum ggscope_status allow_for_fusion(struct judging *judging, const struc
         }
         double tolerance = verdict->tolerance + judging->fused_tolerance;
         if (isfinite(squares) && error <= tolerance)
-            *verdict = (struct ggscope_verdict){ GGSCOPE_JUDGED_PASS, .error = error, .tolerance = tolerance,
-                                                 .total = (uint64_t)count, .checked = (uint64_t)count };
+            *verdict = (struct ggscope_reference_verdict){ GGSCOPE_JUDGED_PASS, .error = error, .tolerance = tolerance,
+                                                           .total = (uint64_t)count, .checked = (uint64_t)count };
     }
     free(region);
     return status;
@@ -199,7 +199,7 @@ static bool is_packed(const struct ggscope_node *node)
 
 /* The CPU can be caught disagreeing with itself across layouts, but agreeing with itself proves nothing. */
 static enum ggscope_status judge_by_cpu(struct judging *judging, const struct ggscope_step *step,
-                                        struct ggscope_verdict *verdict, struct ggscope_error *err)
+                                        struct ggscope_reference_verdict *verdict, struct ggscope_error *err)
 {
     struct ggscope_trial *trial = judging->trial;
     if (!trial->is_cpu || !is_packed(&step->node)) {
@@ -215,7 +215,7 @@ static enum ggscope_status judge_by_cpu(struct judging *judging, const struct gg
 }
 
 static enum ggscope_status reach_verdict(struct judging *judging, const struct ggscope_step *step,
-                                         struct ggscope_verdict *verdict, struct ggscope_error *err)
+                                         struct ggscope_reference_verdict *verdict, struct ggscope_error *err)
 {
     struct ggscope_trial *trial = judging->trial;
     if (trial->settings.prefers_cpu)
@@ -234,7 +234,7 @@ static enum ggscope_status reach_verdict(struct judging *judging, const struct g
 }
 
 /* Adds up the outputs, and keeps the error of the step that came nearest to its tolerance. */
-static void record_figures(struct ggscope_outcome *outcome, const struct ggscope_verdict *verdict)
+static void record_figures(struct ggscope_outcome *outcome, const struct ggscope_reference_verdict *verdict)
 {
     outcome->outputs += verdict->total;
     outcome->compared += verdict->checked;
@@ -248,7 +248,7 @@ static void record_figures(struct ggscope_outcome *outcome, const struct ggscope
 /* False once the case is wrong. A step that nothing can judge leaves it unverified, but a later one may still fail. */
 static bool judge_step(struct judging *judging, const struct ggscope_step *step)
 {
-    struct ggscope_verdict verdict = { 0 };
+    struct ggscope_reference_verdict verdict = { 0 };
     struct ggscope_error err;
     bool is_judged = reach_verdict(judging, step, &verdict, &err) == GGSCOPE_OK;
     if (!is_judged || verdict.judgement == GGSCOPE_JUDGED_NO_REFERENCE) {

@@ -51,6 +51,6 @@ void ggscope_trial_judge(struct ggscope_trial *trial);
 
 /* Judges a step's output against the CPU backend's on contiguous copies of its inputs. */
 enum ggscope_status ggscope_trial_compare_with_cpu(struct ggscope_trial *trial, const struct ggscope_step *step,
-                                                   struct ggscope_verdict *out, struct ggscope_error *err);
+                                                   struct ggscope_reference_verdict *out, struct ggscope_error *err);
 
 #endif

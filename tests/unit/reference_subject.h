@@ -78,9 +78,9 @@ static inline void subject_compute(struct subject *subject)
     subject->output.decoded_from = NULL;
 }
 
-static inline struct ggscope_verdict subject_judge(struct subject *subject, uint64_t budget)
+static inline struct ggscope_reference_verdict subject_judge(struct subject *subject, uint64_t budget)
 {
-    struct ggscope_verdict verdict;
+    struct ggscope_reference_verdict verdict;
     struct ggscope_error err;
     assert_ok(ggscope_reference_judge(subject->reference, &subject->operands, subject->output.data, budget, 1, &verdict,
                                       &err),

@@ -145,7 +145,7 @@ static void we_know_the_size_of_every_type(void **state)
     for (int type = 0; type < GGSCOPE_MAX_TYPES; type++) {
         if (!ggml->type_names[type])
             continue;
-        const struct ggscope_block *block = ggscope_block_find(ggml->type_names[type]);
+        const struct ggscope_layout_block *block = ggscope_layout_block_find(ggml->type_names[type]);
         assert_non_null(block);
         assert_int_equal(block->elements, ggml->blck_size(type));
         assert_int_equal(block->bytes, ggml->type_size(type));

@@ -9,7 +9,7 @@
 
 static void assert_wrong(struct subject *subject, uint64_t budget, const char *detail)
 {
-    struct ggscope_verdict verdict = subject_judge(subject, budget);
+    struct ggscope_reference_verdict verdict = subject_judge(subject, budget);
     assert_int_equal(verdict.judgement, GGSCOPE_JUDGED_WRONG);
     assert_true(verdict.error > verdict.tolerance);
     assert_contains(verdict.detail, detail);
@@ -17,7 +17,7 @@ static void assert_wrong(struct subject *subject, uint64_t budget, const char *d
 
 static void assert_passes(struct subject *subject, uint64_t budget)
 {
-    struct ggscope_verdict verdict = subject_judge(subject, budget);
+    struct ggscope_reference_verdict verdict = subject_judge(subject, budget);
     assert_string_equal(verdict.detail, "");
     assert_int_equal(verdict.judgement, GGSCOPE_JUDGED_PASS);
     assert_true(verdict.error <= verdict.tolerance);
@@ -159,7 +159,7 @@ static void one_wrong_element_is_named(void **state)
     subject_compute(&subject);
     double right = GGSCOPE_AT(&subject.output, 699, 1, 1);
     set_flat(&subject.output, 699 + 700 * 4, right * 1.0001);
-    struct ggscope_verdict verdict = subject_judge(&subject, 0);
+    struct ggscope_reference_verdict verdict = subject_judge(&subject, 0);
     assert_contains(verdict.detail, "1 of 4200 outputs are wrong; [699,1,1,0] is ");
     assert_true(fabs(verdict.expected / right - 1) < 1e-6 && fabs(verdict.error - 1e-4) < 1e-6);
     subject_close(&subject);
@@ -172,7 +172,7 @@ static void sampling_checks_both_ends_and_finds_every_blank(void **state)
     subject_open(&subject, "CONV_2D", CONV, 1);
     subject_compute(&subject);
     assert_passes(&subject, SMALL_BUDGET);
-    struct ggscope_verdict verdict = subject_judge(&subject, SMALL_BUDGET);
+    struct ggscope_reference_verdict verdict = subject_judge(&subject, SMALL_BUDGET);
     assert_in_range(verdict.checked, 100, verdict.total / 20);
 
     static const int64_t ends[] = { 0, 40 * 40 * 16 - 1 };
@@ -328,7 +328,7 @@ static void what_has_no_defined_result_is_not_judged(void **state)
     for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
         struct subject subject;
         subject_open(&subject, rows[i][0], rows[i][1], 1);
-        struct ggscope_verdict verdict = subject_judge(&subject, 0);
+        struct ggscope_reference_verdict verdict = subject_judge(&subject, 0);
         assert_int_equal(verdict.judgement, GGSCOPE_JUDGED_NO_REFERENCE);
         assert_contains(verdict.detail, rows[i][2]);
         subject_close(&subject);
@@ -339,7 +339,7 @@ static enum ggscope_judgement compared(const float *output, const float *expecte
 {
     struct subject subject;
     subject_open(&subject, "CUSTOM", "dst=f32[1,3],dst.nb=[4,8,24,24],dst.view=0,src0=f32[3]", 1);
-    struct ggscope_verdict verdict;
+    struct ggscope_reference_verdict verdict;
     struct ggscope_error err;
     assert_ok(ggscope_reference_compare(subject.reference, &subject.node, output, expected, &verdict, &err), &err);
     subject_close(&subject);
