@@ -16,7 +16,7 @@ static const struct ggscope_column columns[] = {
     { .key = "warning" },
 };
 
-static void print_device(struct ggscope_printer *printer, const struct ggscope_device *device)
+static void print_device(struct ggscope_printer *printer, const struct ggscope_machine_device *device)
 {
     /* A backend that does not know its memory says 0. */
     struct ggscope_text memory = { 0 };

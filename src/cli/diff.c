@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "cli/table/load.h"
 #include "ggml/build.h"
+#include "support/probe_matrix.h"
 
 /* Past this, people get counts by op. --all and the formats for scripts list every case. */
 #define FEW_CASES 20

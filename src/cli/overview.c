@@ -21,7 +21,7 @@ static bool print_coverage(struct ggscope_printer *printer, const struct ggscope
 {
     ggscope_printer_table(printer, "devices", device_columns, GGSCOPE_COUNT(device_columns));
     for (size_t i = 0; i < probe->machine->device_count; i++) {
-        const struct ggscope_device *device = &probe->machine->devices[i];
+        const struct ggscope_machine_device *device = &probe->machine->devices[i];
         struct ggscope_coverage coverage;
         if (!ggscope_probe_coverage(probe, cases, i, &coverage))
             return false;
@@ -42,9 +42,9 @@ static bool print_coverage(struct ggscope_printer *printer, const struct ggscope
 }
 
 /* The first GPU, or else the last device, which is the CPU. */
-static const struct ggscope_device *main_device(const struct ggscope_machine *machine)
+static const struct ggscope_machine_device *main_device(const struct ggscope_machine *machine)
 {
-    const struct ggscope_device *device = machine->devices;
+    const struct ggscope_machine_device *device = machine->devices;
     while (device < machine->devices + machine->device_count - 1 && device->type != GGSCOPE_DEVICE_GPU &&
            device->type != GGSCOPE_DEVICE_IGPU)
         device++;

@@ -100,9 +100,6 @@ void ggscope_matrix_free(struct ggscope_matrix *matrix);
 enum ggscope_status ggscope_matrix_load(const char *const *paths, size_t path_count,
                                         const struct ggscope_matrix_options *options, struct ggscope_matrix **out,
                                         struct ggscope_error *err);
-/* All three steps, on what a ggml build's devices say of the catalogue.  */
-enum ggscope_status ggscope_matrix_probe(const char *ggml_path, const struct ggscope_matrix_options *options,
-                                         struct ggscope_matrix **out, struct ggscope_error *err);
 
 /* By its own name or a device's, in any letter case. NULL if there is none such. */
 const struct ggscope_matrix_backend *ggscope_matrix_find_backend(const struct ggscope_matrix *matrix, const char *name);

@@ -45,7 +45,7 @@ static const char *keep(struct ggscope_probe *probe, const char *text)
     return text[0] ? ggscope_intern_keep(&probe->strings, text, strlen(text)) : "";
 }
 
-static bool record(struct run *run, enum ggscope_verdict verdict, const char *reason, const char *neighbour)
+static bool record(struct run *run, enum ggscope_probe_verdict verdict, const char *reason, const char *neighbour)
 {
     uint32_t device = run->request.devices[run->answered % run->request.device_count];
     struct ggscope_answer *answer = &run->probe->answers[device][run->answered / run->request.device_count];
@@ -67,7 +67,7 @@ static bool record_page(struct run *run, const struct ggscope_probe_page *page)
         const char *neighbour_end = reason_end ? memchr(reason_end + 1, '\0', (size_t)(end - reason_end - 1)) : NULL;
         if (!neighbour_end || (unsigned char)at[0] > GGSCOPE_VERDICT_ACCEPTED)
             break;
-        if (!record(run, (enum ggscope_verdict)at[0], at + 1, reason_end + 1))
+        if (!record(run, (enum ggscope_probe_verdict)at[0], at + 1, reason_end + 1))
             return false;
         at = neighbour_end + 1;
     }

@@ -4,7 +4,7 @@
 
 #include "selection/selection.h"
 
-enum ggscope_verdict {
+enum ggscope_probe_verdict {
     GGSCOPE_VERDICT_UNPROBED, /* this build cannot make the case, so no device was asked */
     GGSCOPE_VERDICT_CRASHED,  /* the question got an abort, a crash or a hang, which is not a refusal */
     GGSCOPE_VERDICT_REFUSED,
@@ -13,7 +13,7 @@ enum ggscope_verdict {
 
 /* Its strings are never NULL, and belong to the probe. */
 struct ggscope_answer {
-    enum ggscope_verdict verdict;
+    enum ggscope_probe_verdict verdict;
     const char *reason;    /* why it was refused, if reasons were asked for; what went wrong, if unprobed or crashed */
     const char *neighbour; /* the nearest accepted node as OP(...), whose op need not be the case's name; or "" */
 };

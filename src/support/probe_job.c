@@ -31,7 +31,7 @@ static void flush(struct job *job)
     page->first_question = job->question;
 }
 
-static void answer(struct job *job, enum ggscope_verdict verdict, const char *reason, const char *neighbour)
+static void answer(struct job *job, enum ggscope_probe_verdict verdict, const char *reason, const char *neighbour)
 {
     struct ggscope_probe_page *page = job->page;
     size_t reason_size = strlen(reason) + 1, neighbour_size = strlen(neighbour) + 1;

@@ -1,14 +1,14 @@
-/* A matrix straight from a ggml build, with no file between. */
+#include "support/probe_matrix.h"
+
 #include <stdio.h>
 #include <string.h>
 
-#include "results/matrix.h"
 #include "support/probe.h"
 
 static enum ggscope_status add_answers(struct ggscope_matrix *matrix, const struct ggscope_probe *probe,
                                        const struct ggscope_case_list *cases, size_t index, struct ggscope_error *err)
 {
-    const struct ggscope_device *device = &probe->machine->devices[index];
+    const struct ggscope_machine_device *device = &probe->machine->devices[index];
     struct ggscope_result_row row = { .path = probe->machine->ggml.path,
                                       .device = device->name,
                                       .backend = device->backend,

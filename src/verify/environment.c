@@ -9,7 +9,8 @@
 #include "tracer/launches.h"
 #include "worker/self.h"
 
-bool ggscope_verify_environment_make(struct ggscope_verify_environment *out, const struct ggscope_device *device)
+bool ggscope_verify_environment_make(struct ggscope_verify_environment *out,
+                                     const struct ggscope_machine_device *device)
 {
     *out = (struct ggscope_verify_environment){ .tracer_descriptor = -1 };
     const char **setting = out->settings;

@@ -13,7 +13,8 @@ struct ggscope_verify_environment {
 };
 
 /* False if memory ran out. Free it either way. */
-bool ggscope_verify_environment_make(struct ggscope_verify_environment *out, const struct ggscope_device *device);
+bool ggscope_verify_environment_make(struct ggscope_verify_environment *out,
+                                     const struct ggscope_machine_device *device);
 void ggscope_verify_environment_free(struct ggscope_verify_environment *environment);
 
 #endif

@@ -12,7 +12,8 @@
 #include "selection/selection.h"
 #include "verify/trial.h"
 
-_Static_assert(sizeof(struct ggscope_note) <= GGSCOPE_WORKER_SHARED_SIZE, "the note must fit the shared memory");
+_Static_assert(sizeof(struct ggscope_verify_progress) <= GGSCOPE_WORKER_SHARED_SIZE,
+               "the note must fit the shared memory");
 
 enum {
     WATCH_INTERVAL_NS = 20 * 1000 * 1000

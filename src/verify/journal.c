@@ -31,12 +31,12 @@ static bool is_same_text(const char *a, const char *b)
     }
 }
 
-static const struct ggscope_device *find_device(const struct ggscope_machine *machine,
-                                                const struct ggscope_result_row *row)
+static const struct ggscope_machine_device *find_device(const struct ggscope_machine *machine,
+                                                        const struct ggscope_result_row *row)
 {
     const char *driver = ggscope_result_field(row, "driver");
-    for (const struct ggscope_device *device = machine->devices; device < machine->devices + machine->device_count;
-         device++)
+    for (const struct ggscope_machine_device *device = machine->devices;
+         device < machine->devices + machine->device_count; device++)
         if (strcasecmp(device->name, row->device) == 0 && is_same_text(device->description, row->description) &&
             (!driver || is_same_text(device->driver.version, driver)))
             return device;

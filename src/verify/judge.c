@@ -13,7 +13,7 @@ enum {
 struct judging {
     struct ggscope_trial *trial;
     struct ggscope_arena *arena;
-    struct ggscope_outcome *outcome;
+    struct ggscope_verify_outcome *outcome;
     double fused_tolerance; /* the sum over the steps so far whose results were never stored */
     bool used_cpu;
 };
@@ -234,7 +234,7 @@ static enum ggscope_status reach_verdict(struct judging *judging, const struct g
 }
 
 /* Adds up the outputs, and keeps the error of the step that came nearest to its tolerance. */
-static void record_figures(struct ggscope_outcome *outcome, const struct ggscope_reference_verdict *verdict)
+static void record_figures(struct ggscope_verify_outcome *outcome, const struct ggscope_reference_verdict *verdict)
 {
     outcome->outputs += verdict->total;
     outcome->compared += verdict->checked;
@@ -296,7 +296,7 @@ static bool judge_steps(struct judging *judging)
 
 void ggscope_trial_judge(struct ggscope_trial *trial)
 {
-    struct ggscope_outcome *outcome = &trial->note->outcome;
+    struct ggscope_verify_outcome *outcome = &trial->note->outcome;
     struct judging judging = { .trial = trial, .arena = &trial->arena, .outcome = outcome };
     trial->note->phase = GGSCOPE_PHASE_JUDGE;
     excuse_changing_sources(&judging);

@@ -4,7 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-void ggscope_outcome_set(struct ggscope_outcome *outcome, enum ggscope_row_verdict result, const char *format, ...)
+void ggscope_outcome_set(struct ggscope_verify_outcome *outcome, enum ggscope_row_verdict result, const char *format,
+                         ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -13,19 +14,19 @@ void ggscope_outcome_set(struct ggscope_outcome *outcome, enum ggscope_row_verdi
     outcome->result = result;
 }
 
-bool ggscope_outcome_is_failure(const struct ggscope_outcome *outcome)
+bool ggscope_outcome_is_failure(const struct ggscope_verify_outcome *outcome)
 {
     return outcome->result == GGSCOPE_ROW_WRONG || outcome->result == GGSCOPE_ROW_CRASH ||
            outcome->result == GGSCOPE_ROW_TIMEOUT;
 }
 
-size_t ggscope_outcome_symptom_size(const struct ggscope_outcome *outcome)
+size_t ggscope_outcome_symptom_size(const struct ggscope_verify_outcome *outcome)
 {
     /* A crash is known by its signal and the whole assertion. */
     return outcome->result == GGSCOPE_ROW_CRASH ? strlen(outcome->detail) : strcspn(outcome->detail, ":");
 }
 
-bool ggscope_outcomes_alike(const struct ggscope_outcome *a, const struct ggscope_outcome *b)
+bool ggscope_outcomes_alike(const struct ggscope_verify_outcome *a, const struct ggscope_verify_outcome *b)
 {
     size_t size = ggscope_outcome_symptom_size(a);
     return a->result == b->result && size == ggscope_outcome_symptom_size(b) &&

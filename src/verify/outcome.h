@@ -6,7 +6,7 @@
 
 #include "results/reader.h"
 
-struct ggscope_outcome {
+struct ggscope_verify_outcome {
     enum ggscope_row_verdict result;
     enum ggscope_claim claim;
     bool is_host;       /* an accelerator accepted it, launched nothing, and still wrote a result */
@@ -22,19 +22,20 @@ struct ggscope_outcome {
     char detail[640];   /* for `wrong` and `unverified`, the kind of trouble comes first and ends at a colon */
 };
 
-static inline struct ggscope_outcome ggscope_outcome_empty(void)
+static inline struct ggscope_verify_outcome ggscope_outcome_empty(void)
 {
-    return (struct ggscope_outcome){ .result = GGSCOPE_ROW_NOT_RUN, .error = NAN, .tolerance = NAN };
+    return (struct ggscope_verify_outcome){ .result = GGSCOPE_ROW_NOT_RUN, .error = NAN, .tolerance = NAN };
 }
 
 GGSCOPE_PRINTF(3)
-void ggscope_outcome_set(struct ggscope_outcome *outcome, enum ggscope_row_verdict result, const char *format, ...);
+void ggscope_outcome_set(struct ggscope_verify_outcome *outcome, enum ggscope_row_verdict result, const char *format,
+                         ...);
 
 /* Wrong, crash or timeout. */
-bool ggscope_outcome_is_failure(const struct ggscope_outcome *outcome);
+bool ggscope_outcome_is_failure(const struct ggscope_verify_outcome *outcome);
 
 /* The length of the start of `detail` that cases with the same trouble share. */
-size_t ggscope_outcome_symptom_size(const struct ggscope_outcome *outcome);
-bool ggscope_outcomes_alike(const struct ggscope_outcome *a, const struct ggscope_outcome *b);
+size_t ggscope_outcome_symptom_size(const struct ggscope_verify_outcome *outcome);
+bool ggscope_outcomes_alike(const struct ggscope_verify_outcome *a, const struct ggscope_verify_outcome *b);
 
 #endif

@@ -43,7 +43,7 @@ enum ggscope_reply_kind {
 struct ggscope_reply {
     enum ggscope_reply_kind kind;
     int wait_status;
-    struct ggscope_outcome outcome;
+    struct ggscope_verify_outcome outcome;
 };
 
 /* Whose code runs decides who is blamed for a crash or a hang. */
@@ -58,13 +58,13 @@ enum ggscope_phase {
 };
 
 /* In the memory that both sides share, where it outlives the worker. */
-struct ggscope_note {
+struct ggscope_verify_progress {
     _Atomic uint64_t number; /* of the request in hand */
     _Atomic int phase;
-    _Atomic uint64_t compile_seen_ns; /* when a shader was last seen being compiled */
-    _Atomic bool is_observed;         /* compilations would be seen */
-    _Atomic bool is_copy;             /* a forked copy serves the requests */
-    struct ggscope_outcome outcome;   /* so far */
+    _Atomic uint64_t compile_seen_ns;      /* when a shader was last seen being compiled */
+    _Atomic bool is_observed;              /* compilations would be seen */
+    _Atomic bool is_copy;                  /* a forked copy serves the requests */
+    struct ggscope_verify_outcome outcome; /* so far */
 };
 
 void ggscope_verify_job(const struct ggscope_build *build, struct ggscope_channel *channel);

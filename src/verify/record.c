@@ -53,7 +53,7 @@ static struct ggscope_cell count_or_null(uint64_t count)
 void ggscope_verify_record_print(struct ggscope_printer *printer, const struct ggscope_verify_record *record,
                                  const struct ggscope_identity *ggml, uint64_t seed)
 {
-    const struct ggscope_outcome *outcome = &record->outcome;
+    const struct ggscope_verify_outcome *outcome = &record->outcome;
     const struct ggscope_cell cells[GGSCOPE_COUNT(columns)] = {
         { .text = record->device->name },
         { .text = record->op },
@@ -126,7 +126,7 @@ struct ggscope_verify_record ggscope_verify_record_read(const struct ggscope_res
                                             .command = text_field(row, "command"),
                                             .shrunk = text_field(row, "shrunk_params"),
                                             .time = row->time };
-    struct ggscope_outcome *outcome = &record.outcome;
+    struct ggscope_verify_outcome *outcome = &record.outcome;
     ggscope_copy_string(outcome->target, sizeof outcome->target, row->target);
     ggscope_copy_string(outcome->reference, sizeof outcome->reference, text_field(row, "reference"));
     ggscope_copy_string(outcome->detail, sizeof outcome->detail, text_field(row, "detail"));

@@ -3,14 +3,14 @@
 #define GGSCOPE_VERIFY_RECORD_H
 
 #include "output/printer.h"
-#include "verify/lane.h"
+#include "verify/runner.h"
 
 /* The strings are borrowed and never NULL. */
 struct ggscope_verify_record {
-    const struct ggscope_device *device;
+    const struct ggscope_machine_device *device;
     const char *op;
     const char *params;
-    struct ggscope_outcome outcome;
+    struct ggscope_verify_outcome outcome;
     /* Not 0 if the case failed after so many others but not alone; `command` then runs the series. After a crash,
      * `outcome` is the one that it had alone, but for its detail. */
     uint64_t series;

@@ -34,8 +34,8 @@ struct job {
     pthread_t thread;
     size_t next; /* its stretch of the cases, under the pool's lock */
     size_t end;
-    struct ggscope_lane lane;
-    struct ggscope_series series; /* what the lane's process has computed */
+    struct ggscope_verify_runner runner;
+    struct ggscope_series series; /* what the runner's process has computed */
     struct ggscope_text command;
     struct ggscope_text shrunk;
     struct ggscope_error err;
@@ -75,11 +75,11 @@ static enum ggscope_status save_series(struct job *job)
 
 /* `record` comes with the outcome that the case had alone. A crash is not held against the case that met the damage,
  * but wrong values were seen in its own output, so they stand. */
-static enum ggscope_status describe_series(struct job *job, const struct ggscope_outcome *failure, bool died,
+static enum ggscope_status describe_series(struct job *job, const struct ggscope_verify_outcome *failure, bool died,
                                            struct ggscope_verify_record *record)
 {
     bool repeats;
-    enum ggscope_status status = ggscope_series_reduce(&job->lane, &job->series, died, &repeats, &job->err);
+    enum ggscope_status status = ggscope_series_reduce(&job->runner, &job->series, died, &repeats, &job->err);
     const struct ggscope_series *series = &job->series;
     record->series = series->count - 1;
     if (!died)
@@ -95,7 +95,7 @@ static enum ggscope_status describe_series(struct job *job, const struct ggscope
                         repeats ? "" : "; a replay did not repeat it");
     ggscope_text_free(&earlier);
 
-    ggscope_verify_command(&job->command, job->lane.setup);
+    ggscope_verify_command(&job->command, job->runner.setup);
     if (series->count <= MAX_INLINE_SERIES || save_series(job) != GGSCOPE_OK)
         for (size_t i = 0; i < series->count; i++)
             ggscope_verify_command_add_case(&job->command, series->items[i]->op, series->items[i]->params);
@@ -106,22 +106,22 @@ static enum ggscope_status describe_series(struct job *job, const struct ggscope
 static enum ggscope_status run_confirmed(struct job *job, const struct ggscope_case *item,
                                          struct ggscope_verify_record *record)
 {
-    struct ggscope_outcome *outcome = &record->outcome;
+    struct ggscope_verify_outcome *outcome = &record->outcome;
     bool died;
-    if (!job->lane.is_used)
+    if (!job->runner.is_used)
         job->series.count = 0;
     if (!ggscope_series_add(&job->series, item))
         return ggscope_fail_memory(&job->err);
-    enum ggscope_status status = ggscope_lane_run(&job->lane, item, outcome, &died, &job->err);
+    enum ggscope_status status = ggscope_verify_runner_run(&job->runner, item, outcome, &died, &job->err);
     if (outcome->result == GGSCOPE_ROW_UNSUPPORTED)
         job->series.count--;
     if (status != GGSCOPE_OK || !(died || outcome->result == GGSCOPE_ROW_WRONG) || job->series.count == 1)
         return status;
 
-    const struct ggscope_outcome failure = *outcome;
+    const struct ggscope_verify_outcome failure = *outcome;
     bool died_alone;
-    ggscope_lane_renew(&job->lane);
-    status = ggscope_lane_run(&job->lane, item, outcome, &died_alone, &job->err);
+    ggscope_verify_runner_renew(&job->runner);
+    status = ggscope_verify_runner_run(&job->runner, item, outcome, &died_alone, &job->err);
     if (status != GGSCOPE_OK || outcome->result == GGSCOPE_ROW_NOT_RUN)
         return status;
     if (!died_alone && !ggscope_outcome_is_failure(outcome))
@@ -157,10 +157,10 @@ static enum ggscope_status run_case(struct job *job, const struct ggscope_case *
     if (status != GGSCOPE_OK || record.outcome.result == GGSCOPE_ROW_NOT_RUN)
         return status;
     if (ggscope_outcome_is_failure(&record.outcome) && !record.series) {
-        ggscope_verify_command(&job->command, job->lane.setup);
+        ggscope_verify_command(&job->command, job->runner.setup);
         ggscope_verify_command_add_case(&job->command, item->op, item->params);
         if (claim_shrinking(pool, &record))
-            status = ggscope_shrink(&job->lane, item, &record.outcome, &job->shrunk, &job->err);
+            status = ggscope_shrink(&job->runner, item, &record.outcome, &job->shrunk, &job->err);
     }
     if (job->command.failed || job->shrunk.failed)
         return ggscope_fail_memory(&job->err);
@@ -206,7 +206,7 @@ static void *work(void *argument)
     for (const struct ggscope_case *item; status == GGSCOPE_OK && (item = take_case(job));)
         status = run_case(job, item);
 
-    ggscope_lane_close(&job->lane);
+    ggscope_verify_runner_close(&job->runner);
     free(job->series.items);
     ggscope_text_free(&job->command);
     ggscope_text_free(&job->shrunk);
@@ -246,7 +246,7 @@ enum ggscope_status ggscope_verify_run(const struct ggscope_verify_run *run, str
     pool.jobs = jobs;
     for (size_t i = 0; i < run->job_count; i++)
         jobs[i] = (struct job){ .pool = &pool,
-                                .lane.setup = &run->setup,
+                                .runner.setup = &run->setup,
                                 .next = run->case_count * i / run->job_count,
                                 .end = run->case_count * (i + 1) / run->job_count };
 

@@ -8,7 +8,7 @@
 #define BUDGET_NS 30000000000U
 
 struct reduction {
-    struct ggscope_lane *lane;
+    struct ggscope_verify_runner *runner;
     struct ggscope_series *series;
     bool must_die;
     uint64_t deadline_ns;
@@ -26,7 +26,7 @@ bool ggscope_series_add(struct ggscope_series *series, const struct ggscope_case
 
 static bool may_go_on(const struct reduction *reduction)
 {
-    return reduction->status == GGSCOPE_OK && !*reduction->lane->setup->stop &&
+    return reduction->status == GGSCOPE_OK && !*reduction->runner->setup->stop &&
            ggscope_now_ns() < reduction->deadline_ns;
 }
 
@@ -34,13 +34,14 @@ static bool may_go_on(const struct reduction *reduction)
 static bool try_without(struct reduction *reduction, size_t first, size_t count)
 {
     struct ggscope_series *series = reduction->series;
-    struct ggscope_outcome outcome = ggscope_outcome_empty();
+    struct ggscope_verify_outcome outcome = ggscope_outcome_empty();
     bool died = false;
     size_t i = 0;
-    ggscope_lane_renew(reduction->lane);
+    ggscope_verify_runner_renew(reduction->runner);
     for (; i < series->count && !died && may_go_on(reduction); i++)
         if (i < first || i >= first + count)
-            reduction->status = ggscope_lane_run(reduction->lane, series->items[i], &outcome, &died, reduction->err);
+            reduction->status =
+                ggscope_verify_runner_run(reduction->runner, series->items[i], &outcome, &died, reduction->err);
     if (i < series->count || !(reduction->must_die ? died : outcome.result == GGSCOPE_ROW_WRONG))
         return false;
     series->count -= count;
@@ -48,10 +49,10 @@ static bool try_without(struct reduction *reduction, size_t first, size_t count)
     return true;
 }
 
-enum ggscope_status ggscope_series_reduce(struct ggscope_lane *lane, struct ggscope_series *series, bool died,
-                                          bool *repeats, struct ggscope_error *err)
+enum ggscope_status ggscope_series_reduce(struct ggscope_verify_runner *runner, struct ggscope_series *series,
+                                          bool died, bool *repeats, struct ggscope_error *err)
 {
-    struct reduction reduction = { lane, series, died, ggscope_now_ns() + BUDGET_NS, GGSCOPE_OK, err };
+    struct reduction reduction = { runner, series, died, ggscope_now_ns() + BUDGET_NS, GGSCOPE_OK, err };
     size_t earlier_count = series->count - 1;
 
     /* The culprit is usually near, and the whole series may be hours long. */
@@ -67,6 +68,6 @@ enum ggscope_status ggscope_series_reduce(struct ggscope_lane *lane, struct ggsc
             if (count + 1 < series->count)
                 try_without(&reduction, end, count);
         }
-    ggscope_lane_renew(lane);
+    ggscope_verify_runner_renew(runner);
     return reduction.status;
 }

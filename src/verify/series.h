@@ -2,7 +2,7 @@
 #ifndef GGSCOPE_VERIFY_SERIES_H
 #define GGSCOPE_VERIFY_SERIES_H
 
-#include "verify/lane.h"
+#include "verify/runner.h"
 
 /* Cases in the order in which one process ran them. They are borrowed. */
 struct ggscope_series {
@@ -16,7 +16,7 @@ bool ggscope_series_add(struct ggscope_series *series, const struct ggscope_case
 /* The last case of `series` killed its process, or else was wrong. Replays the series in fresh processes and drops the
  * cases that this does not need, for at most about half a minute. If no replay ends so, `*repeats` is false and the
  * series stays whole. */
-enum ggscope_status ggscope_series_reduce(struct ggscope_lane *lane, struct ggscope_series *series, bool died,
-                                          bool *repeats, struct ggscope_error *err);
+enum ggscope_status ggscope_series_reduce(struct ggscope_verify_runner *runner, struct ggscope_series *series,
+                                          bool died, bool *repeats, struct ggscope_error *err);
 
 #endif

@@ -24,12 +24,12 @@ struct numbers {
 };
 
 struct shrinking {
-    struct ggscope_lane *lane;
+    struct ggscope_verify_runner *runner;
     const char *op;
     bool is_node;
     struct ggscope_text best;
     struct ggscope_text candidate;
-    struct ggscope_outcome failure; /* of `best` */
+    struct ggscope_verify_outcome failure; /* of `best` */
     struct ggscope_intern tried;
     uint64_t deadline_ns;
     enum ggscope_status status;
@@ -104,15 +104,15 @@ static void write_node(struct ggscope_node node, const struct numbers *numbers, 
 
 static bool may_go_on(const struct shrinking *shrinking)
 {
-    return shrinking->status == GGSCOPE_OK && !*shrinking->lane->setup->stop &&
+    return shrinking->status == GGSCOPE_OK && !*shrinking->runner->setup->stop &&
            ggscope_now_ns() < shrinking->deadline_ns;
 }
 
-static bool fails_alike(struct shrinking *shrinking, struct ggscope_outcome *outcome)
+static bool fails_alike(struct shrinking *shrinking, struct ggscope_verify_outcome *outcome)
 {
     struct ggscope_case item = { shrinking->op, ggscope_text_string(&shrinking->candidate), 1 };
     bool died;
-    shrinking->status = ggscope_lane_run(shrinking->lane, &item, outcome, &died, shrinking->err);
+    shrinking->status = ggscope_verify_runner_run(shrinking->runner, &item, outcome, &died, shrinking->err);
     return shrinking->status == GGSCOPE_OK && ggscope_outcomes_alike(outcome, &shrinking->failure) &&
            outcome->bytes < shrinking->failure.bytes;
 }
@@ -125,11 +125,11 @@ static bool try_candidate(struct shrinking *shrinking)
     if (!is_new || !may_go_on(shrinking) || ggscope_catalog_check(shrinking->op, params, NULL) != GGSCOPE_OK)
         return false;
 
-    struct ggscope_outcome outcome;
-    bool was_alone = !shrinking->lane->is_used;
+    struct ggscope_verify_outcome outcome;
+    bool was_alone = !shrinking->runner->is_used;
     if (!fails_alike(shrinking, &outcome))
         return false;
-    ggscope_lane_renew(shrinking->lane);
+    ggscope_verify_runner_renew(shrinking->runner);
     if (!was_alone && !fails_alike(shrinking, &outcome))
         return false;
 
@@ -189,11 +189,11 @@ static bool improve(struct shrinking *shrinking)
     return false;
 }
 
-enum ggscope_status ggscope_shrink(struct ggscope_lane *lane, const struct ggscope_case *item,
-                                   const struct ggscope_outcome *failure, struct ggscope_text *params,
+enum ggscope_status ggscope_shrink(struct ggscope_verify_runner *runner, const struct ggscope_case *item,
+                                   const struct ggscope_verify_outcome *failure, struct ggscope_text *params,
                                    struct ggscope_error *err)
 {
-    struct shrinking shrinking = { .lane = lane,
+    struct shrinking shrinking = { .runner = runner,
                                    .op = item->op,
                                    .is_node = ggscope_starts_with(item->params, "dst="),
                                    .failure = *failure,
@@ -204,7 +204,7 @@ enum ggscope_status ggscope_shrink(struct ggscope_lane *lane, const struct ggsco
         continue;
     if (shrinking.failure.bytes < failure->bytes)
         ggscope_text_add(params, ggscope_text_string(&shrinking.best));
-    ggscope_lane_renew(lane);
+    ggscope_verify_runner_renew(runner);
     ggscope_text_free(&shrinking.best);
     ggscope_text_free(&shrinking.candidate);
     ggscope_intern_free(&shrinking.tried);

@@ -12,7 +12,7 @@ enum {
 };
 
 struct ggscope_trial *ggscope_trial_new(const struct ggscope_build *build, const struct ggscope_request *request,
-                                        struct ggscope_note *note)
+                                        struct ggscope_verify_progress *note)
 {
     const struct ggscope_ggml *ggml = &build->ggml;
     struct ggscope_trial *trial = calloc(1, sizeof *trial);
@@ -80,7 +80,7 @@ static bool build(struct ggscope_trial *trial, const char *op, const char *param
 
 static bool ask(struct ggscope_trial *trial, const struct ggml_tensor *result)
 {
-    struct ggscope_outcome *outcome = &trial->note->outcome;
+    struct ggscope_verify_outcome *outcome = &trial->note->outcome;
     trial->note->phase = GGSCOPE_PHASE_ASK;
     if (!trial->ggml->backend_dev_supports_op(trial->device, result)) {
         outcome->claim = GGSCOPE_CLAIM_NO;
@@ -181,7 +181,7 @@ static const char *find_target(struct ggscope_trial *trial, bool is_observed, ui
 
 static bool compute(struct ggscope_trial *trial)
 {
-    struct ggscope_outcome *outcome = &trial->note->outcome;
+    struct ggscope_verify_outcome *outcome = &trial->note->outcome;
     trial->note->phase = GGSCOPE_PHASE_DEVICE;
     ggscope_copy_string(outcome->target, sizeof outcome->target, trial->is_cpu ? "CPU" : "unobserved");
     ggscope_arena_upload(&trial->arena);

@@ -16,7 +16,7 @@ struct ggscope_step {
 struct ggscope_trial {
     const struct ggscope_ggml *ggml;
     struct ggscope_verify_settings settings;
-    struct ggscope_note *note; /* its outcome is the trial's */
+    struct ggscope_verify_progress *note; /* its outcome is the trial's */
     struct ggml_backend_device *device;
     struct ggml_backend_device *cpu_device; /* NULL if the build has none */
     struct ggml_backend *backend;
@@ -37,7 +37,7 @@ struct ggscope_trial {
 
 /* Does not touch the device yet, so the result may be forked. NULL if memory ran out. */
 struct ggscope_trial *ggscope_trial_new(const struct ggscope_build *build, const struct ggscope_request *request,
-                                        struct ggscope_note *note);
+                                        struct ggscope_verify_progress *note);
 /* NULL if it cannot be started. */
 struct ggml_backend *ggscope_trial_open(const struct ggscope_trial *trial, struct ggml_backend_device *device);
 /* Needs `backend`. */

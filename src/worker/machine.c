@@ -7,7 +7,7 @@
 #include "ggml/cpu_features.h"
 
 static void find_surprise(const struct ggscope_ggml *ggml, struct ggml_backend_device *handle,
-                          struct ggscope_device *device)
+                          struct ggscope_machine_device *device)
 {
     struct ggscope_text unused = { 0 };
     struct ggscope_text warning = { 0 };
@@ -23,7 +23,7 @@ static void find_surprise(const struct ggscope_ggml *ggml, struct ggml_backend_d
 }
 
 static void describe_device(const struct ggscope_ggml *ggml, struct ggml_backend_device *handle, bool details,
-                            struct ggscope_device *device)
+                            struct ggscope_machine_device *device)
 {
     struct ggml_backend_reg *registration = ggml->backend_dev_backend_reg(handle);
     ggscope_copy_string(device->name, sizeof device->name, ggml->backend_dev_name(handle));
@@ -85,7 +85,7 @@ static bool select_name(const struct ggscope_machine *machine, const char *name,
 {
     bool found = false;
     for (size_t i = 0; i < machine->device_count; i++) {
-        const struct ggscope_device *device = &machine->devices[i];
+        const struct ggscope_machine_device *device = &machine->devices[i];
         if (strcasecmp(name, device->name) == 0 || strcasecmp(name, device->backend) == 0)
             selected[i] = found = true;
     }

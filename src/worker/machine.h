@@ -5,7 +5,7 @@
 #include "ggml/build.h"
 #include "ggml/driver.h"
 
-struct ggscope_device {
+struct ggscope_machine_device {
     char name[128];    /* "Vulkan0" */
     char backend[128]; /* the registry's name: "Vulkan" */
     char description[256];
@@ -18,7 +18,7 @@ struct ggscope_device {
 
 struct ggscope_machine {
     struct ggscope_identity ggml;
-    struct ggscope_device devices[GGSCOPE_MAX_DEVICES]; /* in the order of ggscope_build.devices */
+    struct ggscope_machine_device devices[GGSCOPE_MAX_DEVICES]; /* in the order of ggscope_build.devices */
     size_t device_count;
     char warnings[8192];     /* a line for each module that did not load */
     char idle_backends[512]; /* a line with the name of each backend that found no device */

@@ -42,7 +42,7 @@ static void print_rows(const struct ggscope_support_view *view, size_t device_in
         [GGSCOPE_VERDICT_ACCEPTED] = "yes",
     };
     const struct ggscope_machine *machine = view->probe->machine;
-    const struct ggscope_device *device = &machine->devices[device_index];
+    const struct ggscope_machine_device *device = &machine->devices[device_index];
     struct ggscope_cell cells[GGSCOPE_COUNT(columns)] = {
         { .text = device->name },
         [6] = { .text = device->backend },
@@ -91,7 +91,7 @@ static json_t *op_json(const struct ggscope_op_summary *op)
 
 static json_t *device_json(const struct ggscope_support_view *view, size_t device_index)
 {
-    const struct ggscope_device *device = &view->probe->machine->devices[device_index];
+    const struct ggscope_machine_device *device = &view->probe->machine->devices[device_index];
     struct ggscope_device_summary summary = { 0 };
     json_t *ops = ggscope_probe_summarize(view->probe, view->cases, device_index, &summary) ? json_array() : NULL;
     for (size_t i = 0; i < summary.op_count; i++)

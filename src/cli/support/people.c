@@ -176,7 +176,7 @@ static bool print_workload_verdict(const struct ggscope_support_view *view, size
 
 static bool print_device(const struct ggscope_support_view *view, size_t device_index, bool in_depth)
 {
-    const struct ggscope_device *device = &view->probe->machine->devices[device_index];
+    const struct ggscope_machine_device *device = &view->probe->machine->devices[device_index];
     struct ggscope_device_summary summary = { 0 };
     const struct ggscope_coverage *coverage = &summary.coverage;
     ggscope_printer_heading(view->printer, "%s: %s", device->name, device->description);

@@ -119,7 +119,7 @@ static json_t *verdict_json(const struct ggscope_tune_group *group)
     return verdict;
 }
 
-static json_t *device_json(const struct ggscope_device *device)
+static json_t *device_json(const struct ggscope_machine_device *device)
 {
     return json_pack("{s:o, s:o, s:o, s:o}", "name", ggscope_json_text(device->name), "backend",
                      ggscope_json_text(device->backend), "description", ggscope_json_text(device->description),

@@ -102,7 +102,7 @@ static void free_group(struct ggscope_tune_group *group)
     free(group->decisions);
 }
 
-static enum ggscope_status tune_group(struct run *run, const struct ggscope_device *device,
+static enum ggscope_status tune_group(struct run *run, const struct ggscope_machine_device *device,
                                       const struct ggscope_family *family, struct ggscope_error *err)
 {
     struct ggscope_tune_group group = { .device = device };
@@ -137,7 +137,7 @@ static enum ggscope_status tune_devices(struct run *run, const struct ggscope_fa
 
     enum ggscope_status status = ggscope_machine_select(&run->machine, names, selected, err);
     for (size_t i = 0; i < run->machine.device_count && status == GGSCOPE_OK; i++) {
-        const struct ggscope_device *device = &run->machine.devices[i];
+        const struct ggscope_machine_device *device = &run->machine.devices[i];
         /* BLAS and its like take single products from another backend, and can run no candidate whole. */
         if (!selected[i] || (!names && device->type == GGSCOPE_DEVICE_ACCEL))
             continue;

@@ -34,7 +34,7 @@ struct ggscope_tune_items {
 
 /* The shapes of one family on one device. */
 struct ggscope_tune_group {
-    const struct ggscope_device *device;
+    const struct ggscope_machine_device *device;
     const char *source; /* of the shapes: "given", "workload", "real" or "small" */
     struct ggscope_tune_item *items;
     struct ggscope_decision *decisions; /* one for each item */

@@ -221,7 +221,7 @@ static void show_progress(void *context, const char *op_in_hand)
 static enum ggscope_status verify_device(struct verification *self, uint32_t index, struct ggscope_error *err)
 {
     const struct ggscope_case_list *all = &self->selection.cases;
-    const struct ggscope_device *device = &self->machine.devices[index];
+    const struct ggscope_machine_device *device = &self->machine.devices[index];
     struct ggscope_verify_run *run = &self->run;
     const struct ggscope_case **cases = calloc(all->count, sizeof *cases);
     struct ggscope_verify_environment environment;

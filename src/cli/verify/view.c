@@ -88,7 +88,7 @@ static void begin(struct ggscope_verify_view *view)
 
 static void show_case(const struct ggscope_verify_view *view, const struct ggscope_verify_record *record)
 {
-    const struct ggscope_outcome *outcome = &record->outcome;
+    const struct ggscope_verify_outcome *outcome = &record->outcome;
     struct ggscope_text name = { 0 };
     ggscope_text_printf(&name, "%s(%s)", record->op, record->params);
     const char *target = outcome->is_host ? "CPU (host)" : outcome->target;
@@ -131,7 +131,7 @@ static void add_shrunk_command(const struct ggscope_verify_view *view, const str
 static void show_finding(const struct ggscope_verify_view *view, const struct ggscope_verify_group *group)
 {
     const struct ggscope_verify_record *record = &group->example;
-    const struct ggscope_outcome *outcome = &record->outcome;
+    const struct ggscope_verify_outcome *outcome = &record->outcome;
     struct ggscope_text line = { 0 };
     ggscope_text_add(&line, record->op);
     if (ggscope_outcome_is_failure(outcome) && !ggscope_starts_with(outcome->detail, "wrong "))
@@ -176,7 +176,7 @@ static struct ggscope_cell count_cell(const struct ggscope_verify_view *view, ui
                                   .tone = count ? tone : GGSCOPE_TONE_DIM };
 }
 
-static void show_tally(const struct ggscope_verify_view *view, const struct ggscope_device *device,
+static void show_tally(const struct ggscope_verify_view *view, const struct ggscope_machine_device *device,
                        const struct ggscope_verify_tally *tally)
 {
     struct ggscope_cell cells[GGSCOPE_COUNT(tally_columns)] = { { .text = device->name }, { .text = tally->op } };
@@ -189,7 +189,7 @@ static void show_tally(const struct ggscope_verify_view *view, const struct ggsc
 }
 
 /* Ops of which the device accepts nothing only add to the total. */
-static void show_ops(const struct ggscope_verify_view *view, const struct ggscope_device *device,
+static void show_ops(const struct ggscope_verify_view *view, const struct ggscope_machine_device *device,
                      const struct ggscope_verify_summary *summary)
 {
     bool has_table = false;
@@ -204,7 +204,7 @@ static void show_ops(const struct ggscope_verify_view *view, const struct ggscop
     }
 }
 
-static void add_total(const struct ggscope_device *device, const struct ggscope_verify_tally *total,
+static void add_total(const struct ggscope_machine_device *device, const struct ggscope_verify_tally *total,
                       struct ggscope_text *line)
 {
     uint64_t count = ggscope_verify_tally_cases(total);
@@ -228,7 +228,7 @@ static void add_total(const struct ggscope_device *device, const struct ggscope_
 static void show_devices(const struct ggscope_verify_view *view)
 {
     for (size_t i = 0; i < view->machine->device_count; i++) {
-        const struct ggscope_device *device = &view->machine->devices[i];
+        const struct ggscope_machine_device *device = &view->machine->devices[i];
         const struct ggscope_verify_summary *summary = &view->summaries[i];
         if (summary->op_names.count == 0)
             continue;
@@ -278,7 +278,7 @@ static json_t *group_json(const struct ggscope_verify_view *view, const struct g
     return value;
 }
 
-static json_t *device_json(const struct ggscope_device *device)
+static json_t *device_json(const struct ggscope_machine_device *device)
 {
     return json_pack("{so so so ss so}", "name", ggscope_json_text(device->name), "backend",
                      ggscope_json_text(device->backend), "description", ggscope_json_text(device->description), "type",

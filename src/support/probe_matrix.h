@@ -1,0 +1,11 @@
+/* A matrix straight from a ggml build, with no file between. */
+#ifndef GGSCOPE_SUPPORT_PROBE_MATRIX_H
+#define GGSCOPE_SUPPORT_PROBE_MATRIX_H
+
+#include "results/matrix.h"
+
+/* Like ggscope_matrix_load, on what the build's devices say of the catalogue. */
+enum ggscope_status ggscope_matrix_probe(const char *ggml_path, const struct ggscope_matrix_options *options,
+                                         struct ggscope_matrix **out, struct ggscope_error *err);
+
+#endif
