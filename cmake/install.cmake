@@ -19,6 +19,8 @@ install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 if(GGSCOPE_PROGRAM)
     set(manual ${PROJECT_BINARY_DIR}/manual)
+    # `make demo` builds the program alone, and must leave a tree that can be installed.
+    add_dependencies(ggscope ggscope_shared ggscope_manual_files)
     install(TARGETS ggscope)
     install(FILES ${manual}/ggscope.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
     install(FILES ${manual}/ggscope.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ggscope)

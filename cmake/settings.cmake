@@ -11,6 +11,12 @@ if(NOT GGSCOPE_VULKAN_INCLUDE_DIR)
     message(FATAL_ERROR "Vulkan's headers are missing. On Debian and Ubuntu they are in libvulkan-dev.")
 endif()
 
+# Where tools/setup.py puts what it fetches.
+set(deps_folder "$ENV{GGSCOPE_DEPS}")
+if(NOT deps_folder)
+    set(deps_folder ${PROJECT_SOURCE_DIR}/.deps)
+endif()
+
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -ffunction-sections -fdata-sections
                     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")

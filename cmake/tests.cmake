@@ -4,7 +4,6 @@ find_path(GGSCOPE_CMOCKA_INCLUDE_DIR cmocka.h)
 find_library(GGSCOPE_CMOCKA_LIBRARY cmocka)
 if(NOT Python3_FOUND OR NOT GGSCOPE_CMOCKA_INCLUDE_DIR OR NOT GGSCOPE_CMOCKA_LIBRARY)
     message(STATUS "No tests: they need Python 3.10 and cmocka. `make test` installs both.")
-    set(GGSCOPE_TESTS OFF)
     return()
 endif()
 
@@ -30,6 +29,9 @@ foreach(source IN LISTS unit_tests)
     set_tests_properties(unit/${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ENVIRONMENT "${test_environment}")
 endforeach()
 
+# Parts of the tracer that have no hooks in them are tested under the sanitizers too.
+target_sources(test_observe PRIVATE src/tracer/observe/cuda/replay.c src/tracer/observe/run.c src/tracer/observe/work.c src/tracer/core/sample.c)
+
 file(GLOB e2e_tests CONFIGURE_DEPENDS tests/e2e/test_*.py)
 if(GGSCOPE_SANITIZE) # what is shipped has no sanitizers
     list(FILTER e2e_tests EXCLUDE REGEX "/test_(demo|install|source)\\.py$")
@@ -38,21 +40,4 @@ foreach(script IN LISTS e2e_tests)
     get_filename_component(name ${script} NAME_WE)
     add_test(NAME e2e/${name} COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/tests/e2e/run.py ${name})
     set_tests_properties(e2e/${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200 ENVIRONMENT "${test_environment}")
-endforeach()
-
-# Its own project builds this in the tests; it is compiled here for the warnings and the linter.
-add_library(consumer OBJECT tests/consumer/consumer.c)
-
-# Without libFuzzer the targets are still compiled, so that they are linted and cannot rot.
-file(GLOB fuzzers CONFIGURE_DEPENDS tests/fuzz/fuzz_*.c)
-foreach(source IN LISTS fuzzers)
-    get_filename_component(name ${source} NAME_WE)
-    if(GGSCOPE_FUZZ)
-        add_executable(${name} ${source})
-        target_link_options(${name} PRIVATE -fsanitize=fuzzer)
-    else()
-        add_library(${name} OBJECT ${source})
-    endif()
-    ggscope_sanitize(${name})
-    target_link_libraries(${name} PRIVATE ggscope_tool)
 endforeach()

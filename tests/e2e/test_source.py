@@ -19,6 +19,8 @@ class FromGit(shipped.Case):
         self.assertEqual(self.execute(["git", "-C", "clone", "status", "--porcelain"]).stdout, "")
         self.assertFalse((self.folder / "clone/.deps").exists())
         self.check_three_jobs(self.folder / "clone/build/ggscope")
+        self.execute(["cmake", "--install", "clone/build", "--prefix", "prefix"])  # `make demo` builds no more either
+        self.assertIn("ggscope verify", self.execute(["prefix/bin/ggscope", "verify", "--help"]).stdout)
 
     def test_fetch_content(self):
         commit = self.execute(["git", "-C", harness.ROOT, "rev-parse", "HEAD"]).stdout.strip()

@@ -1,0 +1,13 @@
+# Every tests/fuzz/fuzz_*.c. Without libFuzzer they are still compiled, so that they are linted and cannot rot.
+file(GLOB fuzzers CONFIGURE_DEPENDS tests/fuzz/fuzz_*.c)
+foreach(source IN LISTS fuzzers)
+    get_filename_component(name ${source} NAME_WE)
+    if(GGSCOPE_FUZZ)
+        add_executable(${name} ${source})
+        target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    else()
+        add_library(${name} OBJECT ${source})
+    endif()
+    ggscope_sanitize(${name})
+    target_link_libraries(${name} PRIVATE ggscope_tool)
+endforeach()
