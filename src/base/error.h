@@ -4,6 +4,9 @@
 
 #include <ggscope/error.h>
 
+/* A case or a node names a type that this ggml lacks, perhaps by a typing mistake. No public function returns it. */
+#define GGSCOPE_ERR_NO_TYPE ((enum ggscope_status)100)
+
 #define GGSCOPE_PRINTF(format_index) __attribute__((format(printf, (format_index), (format_index) + 1)))
 
 /* The arguments may include err->message itself, to put context in front of a callee's message. */

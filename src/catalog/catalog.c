@@ -127,7 +127,7 @@ static int find_type(struct ggscope_recipe *recipe, const struct ggscope_value *
     for (int known = 0; known < GGSCOPE_MAX_TYPES; known++)
         if (recipe->ggml->type_names[known])
             ggscope_suggestion_offer(&suggestion, recipe->ggml->type_names[known]);
-    ggscope_refuse(recipe, GGSCOPE_ERR_MISSING, "this ggml has no type %s%s", name, suggestion.phrase);
+    ggscope_refuse(recipe, GGSCOPE_ERR_NO_TYPE, "this ggml has no type %s%s", name, suggestion.phrase);
 }
 
 static void follow_recipe(void *user)

@@ -22,8 +22,8 @@ enum ggscope_status ggscope_catalog_list(const struct ggscope_ggml *ggml, const 
 enum ggscope_status ggscope_catalog_check(const char *op, const char *params, struct ggscope_error *err);
 
 /* Builds a case or a node in a no_alloc context, under ggml/guard.h; `out` is the tensor to ask a device about.
- * GGSCOPE_ERR_INPUT for text that cannot be read, GGSCOPE_ERR_MISSING if the build lacks the op, a type or a feature,
- * GGSCOPE_ERR_GGML if a builder aborts. */
+ * GGSCOPE_ERR_INPUT for text that cannot be read, GGSCOPE_ERR_MISSING if the build lacks the op or a feature,
+ * GGSCOPE_ERR_NO_TYPE if it lacks a type, GGSCOPE_ERR_GGML if a builder aborts. */
 enum ggscope_status ggscope_catalog_build(const struct ggscope_ggml *ggml, struct ggml_context *context, const char *op,
                                           const char *params, struct ggml_tensor **out, struct ggscope_error *err);
 

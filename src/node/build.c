@@ -42,7 +42,7 @@ static enum ggscope_status plan_tensor(struct rebuild *rebuild, int position, co
     int type = ggscope_ggml_find_type(ggml, layout->type);
     uint64_t bytes = 0;
     if (type < 0)
-        return ggscope_fail(err, GGSCOPE_ERR_MISSING, "this ggml has no type %s", layout->type);
+        return ggscope_fail(err, GGSCOPE_ERR_NO_TYPE, "this ggml has no type %s", layout->type);
     if (layout->ne[0] % ggml->blck_size(type) != 0)
         return ggscope_fail(err, GGSCOPE_ERR_MISSING, "a row of %lld is not whole blocks of %s",
                             (long long)layout->ne[0], layout->type);

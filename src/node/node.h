@@ -39,7 +39,8 @@ enum ggscope_status ggscope_node_parse(const char *op, const char *params, struc
                                        struct ggscope_error *err);
 
 /* Makes the sources as views of fresh leaf tensors in `context`, and the node through this build's own builder, under
- * ggml/guard.h. GGSCOPE_ERR_MISSING if the build cannot make that very node, GGSCOPE_ERR_GGML if the builder aborts. */
+ * ggml/guard.h. GGSCOPE_ERR_NO_TYPE if the build lacks a type, GGSCOPE_ERR_MISSING if it cannot make that very node
+ * for another reason, GGSCOPE_ERR_GGML if the builder aborts. */
 enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct ggml_context *context,
                                        const struct ggscope_node *node, struct ggml_tensor **out,
                                        struct ggscope_error *err);

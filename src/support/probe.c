@@ -45,11 +45,11 @@ static const char *keep(struct ggscope_probe *probe, const char *text)
     return text[0] ? ggscope_intern_keep(&probe->strings, text, strlen(text)) : "";
 }
 
-static bool record(struct run *run, enum ggscope_probe_verdict verdict, const char *reason, const char *neighbour)
+static bool record(struct run *run, int verdict, const char *reason, const char *neighbour)
 {
     uint32_t device = run->request.devices[run->answered % run->request.device_count];
     struct ggscope_answer *answer = &run->probe->answers[device][run->answered / run->request.device_count];
-    *answer = (struct ggscope_answer){ verdict, keep(run->probe, reason), keep(run->probe, neighbour) };
+    *answer = (struct ggscope_answer){ verdict & ~GGSCOPE_PROBE_LACKS_TYPE, keep(run->probe, reason), keep(run->probe, neighbour), verdict & GGSCOPE_PROBE_LACKS_TYPE };
     run->answered++;
     return answer->reason && answer->neighbour;
 }
@@ -65,9 +65,9 @@ static bool record_page(struct run *run, const struct ggscope_probe_page *page)
     for (const char *at = page->answers; at < end && run->answered < run->question_count;) {
         const char *reason_end = memchr(at + 1, '\0', (size_t)(end - at - 1));
         const char *neighbour_end = reason_end ? memchr(reason_end + 1, '\0', (size_t)(end - reason_end - 1)) : NULL;
-        if (!neighbour_end || (unsigned char)at[0] > GGSCOPE_VERDICT_ACCEPTED)
+        if (!neighbour_end || ((unsigned char)at[0] & ~GGSCOPE_PROBE_LACKS_TYPE) > GGSCOPE_VERDICT_ACCEPTED)
             break;
-        if (!record(run, (enum ggscope_probe_verdict)at[0], at + 1, reason_end + 1))
+        if (!record(run, at[0], at + 1, reason_end + 1))
             return false;
         at = neighbour_end + 1;
     }

@@ -16,6 +16,7 @@ struct ggscope_answer {
     enum ggscope_probe_verdict verdict;
     const char *reason;    /* why it was refused, if reasons were asked for; what went wrong, if unprobed or crashed */
     const char *neighbour; /* the nearest accepted node as OP(...), whose op need not be the case's name; or "" */
+    bool lacks_type;       /* unprobed because this ggml has no type of a name that the case gives */
 };
 
 struct ggscope_probe_options {

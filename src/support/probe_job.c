@@ -31,7 +31,7 @@ static void flush(struct job *job)
     page->first_question = job->question;
 }
 
-static void answer(struct job *job, enum ggscope_probe_verdict verdict, const char *reason, const char *neighbour)
+static void answer(struct job *job, int verdict, const char *reason, const char *neighbour)
 {
     struct ggscope_probe_page *page = job->page;
     size_t reason_size = strlen(reason) + 1, neighbour_size = strlen(neighbour) + 1;
@@ -96,14 +96,15 @@ static void probe_case(struct job *job, const char *op, const char *params)
     struct ggscope_error error;
     job->page->stage = GGSCOPE_PROBE_BUILDING;
     ggml->reset(job->context);
-    bool is_built = ggscope_catalog_build(ggml, job->context, op, params, &job->node, &error) == GGSCOPE_OK;
+    enum ggscope_status status = ggscope_catalog_build(ggml, job->context, op, params, &job->node, &error);
+    int flag = status == GGSCOPE_ERR_NO_TYPE ? GGSCOPE_PROBE_LACKS_TYPE : 0;
     /* After a crash the first question may be in the middle of a case. */
     for (size_t i = job->question % job->request.device_count; i < job->request.device_count; i++) {
         job->device = job->build->devices[job->request.devices[i]];
-        if (is_built)
+        if (status == GGSCOPE_OK)
             ask(job);
         else
-            answer(job, GGSCOPE_VERDICT_UNPROBED, error.message, "");
+            answer(job, GGSCOPE_VERDICT_UNPROBED | flag, error.message, "");
     }
 }
 

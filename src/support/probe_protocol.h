@@ -21,6 +21,9 @@ struct ggscope_probe_request {
 /* Starts the reason of a refused case whose neighbours could not be asked about. */
 #define GGSCOPE_PROBE_SEARCH_FAILED "refused; asking about a nearby case failed: "
 
+/* Added to the verdict's byte for ggscope_answer.lacks_type. */
+#define GGSCOPE_PROBE_LACKS_TYPE 0x40
+
 enum ggscope_probe_stage {
     GGSCOPE_PROBE_IDLE,
     GGSCOPE_PROBE_BUILDING,

@@ -61,7 +61,7 @@ static bool build(struct ggscope_trial *trial, const char *op, const char *param
     ggml->reset(trial->context);
     enum ggscope_status status = ggscope_catalog_build(ggml, trial->context, op, params, out, &err);
     if (status != GGSCOPE_OK) {
-        trial->note->outcome.is_mistyped = status == GGSCOPE_ERR_INPUT || strstr(err.message, "has no type ");
+        trial->note->outcome.is_mistyped = status == GGSCOPE_ERR_INPUT || status == GGSCOPE_ERR_NO_TYPE;
         return leave_unverified(trial, "cannot be built", err.message);
     }
 

@@ -322,7 +322,7 @@ static void a_case_that_cannot_be_built_says_why(void **state)
         enum ggscope_status status;
         const char *message;
     } rows[] = {
-        { "SUM", "type=f33", GGSCOPE_ERR_MISSING, "no type f33; did you mean f32?" },
+        { "SUM", "type=f33", GGSCOPE_ERR_NO_TYPE, "no type f33; did you mean f32?" },
         { "MUL_MAT", "type_a=q4_0,k=33", GGSCOPE_ERR_INPUT, "a row of q4_0 must be a multiple of 32" },
         { "DUP", "type=q4_0,ne=[32,32],permute=1", GGSCOPE_ERR_INPUT, "cannot be permuted" },
         { "SUM", "ne=[1000000000,1000000000,1000000000]", GGSCOPE_ERR_INPUT, "more than 2^40 elements" },

@@ -89,7 +89,7 @@ static enum ggscope_status check_typed_cases(const struct ggscope_case_list *cas
 {
     for (size_t device = 0; device < probe->machine->device_count; device++)
         for (size_t i = 0; probe->answers[device] && i < cases->count; i++)
-            if (strstr(probe->answers[device][i].reason, "this ggml has no type "))
+            if (probe->answers[device][i].lacks_type)
                 return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot read the case %s(%.300s): %s", cases->items[i].op,
                                     cases->items[i].params, probe->answers[device][i].reason);
     return GGSCOPE_OK;
