@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ggml/traits.h"
 #include "output/escape.h"
 
 void ggscope_print_build(struct ggscope_printer *printer, const struct ggscope_machine *machine)
@@ -32,11 +33,12 @@ void ggscope_print_surprises(struct ggscope_printer *printer, const struct ggsco
         add_surprise(printer, list, &text, false);
     }
     for (const char *line = machine->idle_backends; *line; line += strspn(line, "\n")) {
-        int length = (int)strcspn(line, "\n");
-        ggscope_text_printf(&text, "%.*s: this backend is loaded, but found no device", length, line);
-        if (ggscope_starts_with(line, "Vulkan\n"))
-            ggscope_text_add(&text,
-                             " (it needs a driver, and takes a software one only with GGML_VK_VISIBLE_DEVICES=0)");
+        size_t length = strcspn(line, "\n");
+        ggscope_text_add_bytes(&text, line, length);
+        const char *hint = ggscope_traits_of_backend(ggscope_text_string(&text))->no_device_hint;
+        ggscope_text_add(&text, ": this backend is loaded, but found no device");
+        if (hint)
+            ggscope_text_printf(&text, " (%s)", hint);
         add_surprise(printer, list, &text, false);
         line += length;
     }

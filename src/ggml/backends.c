@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "ggml/traits.h"
 
 #define PREFIX "libggml-"
 #define MAX_FAMILIES 32
@@ -70,7 +71,7 @@ static void add_devices(struct loader *loader, struct ggml_backend_reg *registra
     }
     /* A build with a GPU backend and no GPU in the list is what many of its users come to ask about. */
     const char *name = build->ggml.backend_reg_name(registration);
-    if (count == 0 && strcmp(name, "RPC") != 0)
+    if (count == 0 && !ggscope_traits_of_backend(name)->starts_without_devices)
         ggscope_text_printf(&build->idle_backends, "%s\n", name);
 }
 
@@ -90,14 +91,15 @@ static void load_linked(struct loader *loader, const char *folder, const char *s
     if (!loader->registered_count || !loader->registered_at)
         return;
     loader->register_module = (struct ggml_backend_reg * (*)(const char *)) dlsym(handle, "ggml_backend_load");
-    bool has_vulkan = false;
-    for (size_t i = 0; i < loader->registered_count(); i++) {
+    for (size_t i = 0; i < loader->registered_count(); i++)
         add_devices(loader, loader->registered_at(i));
-        has_vulkan |= strcmp(loader->build->ggml.backend_reg_name(loader->registered_at(i)), "Vulkan") == 0;
+    for (const struct ggscope_backend_traits *traits = ggscope_traits_table; traits->name; traits++) {
+        bool is_idle = traits->registry_symbol && dlsym(handle, traits->registry_symbol);
+        for (size_t i = 0; is_idle && i < loader->registered_count(); i++)
+            is_idle = strcmp(loader->build->ggml.backend_reg_name(loader->registered_at(i)), traits->name) != 0;
+        if (is_idle)
+            ggscope_text_printf(&loader->build->idle_backends, "%s\n", traits->name);
     }
-    /* Without a driver that works, the Vulkan backend does not even register. */
-    if (!has_vulkan && dlsym(handle, "ggml_backend_vk_reg"))
-        ggscope_text_add(&loader->build->idle_backends, "Vulkan\n");
 }
 
 /* A module's entry point; or, where libggml is not there to do it, that of a backend meant to be linked. */

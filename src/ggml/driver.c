@@ -8,6 +8,7 @@
 #include <vulkan/vulkan_core.h>
 
 #include "base/text.h"
+#include "ggml/traits.h"
 
 #define MAX_PHYSICAL_DEVICES 64
 
@@ -77,10 +78,9 @@ void ggscope_driver_query(const struct ggscope_ggml *ggml, struct ggml_backend_d
                           struct ggscope_driver *out)
 {
     *out = (struct ggscope_driver){ .version = "unknown" };
-    struct ggml_backend_reg *registration = ggml->backend_dev_backend_reg(device);
-    const char *backend = registration ? ggml->backend_reg_name(registration) : "";
-    bool is_vulkan = strcmp(backend, "Vulkan") == 0;
-    if (!is_vulkan && strcmp(backend, "CUDA") != 0)
+    enum ggscope_driver_api api = ggscope_traits_of_device(ggml, device)->driver_api;
+    bool is_vulkan = api == GGSCOPE_DRIVER_API_VULKAN;
+    if (api == GGSCOPE_DRIVER_API_NONE)
         return;
     /* The backend has loaded it already, perhaps from a folder that is not on the search path. */
     void *library = dlopen(is_vulkan ? "libvulkan.so.1" : "libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);

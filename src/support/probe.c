@@ -49,7 +49,8 @@ static bool record(struct run *run, int verdict, const char *reason, const char 
 {
     uint32_t device = run->request.devices[run->answered % run->request.device_count];
     struct ggscope_answer *answer = &run->probe->answers[device][run->answered / run->request.device_count];
-    *answer = (struct ggscope_answer){ verdict & ~GGSCOPE_PROBE_LACKS_TYPE, keep(run->probe, reason), keep(run->probe, neighbour), verdict & GGSCOPE_PROBE_LACKS_TYPE };
+    *answer = (struct ggscope_answer){ verdict & ~GGSCOPE_PROBE_LACKS_TYPE, keep(run->probe, reason),
+                                       keep(run->probe, neighbour), verdict & GGSCOPE_PROBE_LACKS_TYPE };
     run->answered++;
     return answer->reason && answer->neighbour;
 }

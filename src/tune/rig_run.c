@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "ggml/traits.h"
 
 /* Any fixed value will do: a validation must give the same answer every time. */
 #define SEED 1
@@ -82,14 +83,14 @@ static bool make_inputs(struct ggscope_rig *rig, const struct ggscope_rig_lane *
 static void poison(const struct ggscope_rig *rig, const struct ggscope_rig_lane *lane)
 {
     const struct ggscope_ggml *ggml = rig->problem.ggml;
-    bool is_vulkan = strcmp(ggml->backend_reg_name(ggml->backend_dev_backend_reg(rig->device)), "Vulkan") == 0;
+    bool by_tensor = ggscope_traits_of_device(ggml, rig->device)->has_partial_clear;
     const struct ggml_backend_buffer *cleared = NULL;
 
     for (int i = 0; i < ggml->graph_n_nodes(lane->graph); i++) {
         struct ggml_tensor *node = ggml->graph_node(lane->graph, i);
         if (node->view_src)
             continue;
-        if (is_vulkan)
+        if (by_tensor)
             ggml->backend_tensor_memset(node, GGSCOPE_POISON_BYTE, 0, ggml->nbytes(node) / 4 * 4);
         else if (node->buffer != cleared)
             ggml->backend_buffer_clear(node->buffer, GGSCOPE_POISON_BYTE);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "ggml/traits.h"
 #include "selection/selection.h"
 #include "verify/trial.h"
 
@@ -90,8 +91,7 @@ static _Noreturn void serve_from(struct ggscope_trial *trial, struct ggscope_cha
  * copies of it compute. A GPU's driver does not survive a fork, so there the whole worker restarts instead. */
 static bool can_fork(const struct ggscope_trial *trial)
 {
-    const struct ggscope_ggml *ggml = trial->ggml;
-    return trial->is_cpu || strcmp(ggml->backend_reg_name(ggml->backend_dev_backend_reg(trial->device)), "BLAS") == 0;
+    return trial->is_cpu || ggscope_traits_of_device(trial->ggml, trial->device)->survives_fork;
 }
 
 static bool serve_in_copy(struct ggscope_trial *trial, struct ggscope_channel *channel, struct ggscope_text *message)

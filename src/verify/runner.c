@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "ggml/traits.h"
 
 enum {
     POLL_MS = 50,
@@ -23,11 +24,8 @@ struct stopwatch {
 
 static bool compiles_unseen(const struct ggscope_machine_device *device, const struct ggscope_verify_progress *note)
 {
-    static const char *const compilers[] = { "CUDA", "ROCm", "HIP", "MUSA", "SYCL", "OpenCL", "WebGPU", "OPENVINO" };
-    for (size_t i = 0; i < GGSCOPE_COUNT(compilers); i++)
-        if (strcmp(device->backend, compilers[i]) == 0)
-            return true;
-    return strcmp(device->backend, "Vulkan") == 0 && !note->is_observed;
+    const struct ggscope_backend_traits *traits = ggscope_traits_of_backend(device->backend);
+    return traits->compiles_kernels && !(traits->compilation_is_seen && note->is_observed);
 }
 
 /* How long a busy worker may be taken for compiling. Seeing a pipeline created is not the end of it, because drivers
