@@ -1,5 +1,5 @@
 # libggscope, shared and static. The program links the static one, and so reaches its hidden functions too.
-ggscope_sources(core_sources base ggml node catalog reason reference tune api)
+ggscope_sources(core_sources base os ggml node catalog reason reference tune api)
 add_library(ggscope_objects OBJECT ${core_sources})
 ggscope_sanitize(ggscope_objects)
 

@@ -1,0 +1,126 @@
+#include "os/loader.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "os/process.h"
+
+void *ggscope_os_library_open(const char *name, enum ggscope_os_open_mode mode)
+{
+    static const int flags[] = { RTLD_NOW | RTLD_LOCAL, RTLD_NOW | RTLD_GLOBAL, RTLD_LAZY | RTLD_NOLOAD };
+    return dlopen(name[0] ? name : NULL, flags[mode]);
+}
+
+void ggscope_os_library_close(void *library)
+{
+    if (library)
+        dlclose(library);
+}
+
+void *ggscope_os_symbol(const char *name, void *library)
+{
+    return dlsym(library ? library : RTLD_DEFAULT, name);
+}
+
+const char *ggscope_os_loader_error(void)
+{
+    return dlerror();
+}
+
+/* Finds the object that holds `address` or, if that is 0, the one after `skip` others. */
+struct search {
+    uintptr_t address;
+    size_t skip;
+    struct ggscope_os_object *found;
+};
+
+static int examine(struct dl_phdr_info *info, size_t size, void *user)
+{
+    (void)size;
+    struct search *search = user;
+    struct ggscope_os_object *object = search->found;
+    if (!search->address && search->skip-- > 0)
+        return 0;
+    object->start = UINTPTR_MAX;
+    object->end = object->segment_start = object->segment_end = 0;
+    object->bias = info->dlpi_addr;
+    object->dynamic = NULL;
+    for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++) {
+        uintptr_t start = info->dlpi_addr + header->p_vaddr;
+        uintptr_t end = start + header->p_memsz;
+        if (header->p_type == PT_DYNAMIC)
+            object->dynamic = (const void *)start; /* NOLINT(performance-no-int-to-ptr) */
+        if (header->p_type != PT_LOAD)
+            continue;
+        object->start = start < object->start ? start : object->start;
+        object->end = end > object->end ? end : object->end;
+        if (search->address >= start && search->address < end) {
+            object->segment_start = start;
+            object->segment_end = end;
+        }
+    }
+    return (!search->address || object->segment_end) &&
+           ggscope_copy_string(object->path, sizeof object->path, info->dlpi_name);
+}
+
+bool ggscope_os_object_at(const void *address, struct ggscope_os_object *out)
+{
+    return address && dl_iterate_phdr(examine, &(struct search){ .address = (uintptr_t)address, .found = out });
+}
+
+bool ggscope_os_object_get(size_t index, struct ggscope_os_object *out)
+{
+    return dl_iterate_phdr(examine, &(struct search){ .skip = index, .found = out });
+}
+
+bool ggscope_os_library_find(const char *soname, char *path, size_t capacity)
+{
+    void *library = dlopen(soname, RTLD_LAZY | RTLD_LOCAL);
+    struct link_map *map = NULL;
+    bool found =
+        library && dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 && ggscope_copy_string(path, capacity, map->l_name);
+    ggscope_os_library_close(library);
+    return found;
+}
+
+/* ldd knows the run paths and LD_LIBRARY_PATH. Its lines read "SONAME => PATH (ADDRESS)" or "SONAME => not found". */
+int ggscope_os_library_find_linked(const char *program, const char *prefix, char *path, size_t capacity)
+{
+    int ends[2];
+    if (!ggscope_os_pipe(ends))
+        return ENOEXEC;
+    const char *arguments[] = { "ldd", program, NULL };
+    struct ggscope_os_command ldd = { arguments, .descriptors = { -1, ends[1], ends[1] }, .descriptor_count = 3 };
+    pid_t child = 0;
+    FILE *stream = ggscope_os_spawn(&ldd, &child) ? NULL : fdopen(ends[0], "r");
+    close(ends[1]);
+    int failure = stream ? ENOENT : ENOEXEC;
+    char line[PATH_MAX + 256];
+    while (stream && fgets(line, sizeof line, stream)) {
+        char *arrow = strstr(line, " => ");
+        if (!arrow || !ggscope_starts_with(line + strspn(line, " \t"), prefix))
+            continue;
+        char *address = strrchr(arrow, '(');
+        if (address)
+            address[-1] = '\0';
+        failure = address && ggscope_copy_string(path, capacity, arrow + 4) ? 0 : ENOLINK;
+    }
+    (void)(stream ? fclose(stream) : close(ends[0]));
+    ggscope_os_wait(child);
+    return failure;
+}
+
+void ggscope_os_preload_setting(const char *library, struct ggscope_text *setting)
+{
+    /* LD_PRELOAD has no quoting: the loader splits it at spaces and colons, and expands "$". A path with one of these
+     * is named through a descriptor, which stays open until this process ends. */
+    char alias[64];
+    int descriptor = strpbrk(library, " :$") ? open(library, O_RDONLY | O_CLOEXEC) : -1;
+    snprintf(alias, sizeof alias, "/proc/%ld/fd/%d", (long)getpid(), descriptor);
+    ggscope_os_extend_setting("LD_PRELOAD", descriptor >= 0 ? alias : library, setting);
+}

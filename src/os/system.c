@@ -1,0 +1,81 @@
+#include "os/system.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "base/file.h"
+
+#define LONGEST_COMMAND_LINE (16U << 20)
+
+const char *ggscope_os_program_name(void)
+{
+    return program_invocation_short_name;
+}
+
+bool ggscope_os_program_path(char path[PATH_MAX])
+{
+    return realpath("/proc/self/exe", path) != NULL;
+}
+
+bool ggscope_os_loader_command_line(struct ggscope_text *words)
+{
+    char path[PATH_MAX];
+    /* The kernel's copy of the command line still has the words that the loader took for itself. */
+    return (getauxval(AT_BASE) == 0 || (ggscope_os_program_path(path) && strstr(strrchr(path, '/'), "/ld-"))) &&
+           ggscope_file_read("/proc/self/cmdline", LONGEST_COMMAND_LINE, words, NULL) == GGSCOPE_OK;
+}
+
+void ggscope_os_rename_process(const char *name)
+{
+    prctl(PR_SET_NAME, name);
+    memset(program_invocation_name, ' ', strlen(program_invocation_name));
+}
+
+void ggscope_os_disable_core_dumps(void)
+{
+    /* A limit of 1, unlike 0, also stops dumps that are piped to a collector. */
+    struct rlimit core;
+    if (getrlimit(RLIMIT_CORE, &core) != 0 || core.rlim_max == 0 ||
+        setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, core.rlim_max }) != 0)
+        prctl(PR_SET_DUMPABLE, 0);
+}
+
+int ggscope_os_processor_count(void)
+{
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 0;
+}
+
+bool ggscope_os_processor_has(const char *feature)
+{
+#if defined(__x86_64__)
+    return (strcmp(feature, "AVX") == 0 && __builtin_cpu_supports("avx")) ||
+           (strcmp(feature, "AVX2") == 0 && __builtin_cpu_supports("avx2")) ||
+           (strcmp(feature, "FMA") == 0 && __builtin_cpu_supports("fma")) ||
+           (strcmp(feature, "AVX512") == 0 && __builtin_cpu_supports("avx512f"));
+#elif defined(__aarch64__)
+    return (strcmp(feature, "DOTPROD") == 0 && getauxval(AT_HWCAP) & HWCAP_ASIMDDP) ||
+           (strcmp(feature, "MATMUL_INT8") == 0 && getauxval(AT_HWCAP2) & HWCAP2_I8MM);
+#else
+    (void)feature;
+    return false;
+#endif
+}
+
+void ggscope_os_nvidia_release(char release[32])
+{
+    char word[64];
+    FILE *stream = fopen("/proc/driver/nvidia/version", "re");
+    release[0] = '\0';
+    while (stream && !release[0] && fscanf(stream, "%63s", word) == 1)
+        if (strchr(word, '.') && !word[strspn(word, "0123456789.")])
+            ggscope_copy_string(release, 32, word);
+    if (stream)
+        fclose(stream);
+}

@@ -1,0 +1,26 @@
+/* What the system knows of this process and this machine. */
+#ifndef GGSCOPE_OS_SYSTEM_H
+#define GGSCOPE_OS_SYSTEM_H
+
+#include <limits.h>
+
+#include "base/text.h"
+
+/* This program's name, without its folder. */
+const char *ggscope_os_program_name(void);
+/* The file that the kernel started: this program, or a dynamic loader that was given its name. */
+bool ggscope_os_program_path(char path[PATH_MAX]);
+/* If it was started as "ld.so OPTIONS PROGRAM ARGUMENTS", appends all those words, each ending in a NUL. */
+bool ggscope_os_loader_command_line(struct ggscope_text *words);
+/* Changes the name that ps and pkill see. */
+void ggscope_os_rename_process(const char *name);
+void ggscope_os_disable_core_dumps(void);
+
+/* How many processors this process may run on; 0 if unknown. */
+int ggscope_os_processor_count(void);
+/* Whether the processor has the instructions that ggml's CPU backend calls `feature`, such as "AVX2" or "DOTPROD". */
+bool ggscope_os_processor_has(const char *feature);
+/* The release of NVIDIA's kernel module, such as "580.65.06", or "". */
+void ggscope_os_nvidia_release(char release[32]);
+
+#endif
