@@ -1,13 +1,10 @@
 /* Opening the public handle on the application's ggml. */
 #include "api/handle.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "os/loader.h"
 
 #define QUOTE(number) #number
 #define VERSION(major, minor, patch) QUOTE(major) "." QUOTE(minor) "." QUOTE(patch)
@@ -35,58 +32,46 @@ enum ggscope_status ggscope_open_lookup(ggscope_lookup lookup, void *user, struc
     return GGSCOPE_OK;
 }
 
-struct loaded_cores {
-    size_t count;
-    char path[PATH_MAX];
-};
-
-static int note_core(struct dl_phdr_info *info, size_t size, void *user)
-{
-    struct loaded_cores *cores = user;
-    const char *slash = strrchr(info->dlpi_name, '/');
-
-    (void)size;
-    if (ggscope_starts_with(slash ? slash + 1 : info->dlpi_name, "libggml-base.so") && cores->count++ == 0)
-        ggscope_copy_string(cores->path, sizeof cores->path, info->dlpi_name);
-    return 0;
-}
-
-/* A library opened with RTLD_LOCAL is out of RTLD_DEFAULT's reach, but still in the loader's list. */
+/* A library that was opened locally is not in the global scope, but still in the loader's list. */
 static enum ggscope_status open_local(struct ggscope **out, struct ggscope_error *err)
 {
-    struct loaded_cores cores = { 0 };
+    struct ggscope_os_object object;
+    char path[PATH_MAX];
+    size_t count = 0;
 
-    dl_iterate_phdr(note_core, &cores);
-    if (cores.count > 1)
+    for (size_t i = 0; ggscope_os_object_get(i, &object); i++) {
+        const char *slash = strrchr(object.path, '/');
+        if (ggscope_starts_with(slash ? slash + 1 : object.path, "libggml-base.so") && count++ == 0)
+            ggscope_copy_string(path, sizeof path, object.path);
+    }
+    if (count > 1)
         return ggscope_fail(err, GGSCOPE_ERR_LOAD,
                             "this process has loaded %zu copies of ggml; give ggscope_open the dlopen handle of one",
-                            cores.count);
-    void *library = cores.count ? dlopen(cores.path, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD) : NULL;
+                            count);
+    void *library = count ? ggscope_os_library_open(path, GGSCOPE_OS_IF_LOADED) : NULL;
     if (!library)
         return ggscope_fail(err, GGSCOPE_ERR_LOAD,
                             "this process has loaded no shared ggml; for a static one, call ggscope_open_static "
                             "from <ggscope/static.h>");
 
-    enum ggscope_status status = ggscope_open_lookup(ggscope_resolve_dlsym, library, out, err);
+    enum ggscope_status status = ggscope_open_lookup(ggscope_os_symbol, library, out, err);
     if (status == GGSCOPE_OK)
         (*out)->library = library;
     else
-        dlclose(library);
+        ggscope_os_library_close(library);
     return status;
 }
 
 enum ggscope_status ggscope_open(void *library, struct ggscope **out, struct ggscope_error *err)
 {
-    if (library)
-        return ggscope_open_lookup(ggscope_resolve_dlsym, library, out, err);
-    if (dlsym(RTLD_DEFAULT, "ggml_init"))
-        return ggscope_open_lookup(ggscope_resolve_dlsym, RTLD_DEFAULT, out, err);
+    if (library || ggscope_os_symbol("ggml_init", NULL))
+        return ggscope_open_lookup(ggscope_os_symbol, library, out, err);
     return open_local(out, err);
 }
 
 void ggscope_close(struct ggscope *scope)
 {
-    if (scope && scope->library)
-        dlclose(scope->library);
+    if (scope)
+        ggscope_os_library_close(scope->library);
     free(scope);
 }

@@ -10,6 +10,8 @@ enum ggscope_status ggscope_support_query(const struct ggscope *scope, struct gg
     if (!scope || !device || !node || !out)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
                             "ggscope_support_query needs a handle, a device, a node and a result");
+    if (ggscope_ggml_require(&scope->ggml, GGSCOPE_FEATURES_REASONS, "the support query", err) != GGSCOPE_OK)
+        return GGSCOPE_ERR_LOAD;
     struct ggscope_reason reason = { 0 };
     struct ggscope_node accepted;
     struct ggscope_text nearest = { 0 };

@@ -41,6 +41,8 @@ enum ggscope_status ggscope_tuner_open(const struct ggscope *scope, struct ggml_
 
     if (!scope || !backend || !out)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot open a tuner: an argument is NULL");
+    if (ggscope_ggml_require(&scope->ggml, GGSCOPE_FEATURES_TUNING, "tuning", err) != GGSCOPE_OK)
+        return GGSCOPE_ERR_LOAD;
     struct ggml_backend_device *device = scope->ggml.backend_get_device(backend);
     if (!device)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot open a tuner: the backend has no device");

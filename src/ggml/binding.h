@@ -10,14 +10,41 @@
 typedef bool (*ggscope_eval_callback)(struct ggml_tensor *node, bool is_asking, void *user);
 typedef void (*ggscope_abort_callback)(const char *message);
 
-/* ggml_add is ggml->add, and so on. */
+/* Groups of ggml's functions; ggml/core.def and ggml/builders.def say which is in which. A shared ggml has them all,
+ * but a program that was linked with --gc-sections keeps only the functions that it calls. */
+enum ggscope_feature {
+    GGSCOPE_FEATURE_OPTIONAL = 0,            /* in no group: some releases lack it, so test it before the call */
+    GGSCOPE_FEATURE_TENSORS = 1 << 0,        /* a tensor's name, op, type and size */
+    GGSCOPE_FEATURE_LAYOUT = 1 << 1,         /* blocks, rows and strides */
+    GGSCOPE_FEATURE_GRAPHS = 1 << 2,         /* reading a graph's nodes */
+    GGSCOPE_FEATURE_GRAPH_BUILDING = 1 << 3, /* making a graph of nodes that exist */
+    GGSCOPE_FEATURE_CONTEXTS = 1 << 4,       /* making tensors */
+    GGSCOPE_FEATURE_BUILDERS = 1 << 5,       /* the ops that every release has */
+    GGSCOPE_FEATURE_BACKENDS = 1 << 6,       /* naming backends and devices, and waiting for them */
+    GGSCOPE_FEATURE_SUPPORT = 1 << 7,        /* asking whether a device can run a node */
+    GGSCOPE_FEATURE_COMPUTE = 1 << 8,        /* starting a backend and running a graph on it */
+    GGSCOPE_FEATURE_BUFFERS = 1 << 9,        /* asking where a tensor lives */
+    GGSCOPE_FEATURE_MEMORY = 1 << 10,        /* allocating, writing and reading device memory */
+    GGSCOPE_FEATURE_ALLOCATOR = 1 << 11,     /* the graph allocator */
+    GGSCOPE_FEATURE_SCHEDULER = 1 << 12,
+    GGSCOPE_FEATURE_SELF_CHECK = 1 << 13, /* getters that only make the self-check more thorough */
+
+    /* What the larger users need. */
+    GGSCOPE_FEATURES_TRACING = GGSCOPE_FEATURE_TENSORS | GGSCOPE_FEATURE_GRAPHS | GGSCOPE_FEATURE_BACKENDS,
+    GGSCOPE_FEATURES_REASONS = GGSCOPE_FEATURE_TENSORS | GGSCOPE_FEATURE_LAYOUT | GGSCOPE_FEATURE_SUPPORT,
+    GGSCOPE_FEATURES_CASES = GGSCOPE_FEATURE_ALLOCATOR - 1, /* building and running nodes: all before the allocator */
+    GGSCOPE_FEATURES_TUNING = GGSCOPE_FEATURES_CASES | GGSCOPE_FEATURE_ALLOCATOR
+};
+
+/* ggml_add is ggml->add, and so on. One that the build lacks is NULL. */
 struct ggscope_ggml {
-#define X(result, name, parameters, need) result(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
+#define X(result, name, parameters, feature) result(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
 #include "ggml/functions.def"
 
     struct gguf_context *(*gguf_init_from_file)(const char *, struct gguf_init_params);
     void (*gguf_free)(struct gguf_context *);
 
+    unsigned missing;      /* the features that lack a function */
     size_t name_size;      /* GGML_MAX_NAME */
     bool has_compute_flag; /* nodes without GGSCOPE_FLAG_COMPUTE are skipped */
 
@@ -28,12 +55,19 @@ struct ggscope_ggml {
 /* Gives the address of "ggml_add" and its like, or NULL. */
 typedef void *(*ggscope_resolver)(const char *symbol, void *user);
 
-/* A resolver whose `user` is a dlopen handle, or RTLD_DEFAULT. */
-void *ggscope_resolve_dlsym(const char *symbol, void *user);
-
-/* Resolves every function and checks the tensor layout. Silent, and takes well under a millisecond. */
+/* Resolves the functions that are there and checks the tensor layout. Only GGSCOPE_FEATURE_TENSORS is certain
+ * afterwards: ask for the rest. Silent, and takes well under a millisecond. */
 enum ggscope_status ggscope_ggml_bind(struct ggscope_ggml *ggml, ggscope_resolver resolve, void *user,
                                       struct ggscope_error *err);
+
+static inline bool ggscope_ggml_has(const struct ggscope_ggml *ggml, unsigned features)
+{
+    return !(ggml->missing & features);
+}
+
+/* Fails with "this ggml has no ggml_gallocr_new, which tuning needs", where `purpose` is "tuning". */
+enum ggscope_status ggscope_ggml_require(const struct ggscope_ggml *ggml, unsigned features, const char *purpose,
+                                         struct ggscope_error *err);
 
 /* Finds the live types, in about 3 ms. ggml prints a complaint for each hole, so this is for workers. */
 enum ggscope_status ggscope_ggml_list_types(struct ggscope_ggml *ggml, struct ggscope_error *err);

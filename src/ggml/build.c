@@ -1,11 +1,11 @@
 #include "ggml/build.h"
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "ggml/backends.h"
+#include "os/loader.h"
 
 enum ggscope_status ggscope_build_load(const char *path, struct ggscope_build *build, struct ggscope_error *err)
 {
@@ -19,15 +19,18 @@ enum ggscope_status ggscope_build_load(const char *path, struct ggscope_build *b
     /* Otherwise a failed assertion starts a debugger. */
     setenv("GGML_NO_BACKTRACE", "1", 1);
     /* Loaded first and globally, it is the core that libggml and every module then bind to. */
-    void *handle = dlopen(library, RTLD_NOW | RTLD_GLOBAL);
+    void *handle = ggscope_os_library_open(library, GGSCOPE_OS_GLOBAL);
     if (!handle)
-        return ggscope_fail(err, GGSCOPE_ERR_LOAD, "cannot load %s: %s", library, dlerror());
+        return ggscope_fail(err, GGSCOPE_ERR_LOAD, "cannot load %s: %s", library, ggscope_os_loader_error());
 
-    status = ggscope_ggml_bind(&build->ggml, ggscope_resolve_dlsym, handle, &cause);
+    status = ggscope_ggml_bind(&build->ggml, ggscope_os_symbol, handle, &cause);
+    if (status == GGSCOPE_OK)
+        status = ggscope_ggml_require(&build->ggml, GGSCOPE_FEATURES_CASES, "ggscope", &cause);
     if (status == GGSCOPE_OK)
         status = ggscope_ggml_list_types(&build->ggml, &cause);
     if (status != GGSCOPE_OK)
-        return ggscope_fail(err, status, "cannot use %s: %s", library, cause.message);
+        return ggscope_fail(err, status, "cannot use %s: %s%s", library, cause.message,
+                            build->ggml.missing ? " (use a ggml from June 2025 or later)" : "");
     ggscope_ggml_identify(&build->ggml, &build->identity);
 
     ggscope_backends_load(build, library);

@@ -15,6 +15,8 @@ enum ggscope_status ggscope_tuner_create(const struct ggscope_ggml *ggml, struct
                                          const struct ggscope_tuner_options *options, struct ggscope_tuner **out,
                                          struct ggscope_error *err)
 {
+    if (ggscope_ggml_require(ggml, GGSCOPE_FEATURES_TUNING, "tuning", err) != GGSCOPE_OK)
+        return GGSCOPE_ERR_LOAD;
     struct ggscope_tuner *tuner = malloc(sizeof *tuner);
     struct ggscope_error trouble;
 

@@ -41,7 +41,7 @@ class Binding(harness.Case):
                 include = harness.ggml(name).include
                 headers = "".join((include / f"ggml{part}.h").read_text() for part in ("", "-backend", "-alloc"))
                 declared = set(re.findall(r"\bggml_(\w+)\s*\(", re.sub(r"//.*", "", headers)))
-                self.assertFalse({function for function, need in needs.items() if need == "REQUIRED"} - declared)
+                self.assertFalse({function for function, need in needs.items() if need != "OPTIONAL"} - declared)
 
                 checks = (f"#define CHECK_{each} {'COMPARE' if each in declared else 'OMIT'}\n" for each in needs)
                 (self.folder / "declared.h").write_text("".join(checks))

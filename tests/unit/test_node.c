@@ -29,7 +29,7 @@ static void a_live_tensor_has_this_text(void **state)
     const struct ggscope_ggml *ggml = &harness_build()->ggml;
     struct ggml_context *context = harness_context();
     struct ggml_tensor *whole = ggml->new_tensor_2d(context, GGSCOPE_TYPE_F32, 16, 4);
-    struct ggml_tensor *part = ggml->view_2d(context, whole, 8, 4, 64, 32);
+    struct ggml_tensor *part = ggml->view_4d(context, whole, 8, 4, 1, 1, 64, 256, 256, 32);
     struct ggscope_node node;
     ggscope_node_capture(ggml, ggml->rms_norm_inplace(context, part, 1e-5F), &node);
     ggscope_node_decode(&node);

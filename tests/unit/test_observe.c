@@ -30,7 +30,7 @@ static void start(const char *ops, enum ggscope_clue clue)
         nodes[i] = last = ops[i] == 'A'   ? ggml->add(context, last, leaf)
                           : ops[i] == 'M' ? ggml->mul(context, last, leaf)
                           : ops[i] == 'N' ? ggml->rms_norm(context, last, 0)
-                                          : ggml->reshape_2d(context, last, 4, 4);
+                                          : ggml->reshape_4d(context, last, 4, 4, 1, 1);
     }
     ggml->build_forward_expand(ggml->new_graph_custom(context, 32, false), last);
     assert_true(ggscope_run_start(&run, nodes, (int32_t)count, clue, true));

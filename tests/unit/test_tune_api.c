@@ -1,5 +1,6 @@
 /* The public tuning calls on the real CPU backend. */
 #include "harness.h"
+#include "os/loader.h"
 
 #include <dlfcn.h>
 #include <math.h>
@@ -331,8 +332,9 @@ static void memory_is_what_ggml_s_allocator_takes(void **state)
     (void)state;
     ggml->build_forward_expand(graph, ggscope_conv_2d(tuner, context, kernel, input, 1, 1, 1, 1, 1, 1, &err));
     assert_true(ggml->gallocr_reserve(allocator, graph));
-    assert_int_equal(choose(tuner, "conv2d", "w=32,h=32,ic=32,oc=16,k=3")->off->memory_bytes,
-                     ggml->gallocr_get_buffer_size(allocator, 0));
+    assert_int_equal(
+        choose(tuner, "conv2d", "w=32,h=32,ic=32,oc=16,k=3")->off->memory_bytes,
+        ((size_t(*)(struct ggml_gallocr *, int))ggscope_os_symbol("ggml_gallocr_get_buffer_size", NULL))(allocator, 0));
     ggml->gallocr_free(allocator);
     ggml->backend_buffer_free(inputs);
     ggscope_tuner_close(tuner);

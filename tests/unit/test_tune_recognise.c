@@ -85,8 +85,8 @@ static void convolutions_in_either_form(void **state)
     struct ggml_tensor *filters = leaf(GGSCOPE_TYPE_F16, 3, 3, 1, 6);
     struct ggml_tensor *patches =
         ggml->im2col(context, filters, leaf(GGSCOPE_TYPE_F32, 5, 5, 1, 6), 1, 1, 1, 1, 1, 1, true, GGSCOPE_TYPE_F16);
-    run(ggml->mul_mat(context, ggml->reshape_3d(context, filters, 9, 1, 6),
-                      ggml->reshape_3d(context, patches, 9, 25, 6)),
+    run(ggml->mul_mat(context, ggml->reshape_4d(context, filters, 9, 1, 6, 1),
+                      ggml->reshape_4d(context, patches, 9, 25, 6, 1)),
         1);
 
     assert_found(&ggscope_family_conv2d, "3 im2col w=9,h=7,ic=4,oc=8,k=3x1,n=2,stride=2x1,pad=0;"

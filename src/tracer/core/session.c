@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "os/loader.h"
 #include "tracer/launches.h"
 #include "tracer/observe/work.h"
 
@@ -80,7 +81,11 @@ static enum ggscope_status bind_locked(ggscope_resolver resolve, void *user, str
 {
     struct ggscope_ggml *ggml = &ggscope_session.ggml;
     enum ggscope_status status = ggscope_ggml_bind(ggml, resolve, user, err);
+    unsigned features = GGSCOPE_FEATURES_TRACING | GGSCOPE_FEATURES_REASONS | GGSCOPE_FEATURE_BUFFERS |
+                        GGSCOPE_FEATURE_SCHEDULER | GGSCOPE_FEATURE_GRAPH_BUILDING;
 
+    if (status == GGSCOPE_OK)
+        status = ggscope_ggml_require(ggml, features, "tracing", err);
     if (status != GGSCOPE_OK)
         return status;
     ggscope_work_bind(ggml);
@@ -97,7 +102,7 @@ static void bind_at(ggscope_function address)
     ggscope_thread_is_busy = true;
     pthread_mutex_lock(&lock);
     if (stage == WANTED &&
-        bind_locked(ggscope_resolve_dlsym, ggscope_object_pin(ggscope_function_address(address)), &err) != GGSCOPE_OK) {
+        bind_locked(ggscope_os_symbol, ggscope_object_pin(ggscope_function_address(address)), &err) != GGSCOPE_OK) {
         if (!only_observes)
             ggscope_record_open(NULL, GGSCOPE_TRACE_TIME, NULL); /* so that the report can say why */
         ggscope_session_give_up(err.message);
