@@ -21,7 +21,7 @@ struct ggscope_case_op {
 
 /* Each family is an array of ops that ends with one that has no name. */
 #define FAMILY(name) extern const struct ggscope_case_op ggscope_##name##_family[];
-#include "catalog/families.def"
+#include "node/families.def"
 #undef FAMILY
 
 #define FUNCTION(name) offsetof(struct ggscope_ggml, name)

@@ -63,3 +63,9 @@ uint64_t ggscope_layout_bytes(const struct ggscope_layout *layout)
             span = layout->nb[i] * (uint64_t)layout->ne[i];
     return span;
 }
+
+uint64_t ggscope_layout_bytes_after(const struct ggscope_layout *layout, uint64_t count, uint64_t total)
+{
+    uint64_t bytes = ggscope_layout_bytes(layout);
+    return count < total ? bytes - bytes / total * count : 0;
+}

@@ -17,5 +17,7 @@ bool ggscope_layout_packed_strides(const struct ggscope_layout *layout, uint64_t
 
 /* The bytes of its elements, without the gaps between them. */
 uint64_t ggscope_layout_bytes(const struct ggscope_layout *layout);
+/* The bytes that are left after `count` of its `total` equal parts. */
+uint64_t ggscope_layout_bytes_after(const struct ggscope_layout *layout, uint64_t count, uint64_t total);
 
 #endif

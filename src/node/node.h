@@ -48,7 +48,7 @@ enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct g
 /* True for a view, reshape, permutation or empty result. */
 bool ggscope_node_is_no_work(const struct ggscope_node *node);
 
-/* A parameter by its name in the text form; node/ops_*.c list them. 0 if the op has none of that name. */
+/* A parameter by its name in the text form; the rows in node/ops/ list them. 0 if the op has none of that name. */
 int32_t ggscope_node_integer(const struct ggscope_node *node, const char *name);
 float ggscope_node_real(const struct ggscope_node *node, const char *name);
 /* Its place in `params`, or -1. */

@@ -4,9 +4,26 @@
 
 #include "base/array.h"
 
+/* The parameters of a program's own op are addresses, which mean nothing outside that run. */
+static void forget_addresses(struct ggscope_node *node)
+{
+    memset(node->params, 0, sizeof node->params);
+}
+
+static const struct ggscope_op custom_ops[] = {
+    { "CUSTOM", .decode = forget_addresses },
+    { "MAP_CUSTOM1", .decode = forget_addresses },
+    { "MAP_CUSTOM2", .decode = forget_addresses },
+    { "MAP_CUSTOM3", .decode = forget_addresses },
+    { 0 },
+};
+
 static const struct ggscope_op *const families[] = {
-    ggscope_ops_matrix,    ggscope_ops_attention, ggscope_ops_data,      ggscope_ops_elementwise,
-    ggscope_ops_reduction, ggscope_ops_image,     ggscope_ops_recurrent,
+#define FAMILY(name) ggscope_ops_##name,
+#include "node/families.def"
+#undef FAMILY
+    ggscope_ops_view,
+    custom_ops,
 };
 
 const struct ggscope_named_value ggscope_precisions[] = {
@@ -99,4 +116,15 @@ struct ggml_tensor *ggscope_op_build_real(const struct ggscope_op_call *call)
 struct ggml_tensor *ggscope_op_build_integer(const struct ggscope_op_call *call)
 {
     return GGSCOPE_AS(call, argsort)(call->context, call->src[0], call->params[0]);
+}
+
+struct ggml_tensor *ggscope_op_build_to_shape(const struct ggscope_op_call *call)
+{
+    const int64_t *ne = call->node->dst.ne;
+    return GGSCOPE_AS(call, cont_4d)(call->context, call->src[0], ne[0], ne[1], ne[2], ne[3]);
+}
+
+struct ggml_tensor *ggscope_op_result_shape(const struct ggscope_op_call *call)
+{
+    return call->ggml->new_tensor(call->context, call->src[0]->type, 4, call->node->dst.ne);
 }

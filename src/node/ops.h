@@ -1,5 +1,5 @@
-/* What we know of each op: the names of its sources and parameters, how to build it again, and what may be varied
- * without making a node that no builder would. Each node/ops_*.c holds a family's rows. */
+/* What we know of each op: the names of its sources and parameters, how to build it again, its cost, and what may be
+ * varied without making a node that no builder would. Each file in node/ops/ holds a family's rows. */
 #ifndef GGSCOPE_NODE_OPS_H
 #define GGSCOPE_NODE_OPS_H
 
@@ -34,42 +34,54 @@ struct ggscope_op_call {
     ggscope_any_builder builder;              /* the row's `in_place` for a result that is a view, else `plain` */
 };
 
+enum ggscope_op_size {
+    GGSCOPE_SIZE_FIXED, /* not varied */
+#define SIZE(name, text, likes_round) GGSCOPE_SIZE_##name,
+#include "node/sizes.def"
+#undef SIZE
+};
+
 struct ggscope_op {
     const char *name;
     /* NULL if this build cannot make the node. The caller checks that the result is the node that was asked for. */
     struct ggml_tensor *(*build)(const struct ggscope_op_call *call);
-    size_t plain, in_place; /* GGSCOPE_BUILDER(name); with no `in_place`, `plain` serves for both */
+    size_t plain, in_place; /* BUILDER(name); with no `in_place`, `plain` serves for both */
     int required;           /* the first sources, which must be there */
     unsigned droppable;     /* a bit for each source that can be left out with no other change */
     const char *roles[GGSCOPE_MAX_SRC];
     const struct ggscope_param *params; /* a ggscope_params, or NULL */
 
-    /* A letter for each tensor, by position. The builder gives tensors with one letter the same type.
-     *   a b c  may have any type          n  the same, and i32 is worth a try
-     *   f      f32 or f16                 F  may become f32           I  may become i64
-     *   ?      i32 if src0 is, else f32   -  fixed, as are tensors past the end */
-    const char *types;
-    /* Four letters for each tensor, by position, with a space between tensors. One letter is one size, which
-     * reason/changes.c names; in upper case it is a divisor of that size, and broadcast. '.' is not varied. */
-    const char *shapes;
+    /* By position, how each tensor's type may vary; node/family.h has the choices. Tensors with the same choice have
+     * the same type, and those left out keep theirs. */
+    char types[GGSCOPE_NODE_TENSORS + 1];
+    /* By position, the ggscope_op_size of each dimension. Dimensions with the same size vary together. A negated size
+     * stands for a divisor of it, which is broadcast. */
+    int8_t shapes[GGSCOPE_NODE_TENSORS][4];
     /* After a size was changed, recomputes the dimensions that `shapes` cannot express; `ne` is NULL for an absent
      * source. False if no builder would take the shapes. */
     bool (*derive)(int64_t *const ne[GGSCOPE_NODE_TENSORS], const int32_t *params);
 
     /* Brings what an older build left in a captured node to the newest form. Harmless on a decoded node. */
     void (*decode)(struct ggscope_node *node);
+
+    /* The cost. With none of these, a run takes one operation for each element and touches every byte once. */
+    bool only_moves_data;
+    unsigned unread; /* a bit for each source that is there for its place or its shape alone */
+    uint64_t (*multiply_adds)(const struct ggscope_node *node);
+    uint64_t (*bytes_skipped)(const struct ggscope_node *node); /* of a table, the part that the ids do not pick */
 };
 
-/* One more than the offset, so that zero means none. */
-#define GGSCOPE_BUILDER(name) (offsetof(struct ggscope_ggml, name) + 1)
 /* The call's builder, with the signature of the builder `like`. */
 #define GGSCOPE_AS(call, like) ((__typeof__((call)->ggml->like))(call)->builder)
 
 /* Each ends with an empty row. */
-extern const struct ggscope_op ggscope_ops_attention[], ggscope_ops_data[], ggscope_ops_elementwise[],
-    ggscope_ops_image[], ggscope_ops_matrix[], ggscope_ops_recurrent[], ggscope_ops_reduction[];
+#define FAMILY(name) extern const struct ggscope_op ggscope_ops_##name[];
+#include "node/families.def"
+FAMILY(view)
+#undef FAMILY
 
 extern const struct ggscope_named_value ggscope_precisions[];
+extern const ggscope_params ggscope_conv_3d_params;
 
 /* NULL for an op that we do not know. */
 const struct ggscope_op *ggscope_op_find(const char *name);
@@ -89,5 +101,9 @@ struct ggml_tensor *ggscope_op_build_2(const struct ggscope_op_call *call);
 struct ggml_tensor *ggscope_op_build_3(const struct ggscope_op_call *call);
 struct ggml_tensor *ggscope_op_build_real(const struct ggscope_op_call *call);
 struct ggml_tensor *ggscope_op_build_integer(const struct ggscope_op_call *call);
+/* For builders that take one source and the result's four sizes. */
+struct ggml_tensor *ggscope_op_build_to_shape(const struct ggscope_op_call *call);
+/* A new tensor, for builders that take the result's shape from one that does not become a source. */
+struct ggml_tensor *ggscope_op_result_shape(const struct ggscope_op_call *call);
 
 #endif

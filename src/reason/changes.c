@@ -7,35 +7,20 @@ struct size_kind {
     bool likes_round;
 };
 
-/* By the letters of ggscope_op.shapes. */
-static const struct size_kind size_kinds['z' + 1] = {
-    ['c'] = { "channel count", true },
-    ['d'] = { "state size", true },
-    ['e'] = { "head count", true },
-    ['g'] = { "V head size", true },
-    ['h'] = { "head size", true },
-    ['k'] = { "k", true },
-    ['l'] = { "KV length", true },
-    ['m'] = { "m", true },
-    ['n'] = { "n", true },
-    ['o'] = { "id count", false },
-    ['r'] = { "row length", true },
-    ['s'] = { "row count", false },
-    ['t'] = { "token count", false },
-    ['u'] = { "output channel count", true },
-    ['x'] = { "ne2", false },
-    ['y'] = { "ne3", false },
-    ['z'] = { "A's row length", false },
+static const struct size_kind size_kinds[] = {
+#define SIZE(name, text, likes_round) [GGSCOPE_SIZE_##name] = { text, likes_round },
+#include "node/sizes.def"
+#undef SIZE
 };
 
-bool ggscope_size_likes_round(char letter)
+bool ggscope_size_likes_round(enum ggscope_op_size size)
 {
-    return size_kinds[(unsigned char)letter].likes_round;
+    return size_kinds[size].likes_round;
 }
 
-const char *ggscope_size_name(char letter)
+const char *ggscope_size_name(enum ggscope_op_size size)
 {
-    return size_kinds[(unsigned char)letter].name;
+    return size_kinds[size].name;
 }
 
 static void add(struct ggscope_changes *out, enum ggscope_change_kind kind, unsigned tensors, int index)
@@ -146,7 +131,7 @@ static size_t size_options(const struct ggscope_draft_size *size, int64_t *optio
 {
     static const int64_t multiples[] = { 8, 32, 64, 128, 256 };
     static const int64_t limits[] = { 1024, 256, 128, 64, 16 };
-    bool likes_round = ggscope_size_likes_round(size->letter);
+    bool likes_round = ggscope_size_likes_round(size->kind);
     size_t count = 0;
     for (size_t i = 0; likes_round && i < GGSCOPE_COUNT(multiples); i++)
         count = add_option(options, count, size->value, (size->value + multiples[i] - 1) & -multiples[i]);

@@ -20,8 +20,8 @@ size_t ggscope_change_options(const struct ggscope_draft *draft, const struct gg
 int64_t ggscope_change_present_value(const struct ggscope_draft *draft, const struct ggscope_change *change);
 
 /* Whether kernels are commonly written for round values of this size, rather than for small ones. */
-bool ggscope_size_likes_round(char letter);
-const char *ggscope_size_name(char letter);
+bool ggscope_size_likes_round(enum ggscope_op_size size);
+const char *ggscope_size_name(enum ggscope_op_size size);
 
 /* Writes the sentence for an accepted list of changes, which must not be empty. */
 void ggscope_changes_phrase(const struct ggscope_draft *draft, const struct ggscope_changes *changes, char *out,

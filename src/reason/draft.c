@@ -83,7 +83,7 @@ static int find_mirrored(const struct ggscope_draft *draft)
 
 static void read_type_letters(struct ggscope_draft *draft, int result_type)
 {
-    const char *letters = draft->op && draft->op->types ? draft->op->types : "";
+    const char *letters = draft->op ? draft->op->types : "";
     for (int i = 0; i < draft->position_count; i++) {
         draft->type_letters[i] = *letters ? *letters++ : '-';
         /* Of an op that we do not know, assume only that what has the result's type may become f32 with it. */
@@ -92,18 +92,18 @@ static void read_type_letters(struct ggscope_draft *draft, int result_type)
     }
 }
 
-static void note_size(struct ggscope_draft *draft, char letter, int position, int dimension)
+static void note_size(struct ggscope_draft *draft, int entry, int position, int dimension)
 {
-    bool is_divisor = letter >= 'A' && letter <= 'Z';
-    char lower = (char)(is_divisor ? letter - 'A' + 'a' : letter);
+    bool is_divisor = entry < 0;
+    enum ggscope_op_size kind = is_divisor ? -entry : entry;
     int index = 0;
-    while (index < draft->size_count && draft->sizes[index].letter != lower)
+    while (index < draft->size_count && draft->sizes[index].kind != kind)
         index++;
     if (index == GGSCOPE_MAX_SIZES)
         return;
     struct ggscope_draft_size *size = &draft->sizes[index];
     if (index == draft->size_count) {
-        *size = (struct ggscope_draft_size){ .letter = lower };
+        *size = (struct ggscope_draft_size){ .kind = kind };
         draft->size_count++;
     }
 
@@ -113,20 +113,19 @@ static void note_size(struct ggscope_draft *draft, char letter, int position, in
     *(is_divisor ? &size->divisors : &size->equal) |= (uint64_t)1 << (4 * position + dimension);
 }
 
-/* Keeps the letters whose dimensions really are equal: a padded mask's rows, say, are not the input's. */
+/* Keeps the sizes whose dimensions really are equal: a padded mask's rows, say, are not the input's. */
 static void read_sizes(struct ggscope_draft *draft)
 {
     draft->size_count = 0;
-    const char *letters = draft->op && draft->op->shapes ? draft->op->shapes : "";
     for (int i = 0; i < draft->position_count; i++) {
         int64_t elements = draft->live[i] ? draft->ggml->nelements(draft->live[i]) : 1;
         if (elements < 1 || elements > MAX_RESIZED_ELEMENTS)
             return;
     }
-    for (int i = 0; i < draft->position_count && *letters; i++, letters += letters[4] ? 5 : 4)
+    for (int i = 0; i < draft->position_count && draft->op; i++)
         for (int dimension = 0; dimension < 4 && draft->live[i]; dimension++)
-            if (letters[dimension] != '.')
-                note_size(draft, letters[dimension], i, dimension);
+            if (draft->op->shapes[i][dimension] != GGSCOPE_SIZE_FIXED)
+                note_size(draft, draft->op->shapes[i][dimension], i, dimension);
 
     int kept = 0;
     for (int i = 0; i < draft->size_count; i++)

@@ -31,9 +31,9 @@ struct ggscope_changes {
     struct ggscope_change items[GGSCOPE_MAX_CHANGES];
 };
 
-/* One letter of the op's `shapes`. The masks have a bit for each dimension of each position. */
+/* One size of the op's `shapes`. The masks have a bit for each dimension of each position. */
 struct ggscope_draft_size {
-    char letter;
+    enum ggscope_op_size kind;
     int64_t value;
     uint64_t equal, divisors;
 };

@@ -55,7 +55,7 @@ static void say_subject(struct sentence *sentence, const struct ggscope_change *
 {
     const struct ggscope_draft *draft = sentence->draft;
     if (change->kind == GGSCOPE_CHANGE_SIZE) {
-        say(sentence, ggscope_size_name(draft->sizes[change->index].letter));
+        say(sentence, ggscope_size_name(draft->sizes[change->index].kind));
     } else if (change->kind == GGSCOPE_CHANGE_PARAM) {
         say(sentence, draft->op->params[change->index].name);
     } else if (is_every_source(sentence, change->tensors)) {
@@ -95,7 +95,7 @@ static void say_broadcasting(struct sentence *sentence, const struct ggscope_cha
 {
     say(sentence, change->index < 0 ? "broadcasting" : "broadcasting along ");
     if (change->index >= 0)
-        say(sentence, ggscope_size_name(sentence->draft->sizes[change->index].letter));
+        say(sentence, ggscope_size_name(sentence->draft->sizes[change->index].kind));
 }
 
 static void say_cause(struct sentence *sentence, const struct ggscope_change *change)
@@ -151,7 +151,8 @@ static bool say_the_same(const struct ggscope_draft *draft, const struct ggscope
         return false;
     if (first->kind == GGSCOPE_CHANGE_TYPE)
         return first->tensors > 1 && second->tensors > 1;
-    return draft->sizes[first->index].letter == 'h' && draft->sizes[second->index].letter == 'g';
+    return draft->sizes[first->index].kind == GGSCOPE_SIZE_HEAD_SIZE &&
+           draft->sizes[second->index].kind == GGSCOPE_SIZE_V_HEAD_SIZE;
 }
 
 static void gather_clauses(const struct ggscope_draft *draft, const struct ggscope_changes *changes,

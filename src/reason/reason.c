@@ -110,10 +110,10 @@ static bool try_with_common_types(struct search *search)
     return false;
 }
 
-static int find_size(const struct search *search, char letter)
+static int find_size(const struct search *search, enum ggscope_op_size kind)
 {
     for (int i = 0; i < search->draft.size_count; i++)
-        if (search->draft.sizes[i].letter == letter)
+        if (search->draft.sizes[i].kind == kind)
             return i;
     return -1;
 }
@@ -122,8 +122,8 @@ static int find_size(const struct search *search, char letter)
 static bool try_both_head_sizes(struct search *search)
 {
     struct ggscope_change both[2] = {
-        { .kind = GGSCOPE_CHANGE_SIZE, .index = find_size(search, 'h') },
-        { .kind = GGSCOPE_CHANGE_SIZE, .index = find_size(search, 'g') },
+        { .kind = GGSCOPE_CHANGE_SIZE, .index = find_size(search, GGSCOPE_SIZE_HEAD_SIZE) },
+        { .kind = GGSCOPE_CHANGE_SIZE, .index = find_size(search, GGSCOPE_SIZE_V_HEAD_SIZE) },
     };
     int64_t options[GGSCOPE_MAX_OPTIONS];
     size_t count =
@@ -154,7 +154,7 @@ static void add_plain_sizes(struct search *search, int64_t round)
     for (int i = 0; i < search->draft.size_count; i++) {
         const struct ggscope_draft_size *size = &search->draft.sizes[i];
         struct ggscope_change change = { .kind = GGSCOPE_CHANGE_SIZE, .index = i, .value = 1 };
-        if (ggscope_size_likes_round(size->letter))
+        if (ggscope_size_likes_round(size->kind))
             change.value = round ? round : (size->value + 31) / 32 * 32;
         if (change.value != size->value)
             add(search, &change, 1);

@@ -1,8 +1,8 @@
-/* Which values each source of each op may take. */
+/* Which values a source may take. Each op's row in reference/ops/ gives its own. */
 #ifndef GGSCOPE_REFERENCE_DOMAIN_H
 #define GGSCOPE_REFERENCE_DOMAIN_H
 
-#include "reference/tensor.h"
+#include "reference/state.h"
 
 /* A source that is being filled. */
 struct ggscope_draw {
@@ -13,8 +13,6 @@ struct ggscope_draw {
 };
 
 struct ggscope_domain {
-    const char *ops;  /* space-separated */
-    unsigned sources; /* a bit for each */
     /* Values are uniform in [low, high) times the unit, cut to whole numbers for an integer type. A quantised source
      * takes no notice of them. */
     double low;
@@ -27,5 +25,24 @@ struct ggscope_domain {
 };
 
 const struct ggscope_domain *ggscope_domain_of(const struct ggscope_node *node, int source, bool is_integer);
+
+/* Defines a `unit` that is one dimension of one of the node's tensors, as indices need. */
+#define GGSCOPE_UNIT(name, tensor, axis)                \
+    static double name(const struct ggscope_node *node) \
+    {                                                   \
+        return (double)node->tensor.ne[axis];           \
+    }
+double ggscope_unit_per_root_of_row(const struct ggscope_node *node);
+double ggscope_unit_of_cast(const struct ggscope_node *node); /* large if either type is an integer */
+
+void ggscope_arrange_distinct(struct ggscope_draw *draw); /* no index comes twice in a row */
+void ggscope_arrange_mask(struct ggscope_draw *draw);
+void ggscope_arrange_probabilities(struct ggscope_draw *draw); /* each row sums to 1 */
+
+/* For writing an `arrange`. `row` is an index whose first number is ignored. */
+int64_t ggscope_random_below(uint64_t *random, int64_t limit);
+void ggscope_draw_set(struct ggscope_draw *draw, int64_t column, const int64_t *row, double value);
+void ggscope_draw_set_run(struct ggscope_draw *draw, int64_t first, int64_t end, const int64_t *row, double value);
+void ggscope_draw_amplify(struct ggscope_draw *draw, int64_t first_column, const int64_t *row, double factor);
 
 #endif

@@ -223,5 +223,6 @@ enum ggscope_status ggscope_reference_fill(struct ggscope_reference *reference, 
 
 bool ggscope_reference_may_change(const struct ggscope_node *node, int source)
 {
-    return strcmp(node->op, "OPT_STEP_ADAMW") == 0 && (source == 2 || source == 3);
+    const struct ggscope_definition *op = ggscope_reference_find(node->op);
+    return op && (op->updates >> source & 1);
 }

@@ -1,8 +1,5 @@
 #include "reference/grid.h"
 
-#include "reference/state.h"
-#include "reference/tolerance.h"
-
 /* Shorter sums get values with every bit in use, which find the faults that a grid would hide. */
 #define SHORT_SUM 256
 /* f16 holds every whole number to 2048, which is seven times this standard deviation. */
@@ -16,8 +13,8 @@ static bool is_float(const struct ggscope_tensor *tensor)
 
 int ggscope_grid_levels(const struct ggscope_job *job)
 {
-    if (job->terms <= SHORT_SUM || !ggscope_words_contain(GGSCOPE_PRODUCT_OPS, job->node->op) ||
-        !is_float(&job->src[0]) || !is_float(&job->src[1]) || ggscope_node_integer(job->node, "hint") != 0)
+    if (job->terms <= SHORT_SUM || !job->op->is_product || !is_float(&job->src[0]) || !is_float(&job->src[1]) ||
+        ggscope_node_integer(job->node, "hint") != 0)
         return 0;
     /* The mean square of 1..n is (n + 1)(2n + 1) / 6, and that is the spread of one product too. */
     int levels = 0;

@@ -5,8 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#define LIST_FAMILY(family) ggscope_reference_##family##_ops,
-static const struct ggscope_definition *const families[] = { GGSCOPE_FAMILIES(LIST_FAMILY) };
+static const struct ggscope_definition *const families[] = {
+#define FAMILY(name) ggscope_reference_##name##_ops,
+#include "node/families.def"
+#undef FAMILY
+};
 
 const struct ggscope_definition *ggscope_reference_definition(size_t index)
 {
@@ -17,11 +20,11 @@ const struct ggscope_definition *ggscope_reference_definition(size_t index)
     return NULL;
 }
 
-static const struct ggscope_definition *find_op(const char *name)
+const struct ggscope_definition *ggscope_reference_find(const char *name)
 {
     for (size_t i = 0; i < GGSCOPE_COUNT(families); i++)
         for (const struct ggscope_definition *op = families[i]; op->name; op++)
-            if (strcmp(op->name, name) == 0)
+            if (op->name[0] == name[0] && strcmp(op->name, name) == 0)
                 return op;
     return NULL;
 }
@@ -61,14 +64,11 @@ static enum ggscope_status describe_tensor(struct ggscope_tensor *tensor, const 
     return GGSCOPE_OK;
 }
 
-/* Only a sum may have no terms, and only a join or a scatter nothing to add. Other ops divide by their sources' sizes.
- */
-static bool has_hollow_source(const struct ggscope_job *job)
+static bool has_empty_source(const struct ggscope_job *job)
 {
     for (size_t i = 0; i < GGSCOPE_MAX_SRC; i++)
         if (job->node->src[i].type[0] && ggscope_tensor_elements(&job->src[i]) == 0)
-            return !ggscope_words_contain("MUL_MAT OUT_PROD SUM SUM_ROWS CONCAT SET ACC SET_ROWS GET_ROWS_BACK",
-                                          job->node->op);
+            return true;
     return false;
 }
 
@@ -76,7 +76,7 @@ enum ggscope_status ggscope_job_plan(struct ggscope_job *job, const struct ggsco
                                      const struct ggscope_node *node, struct ggscope_error *err)
 {
     job->node = node;
-    job->op = find_op(node->op);
+    job->op = ggscope_reference_find(node->op);
     if (!job->op)
         return ggscope_fail(err, GGSCOPE_ERR_MISSING, "there is no reference for %s", node->op);
 
@@ -86,7 +86,7 @@ enum ggscope_status ggscope_job_plan(struct ggscope_job *job, const struct ggsco
     if (status != GGSCOPE_OK)
         return status;
 
-    if (ggscope_tensor_elements(&job->dst) > 0 && has_hollow_source(job))
+    if (ggscope_tensor_elements(&job->dst) > 0 && !job->op->takes_empty_source && has_empty_source(job))
         return ggscope_fail(err, GGSCOPE_ERR_MISSING, "%s has no defined result here: a source is empty", node->op);
 
     read_params(job);

@@ -7,6 +7,8 @@
 
 /* The op at this place in the list of all, or NULL past the end. */
 const struct ggscope_definition *ggscope_reference_definition(size_t index);
+/* NULL if there is none. */
+const struct ggscope_definition *ggscope_reference_find(const char *name);
 
 /* Looks at shapes, types and parameters alone. GGSCOPE_ERR_MISSING, with the reason, if the node is not covered. */
 enum ggscope_status ggscope_job_plan(struct ggscope_job *job, const struct ggscope_ggml *ggml,

@@ -1,8 +1,9 @@
-/* How an op's definition is written. Each family's file lists its ops; ops.c lists the families. */
+/* How an op's definition is written. Each family of node/families.def has a file in reference/ops/ with its rows. */
 #ifndef GGSCOPE_REFERENCE_OP_H
 #define GGSCOPE_REFERENCE_OP_H
 
-#include "reference/tensor.h"
+#include "reference/domain.h"
+#include "reference/tolerance.h"
 
 #include <math.h>
 
@@ -49,8 +50,16 @@ struct ggscope_job {
     double *scratch; /* starts as zeros */
 };
 
+/* By source. One that is left out gets values in [-1, 1), or [-100, 100) if its type is an integer. */
+typedef struct ggscope_domain ggscope_domains[GGSCOPE_MAX_SRC];
+
 struct ggscope_definition {
     const char *name;
+    enum ggscope_tolerance_class tolerance;
+    const struct ggscope_domain *domains; /* a ggscope_domains, or NULL */
+    bool is_product;         /* it sums products of its first two sources, so grid.h can make the sums exact */
+    bool takes_empty_source; /* the result is defined even then, as a sum of no terms is */
+    unsigned updates;        /* a bit for each source that it writes to, besides its result */
     /* Space-separated names of the parameters that fill job->integer and job->real, in that order. */
     const char *integers;
     const char *reals;
@@ -127,6 +136,11 @@ bool ggscope_plan_rows(struct ggscope_job *job);
 /* Reads the whole row of a source that `at` is in, into the first or second half of that scratch. */
 double *ggscope_read_row(struct ggscope_job *job, int source, const int64_t *at, int half);
 
+/* Reads part of a row of a tensor that repeats along every axis. */
+void ggscope_read_repeated(struct ggscope_tensor *tensor, const int64_t *at, int64_t count, double *out);
+/* A `span` that applies the op's `function` to the first source and the repeated second. */
+void ggscope_span_binary(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out);
+
 /* Fills job->window from the kernel's shape and the integers, given as `axes` strides, then pads, then dilations. */
 bool ggscope_plan_window(struct ggscope_job *job, const struct ggscope_tensor *kernel, int axes);
 
@@ -150,29 +164,9 @@ static inline int64_t ggscope_shared_index(int64_t index, int64_t count, int64_t
     return index * source_count / count;
 }
 
-/* Each list ends with a NULL name. */
-#define GGSCOPE_FAMILIES(X) \
-    X(attention)            \
-    X(binary)               \
-    X(conv)                 \
-    X(copy)                 \
-    X(gather)               \
-    X(im2col)               \
-    X(matmul)               \
-    X(mixing)               \
-    X(norm)                 \
-    X(pad)                  \
-    X(pool)                 \
-    X(recurrent)            \
-    X(reduce)               \
-    X(rope)                 \
-    X(softmax)              \
-    X(sort)                 \
-    X(training)             \
-    X(unary)                \
-    X(upscale)
-
-#define GGSCOPE_DECLARE_FAMILY(family) extern const struct ggscope_definition ggscope_reference_##family##_ops[];
-GGSCOPE_FAMILIES(GGSCOPE_DECLARE_FAMILY)
+/* Each ends with an empty row. */
+#define FAMILY(name) extern const struct ggscope_definition ggscope_reference_##name##_ops[];
+#include "node/families.def"
+#undef FAMILY
 
 #endif

@@ -122,12 +122,3 @@ size_t ggscope_reference_storage_size(const struct ggscope_ggml *ggml, const str
     }
     return size;
 }
-
-bool ggscope_words_contain(const char *words, const char *name)
-{
-    size_t length = strlen(name);
-    for (const char *found = words; length > 0 && (found = strstr(found, name)); found++)
-        if ((found == words || found[-1] == ' ') && (found[length] == ' ' || found[length] == '\0'))
-            return true;
-    return false;
-}

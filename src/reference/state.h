@@ -27,9 +27,6 @@ enum ggscope_status ggscope_reference_view(const struct ggscope_reference *refer
                                            const struct ggscope_operands *operands, const struct ggscope_layout *layout,
                                            struct ggscope_tensor *out, struct ggscope_error *err);
 
-/* Whether `name` is one of the space-separated words. */
-bool ggscope_words_contain(const char *words, const char *name);
-
 /* The next number of the sequence, in [0, 1). */
 double ggscope_random_fraction(uint64_t *state);
 

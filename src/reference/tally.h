@@ -2,8 +2,7 @@
 #ifndef GGSCOPE_REFERENCE_TALLY_H
 #define GGSCOPE_REFERENCE_TALLY_H
 
-#include "reference/reference.h"
-#include "reference/tolerance.h"
+#include "reference/op.h"
 
 struct ggscope_reference_tally {
     struct ggscope_tensor *output;

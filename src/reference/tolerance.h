@@ -2,10 +2,26 @@
 #ifndef GGSCOPE_REFERENCE_TOLERANCE_H
 #define GGSCOPE_REFERENCE_TOLERANCE_H
 
-#include "reference/op.h"
+#include "reference/tensor.h"
 
-/* The ops that sum products of their first two sources, and that a GPU may give to its matrix units. */
-#define GGSCOPE_PRODUCT_OPS "MUL_MAT MUL_MAT_ID OUT_PROD CONV_2D CONV_3D CONV_TRANSPOSE_1D CONV_TRANSPOSE_2D"
+/* What an op's row names. Each is the place of its first rule in tolerance.c, which gives the figures and the reasons.
+ * The rules from there on are tried until one fits the operands. */
+enum ggscope_tolerance_class {
+    GGSCOPE_TOLERANCE_DEFAULT,
+    GGSCOPE_TOLERANCE_CONVERSION,
+    GGSCOPE_TOLERANCE_EXACT,
+    GGSCOPE_TOLERANCE_ARITHMETIC,
+    GGSCOPE_TOLERANCE_F16_TABLE,
+    GGSCOPE_TOLERANCE_SINE,
+    GGSCOPE_TOLERANCE_EXPONENTIAL,
+    GGSCOPE_TOLERANCE_SUM,
+    GGSCOPE_TOLERANCE_EXPONENTIAL_SUM,
+    GGSCOPE_TOLERANCE_COORDINATES,
+    GGSCOPE_TOLERANCE_RECURRENCE,
+    GGSCOPE_TOLERANCE_CHUNKED,
+    GGSCOPE_TOLERANCE_ATTENTION,
+    GGSCOPE_TOLERANCE_PRODUCT = GGSCOPE_TOLERANCE_ATTENTION + 3
+};
 
 enum ggscope_operands_kind {
     GGSCOPE_ANY_OPERANDS,
@@ -14,7 +30,6 @@ enum ggscope_operands_kind {
 };
 
 struct ggscope_tolerance_rule {
-    const char *ops; /* space-separated; NULL in the last rule, which takes the rest */
     enum ggscope_operands_kind operands;
     double base;
     double growth;    /* times the square root of the number of terms */
@@ -22,8 +37,7 @@ struct ggscope_tolerance_rule {
     const char *reason;
 };
 
-/* All of them, in order. */
-const struct ggscope_tolerance_rule *ggscope_tolerance_rules(void);
+const struct ggscope_tolerance_rule *ggscope_tolerance_rules(enum ggscope_tolerance_class kind);
 /* The first rule that fits. */
 const struct ggscope_tolerance_rule *ggscope_tolerance_rule(const struct ggscope_ggml *ggml,
                                                             const struct ggscope_node *node);

@@ -14,7 +14,7 @@
 
 static const struct ggscope_case_op *const families[] = {
 #define FAMILY(name) ggscope_##name##_family,
-#include "catalog/families.def"
+#include "node/families.def"
 #undef FAMILY
 };
 

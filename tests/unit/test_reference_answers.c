@@ -283,7 +283,7 @@ static void every_definition_has_an_answer_a_tolerance_and_real_parameters(void 
         snprintf(node.op, sizeof node.op, "%s", definition->name);
         check_names(&node, definition->integers);
         check_names(&node, definition->reals);
-        if (!ggscope_tolerance_rule(&harness_build()->ggml, &node)->ops)
+        if (definition->tolerance == GGSCOPE_TOLERANCE_DEFAULT)
             fail_msg("%s has no tolerance of its own", node.op);
 
         size_t answer = 0;
@@ -294,24 +294,37 @@ static void every_definition_has_an_answer_a_tolerance_and_real_parameters(void 
     }
 }
 
+/* The manual has a row with each of the class's rules, and that row names the op. */
+static void check_listed(const char *manual, const char *op, enum ggscope_tolerance_class kind)
+{
+    static const char *const operands[] = { "any", "quantised", "bf16" };
+    const struct ggscope_tolerance_rule *rule = ggscope_tolerance_rules(kind);
+    do {
+        char figures[256];
+        char word[64];
+        snprintf(figures, sizeof figures, "| %s | %g | %g | %g | %s |", operands[rule->operands], rule->base,
+                 rule->growth, rule->roundings, rule->reason);
+        snprintf(word, sizeof word, " %s ", op);
+        const char *end = strstr(manual, figures);
+        const char *start = end ? memrchr(manual, '\n', (size_t)(end - manual)) : NULL;
+        if (!start || !memmem(start, (size_t)(end - start), word, strlen(word)))
+            fail_msg("docs/reference.md lacks the row\n| %s %s", op, figures);
+    } while (rule++->operands != GGSCOPE_ANY_OPERANDS);
+}
+
 static void the_manual_lists_every_tolerance(void **state)
 {
     (void)state;
-    static const char *const operands[] = { "any", "quantised", "bf16" };
     static char manual[32768];
     FILE *file = fopen(SOURCE_DIR "/docs/reference.md", "r");
     assert_non_null(file);
     assert_in_range(fread(manual, 1, sizeof manual - 1, file), 1, sizeof manual - 2);
     fclose(file);
 
-    const struct ggscope_tolerance_rule *rule = ggscope_tolerance_rules();
-    do {
-        char row[1024];
-        snprintf(row, sizeof row, "| %s | %s | %g | %g | %g | %s |", rule->ops ? rule->ops : "the rest",
-                 operands[rule->operands], rule->base, rule->growth, rule->roundings, rule->reason);
-        if (!strstr(manual, row))
-            fail_msg("docs/reference.md lacks the row\n%s", row);
-    } while (rule++->ops);
+    const struct ggscope_definition *definition;
+    for (size_t i = 0; (definition = ggscope_reference_definition(i)); i++)
+        check_listed(manual, definition->name, definition->tolerance);
+    check_listed(manual, "the rest", GGSCOPE_TOLERANCE_DEFAULT);
 }
 
 int main(void)

@@ -159,61 +159,6 @@ static struct ggml_tensor *build_add_id(struct ggscope_recipe *recipe)
     return recipe->ggml->add_id(recipe->context, a, b, ggscope_corner(recipe, ranking, SHAPE(used, tokens, 1, 1)));
 }
 
-static const struct ggscope_key acc_keys[] = {
-    KEY("type", TYPE, "f32"),
-    KEY("ne_a", SHAPE, "[32,9,2,3]"),
-    KEY("ne_b", SHAPE, "[32,8,2,3]"),
-    KEY("stride_dim", INTEGER, "-1"),
-    EXTRA("offset", COUNT, "0"),
-    EXTRA("inplace", FLAG, "0"),
-    LAYOUT("layout"),
-    LAYOUT("layout_b"),
-    END,
-};
-
-/* The builder takes only f32, and a contiguous first operand. */
-static const char *const acc_rows[] = {
-    "ne_b=[32,8,2,3]/[32,9,2,3]/[17,4,1,1]/[17,4,2,2] inplace=0/1",
-    "ne_b=[32,8,2,3]/[16,8,2,3] stride_dim=1/2/3",
-    "ne_b=[17,4,1,1]/[17,4,2,2] offset=3/64 inplace=0/1",
-    "layout=offset",
-    "layout_b=" ALL_LAYOUTS,
-    "ne_a=ne_b=" LONG_SHAPES,
-    NULL,
-};
-
-static struct ggml_tensor *make_addend(struct ggscope_recipe *recipe)
-{
-    struct ggscope_shape shape = list(recipe, "ne_b");
-    for (int i = 0; i < 4 && !given(recipe, "ne_b"); i++)
-        if (shape.ne[i] > list(recipe, "ne_a").ne[i])
-            shape.ne[i] = list(recipe, "ne_a").ne[i];
-    int dimension = number(recipe, "stride_dim");
-    if (dimension < 1 || dimension > 3)
-        return ggscope_make_keyed(recipe, "type", shape, "layout_b");
-    struct ggscope_shape stored = shape;
-    stored.ne[dimension]++;
-    struct ggml_tensor *whole = ggscope_make(recipe, number(recipe, "type"), stored);
-    return ggscope_view(recipe, whole, shape, whole->nb[1]);
-}
-
-static struct ggml_tensor *build_acc(struct ggscope_recipe *recipe)
-{
-    struct ggml_tensor *a = ggscope_make_keyed(recipe, "type", list(recipe, "ne_a"), "layout");
-    struct ggml_tensor *b = make_addend(recipe);
-    size_t offset = (size_t)number(recipe, "offset") * a->nb[0];
-    size_t last = offset;
-    for (int i = 0; i < 4; i++) {
-        REQUIRE(recipe, b->ne[i] <= a->ne[i], "ne_b must not exceed ne_a");
-        last += (size_t)(b->ne[i] - 1) * a->nb[i];
-    }
-    REQUIRE(recipe, last < recipe->ggml->nbytes(a), "at this offset the addend does not fit");
-    REQUIRE(recipe, recipe->ggml->nbytes(a) <= INT32_MAX,
-            "ne_a must be under 2 GiB, as ggml keeps its strides in ints");
-    return (number(recipe, "inplace") ? recipe->ggml->acc_inplace : recipe->ggml->acc)(recipe->context, a, b, a->nb[1],
-                                                                                       a->nb[2], a->nb[3], offset);
-}
-
 const struct ggscope_case_op ggscope_binary_family[] = {
     OP("ADD", add, broadcast_keys, build_broadcast, add_rows),
     OP("SUB", sub, broadcast_keys, build_broadcast, broadcast_rows),
@@ -221,6 +166,5 @@ const struct ggscope_case_op ggscope_binary_family[] = {
     OP("DIV", div, broadcast_keys, build_broadcast, broadcast_rows),
     OP("ADD1", add1, add1_keys, build_add1, add1_rows),
     OP("ADD_ID", add_id, add_id_keys, build_add_id, add_id_rows),
-    OP("ACC", acc, acc_keys, build_acc, acc_rows),
     END,
 };

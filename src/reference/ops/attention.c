@@ -182,9 +182,76 @@ static void top_k_mask(struct ggscope_job *job, const int64_t *at, struct ggscop
         keep_cell(job, at, GGSCOPE_AT(&job->src[EXTRA_CELLS], i, at[1], at[2], at[3]), out);
 }
 
+/* With n_kv_max the program promises that no row has more open cells. */
+static void arrange_attention_mask(struct ggscope_draw *draw)
+{
+    int64_t columns = draw->tensor->ne[0];
+    int64_t most = ggscope_node_integer(draw->node, "n_kv_max");
+    if (most <= 0 || most >= columns) {
+        ggscope_arrange_mask(draw);
+        return;
+    }
+    int64_t row[4] = { 0 };
+    do {
+        for (int64_t share = 0; share < most; share++) {
+            int64_t first = share * columns / most;
+            int64_t end = (share + 1) * columns / most;
+            int64_t open = first + ggscope_random_below(&draw->random, end - first);
+            ggscope_draw_set_run(draw, first, open, row, -INFINITY);
+            ggscope_draw_set_run(draw, open + 1, end, row, -INFINITY);
+        }
+    } while (ggscope_tensor_next_row(draw->tensor, row));
+}
+
+/* The last value is made larger, so that a kernel which drops it is out of tolerance. */
+static void arrange_values(struct ggscope_draw *draw)
+{
+    const int64_t *ne = draw->tensor->ne;
+    for (int64_t plane = 0; ne[1] > 16 && plane < ne[2] * ne[3]; plane++)
+        ggscope_draw_amplify(draw, 0, GGSCOPE_INDEX(0, ne[1] - 1, plane % ne[2], plane / ne[2]),
+                             fmin(sqrt((double)ne[1]) / 3, 100));
+}
+
+/* Makes logits about 1 in size whatever the scale, or 3 where a cap has to show. */
+static double query_unit(const struct ggscope_node *node)
+{
+    double gain = fabs((double)ggscope_node_real(node, "scale")) * sqrt((double)node->src[0].ne[0]);
+    return (ggscope_node_real(node, "logit_softcap") != 0 ? 9 : 3) / fmax(gain, 0.25);
+}
+
+static double pick_count(const struct ggscope_node *node)
+{
+    return (double)(node->src[2].type[0]   ? node->src[2].ne[0]
+                    : node->src[3].type[0] ? node->src[3].ne[1]
+                                           : node->dst.ne[0]);
+}
+
+GGSCOPE_UNIT(src0_columns, src[0], 0)
+GGSCOPE_UNIT(src1_rows, src[1], 1)
+GGSCOPE_UNIT(bias_table_size, src[GGSCOPE_ATTENTION_BIAS_TABLE], 0)
+
+static const ggscope_domains attention_domains = {
+    [0] = { -1, 1, .unit = query_unit },
+    [2] = { -1, 1, .arrange = arrange_values },
+    [3] = { -2, 1, .arrange = arrange_attention_mask },
+    [4] = { .low = 0, .high = 6 },
+    [GGSCOPE_ATTENTION_BIAS_INDICES] = { 0, 1, .unit = bias_table_size },
+    [GGSCOPE_ATTENTION_ROWS] = { 0, 1, .unit = src1_rows, .arrange = ggscope_arrange_distinct },
+};
+static const ggscope_domains lightning_indexer_domains = { [3] = { -2, 1, .arrange = ggscope_arrange_mask } };
+static const ggscope_domains top_k_mask_domains = {
+    [0] = { -2, 1, .arrange = ggscope_arrange_mask },
+    [1] = { 0, 1, .unit = pick_count, .arrange = ggscope_arrange_distinct },
+    [2] = { -2, 1, .arrange = ggscope_arrange_mask },
+    [3] = { 0, 1, .unit = src0_columns },
+    [4] = { 0, 1, .unit = src0_columns },
+};
+
 const struct ggscope_definition ggscope_reference_attention_ops[] = {
-    { "FLASH_ATTN_EXT", .reals = "scale max_bias logit_softcap", .plan = plan_attention, .row = attention },
-    { "LIGHTNING_INDEXER", .plan = plan_indexer, .element = indexer },
-    { "TOP_K_MASK", .row = top_k_mask },
+    { "FLASH_ATTN_EXT", GGSCOPE_TOLERANCE_ATTENTION, .reals = "scale max_bias logit_softcap", .plan = plan_attention,
+      .row = attention, .domains = attention_domains },
+    { "LIGHTNING_INDEXER", GGSCOPE_TOLERANCE_PRODUCT, .plan = plan_indexer, .element = indexer,
+      .domains = lightning_indexer_domains },
+    { "TOP_K_MASK", GGSCOPE_TOLERANCE_EXACT, .row = top_k_mask, .domains = top_k_mask_domains },
     { 0 },
 };

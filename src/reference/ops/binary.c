@@ -1,7 +1,7 @@
 /* Arithmetic on two tensors, of which the second repeats to fit the first. */
 #include "reference/op.h"
 
-static void read_repeated(struct ggscope_tensor *tensor, const int64_t *at, int64_t count, double *out)
+void ggscope_read_repeated(struct ggscope_tensor *tensor, const int64_t *at, int64_t count, double *out)
 {
     const int64_t *ne = tensor->ne;
     int64_t from[4];
@@ -25,10 +25,10 @@ static void combine(struct ggscope_job *job, const int64_t *at, int64_t count, c
         out[i] = job->op->function(first[i], second[i], job->real);
 }
 
-static void binary(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
+void ggscope_span_binary(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
 {
     double second[GGSCOPE_SPAN];
-    read_repeated(&job->src[1], at, count, second);
+    ggscope_read_repeated(&job->src[1], at, count, second);
     combine(job, at, count, second, out);
 }
 
@@ -42,30 +42,22 @@ static void add_chosen_row(struct ggscope_job *job, const int64_t *at, int64_t c
     combine(job, at, count, second, out);
 }
 
-static void repeat(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
-{
-    double values[GGSCOPE_SPAN];
-    read_repeated(&job->src[0], at, count, values);
-    ggscope_exact_all(values, count, out);
-}
-
 GGSCOPE_FUNCTION(add, x + y, fabs(x) + fabs(y))
 GGSCOPE_FUNCTION(subtract, x - y, fabs(x) + fabs(y))
 GGSCOPE_FUNCTION(multiply, x *y, 0)
 GGSCOPE_FUNCTION(divide, x / y, 0)
-/* x is the gradient of the activation's output, and y was its input. */
-GGSCOPE_FUNCTION(sigmoid_back, x *ggscope_sigmoid(y) * ggscope_sigmoid(-y), fabs(x))
-GGSCOPE_FUNCTION(silu_back, x *ggscope_sigmoid(y) * (1 + y * ggscope_sigmoid(-y)), fabs(x))
+
+GGSCOPE_UNIT(src1_rows, src[1], 1)
+
+static const ggscope_domains add_id_domains = { [2] = { 0, 1, .unit = src1_rows } };
+static const ggscope_domains div_domains = { [1] = { .low = 0.25, .high = 4 } };
 
 const struct ggscope_definition ggscope_reference_binary_ops[] = {
-    { "ADD", .span = binary, .function = add },
-    { "ADD1", .span = binary, .function = add },
-    { "ADD_ID", .span = add_chosen_row, .function = add },
-    { "SUB", .span = binary, .function = subtract },
-    { "MUL", .span = binary, .function = multiply },
-    { "DIV", .span = binary, .function = divide },
-    { "SIGMOID_BACK", .span = binary, .function = sigmoid_back },
-    { "SILU_BACK", .span = binary, .function = silu_back },
-    { "REPEAT", .span = repeat },
+    { "ADD", GGSCOPE_TOLERANCE_ARITHMETIC, .span = ggscope_span_binary, .function = add },
+    { "ADD1", GGSCOPE_TOLERANCE_ARITHMETIC, .span = ggscope_span_binary, .function = add },
+    { "ADD_ID", GGSCOPE_TOLERANCE_ARITHMETIC, .span = add_chosen_row, .function = add, .domains = add_id_domains },
+    { "SUB", GGSCOPE_TOLERANCE_ARITHMETIC, .span = ggscope_span_binary, .function = subtract },
+    { "MUL", GGSCOPE_TOLERANCE_ARITHMETIC, .span = ggscope_span_binary, .function = multiply },
+    { "DIV", GGSCOPE_TOLERANCE_ARITHMETIC, .span = ggscope_span_binary, .function = divide, .domains = div_domains },
     { 0 },
 };

@@ -1,4 +1,4 @@
-/* Ops that copy, join or overwrite, and the ones that make values from their position. */
+/* Ops that copy a tensor, or write over part of one. */
 #include "reference/op.h"
 
 /* Source and result may differ in shape: elements keep their logical order. */
@@ -7,20 +7,6 @@ static void copy(struct ggscope_job *job, const int64_t *at, int64_t count, stru
     double values[GGSCOPE_SPAN];
     ggscope_tensor_flat(&job->src[0], ggscope_tensor_place(&job->dst, at), count, values);
     ggscope_exact_all(values, count, out);
-}
-
-static bool plan_concat(struct ggscope_job *job)
-{
-    return ggscope_within(job->integer[0], 4);
-}
-
-static struct ggscope_term concat(struct ggscope_job *job, const int64_t *at)
-{
-    int64_t axis = job->integer[0];
-    int64_t from[4] = { at[0], at[1], at[2], at[3] };
-    bool is_second = at[axis] >= job->src[0].ne[axis];
-    from[axis] -= is_second ? job->src[0].ne[axis] : 0;
-    return ggscope_exact(ggscope_tensor_get(&job->src[is_second], from));
 }
 
 /* SET and ACC put the second source into a view of the result, given by three strides and an offset in bytes. */
@@ -59,57 +45,16 @@ static void patch(struct ggscope_job *job, struct ggscope_term *out)
 GGSCOPE_FUNCTION(replace, y, 0)
 GGSCOPE_FUNCTION(accumulate, x + y, fabs(x) + fabs(y))
 
-static struct ggscope_term kept_if(struct ggscope_job *job, const int64_t *at, bool is_kept, double otherwise)
-{
-    return ggscope_exact(is_kept ? ggscope_tensor_get(&job->src[0], at) : otherwise);
-}
-
-static struct ggscope_term diagonal(struct ggscope_job *job, const int64_t *at)
-{
-    return kept_if(job, GGSCOPE_INDEX(at[0], 0, at[2], at[3]), at[0] == at[1], 0);
-}
-
-static struct ggscope_term future_to_infinity(struct ggscope_job *job, const int64_t *at)
-{
-    return kept_if(job, at, at[0] <= at[1] + job->integer[0], -INFINITY);
-}
-
-static struct ggscope_term future_to_zero(struct ggscope_job *job, const int64_t *at)
-{
-    return kept_if(job, at, at[0] <= at[1] + job->integer[0], 0);
-}
-
-/* The types are: upper with the diagonal, upper, lower with the diagonal, lower. */
-static struct ggscope_term triangle(struct ggscope_job *job, const int64_t *at)
-{
-    int64_t type = job->integer[0];
-    return kept_if(job, at, at[0] == at[1] ? type % 2 == 0 : (at[0] > at[1]) == (type < 2), 0);
-}
-
-static struct ggscope_term fill(struct ggscope_job *job, const int64_t *at)
-{
-    (void)at;
-    return ggscope_exact(job->real[0]);
-}
-
-static struct ggscope_term arange(struct ggscope_job *job, const int64_t *at)
-{
-    return (struct ggscope_term){ job->real[0] + job->real[1] * (double)at[0], fabs(job->real[0]) };
-}
+static const ggscope_domains cpy_domains = { [0] = { -1, 1, .unit = ggscope_unit_of_cast } };
 
 const struct ggscope_definition ggscope_reference_copy_ops[] = {
-    { "CPY", .span = copy },
-    { "CONT", .span = copy },
-    { "DUP", .span = copy },
-    { "SLEEP", .span = copy },
-    { "CONCAT", .integers = "dim", .plan = plan_concat, .element = concat },
-    { "SET", .integers = "nb1 nb2 nb3 offset", .plan = plan_patch, .whole = patch, .function = replace },
-    { "ACC", .integers = "nb1 nb2 nb3 offset", .plan = plan_patch, .whole = patch, .function = accumulate },
-    { "DIAG", .element = diagonal },
-    { "DIAG_MASK_INF", .integers = "n_past", .element = future_to_infinity },
-    { "DIAG_MASK_ZERO", .integers = "n_past", .element = future_to_zero },
-    { "TRI", .integers = "tri_type", .element = triangle },
-    { "FILL", .reals = "value", .element = fill },
-    { "ARANGE", .reals = "start step", .element = arange },
+    { "CPY", GGSCOPE_TOLERANCE_CONVERSION, .span = copy, .domains = cpy_domains },
+    { "CONT", GGSCOPE_TOLERANCE_EXACT, .span = copy },
+    { "DUP", GGSCOPE_TOLERANCE_EXACT, .span = copy },
+    { "SLEEP", GGSCOPE_TOLERANCE_EXACT, .span = copy },
+    { "SET", GGSCOPE_TOLERANCE_EXACT, .integers = "nb1 nb2 nb3 offset", .plan = plan_patch, .whole = patch,
+      .function = replace, .takes_empty_source = true },
+    { "ACC", GGSCOPE_TOLERANCE_ARITHMETIC, .integers = "nb1 nb2 nb3 offset", .plan = plan_patch, .whole = patch,
+      .function = accumulate, .takes_empty_source = true },
     { 0 },
 };

@@ -101,13 +101,24 @@ static struct ggscope_term add_relative_positions(struct ggscope_job *job, const
     return ggscope_sum_times(&sum, 1);
 }
 
+GGSCOPE_UNIT(src0_rows, src[0], 1)
+GGSCOPE_UNIT(dst_rows, dst, 1)
+
+static const ggscope_domains get_rows_domains = { [1] = { 0, 1, .unit = src0_rows } };
+static const ggscope_domains set_rows_domains = {
+    [0] = { -1, 1, .unit = ggscope_unit_of_cast }, [1] = { 0, 1, .unit = dst_rows, .arrange = ggscope_arrange_distinct }
+};
+static const ggscope_domains get_rows_back_domains = { [1] = { 0, 1, .unit = dst_rows } };
+
 const struct ggscope_definition ggscope_reference_gather_ops[] = {
-    { "GET_ROWS", .span = get_rows },
-    { "SET_ROWS", .plan = plan_search, .span = set_rows },
-    { "GET_ROWS_BACK", .plan = plan_search, .span = get_rows_back },
-    { "WIN_PART", .span = window_part },
-    { "WIN_UNPART", .integers = "w", .plan = plan_window_unpart, .span = window_unpart },
-    { "GET_REL_POS", .span = get_relative_positions },
-    { "ADD_REL_POS", .element = add_relative_positions },
+    { "GET_ROWS", GGSCOPE_TOLERANCE_CONVERSION, .span = get_rows, .domains = get_rows_domains },
+    { "SET_ROWS", GGSCOPE_TOLERANCE_EXACT, .plan = plan_search, .span = set_rows, .domains = set_rows_domains,
+      .takes_empty_source = true },
+    { "GET_ROWS_BACK", GGSCOPE_TOLERANCE_SUM, .plan = plan_search, .span = get_rows_back,
+      .domains = get_rows_back_domains, .takes_empty_source = true },
+    { "WIN_PART", GGSCOPE_TOLERANCE_EXACT, .span = window_part },
+    { "WIN_UNPART", GGSCOPE_TOLERANCE_EXACT, .integers = "w", .plan = plan_window_unpart, .span = window_unpart },
+    { "GET_REL_POS", GGSCOPE_TOLERANCE_EXACT, .span = get_relative_positions },
+    { "ADD_REL_POS", GGSCOPE_TOLERANCE_ARITHMETIC, .element = add_relative_positions },
     { 0 },
 };

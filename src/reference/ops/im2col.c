@@ -108,9 +108,12 @@ static struct ggscope_term col2im(struct ggscope_job *job, const int64_t *at)
 }
 
 const struct ggscope_definition ggscope_reference_im2col_ops[] = {
-    { "IM2COL", .integers = "s0 s1 p0 p1 d0 d1 is_2D", .plan = plan_im2col, .element = im2col },
-    { "IM2COL_3D", .integers = "s0 s1 s2 p0 p1 p2 d0 d1 d2 ic", .plan = plan_im2col_3d, .element = im2col_3d },
-    { "IM2COL_BACK", .integers = "s0 s1 p0 p1 d0 d1 is_2D", .plan = plan_im2col_back, .element = im2col_back },
-    { "COL2IM_1D", .integers = "s0 p0", .plan = plan_col2im, .element = col2im },
+    { "IM2COL", GGSCOPE_TOLERANCE_EXACT, .integers = "s0 s1 p0 p1 d0 d1 is_2D", .plan = plan_im2col,
+      .element = im2col },
+    { "IM2COL_3D", GGSCOPE_TOLERANCE_EXACT, .integers = "s0 s1 s2 p0 p1 p2 d0 d1 d2 ic", .plan = plan_im2col_3d,
+      .element = im2col_3d },
+    { "IM2COL_BACK", GGSCOPE_TOLERANCE_SUM, .integers = "s0 s1 p0 p1 d0 d1 is_2D", .plan = plan_im2col_back,
+      .element = im2col_back },
+    { "COL2IM_1D", GGSCOPE_TOLERANCE_SUM, .integers = "s0 p0", .plan = plan_col2im, .element = col2im },
     { 0 },
 };

@@ -353,11 +353,69 @@ static void gated_delta(struct ggscope_job *job, struct ggscope_term *out)
     run(delta_scan(job), &(struct recurrence){ start_delta, step_delta, delta_slot }, out);
 }
 
+static bool plan_ssm_conv(struct ggscope_job *job)
+{
+    job->terms = job->src[1].ne[0];
+    job->cost = 10 * job->terms + 6;
+    return true;
+}
+
+/* Each channel's own filter along time; the result has channels first. */
+static struct ggscope_term ssm_conv(struct ggscope_job *job, const int64_t *at)
+{
+    struct ggscope_sum sum = { 0 };
+    for (int64_t tap = 0; tap < job->terms; tap++)
+        ggscope_sum_add(&sum,
+                        GGSCOPE_AT(&job->src[0], at[1] + tap, at[0], at[2]) * GGSCOPE_AT(&job->src[1], tap, at[0]));
+    return ggscope_sum_times(&sum, 1);
+}
+
+/* The second half of this source holds betas, which are positive. */
+static void arrange_pending_betas(struct ggscope_draw *draw)
+{
+    int64_t row[4] = { 0 };
+    do {
+        if (row[2] >= draw->tensor->ne[2] / 2)
+            ggscope_draw_set(draw, 0, row, ggscope_random_fraction(&draw->random));
+    } while (ggscope_tensor_next_row(draw->tensor, row));
+}
+
+static double replay_choices(const struct ggscope_node *node)
+{
+    return (double)node->src[6].ne[2] + 1;
+}
+
+GGSCOPE_UNIT(src0_batches, src[0], 3)
+
+/* These make each state decay. */
+static const ggscope_domains rwkv_wkv6_domains = { [4] = { .low = 0.3, .high = 0.95 } };
+static const ggscope_domains rwkv_wkv7_domains = {
+    [1] = { .low = 0.3, .high = 0.9 },
+    [4] = { -1, 1, .unit = ggscope_unit_per_root_of_row },
+    [5] = { -1, 1, .unit = ggscope_unit_per_root_of_row },
+};
+static const ggscope_domains gated_linear_domains = { [3] = { .low = 0.3, .high = 0.95 } };
+static const ggscope_domains ssm_scan_domains = {
+    [3] = { .low = -1, .high = -0.05 }, [6] = { 0, 1, .unit = src0_batches, .arrange = ggscope_arrange_distinct }
+};
+static const ggscope_domains delta_domains = {
+    [0] = { -1.6, 1.6, .unit = ggscope_unit_per_root_of_row },
+    [1] = { -1.6, 1.6, .unit = ggscope_unit_per_root_of_row },
+    [3] = { .low = -0.5, .high = -0.01 },
+    [4] = { .low = 0.1, .high = 1 },
+    [6] = { -1.6, 1.6, .unit = ggscope_unit_per_root_of_row },
+    [8] = { -0.5, -0.01, .arrange = arrange_pending_betas },
+    [9] = { 0, 1, .unit = replay_choices },
+};
+
 const struct ggscope_definition ggscope_reference_recurrent_ops[] = {
-    { "RWKV_WKV6", .plan = plan_linear, .whole = wkv6 },
-    { "RWKV_WKV7", .plan = plan_linear, .whole = wkv7 },
-    { "GATED_LINEAR_ATTN", .reals = "scale", .plan = plan_linear, .whole = gated_linear },
-    { "SSM_SCAN", .plan = plan_selective, .whole = selective },
-    { "GATED_DELTA_NET", .integers = "keep snapshots", .plan = plan_delta, .whole = gated_delta },
+    { "RWKV_WKV6", GGSCOPE_TOLERANCE_RECURRENCE, .plan = plan_linear, .whole = wkv6, .domains = rwkv_wkv6_domains },
+    { "RWKV_WKV7", GGSCOPE_TOLERANCE_RECURRENCE, .plan = plan_linear, .whole = wkv7, .domains = rwkv_wkv7_domains },
+    { "GATED_LINEAR_ATTN", GGSCOPE_TOLERANCE_RECURRENCE, .reals = "scale", .plan = plan_linear, .whole = gated_linear,
+      .domains = gated_linear_domains },
+    { "SSM_SCAN", GGSCOPE_TOLERANCE_CHUNKED, .plan = plan_selective, .whole = selective, .domains = ssm_scan_domains },
+    { "GATED_DELTA_NET", GGSCOPE_TOLERANCE_CHUNKED, .integers = "keep snapshots", .plan = plan_delta,
+      .whole = gated_delta, .domains = delta_domains },
+    { "SSM_CONV", GGSCOPE_TOLERANCE_SUM, .plan = plan_ssm_conv, .element = ssm_conv },
     { 0 },
 };

@@ -1,4 +1,4 @@
-/* The loss, its gradient, and optimiser steps. */
+/* The loss, optimiser steps, and the gradients of the loss, of activations and of norms. */
 #include "reference/op.h"
 
 /* The mean over rows of minus the labels times the logarithm of the softmax. */
@@ -77,10 +77,49 @@ static struct ggscope_term sgd(struct ggscope_job *job, const int64_t *at)
     return descend(ggscope_tensor_get(&job->src[0], at), settings[0], settings[1], gradient, fabs(gradient));
 }
 
+static void rms_norm_back(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
+{
+    const double *gradients = ggscope_read_row(job, 0, at, 0);
+    const double *inputs = ggscope_read_row(job, 1, at, 1);
+    double mean_square = ggscope_dot(inputs, inputs, job->terms) / (double)job->terms + job->real[0];
+    struct ggscope_sum sum = { 0 };
+    for (int64_t i = 0; i < job->terms; i++)
+        ggscope_sum_add(&sum, gradients[i] * inputs[i]);
+    struct ggscope_term along = ggscope_sum_times(&sum, 1 / (mean_square * (double)job->terms));
+    double factor = 1 / sqrt(mean_square);
+    for (int64_t i = 0; i < job->terms; i++)
+        out[i] = (struct ggscope_term){ (gradients[i] - inputs[i] * along.value) * factor,
+                                        (fabs(gradients[i]) + fabs(inputs[i]) * along.size) * factor };
+}
+
+/* x is the gradient of the activation's output, and y was its input. */
+GGSCOPE_FUNCTION(sigmoid_back, x *ggscope_sigmoid(y) * ggscope_sigmoid(-y), fabs(x))
+GGSCOPE_FUNCTION(silu_back, x *ggscope_sigmoid(y) * (1 + y * ggscope_sigmoid(-y)), fabs(x))
+
+static const ggscope_domains cross_entropy_loss_domains = {
+    [0] = { .low = -4, .high = 4 }, [1] = { 0.1, 1, .arrange = ggscope_arrange_probabilities }
+};
+static const ggscope_domains cross_entropy_loss_back_domains = {
+    [1] = { .low = -4, .high = 4 }, [2] = { 0.1, 1, .arrange = ggscope_arrange_probabilities }
+};
+static const ggscope_domains opt_step_adamw_domains = {
+    [3] = { .low = 0.1, .high = 0.9 }, [4] = { .low = 0.1, .high = 0.9 }
+};
+static const ggscope_domains opt_step_sgd_domains = { [2] = { .low = 0.1, .high = 0.9 } };
+static const ggscope_domains backward_domains = { [1] = { .low = -4, .high = 4 } };
+
 const struct ggscope_definition ggscope_reference_training_ops[] = {
-    { "CROSS_ENTROPY_LOSS", .plan = ggscope_plan_rows, .element = cross_entropy },
-    { "CROSS_ENTROPY_LOSS_BACK", .plan = plan_cross_entropy_back, .row = cross_entropy_back },
-    { "OPT_STEP_ADAMW", .element = adamw },
-    { "OPT_STEP_SGD", .element = sgd },
+    { "CROSS_ENTROPY_LOSS", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, .plan = ggscope_plan_rows, .element = cross_entropy,
+      .domains = cross_entropy_loss_domains },
+    { "CROSS_ENTROPY_LOSS_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, .plan = plan_cross_entropy_back,
+      .row = cross_entropy_back, .domains = cross_entropy_loss_back_domains },
+    { "OPT_STEP_ADAMW", GGSCOPE_TOLERANCE_EXPONENTIAL, .element = adamw, .domains = opt_step_adamw_domains,
+      .updates = 1 << 2 | 1 << 3 },
+    { "OPT_STEP_SGD", GGSCOPE_TOLERANCE_EXPONENTIAL, .element = sgd, .domains = opt_step_sgd_domains },
+    { "RMS_NORM_BACK", GGSCOPE_TOLERANCE_SUM, .reals = "eps", .plan = ggscope_plan_rows, .row = rms_norm_back },
+    { "SIGMOID_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = ggscope_span_binary, .function = sigmoid_back,
+      .domains = backward_domains },
+    { "SILU_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = ggscope_span_binary, .function = silu_back,
+      .domains = backward_domains },
     { 0 },
 };

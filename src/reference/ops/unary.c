@@ -94,43 +94,78 @@ static void gated(struct ggscope_job *job, const int64_t *at, int64_t count, str
         out[i] = job->op->function(gates[i], values[i], job->real);
 }
 
+static struct ggscope_term fill(struct ggscope_job *job, const int64_t *at)
+{
+    (void)at;
+    return ggscope_exact(job->real[0]);
+}
+
+static double clamp_unit(const struct ggscope_node *node)
+{
+    double low = fabs((double)ggscope_node_real(node, "min"));
+    double high = fabs((double)ggscope_node_real(node, "max"));
+    double bound = fmax(low < 1e4 ? low : 0, high < 1e4 ? high : 0);
+    return bound > 0 ? bound : 1;
+}
+
+static const ggscope_domains activation_domains = {
+    [0] = { -4, 4, .has_outliers = true }, [1] = { -4, 4, .has_outliers = true }
+};
+static const ggscope_domains positive_domains = { [0] = { .low = 0.01, .high = 8 } };
+static const ggscope_domains wide_domains = { [0] = { .low = -8, .high = 8 } };
+static const ggscope_domains clamp_domains = { [0] = { -2, 2, .unit = clamp_unit } };
+
 const struct ggscope_definition ggscope_reference_unary_ops[] = {
-    { "ABS", .span = unary, .function = absolute },
-    { "SGN", .span = unary, .function = sign },
-    { "NEG", .span = unary, .function = negative },
-    { "STEP", .span = unary, .function = step },
-    { "SQR", .span = unary, .function = square },
-    { "SQRT", .span = unary, .function = root },
-    { "LOG", .span = unary, .function = logarithm },
-    { "EXP", .span = unary, .function = exponential },
-    { "EXPM1", .span = unary, .function = exponential_less_one },
-    { "SIN", .span = unary, .function = sine },
-    { "COS", .span = unary, .function = cosine },
-    { "FLOOR", .span = unary, .function = round_down },
-    { "CEIL", .span = unary, .function = round_up },
-    { "ROUND", .span = unary, .function = round_nearest },
-    { "TRUNC", .span = unary, .function = round_inward },
-    { "SCALE", .reals = "scale bias", .span = unary, .function = scale },
-    { "CLAMP", .reals = "min max", .span = unary, .function = clamp },
-    { "TANH", .span = unary, .function = hyperbolic_tangent },
-    { "SIGMOID", .span = unary, .function = sigmoid },
-    { "SOFTPLUS", .span = unary, .function = softplus },
-    { "ELU", .span = unary, .function = elu },
-    { "LEAKY_RELU", .reals = "negative_slope", .span = unary, .function = leaky_relu },
-    { "XIELU", .reals = "alpha_n alpha_p beta eps", .span = unary, .function = xielu },
-    { "HARDSIGMOID", .span = unary, .function = hard_sigmoid },
-    { "HARDSWISH", .span = unary, .function = hard_swish },
-    { "RELU", .span = unary, .function = relu },
-    { "SILU", .span = unary, .function = silu },
-    { "GELU", .span = unary, .function = gelu },
-    { "GELU_ERF", .span = unary, .function = gelu_erf },
-    { "GELU_QUICK", .span = unary, .function = gelu_quick },
-    { "REGLU", .integers = "swapped", .span = gated, .function = relu },
-    { "SWIGLU", .integers = "swapped", .span = gated, .function = silu },
-    { "GEGLU", .integers = "swapped", .span = gated, .function = gelu },
-    { "GEGLU_ERF", .integers = "swapped", .span = gated, .function = gelu_erf },
-    { "GEGLU_QUICK", .integers = "swapped", .span = gated, .function = gelu_quick },
-    { "SWIGLU_OAI", .integers = "swapped", .reals = "limit alpha", .span = gated, .function = swiglu_oai },
-    { "SWIGLU_CLAMP", .integers = "swapped", .reals = "limit", .span = gated, .function = swiglu_clamp },
+    { "ABS", GGSCOPE_TOLERANCE_EXACT, .span = unary, .function = absolute, .domains = activation_domains },
+    { "SGN", GGSCOPE_TOLERANCE_EXACT, .span = unary, .function = sign, .domains = activation_domains },
+    { "NEG", GGSCOPE_TOLERANCE_EXACT, .span = unary, .function = negative, .domains = activation_domains },
+    { "STEP", GGSCOPE_TOLERANCE_EXACT, .span = unary, .function = step, .domains = activation_domains },
+    { "SQR", GGSCOPE_TOLERANCE_ARITHMETIC, .span = unary, .function = square },
+    { "SQRT", GGSCOPE_TOLERANCE_ARITHMETIC, .span = unary, .function = root, .domains = positive_domains },
+    { "LOG", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = unary, .function = logarithm, .domains = positive_domains },
+    { "EXP", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = unary, .function = exponential, .domains = wide_domains },
+    { "EXPM1", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = unary, .function = exponential_less_one,
+      .domains = wide_domains },
+    { "SIN", GGSCOPE_TOLERANCE_SINE, .span = unary, .function = sine, .domains = wide_domains },
+    { "COS", GGSCOPE_TOLERANCE_SINE, .span = unary, .function = cosine, .domains = wide_domains },
+    { "FLOOR", GGSCOPE_TOLERANCE_EXACT, .span = unary, .function = round_down, .domains = wide_domains },
+    { "CEIL", GGSCOPE_TOLERANCE_EXACT, .span = unary, .function = round_up, .domains = wide_domains },
+    { "ROUND", GGSCOPE_TOLERANCE_EXACT, .span = unary, .function = round_nearest, .domains = wide_domains },
+    { "TRUNC", GGSCOPE_TOLERANCE_EXACT, .span = unary, .function = round_inward, .domains = wide_domains },
+    { "SCALE", GGSCOPE_TOLERANCE_ARITHMETIC, .reals = "scale bias", .span = unary, .function = scale },
+    { "CLAMP", GGSCOPE_TOLERANCE_EXACT, .reals = "min max", .span = unary, .function = clamp,
+      .domains = clamp_domains },
+    { "TANH", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = unary, .function = hyperbolic_tangent,
+      .domains = activation_domains },
+    { "SIGMOID", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = unary, .function = sigmoid, .domains = activation_domains },
+    { "SOFTPLUS", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = unary, .function = softplus, .domains = activation_domains },
+    { "ELU", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = unary, .function = elu, .domains = activation_domains },
+    { "LEAKY_RELU", GGSCOPE_TOLERANCE_ARITHMETIC, .reals = "negative_slope", .span = unary, .function = leaky_relu,
+      .domains = activation_domains },
+    { "XIELU", GGSCOPE_TOLERANCE_EXPONENTIAL, .reals = "alpha_n alpha_p beta eps", .span = unary, .function = xielu,
+      .domains = activation_domains },
+    { "HARDSIGMOID", GGSCOPE_TOLERANCE_ARITHMETIC, .span = unary, .function = hard_sigmoid,
+      .domains = activation_domains },
+    { "HARDSWISH", GGSCOPE_TOLERANCE_ARITHMETIC, .span = unary, .function = hard_swish, .domains = activation_domains },
+    { "RELU", GGSCOPE_TOLERANCE_EXACT, .span = unary, .function = relu, .domains = activation_domains },
+    { "SILU", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = unary, .function = silu, .domains = activation_domains },
+    { "GELU", GGSCOPE_TOLERANCE_F16_TABLE, .span = unary, .function = gelu, .domains = activation_domains },
+    { "GELU_ERF", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = unary, .function = gelu_erf, .domains = activation_domains },
+    { "GELU_QUICK", GGSCOPE_TOLERANCE_F16_TABLE, .span = unary, .function = gelu_quick, .domains = activation_domains },
+    { "REGLU", GGSCOPE_TOLERANCE_ARITHMETIC, .integers = "swapped", .span = gated, .function = relu,
+      .domains = activation_domains },
+    { "SWIGLU", GGSCOPE_TOLERANCE_EXPONENTIAL, .integers = "swapped", .span = gated, .function = silu,
+      .domains = activation_domains },
+    { "GEGLU", GGSCOPE_TOLERANCE_F16_TABLE, .integers = "swapped", .span = gated, .function = gelu,
+      .domains = activation_domains },
+    { "GEGLU_ERF", GGSCOPE_TOLERANCE_EXPONENTIAL, .integers = "swapped", .span = gated, .function = gelu_erf,
+      .domains = activation_domains },
+    { "GEGLU_QUICK", GGSCOPE_TOLERANCE_F16_TABLE, .integers = "swapped", .span = gated, .function = gelu_quick,
+      .domains = activation_domains },
+    { "SWIGLU_OAI", GGSCOPE_TOLERANCE_EXPONENTIAL, .integers = "swapped", .reals = "limit alpha", .span = gated,
+      .function = swiglu_oai, .domains = activation_domains },
+    { "SWIGLU_CLAMP", GGSCOPE_TOLERANCE_EXPONENTIAL, .integers = "swapped", .reals = "limit", .span = gated,
+      .function = swiglu_clamp, .domains = activation_domains },
+    { "FILL", GGSCOPE_TOLERANCE_EXACT, .reals = "value", .element = fill },
     { 0 },
 };

@@ -1,4 +1,4 @@
-/* Rotary and sinusoidal position embeddings. */
+/* Rotary and sinusoidal position embeddings, and ranges. */
 #include "reference/op.h"
 
 enum {
@@ -170,9 +170,19 @@ static struct ggscope_term timestep_embedding(struct ggscope_job *job, const int
     .integers = "n_dims mode n_ctx_orig n_offs no_truncate section0 section1 section2 section3", \
     .reals = "freq_base freq_scale ext_factor attn_factor beta_fast beta_slow"
 
-const struct ggscope_definition ggscope_reference_rope_ops[] = {
-    { "ROPE", ROPE_PARAMS, .plan = plan_rope, .row = rope },
-    { "ROPE_BACK", ROPE_PARAMS, .plan = plan_rope, .row = rope_back },
-    { "TIMESTEP_EMBEDDING", .integers = "dim max_period", .element = timestep_embedding },
+static struct ggscope_term arange(struct ggscope_job *job, const int64_t *at)
+{
+    return (struct ggscope_term){ job->real[0] + job->real[1] * (double)at[0], fabs(job->real[0]) };
+}
+
+static const ggscope_domains rope_domains = { [1] = { .low = 0, .high = 1024 }, [2] = { .low = 0.5, .high = 2 } };
+static const ggscope_domains timestep_embedding_domains = { [0] = { .low = 0, .high = 1000 } };
+
+const struct ggscope_definition ggscope_reference_position_ops[] = {
+    { "ROPE", GGSCOPE_TOLERANCE_SINE, ROPE_PARAMS, .plan = plan_rope, .row = rope, .domains = rope_domains },
+    { "ROPE_BACK", GGSCOPE_TOLERANCE_SINE, ROPE_PARAMS, .plan = plan_rope, .row = rope_back, .domains = rope_domains },
+    { "TIMESTEP_EMBEDDING", GGSCOPE_TOLERANCE_SINE, .integers = "dim max_period", .element = timestep_embedding,
+      .domains = timestep_embedding_domains },
+    { "ARANGE", GGSCOPE_TOLERANCE_ARITHMETIC, .reals = "start step", .element = arange },
     { 0 },
 };

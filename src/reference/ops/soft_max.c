@@ -46,8 +46,17 @@ static void soft_max_back(struct ggscope_job *job, const int64_t *at, struct ggs
     }
 }
 
-const struct ggscope_definition ggscope_reference_softmax_ops[] = {
-    { "SOFT_MAX", .reals = "scale max_bias", .plan = plan_soft_max, .row = soft_max },
-    { "SOFT_MAX_BACK", .reals = "scale", .plan = ggscope_plan_rows, .row = soft_max_back },
+static const ggscope_domains soft_max_domains = {
+    [0] = { .low = -4, .high = 4 },
+    [1] = { -2, 1, .arrange = ggscope_arrange_mask },
+    [2] = { .low = 0, .high = 6 },
+};
+static const ggscope_domains soft_max_back_domains = { [1] = { 0.1, 1, .arrange = ggscope_arrange_probabilities } };
+
+const struct ggscope_definition ggscope_reference_soft_max_ops[] = {
+    { "SOFT_MAX", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, .reals = "scale max_bias", .plan = plan_soft_max, .row = soft_max,
+      .domains = soft_max_domains },
+    { "SOFT_MAX_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, .reals = "scale", .plan = ggscope_plan_rows,
+      .row = soft_max_back, .domains = soft_max_back_domains },
     { 0 },
 };

@@ -175,29 +175,16 @@ static struct ggscope_term transposed_2d(struct ggscope_job *job, const int64_t 
     return ggscope_sum_times(&sum, 1);
 }
 
-static bool plan_ssm_conv(struct ggscope_job *job)
-{
-    job->terms = job->src[1].ne[0];
-    job->cost = 10 * job->terms + 6;
-    return true;
-}
-
-/* Each channel's own filter along time; the result has channels first. */
-static struct ggscope_term ssm_conv(struct ggscope_job *job, const int64_t *at)
-{
-    struct ggscope_sum sum = { 0 };
-    for (int64_t tap = 0; tap < job->terms; tap++)
-        ggscope_sum_add(&sum,
-                        GGSCOPE_AT(&job->src[0], at[1] + tap, at[0], at[2]) * GGSCOPE_AT(&job->src[1], tap, at[0]));
-    return ggscope_sum_times(&sum, 1);
-}
-
-const struct ggscope_definition ggscope_reference_conv_ops[] = {
-    { "CONV_2D", .integers = "s0 s1 p0 p1 d0 d1", .plan = plan_conv_2d, .span = conv_2d },
-    { "CONV_2D_DW", .integers = "s0 s1 p0 p1 d0 d1", .plan = plan_conv_2d, .span = conv_2d_depthwise },
-    { "CONV_3D", .integers = "s0 s1 s2 p0 p1 p2 d0 d1 d2 ic oc", .plan = plan_conv_3d, .span = conv_3d },
-    { "CONV_TRANSPOSE_1D", .integers = "s0", .plan = plan_transposed_1d, .element = transposed_1d },
-    { "CONV_TRANSPOSE_2D", .integers = "stride", .plan = plan_transposed_2d, .element = transposed_2d },
-    { "SSM_CONV", .plan = plan_ssm_conv, .element = ssm_conv },
+const struct ggscope_definition ggscope_reference_convolution_ops[] = {
+    { "CONV_2D", GGSCOPE_TOLERANCE_PRODUCT, .integers = "s0 s1 p0 p1 d0 d1", .plan = plan_conv_2d, .span = conv_2d,
+      .is_product = true },
+    { "CONV_2D_DW", GGSCOPE_TOLERANCE_SUM, .integers = "s0 s1 p0 p1 d0 d1", .plan = plan_conv_2d,
+      .span = conv_2d_depthwise },
+    { "CONV_3D", GGSCOPE_TOLERANCE_PRODUCT, .integers = "s0 s1 s2 p0 p1 p2 d0 d1 d2 ic oc", .plan = plan_conv_3d,
+      .span = conv_3d, .is_product = true },
+    { "CONV_TRANSPOSE_1D", GGSCOPE_TOLERANCE_PRODUCT, .integers = "s0", .plan = plan_transposed_1d,
+      .element = transposed_1d, .is_product = true },
+    { "CONV_TRANSPOSE_2D", GGSCOPE_TOLERANCE_PRODUCT, .integers = "stride", .plan = plan_transposed_2d,
+      .element = transposed_2d, .is_product = true },
     { 0 },
 };

@@ -66,9 +66,10 @@ static void mixing_matrix(struct ggscope_job *job, struct ggscope_term *out)
     }
 }
 
-const struct ggscope_definition ggscope_reference_mixing_ops[] = {
-    { "DSV4_HC_PRE", .integers = "gated", .reals = "scale", .element = merge_streams },
-    { "DSV4_HC_POST", .element = spread_streams },
-    { "DSV4_HC_COMB", .integers = "n_iter", .reals = "eps", .plan = plan_mixing_matrix, .whole = mixing_matrix },
+const struct ggscope_definition ggscope_reference_hyper_connection_ops[] = {
+    { "DSV4_HC_PRE", GGSCOPE_TOLERANCE_SUM, .integers = "gated", .reals = "scale", .element = merge_streams },
+    { "DSV4_HC_POST", GGSCOPE_TOLERANCE_SUM, .element = spread_streams },
+    { "DSV4_HC_COMB", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, .integers = "n_iter", .reals = "eps",
+      .plan = plan_mixing_matrix, .whole = mixing_matrix },
     { 0 },
 };

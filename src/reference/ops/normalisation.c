@@ -40,15 +40,11 @@ static void scale_row(const double *values, int64_t count, double factor, struct
         out[i] = ggscope_exact(values[i] * factor);
 }
 
-static double mean_square_plus_eps(const struct ggscope_job *job, const double *values)
-{
-    return ggscope_dot(values, values, job->terms) / (double)job->terms + job->real[0];
-}
-
 static void rms_norm(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
 {
     const double *values = ggscope_read_row(job, 0, at, 0);
-    scale_row(values, job->terms, 1 / sqrt(mean_square_plus_eps(job, values)), out);
+    double mean_square = ggscope_dot(values, values, job->terms) / (double)job->terms;
+    scale_row(values, job->terms, 1 / sqrt(mean_square + job->real[0]), out);
 }
 
 /* Here eps bounds the length from below; it is not added. */
@@ -56,21 +52,6 @@ static void l2_norm(struct ggscope_job *job, const int64_t *at, struct ggscope_t
 {
     const double *values = ggscope_read_row(job, 0, at, 0);
     scale_row(values, job->terms, 1 / fmax(sqrt(ggscope_dot(values, values, job->terms)), job->real[0]), out);
-}
-
-static void rms_norm_back(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
-{
-    const double *gradients = ggscope_read_row(job, 0, at, 0);
-    const double *inputs = ggscope_read_row(job, 1, at, 1);
-    double mean_square = mean_square_plus_eps(job, inputs);
-    struct ggscope_sum sum = { 0 };
-    for (int64_t i = 0; i < job->terms; i++)
-        ggscope_sum_add(&sum, gradients[i] * inputs[i]);
-    struct ggscope_term along = ggscope_sum_times(&sum, 1 / (mean_square * (double)job->terms));
-    double factor = 1 / sqrt(mean_square);
-    for (int64_t i = 0; i < job->terms; i++)
-        out[i] = (struct ggscope_term){ (gradients[i] - inputs[i] * along.value) * factor,
-                                        (fabs(gradients[i]) + fabs(inputs[i]) * along.size) * factor };
 }
 
 /* The scratch keeps the latest group, since its rows are asked for one after another. */
@@ -117,11 +98,16 @@ static void group_norm(struct ggscope_job *job, const int64_t *at, int64_t count
     standardise(values, count, group_moments(job, at), job->real[0], out);
 }
 
-const struct ggscope_definition ggscope_reference_norm_ops[] = {
-    { "NORM", .reals = "eps", .plan = ggscope_plan_rows, .row = norm },
-    { "RMS_NORM", .reals = "eps", .plan = ggscope_plan_rows, .row = rms_norm },
-    { "L2_NORM", .reals = "eps", .plan = ggscope_plan_rows, .row = l2_norm },
-    { "RMS_NORM_BACK", .reals = "eps", .plan = ggscope_plan_rows, .row = rms_norm_back },
-    { "GROUP_NORM", .integers = "n_groups", .reals = "eps", .plan = plan_groups, .span = group_norm },
+/* Off centre, so that the mean matters. */
+static const ggscope_domains off_centre_domains = { [0] = { .low = -1, .high = 2 } };
+
+const struct ggscope_definition ggscope_reference_normalisation_ops[] = {
+    { "NORM", GGSCOPE_TOLERANCE_SUM, .reals = "eps", .plan = ggscope_plan_rows, .row = norm,
+      .domains = off_centre_domains },
+    { "RMS_NORM", GGSCOPE_TOLERANCE_SUM, .reals = "eps", .plan = ggscope_plan_rows, .row = rms_norm,
+      .domains = off_centre_domains },
+    { "L2_NORM", GGSCOPE_TOLERANCE_SUM, .reals = "eps", .plan = ggscope_plan_rows, .row = l2_norm },
+    { "GROUP_NORM", GGSCOPE_TOLERANCE_SUM, .integers = "n_groups", .reals = "eps", .plan = plan_groups,
+      .span = group_norm, .domains = off_centre_domains },
     { 0 },
 };

@@ -1,14 +1,11 @@
 /* State-space models and linear attention. Their results pack the outputs and the new state into one tensor. */
-#include "node/ops.h"
+#include "node/family.h"
 
 #include <string.h>
 
-#include "ggml/variants.h"
-#include "node/layout.h"
-
-static const ggscope_params scan_params = { { .name = "snapshots" } };
+static const ggscope_params scan_params = { NAMED("snapshots") };
 static const ggscope_params linear_params = { { "scale", .is_real = true } };
-static const ggscope_params delta_params = { { .name = "snapshots" }, { .name = "n_pend" }, { .name = "keep" } };
+static const ggscope_params delta_params = { NAMED("snapshots"), NAMED("n_pend"), NAMED("keep") };
 
 static struct ggml_tensor *build_scan(const struct ggscope_op_call *call)
 {
@@ -36,25 +33,6 @@ static bool derive_scan(int64_t *const ne[GGSCOPE_NODE_TENSORS], const int32_t *
     if (ne[4][0] != 1)
         ne[4][0] = state[0];
     return ne[7] != NULL; /* the op without `ids` has other shapes */
-}
-
-static struct ggml_tensor *build_wkv6(const struct ggscope_op_call *call)
-{
-    struct ggml_tensor *const *src = call->src;
-    return call->ggml->rwkv_wkv6(call->context, src[0], src[1], src[2], src[3], src[4], src[5]);
-}
-
-static struct ggml_tensor *build_wkv7(const struct ggscope_op_call *call)
-{
-    struct ggml_tensor *const *src = call->src;
-    return call->ggml->rwkv_wkv7(call->context, src[0], src[1], src[2], src[3], src[4], src[5], src[6]);
-}
-
-static struct ggml_tensor *build_linear(const struct ggscope_op_call *call)
-{
-    struct ggml_tensor *const *src = call->src;
-    return call->ggml->gated_linear_attn(call->context, src[0], src[1], src[2], src[3], src[4],
-                                         ggscope_word_to_real(call->params[0]));
 }
 
 /* The state is the last source: a row for each sequence. */
@@ -139,24 +117,39 @@ static bool derive_delta(int64_t *const ne[GGSCOPE_NODE_TENSORS], const int32_t 
     return true;
 }
 
+BUILD(build_wkv6, rwkv_wkv6, src[0], src[1], src[2], src[3], src[4], src[5])
+BUILD(build_wkv7, rwkv_wkv7, src[0], src[1], src[2], src[3], src[4], src[5], src[6])
+BUILD(build_linear, gated_linear_attn, src[0], src[1], src[2], src[3], src[4], REAL_PARAM(0))
+COST(ssm_conv_cost, ELEMENTS(*dst) * src[1].ne[0])
+
 /* clang-format off */
 const struct ggscope_op ggscope_ops_recurrent[] = {
-    { "SSM_CONV", ggscope_op_build_2, GGSCOPE_BUILDER(ssm_conv), .required = 2, .roles = { "input", "kernel" },
-      .types = "-ab", .shapes = "c... .c.. .c.." },
-    { "SSM_SCAN", build_scan, GGSCOPE_BUILDER(ssm_scan), .required = 6, .roles = { "state", "x", "dt", "A", "B", "C", "ids" },
-      .params = scan_params, .types = "-FFFFFF", .shapes = ".... dhey hety ety. ze.. d.ty d.ty y...", .derive = derive_scan,
-      .decode = decode_scan },
-    { "RWKV_WKV6", build_wkv6, GGSCOPE_BUILDER(rwkv_wkv6), .required = 6, .roles = { "k", "v", "r", "tf", "td", "state" },
-      .types = "-FFFFFF", .shapes = ".... h... h... h... h... h...", .derive = derive_linear },
-    { "RWKV_WKV7", build_wkv7, GGSCOPE_BUILDER(rwkv_wkv7), .required = 7, .roles = { "r", "w", "k", "v", "a", "b", "state" },
-      .types = "-FFFFFFF", .shapes = ".... h... h... h... h... h... h...", .derive = derive_linear },
-    { "GATED_LINEAR_ATTN", build_linear, GGSCOPE_BUILDER(gated_linear_attn), .required = 5,
-      .roles = { "k", "v", "q", "gate", "state" }, .params = linear_params, .types = "-FFFFF",
-      .shapes = ".... h... h... h... h...", .derive = derive_linear },
-    { "GATED_DELTA_NET", build_delta, GGSCOPE_BUILDER(gated_delta_net), .required = 6,
-      .roles = { "q", "k", "v", "gate", "beta", "state", "pending k", "pending v", "pending gates", "replay counts" },
-      .params = delta_params, .shapes = ".... hEtY hEtY hety .ety .ety .... hE.y he.y .e.y y...",
-      .derive = derive_delta, .decode = decode_delta },
+    { "SSM_CONV", ggscope_op_build_2, BUILDER(ssm_conv), .required = 2, .roles = { "input", "kernel" },
+      .types = { KEPT, TYPE_A, TYPE_B }, .shapes = { { CHANNELS }, { FIXED, CHANNELS }, { FIXED, CHANNELS } },
+      .multiply_adds = ssm_conv_cost },
+    { "SSM_SCAN", build_scan, BUILDER(ssm_scan), .required = 6, .roles = { "state", "x", "dt", "A", "B", "C", "ids" },
+      .params = scan_params, .types = { KEPT, TO_F32, TO_F32, TO_F32, TO_F32, TO_F32, TO_F32 },
+      .shapes = { { FIXED }, { STATE_SIZE, HEAD_SIZE, HEADS, NE3 }, { HEAD_SIZE, HEADS, TOKENS, NE3 },
+                  { HEADS, TOKENS, NE3 }, { A_COLUMNS, HEADS }, { STATE_SIZE, FIXED, TOKENS, NE3 },
+                  { STATE_SIZE, FIXED, TOKENS, NE3 }, { NE3 } }, .derive = derive_scan, .decode = decode_scan },
+    { "RWKV_WKV6", build_wkv6, BUILDER(rwkv_wkv6), .required = 6, .roles = { "k", "v", "r", "tf", "td", "state" },
+      .types = { KEPT, TO_F32, TO_F32, TO_F32, TO_F32, TO_F32, TO_F32 },
+      .shapes = { { FIXED }, { HEAD_SIZE }, { HEAD_SIZE }, { HEAD_SIZE }, { HEAD_SIZE }, { HEAD_SIZE } },
+      .derive = derive_linear },
+    { "RWKV_WKV7", build_wkv7, BUILDER(rwkv_wkv7), .required = 7, .roles = { "r", "w", "k", "v", "a", "b", "state" },
+      .types = { KEPT, TO_F32, TO_F32, TO_F32, TO_F32, TO_F32, TO_F32, TO_F32 },
+      .shapes = { { FIXED }, { HEAD_SIZE }, { HEAD_SIZE }, { HEAD_SIZE }, { HEAD_SIZE }, { HEAD_SIZE }, { HEAD_SIZE } },
+      .derive = derive_linear },
+    { "GATED_LINEAR_ATTN", build_linear, BUILDER(gated_linear_attn), .required = 5,
+      .roles = { "k", "v", "q", "gate", "state" }, .params = linear_params,
+      .types = { KEPT, TO_F32, TO_F32, TO_F32, TO_F32, TO_F32 },
+      .shapes = { { FIXED }, { HEAD_SIZE }, { HEAD_SIZE }, { HEAD_SIZE }, { HEAD_SIZE } }, .derive = derive_linear },
+    { "GATED_DELTA_NET", build_delta, BUILDER(gated_delta_net), .required = 6, .roles = { "q", "k", "v", "gate", "beta",
+      "state", "pending k", "pending v", "pending gates", "replay counts" }, .params = delta_params,
+      .shapes = { { FIXED }, { HEAD_SIZE, DIVIDES(HEADS), TOKENS, DIVIDES(NE3) },
+                  { HEAD_SIZE, DIVIDES(HEADS), TOKENS, DIVIDES(NE3) }, { HEAD_SIZE, HEADS, TOKENS, NE3 },
+                  { FIXED, HEADS, TOKENS, NE3 }, { FIXED, HEADS, TOKENS, NE3 }, { FIXED },
+                  { HEAD_SIZE, DIVIDES(HEADS), FIXED, NE3 }, { HEAD_SIZE, HEADS, FIXED, NE3 },
+                  { FIXED, HEADS, FIXED, NE3 }, { NE3 } }, .derive = derive_delta, .decode = decode_delta },
     { 0 },
 };
-/* clang-format on */

@@ -1,4 +1,5 @@
-/* Matrix products, and their inverse for a triangular matrix. */
+/* Matrix products. */
+#include "node/layout.h"
 #include "reference/op.h"
 
 #include <string.h>
@@ -104,35 +105,48 @@ static void out_prod(struct ggscope_job *job, const int64_t *at, int64_t count, 
         out[i] = ggscope_sum_times(&sums[i], 1);
 }
 
-static bool plan_solve(struct ggscope_job *job)
+/* With this hint a backend may ignore the weights and do a fast transform. */
+static void arrange_weights(struct ggscope_draw *draw)
 {
-    job->terms = job->scratch_size = job->dst.ne[1];
-    return true;
-}
-
-/* Solves A X = B for a lower triangular A, one row of X after another. */
-static void solve_triangular(struct ggscope_job *job, struct ggscope_term *out)
-{
-    int64_t columns = job->dst.ne[0];
-    double *coefficients = job->scratch;
-    int64_t at[4] = { 0 };
+    if (ggscope_node_integer(draw->node, "hint") != 1)
+        return;
+    double size = 1 / sqrt((double)draw->tensor->ne[0]);
+    int64_t row[4] = { 0 };
     do {
-        const struct ggscope_term *solved = out - at[1] * columns;
-        ggscope_tensor_line(&job->src[0], at, 0, at[1] + 1, coefficients);
-        for (int64_t column = 0; column < columns; column++) {
-            struct ggscope_sum sum = { 0 };
-            ggscope_sum_add(&sum, GGSCOPE_AT(&job->src[1], column, at[1], at[2], at[3]));
-            for (int64_t row = 0; row < at[1]; row++)
-                ggscope_sum_add(&sum, -coefficients[row] * solved[row * columns + column].value);
-            *out++ = ggscope_sum_times(&sum, 1 / coefficients[at[1]]);
-        }
-    } while (ggscope_tensor_next_row(&job->dst, at));
+        for (int64_t i = 0; i < draw->tensor->ne[0]; i++)
+            ggscope_draw_set(draw, i, row, __builtin_parityll((uint64_t)(i & row[1])) ? -size : size);
+    } while (ggscope_tensor_next_row(draw->tensor, row));
 }
 
-const struct ggscope_definition ggscope_reference_matmul_ops[] = {
-    { "MUL_MAT", .plan = plan_product, .span = mul_mat },
-    { "MUL_MAT_ID", .plan = plan_experts, .span = mul_mat_id },
-    { "OUT_PROD", .plan = plan_outer, .span = out_prod },
-    { "SOLVE_TRI", .plan = plan_solve, .whole = solve_triangular },
+/* With quantised weights a long sum cannot be made exact, so its last block is made larger. A kernel that drops
+ * it is then out of tolerance. */
+static void arrange_activations(struct ggscope_draw *draw)
+{
+    int64_t length = draw->tensor->ne[0];
+    const struct ggscope_layout_block *block = ggscope_layout_block_find(draw->node->src[0].type);
+    if (length < 2048 || !block || block->elements == 1)
+        return;
+    int64_t row[4] = { 0 };
+    do {
+        ggscope_draw_amplify(draw, length - 32, row, 4);
+    } while (ggscope_tensor_next_row(draw->tensor, row));
+}
+
+GGSCOPE_UNIT(src0_planes, src[0], 2)
+
+static const ggscope_domains mul_mat_domains = {
+    [0] = { -1, 1, .arrange = arrange_weights }, [1] = { -1, 1, .arrange = arrange_activations }
+};
+static const ggscope_domains mul_mat_id_domains = { [1] = { -1, 1, .arrange = arrange_activations },
+                                                    [2] = { 0, 1, .unit = src0_planes,
+                                                            .arrange = ggscope_arrange_distinct } };
+
+const struct ggscope_definition ggscope_reference_matrix_product_ops[] = {
+    { "MUL_MAT", GGSCOPE_TOLERANCE_PRODUCT, .plan = plan_product, .span = mul_mat, .domains = mul_mat_domains,
+      .is_product = true, .takes_empty_source = true },
+    { "MUL_MAT_ID", GGSCOPE_TOLERANCE_PRODUCT, .plan = plan_experts, .span = mul_mat_id, .domains = mul_mat_id_domains,
+      .is_product = true },
+    { "OUT_PROD", GGSCOPE_TOLERANCE_PRODUCT, .plan = plan_outer, .span = out_prod, .is_product = true,
+      .takes_empty_source = true },
     { 0 },
 };

@@ -1,7 +1,62 @@
-/* Ops that give indices by value. Equal values may come in any order, so the output under judgement has a say. */
+/* Sums, means and counts, and sorting. */
 #include "reference/op.h"
 
 #include <stdlib.h>
+
+/* Each output takes an equal run of the source in logical order: a row, or all of it. */
+static bool plan_runs(struct ggscope_job *job)
+{
+    job->terms = ggscope_tensor_elements(&job->src[0]) / ggscope_tensor_elements(&job->dst);
+    job->cost = 2 * job->terms + 30;
+    return true;
+}
+
+static struct ggscope_term sum_times(struct ggscope_job *job, const int64_t *at, double factor)
+{
+    struct ggscope_sum sum = ggscope_sum_of(&job->src[0], ggscope_tensor_place(&job->dst, at) * job->terms, job->terms);
+    return ggscope_sum_times(&sum, factor);
+}
+
+static struct ggscope_term sum(struct ggscope_job *job, const int64_t *at)
+{
+    return sum_times(job, at, 1);
+}
+
+static struct ggscope_term mean(struct ggscope_job *job, const int64_t *at)
+{
+    return sum_times(job, at, 1 / (double)job->terms);
+}
+
+static void cumulative_sum(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
+{
+    const double *values = ggscope_read_row(job, 0, at, 0);
+    struct ggscope_sum running = { 0 };
+    double largest = 0;
+    for (int64_t i = 0; i < job->terms; i++) {
+        ggscope_sum_add(&running, values[i]);
+        largest = fmax(largest, fabs(running.total));
+        /* A parallel scan may reach an early sum by subtracting from a later one, of a few dozen more terms. */
+        out[i] = (struct ggscope_term){ running.total, fmax(largest, sqrt(running.squares + 1)) };
+    }
+}
+
+static struct ggscope_term count_equal(struct ggscope_job *job, const int64_t *at)
+{
+    (void)at;
+    int64_t equal = 0;
+    for (int64_t first = 0; first < job->terms; first += GGSCOPE_SPAN) {
+        double left[GGSCOPE_SPAN];
+        double right[GGSCOPE_SPAN];
+        int64_t count = ggscope_min(job->terms - first, GGSCOPE_SPAN);
+        ggscope_tensor_flat(&job->src[0], first, count, left);
+        ggscope_tensor_flat(&job->src[1], first, count, right);
+        for (int64_t i = 0; i < count; i++)
+            equal += left[i] == right[i];
+    }
+    return ggscope_exact((double)equal);
+}
+
+/* Ops that give indices by value. Equal values may come in any order, so the output under judgement has a say. */
 
 struct entry {
     double key;
@@ -110,9 +165,17 @@ static struct ggscope_term argmax(struct ggscope_job *job, const int64_t *at)
     return ggscope_exact((double)best);
 }
 
-const struct ggscope_definition ggscope_reference_sort_ops[] = {
-    { "ARGSORT", .integers = "order", .plan = plan_ranking, .row = argsort },
-    { "TOP_K", .plan = plan_ranking, .row = top_k },
-    { "ARGMAX", .plan = plan_argmax, .element = argmax },
+static const ggscope_domains count_equal_domains = { [0] = { .low = 0, .high = 3 }, [1] = { .low = 0, .high = 3 } };
+
+const struct ggscope_definition ggscope_reference_reduction_ops[] = {
+    { "SUM", GGSCOPE_TOLERANCE_SUM, .plan = plan_runs, .element = sum, .takes_empty_source = true },
+    { "SUM_ROWS", GGSCOPE_TOLERANCE_SUM, .plan = plan_runs, .element = sum, .takes_empty_source = true },
+    { "MEAN", GGSCOPE_TOLERANCE_SUM, .plan = plan_runs, .element = mean },
+    { "CUMSUM", GGSCOPE_TOLERANCE_SUM, .plan = ggscope_plan_rows, .row = cumulative_sum },
+    { "COUNT_EQUAL", GGSCOPE_TOLERANCE_EXACT, .plan = plan_runs, .element = count_equal,
+      .domains = count_equal_domains },
+    { "ARGSORT", GGSCOPE_TOLERANCE_EXACT, .integers = "order", .plan = plan_ranking, .row = argsort },
+    { "TOP_K", GGSCOPE_TOLERANCE_EXACT, .plan = plan_ranking, .row = top_k },
+    { "ARGMAX", GGSCOPE_TOLERANCE_EXACT, .plan = plan_argmax, .element = argmax },
     { 0 },
 };

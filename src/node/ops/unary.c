@@ -1,10 +1,9 @@
-/* Element-wise ops, activations, gated linear units and the optimisers' steps. */
-#include "node/ops.h"
+/* Functions of one element, and gated linear units. */
+#include "node/family.h"
 
 #include <string.h>
 
-#include "ggml/variants.h"
-
+/* clang-format off */
 static const ggscope_params scale_params = { { "scale", .is_real = true },
                                              { "bias", .is_real = true, .is_optional = true } };
 static const ggscope_params clamp_params = { { "min", .is_real = true }, { "max", .is_real = true } };
@@ -22,6 +21,7 @@ static const ggscope_params glu_params = {
     { "alpha", .is_real = true },
     { "limit", .is_real = true },
 };
+/* clang-format on */
 
 /* Word 0 is the build's number for what the node's name already says. */
 static void forget_number(struct ggscope_node *node)
@@ -67,26 +67,6 @@ static struct ggml_tensor *build_glu(const struct ggscope_op_call *call)
     return ggml->glu(call->context, call->src[0], number, call->params[1] != 0);
 }
 
-static struct ggml_tensor *build_swiglu_oai(const struct ggscope_op_call *call)
-{
-    return call->ggml->swiglu_oai(call->context, call->src[0], call->src[1], ggscope_word_to_real(call->params[2]),
-                                  ggscope_word_to_real(call->params[3]));
-}
-
-static struct ggml_tensor *build_swiglu_clamp(const struct ggscope_op_call *call)
-{
-    return call->ggml->swiglu_clamp(call->context, call->src[0], call->src[1], ggscope_word_to_real(call->params[3]));
-}
-
-static struct ggml_tensor *build_add(const struct ggscope_op_call *call)
-{
-    const struct ggscope_ggml *ggml = call->ggml;
-    if (strcmp(call->node->dst.type, call->node->src[0].type) == 0)
-        return ggscope_op_build_2(call);
-    int type = ggscope_ggml_find_type(ggml, call->node->dst.type);
-    return ggml->add_cast ? ggml->add_cast(call->context, call->src[0], call->src[1], type) : NULL;
-}
-
 static struct ggml_tensor *build_scale(const struct ggscope_op_call *call)
 {
     if (!call->params[1])
@@ -108,54 +88,27 @@ static struct ggml_tensor *build_clamp(const struct ggscope_op_call *call)
     return call->ggml->clamp(call->context, call->src[0], least, most);
 }
 
-static struct ggml_tensor *build_leaky_relu(const struct ggscope_op_call *call)
-{
-    return call->ggml->leaky_relu(call->context, call->src[0], ggscope_word_to_real(call->params[0]),
-                                  call->node->dst.is_view);
-}
-
-static struct ggml_tensor *build_adamw(const struct ggscope_op_call *call)
-{
-    struct ggml_tensor *const *src = call->src;
-    src[0]->flags |= GGSCOPE_FLAG_PARAM;
-    return call->ggml->opt_step_adamw(call->context, src[0], src[1], src[2], src[3], src[4]);
-}
-
-static struct ggml_tensor *build_sgd(const struct ggscope_op_call *call)
-{
-    call->src[0]->flags |= GGSCOPE_FLAG_PARAM;
-    return ggscope_op_build_3(call);
-}
+BUILD(build_swiglu_oai, swiglu_oai, src[0], src[1], REAL_PARAM(2), REAL_PARAM(3))
+BUILD(build_swiglu_clamp, swiglu_clamp, src[0], src[1], REAL_PARAM(3))
+BUILD(build_leaky_relu, leaky_relu, src[0], REAL_PARAM(0), dst->is_view)
 
 /* clang-format off */
-#define ONE(builder) GGSCOPE_BUILDER(builder), .required = 1, .roles = { "input" }, .shapes = "rsxy rsxy"
-#define MATH(builder) ggscope_op_build_1, ONE(builder), .in_place = GGSCOPE_BUILDER(builder##_inplace), .types = "aa"
-#define UNARY(builder) build_unary, ONE(builder), .types = "aa", .decode = forget_number
-#define BINARY(builder) GGSCOPE_BUILDER(builder), GGSCOPE_BUILDER(builder##_inplace), 2, .types = "aab", .shapes = "rsxy rsxy RSXY"
-#define GLU(builder) GGSCOPE_BUILDER(builder), .required = 1, .roles = { "input", "gate" }, .params = glu_params, \
-    .types = "aaa", .shapes = "rsxy rsxy rsxy", .decode = forget_number
-#define BACK(builder) ggscope_op_build_2, GGSCOPE_BUILDER(builder), .required = 2, .roles = { "gradient", "input" }, \
-    .types = "aab", .shapes = "rsxy rsxy rsxy"
+#define MATH(builder) ggscope_op_build_1, ONE_INPUT(builder), .in_place = BUILDER(builder##_inplace), ELEMENTWISE
+#define UNARY(builder) build_unary, ONE_INPUT(builder), ELEMENTWISE, .decode = forget_number
+#define GLU(builder) BUILDER(builder), .required = 1, .roles = { "input", "gate" }, .params = glu_params, \
+    .types = { TYPE_A, TYPE_A, TYPE_A }, .shapes = { ALL_AXES, ALL_AXES, ALL_AXES }, .decode = forget_number
 
-const struct ggscope_op ggscope_ops_elementwise[] = {
-    { "ADD", build_add, BINARY(add) },
-    { "MUL", ggscope_op_build_2, BINARY(mul) },
-    { "SUB", ggscope_op_build_2, BINARY(sub) },
-    { "DIV", ggscope_op_build_2, BINARY(div) },
-    { "ADD1", ggscope_op_build_2, GGSCOPE_BUILDER(add1), GGSCOPE_BUILDER(add1_inplace), 2, .types = "aab", .shapes = "rsxy rsxy" },
-    { "ADD_ID", ggscope_op_build_3, GGSCOPE_BUILDER(add_id), .required = 3, .roles = { "input", "biases", "ids" },
-      .types = "aab", .shapes = "r.t. r.t. r... .t.." },
-
+const struct ggscope_op ggscope_ops_unary[] = {
     { "SQR", MATH(sqr) },
     { "SQRT", MATH(sqrt) },
     { "LOG", MATH(log) },
     { "SIN", MATH(sin) },
     { "COS", MATH(cos) },
-    { "SCALE", build_scale, ONE(scale), .in_place = GGSCOPE_BUILDER(scale_inplace), .params = scale_params, .types = "aa" },
-    { "CLAMP", build_clamp, ONE(clamp), .params = clamp_params, .types = "aa" },
-    { "LEAKY_RELU", build_leaky_relu, ONE(leaky_relu), .params = leaky_relu_params, .types = "aa" },
-    { "FILL", ggscope_op_build_real, ONE(fill), .in_place = GGSCOPE_BUILDER(fill_inplace), .params = fill_params, .types = "FF" },
-
+    { "SCALE", build_scale, ONE_INPUT(scale), .in_place = BUILDER(scale_inplace), .params = scale_params, ELEMENTWISE },
+    { "CLAMP", build_clamp, ONE_INPUT(clamp), .params = clamp_params, ELEMENTWISE },
+    { "LEAKY_RELU", build_leaky_relu, ONE_INPUT(leaky_relu), .params = leaky_relu_params, ELEMENTWISE },
+    { "FILL", ggscope_op_build_real, ONE_INPUT(fill), .in_place = BUILDER(fill_inplace), .params = fill_params,
+      .types = { TO_F32, TO_F32 }, .shapes = { ALL_AXES, ALL_AXES }, .only_moves_data = true, .unread = 1 << 0 },
     { "ABS", UNARY(abs) },
     { "CEIL", UNARY(ceil) },
     { "ELU", UNARY(elu) },
@@ -177,8 +130,7 @@ const struct ggscope_op ggscope_ops_elementwise[] = {
     { "STEP", UNARY(step) },
     { "TANH", UNARY(tanh) },
     { "TRUNC", UNARY(trunc) },
-    { "XIELU", build_xielu, ONE(xielu), .params = xielu_params, .types = "aa", .decode = forget_number },
-
+    { "XIELU", build_xielu, ONE_INPUT(xielu), .params = xielu_params, ELEMENTWISE, .decode = forget_number },
     { "GEGLU", build_glu, GLU(geglu) },
     { "GEGLU_ERF", build_glu, GLU(geglu_erf) },
     { "GEGLU_QUICK", build_glu, GLU(geglu_quick) },
@@ -186,13 +138,5 @@ const struct ggscope_op ggscope_ops_elementwise[] = {
     { "SWIGLU", build_glu, GLU(swiglu) },
     { "SWIGLU_CLAMP", build_swiglu_clamp, GLU(swiglu_clamp) },
     { "SWIGLU_OAI", build_swiglu_oai, GLU(swiglu_oai) },
-
-    { "SIGMOID_BACK", BACK(sigmoid_back) },
-    { "SILU_BACK", BACK(silu_back) },
-    { "OPT_STEP_ADAMW", build_adamw, GGSCOPE_BUILDER(opt_step_adamw), .required = 5,
-      .roles = { "weights", "gradient", "m", "v", "settings" }, .types = "FFFFF", .shapes = "rsxy rsxy rsxy rsxy rsxy" },
-    { "OPT_STEP_SGD", build_sgd, GGSCOPE_BUILDER(opt_step_sgd), .required = 3,
-      .roles = { "weights", "gradient", "settings" }, .types = "FFF", .shapes = "rsxy rsxy rsxy" },
     { 0 },
 };
-/* clang-format on */
