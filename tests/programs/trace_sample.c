@@ -171,8 +171,8 @@ int main(int argc, char **argv)
         ggscope_record_untied_estimate(split, 450000);
     }
     if (partial) {
-        ggscope_record_footnote("A detail.");
-        ggscope_record_note("A graph is missing.");
+        ggscope_record_note("A detail.", true);
+        ggscope_record_note("A graph is missing.", false);
     }
     if (strcmp(argv[1], "wait") == 0)
         wait_inside(split, site);

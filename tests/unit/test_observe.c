@@ -12,12 +12,12 @@
 #define MAX_NODES 16
 
 static struct ggscope_run run;
-static struct ggscope_outcome outcomes[MAX_NODES];
-static struct ggscope_outcome untied;
+static struct ggscope_node_outcome outcomes[MAX_NODES];
+static struct ggscope_node_outcome untied;
 static struct ggml_tensor *nodes[MAX_NODES];
 
 /* A chain with a node for each letter: Add, Mul, Norm, View. */
-static void start(const char *ops, enum ggscope_clue clue)
+static void start(const char *ops, enum ggscope_attribution attribution)
 {
     const struct ggscope_ggml *ggml = &harness_build()->ggml;
     struct ggml_context *context = harness_context();
@@ -33,7 +33,7 @@ static void start(const char *ops, enum ggscope_clue clue)
                                           : ggml->reshape_4d(context, last, 4, 4, 1, 1);
     }
     ggml->build_forward_expand(ggml->new_graph_custom(context, 32, false), last);
-    assert_true(ggscope_run_start(&run, nodes, (int32_t)count, clue, true));
+    assert_true(ggscope_run_start(&run, nodes, (int32_t)count, attribution, true));
 }
 
 /* A digit is the walk's question about that node, and a letter from 'a' is another caller's. K is a kernel, F a fill,
@@ -57,18 +57,18 @@ static void play(const char *events)
 /* For each node its launches, or Fused, Host, - for no work, ? for unknown, x for not run; then the untied launches. */
 static const char *judge(bool succeeded)
 {
-    static const char letters[] = { [GGSCOPE_FATE_FUSED] = 'F',
-                                    [GGSCOPE_FATE_HOST] = 'H',
-                                    [GGSCOPE_FATE_NO_WORK] = '-',
-                                    [GGSCOPE_FATE_UNKNOWN] = '?',
-                                    [GGSCOPE_FATE_NOT_RUN] = 'x' };
+    static const char letters[] = { [GGSCOPE_EXECUTION_FUSED] = 'F',
+                                    [GGSCOPE_EXECUTION_HOST] = 'H',
+                                    [GGSCOPE_EXECUTION_NO_WORK] = '-',
+                                    [GGSCOPE_EXECUTION_UNKNOWN] = '?',
+                                    [GGSCOPE_EXECUTION_NOT_RUN] = 'x' };
     static char text[MAX_NODES + 3];
     char *next = text;
 
     ggscope_run_judge(&run, succeeded, outcomes, &untied);
     for (int32_t i = 0; i < run.node_count; i++) {
         char launches = (char)('0' + outcomes[i].kernels + outcomes[i].transfers);
-        *next++ = (char)(outcomes[i].fate == GGSCOPE_FATE_RAN ? launches : letters[outcomes[i].fate]);
+        *next++ = (char)(outcomes[i].execution == GGSCOPE_EXECUTION_RAN ? launches : letters[outcomes[i].execution]);
     }
     *next++ = '+';
     *next++ = (char)('0' + untied.kernels + untied.transfers);
@@ -97,7 +97,7 @@ static void test_walks(void **state)
 
     (void)state;
     for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
-        start(rows[i].ops, GGSCOPE_CLUE_WALK);
+        start(rows[i].ops, GGSCOPE_ATTRIBUTION_WALK);
         play(rows[i].events);
         assert_string_equal(judge(true), rows[i].expected);
     }
@@ -106,7 +106,7 @@ static void test_walks(void **state)
 static void test_a_failed_graph_blames_nothing_on_the_host(void **state)
 {
     (void)state;
-    start("AMA", GGSCOPE_CLUE_WALK);
+    start("AMA", GGSCOPE_ATTRIBUTION_WALK);
     play("0K1");
     assert_string_equal(judge(false), "1xx+0");
 }
@@ -117,7 +117,7 @@ static void test_a_stepped_node(void **state)
 
     (void)state;
     for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
-        start("A", GGSCOPE_CLUE_ALONE);
+        start("A", GGSCOPE_ATTRIBUTION_ALONE);
         play(rows[i][0]);
         assert_string_equal(judge(true), rows[i][1]);
     }
@@ -128,7 +128,7 @@ static void test_nodes_with_nothing_to_do(void **state)
     const struct ggscope_ggml *ggml = &harness_build()->ggml;
 
     (void)state;
-    start("AM", GGSCOPE_CLUE_WALK);
+    start("AM", GGSCOPE_ATTRIBUTION_WALK);
     nodes[1]->flags &= ~GGSCOPE_FLAG_COMPUTE;
     play("0K1");
     assert_string_equal(judge(true), "1-+0");
@@ -154,7 +154,7 @@ static void test_cpu_spans(void **state)
 
     (void)state;
     for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
-        start(rows[i].ops, GGSCOPE_CLUE_SPANS);
+        start(rows[i].ops, GGSCOPE_ATTRIBUTION_SPANS);
         play(rows[i].events);
         assert_string_equal(judge(true), rows[i].expected);
         assert_int_equal(run.launch_count, strlen(rows[i].span_nodes));
@@ -168,7 +168,7 @@ static void test_addresses(void **state)
     static float memory[48];
 
     (void)state;
-    start("AVAAA", GGSCOPE_CLUE_ADDRESS);
+    start("AVAAA", GGSCOPE_ATTRIBUTION_ADDRESS);
     nodes[0]->data = nodes[1]->data = nodes[2]->data = memory; /* a result reuses an earlier one's memory */
     nodes[3]->data = memory + 32;
     nodes[4]->data = memory + 16;
@@ -197,7 +197,7 @@ static void test_replays(void **state)
 
     (void)state;
     for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
-        start(rows[i].ops, GGSCOPE_CLUE_WALK);
+        start(rows[i].ops, GGSCOPE_ATTRIBUTION_WALK);
         play(rows[i].events);
         ggscope_captures_launch(&captures, &executables[rows[i].executable], &run);
         assert_string_equal(judge(true), rows[i].expected);
@@ -213,19 +213,19 @@ static void test_replays(void **state)
 
 static void test_activities(void **state)
 {
-    const struct ggscope_call replay = { 7, 0, 3 };
-    const struct ggscope_call direct[] = { { UINT32_MAX, 0, 1 }, { 1, 1, 1 }, { 2, 2, 1 } };
+    const struct ggscope_cuda_call replay = { 7, 0, 3 };
+    const struct ggscope_cuda_call direct[] = { { UINT32_MAX, 0, 1 }, { 1, 1, 1 }, { 2, 2, 1 } };
     /* Two streams of one replay, out of order. */
-    struct ggscope_activity replayed[] = { { 7, 0x200000002, 110, 130 },
-                                           { 7, 0x200000000, 100, 105 },
-                                           { 7, 0x200000001, 140, 150 } };
+    struct ggscope_cuda_activity replayed[] = { { 7, 0x200000002, 110, 130 },
+                                                { 7, 0x200000000, 100, 105 },
+                                                { 7, 0x200000001, 140, 150 } };
     /* A copy in two parts, and a launch that could not be timed. */
-    struct ggscope_activity launched[] = {
+    struct ggscope_cuda_activity launched[] = {
         { 1, 0, 30, 40 }, { UINT32_MAX, 0, 10, 20 }, { 1, 0, 41, 45 }, { 2, 0, 0, 0 }
     };
 
     (void)state;
-    start("AMA", GGSCOPE_CLUE_WALK);
+    start("AMA", GGSCOPE_ATTRIBUTION_WALK);
     play("0K1K2K");
     assert_false(ggscope_activities_match(&run, &replay, 1, replayed, 2));
     assert_int_equal(run.launches[0].end_ns, 0);
@@ -234,7 +234,7 @@ static void test_activities(void **state)
     assert_int_equal(run.launches[1].start_ns, 140);
     assert_int_equal(run.launches[2].end_ns, 130);
 
-    start("AMA", GGSCOPE_CLUE_WALK);
+    start("AMA", GGSCOPE_ATTRIBUTION_WALK);
     play("0K1F2K");
     assert_true(ggscope_activities_match(&run, direct, 3, launched, 4));
     assert_int_equal(run.launches[0].start_ns, 10);
@@ -249,9 +249,9 @@ static int count_timed_runs(uint64_t launch_ns, unsigned period)
     struct ggscope_plan *plan = test_calloc(1, sizeof *plan + 2 * sizeof plan->nodes[0]);
     int count = 0;
 
-    start("AM", GGSCOPE_CLUE_WALK);
+    start("AM", GGSCOPE_ATTRIBUTION_WALK);
     play("0KK1K");
-    plan->facts.node_count = 2;
+    plan->key.node_count = 2;
     for (size_t i = 0; i < run.launch_count; i++)
         run.launches[i].end_ns = launch_ns;
     for (int i = 0; i < 132; i++) {

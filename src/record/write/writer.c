@@ -1,9 +1,9 @@
 #include "record/write/writer.h"
 
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "os/system.h"
 #include "record/write/store.h"
 
 #define NOTE_LIMIT 32
@@ -43,7 +43,7 @@ void ggscope_record_process(const struct ggscope_identity *ggml)
     process_id = (uint32_t)getpid();
     struct ggscope_record_process record = {
         .head = HEAD(struct ggscope_record_process, GGSCOPE_RECORD_PROCESS, count),
-        .name = text_or_none(program_invocation_short_name, GGSCOPE_ROOM_REASONS),
+        .name = text_or_none(ggscope_os_program_name(), GGSCOPE_ROOM_REASONS),
         .version = text_or_none(ggml->version, GGSCOPE_ROOM_REASONS),
         .commit = text_or_none(ggml->commit, GGSCOPE_ROOM_REASONS),
         .path = text_or_none(ggml->path, GGSCOPE_ROOM_REASONS),
@@ -53,7 +53,7 @@ void ggscope_record_process(const struct ggscope_identity *ggml)
         add(&process->count, 1);
 }
 
-static void add_note(const char *text, bool is_footnote)
+void ggscope_record_note(const char *text, bool is_footnote)
 {
     if (!ggscope_store || __atomic_load_n(&ggscope_store->note_count, __ATOMIC_RELAXED) >= NOTE_LIMIT)
         return;
@@ -63,16 +63,6 @@ static void add_note(const char *text, bool is_footnote)
     struct ggscope_record_note *note = record.text ? ggscope_store_record(&record.head, GGSCOPE_ROOM_TOTALS) : NULL;
     if (note && !__atomic_exchange_n(&note->counted, 1, __ATOMIC_RELAXED))
         __atomic_fetch_add(&ggscope_store->note_count, 1, __ATOMIC_RELAXED);
-}
-
-void ggscope_record_note(const char *text)
-{
-    add_note(text, false);
-}
-
-void ggscope_record_footnote(const char *text)
-{
-    add_note(text, true);
 }
 
 struct ggscope_record_device *ggscope_record_device(const struct ggscope_device_facts *facts)

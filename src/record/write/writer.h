@@ -49,11 +49,9 @@ enum ggscope_status ggscope_record_open(const char *path, enum ggscope_trace_mod
 enum ggscope_trace_mode ggscope_record_mode(void);
 /* This process (its id and name are looked up here) and its ggml. A forked child that computes calls it again. */
 void ggscope_record_process(const struct ggscope_identity *ggml);
-/* A sentence on what the trace lacks, such as why an observer gave up. It marks the verdict as partial. Repeats are
- * stored once. */
-void ggscope_record_note(const char *text);
-/* A note that casts no doubt on the verdict, and so is shown last. */
-void ggscope_record_footnote(const char *text);
+/* A sentence on what the trace lacks, such as why an observer gave up. It marks the verdict as partial, unless it is a
+ * footnote, which is shown last. Repeats are stored once. */
+void ggscope_record_note(const char *text, bool is_footnote);
 
 /* ---- Describing ---- */
 

@@ -4,18 +4,18 @@
 #include <stdlib.h>
 #include <unwind.h>
 
-#include "tracer/attach/symbols.h"
+#include "os/interpose.h"
 
 _Unwind_Reason_Code __gcc_personality_v0(int version, _Unwind_Action actions, _Unwind_Exception_Class class,
                                          struct _Unwind_Exception *exception, struct _Unwind_Context *context);
 
 __asm__(".hidden __gcc_personality_v0\n.hidden _Unwind_Resume");
 
-static ggscope_function find(const char *name)
+static ggscope_os_function find(const char *name)
 {
     void *library = dlopen("libgcc_s.so.1", RTLD_LAZY | RTLD_NOLOAD);
 
-    return library ? ggscope_function_at(dlsym(library, name)) : NULL;
+    return library ? ggscope_os_function_at(dlsym(library, name)) : NULL;
 }
 
 _Unwind_Reason_Code __gcc_personality_v0(int version, _Unwind_Action actions, _Unwind_Exception_Class class,

@@ -11,7 +11,8 @@ static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(struct ggscope_backend *) states; /* only ever added to, at the front */
 static const char no_backend_key = 0;
 
-/* The parent's states may be locked by threads that the child lacks, and their flights are the parent's to record. */
+/* The parent's states may be locked by threads that the child lacks, and their submissions are the parent's to record.
+ */
 static void after_fork(void)
 {
     pthread_mutex_init(&list_lock, NULL);
@@ -23,9 +24,8 @@ static void at_exit(void)
 {
     for (struct ggscope_backend *state = states; state; state = state->next) {
         if (pthread_mutex_trylock(&state->lock) == 0) {
-            ggscope_flights_collect(&state->flights, true);
-            ggscope_record_leave(state->activity);
-            state->activity = NULL;
+            ggscope_submissions_collect(&state->submissions, true);
+            GGSCOPE_EMIT(backend_idle, state);
             pthread_mutex_unlock(&state->lock);
         }
     }
@@ -33,12 +33,11 @@ static void at_exit(void)
 
 static void clear(struct ggscope_backend *state)
 {
-    ggscope_flights_collect(&state->flights, true);
-    ggscope_flights_free(&state->flights);
+    ggscope_submissions_collect(&state->submissions, true);
+    ggscope_submissions_free(&state->submissions);
     ggscope_plans_free(&state->plans);
-    ggscope_record_leave(state->activity);
-    state->activity = NULL;
-    state->launch_total = 0;
+    GGSCOPE_EMIT(backend_idle, state);
+    state->data = (struct ggscope_client_data){ 0 };
     state->device = NULL;
 }
 
@@ -68,17 +67,17 @@ static struct ggscope_backend *find_spare(void)
 {
     static size_t turn;
     struct ggscope_backend *state = try_key(NULL);
-    struct ggscope_backend *victim = NULL;
+    struct ggscope_backend *evicted = NULL;
     size_t count = 0;
 
     if (state)
         return state;
     for (state = states; state; state = state->next, count++)
-        victim = count == turn % STATE_LIMIT ? state : victim;
+        evicted = count == turn % STATE_LIMIT ? state : evicted;
     turn++;
-    if (count >= STATE_LIMIT && pthread_mutex_trylock(&victim->lock) == 0) {
-        clear(victim);
-        return victim;
+    if (count >= STATE_LIMIT && pthread_mutex_trylock(&evicted->lock) == 0) {
+        clear(evicted);
+        return evicted;
     }
     if (!(state = calloc(1, sizeof *state)))
         return NULL;
@@ -91,7 +90,7 @@ static struct ggscope_backend *find_spare(void)
     return state;
 }
 
-static struct ggscope_backend *hold_key(const void *key)
+static struct ggscope_backend *lock_key(const void *key)
 {
     struct ggscope_backend *state = try_key(key);
 
@@ -111,9 +110,9 @@ static struct ggscope_backend *hold_key(const void *key)
     return state;
 }
 
-struct ggscope_backend *ggscope_backend_hold(struct ggml_backend *handle, struct ggml_backend_device *device)
+struct ggscope_backend *ggscope_backend_lock(struct ggml_backend *handle, struct ggml_backend_device *device)
 {
-    struct ggscope_backend *state = hold_key(handle ? (const void *)handle : &no_backend_key);
+    struct ggscope_backend *state = lock_key(handle ? (const void *)handle : &no_backend_key);
 
     if (!state || (state->device && state->device->handle == device))
         return state;
@@ -122,25 +121,25 @@ struct ggscope_backend *ggscope_backend_hold(struct ggml_backend *handle, struct
     state->handle = handle;
     state->device = ggscope_device_get(device);
     if (!state->device) {
-        ggscope_backend_let_go(&state);
+        ggscope_backend_unlock(&state);
         return NULL;
     }
     ggscope_devices_prepare();
 
     /* Registered after the driver's own handlers, so that it runs before them. */
     static atomic_bool watches_exit;
-    const struct ggscope_observer *observer = state->device->sight.observer;
+    const struct ggscope_observer *observer = state->device->choice.observer;
     if (observer && observer->collect && !atomic_exchange(&watches_exit, true))
         (void)atexit(at_exit);
     return state;
 }
 
-struct ggscope_backend *ggscope_backend_try(struct ggml_backend *handle)
+struct ggscope_backend *ggscope_backend_try_lock(struct ggml_backend *handle)
 {
     return handle ? try_key(handle) : NULL;
 }
 
-void ggscope_backend_let_go(struct ggscope_backend **backend)
+void ggscope_backend_unlock(struct ggscope_backend **backend)
 {
     if (*backend)
         pthread_mutex_unlock(&(*backend)->lock);
@@ -149,15 +148,14 @@ void ggscope_backend_let_go(struct ggscope_backend **backend)
 
 void ggscope_backend_idle(struct ggscope_backend *backend, bool urgent)
 {
-    ggscope_flights_land(&backend->flights);
-    ggscope_flights_collect(&backend->flights, urgent);
-    ggscope_record_leave(backend->activity);
-    backend->activity = NULL;
+    ggscope_submissions_complete(&backend->submissions);
+    ggscope_submissions_collect(&backend->submissions, urgent);
+    GGSCOPE_EMIT(backend_idle, backend);
 }
 
 void ggscope_backend_retire(struct ggscope_backend *backend)
 {
-    if (ggscope_flights_are_airborne(&backend->flights))
+    if (ggscope_submissions_are_pending(&backend->submissions))
         ggscope_session.ggml.backend_synchronize(backend->handle);
     ggscope_backend_idle(backend, true);
     clear(backend);

@@ -5,8 +5,8 @@
 #include <pthread.h>
 
 #include "tracer/core/device.h"
-#include "tracer/core/flight.h"
 #include "tracer/core/plan.h"
+#include "tracer/core/submission.h"
 
 struct ggscope_backend {
     struct ggscope_backend *next;
@@ -14,13 +14,12 @@ struct ggscope_backend {
     pthread_mutex_t lock;
 
     struct ggml_backend *handle; /* NULL for calls to ggml_graph_compute, which has no backend */
-    struct ggscope_device *device;
-    uint64_t launch_total;
+    struct ggscope_tracer_device *device;
+    struct ggscope_client_data data;
 
     struct ggscope_plans plans;
-    struct ggscope_flights flights;
-    struct ggscope_record_activity *activity; /* lasts until the device is known to have finished */
-    struct ggscope_outcome *outcomes;
+    struct ggscope_submissions submissions;
+    struct ggscope_node_outcome *outcomes;
     size_t outcome_capacity;
     struct ggml_context *step_context;
     struct ggml_cgraph *step_graph;
@@ -28,11 +27,11 @@ struct ggscope_backend {
 
 /* Waits for the backend's state, or makes it. With a NULL `handle`, gives some state of the CPU `device` that no other
  * thread holds. NULL if memory ran out. */
-struct ggscope_backend *ggscope_backend_hold(struct ggml_backend *handle, struct ggml_backend_device *device);
+struct ggscope_backend *ggscope_backend_lock(struct ggml_backend *handle, struct ggml_backend_device *device);
 /* NULL if the backend has computed nothing, or is computing on another thread. */
-struct ggscope_backend *ggscope_backend_try(struct ggml_backend *handle);
+struct ggscope_backend *ggscope_backend_try_lock(struct ggml_backend *handle);
 /* Accepts a pointer to NULL. */
-void ggscope_backend_let_go(struct ggscope_backend **backend);
+void ggscope_backend_unlock(struct ggscope_backend **backend);
 
 /* The backend's device has finished all that it was given. */
 void ggscope_backend_idle(struct ggscope_backend *backend, bool urgent);

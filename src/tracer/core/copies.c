@@ -6,23 +6,6 @@
 typedef struct ggml_backend *backend_t;
 typedef struct ggml_tensor tensor_t;
 
-GGSCOPE_HOOK void ggml_backend_tensor_set(tensor_t *tensor, const void *data, size_t offset, size_t size);
-GGSCOPE_HOOK void ggml_backend_tensor_get(const tensor_t *tensor, void *data, size_t offset, size_t size);
-GGSCOPE_HOOK void ggml_backend_tensor_copy(const tensor_t *source, tensor_t *destination);
-GGSCOPE_HOOK void ggml_backend_tensor_set_async(backend_t backend, tensor_t *tensor, const void *data, size_t offset,
-                                                size_t size);
-GGSCOPE_HOOK void ggml_backend_tensor_get_async(backend_t backend, const tensor_t *tensor, void *data, size_t offset,
-                                                size_t size);
-GGSCOPE_HOOK void ggml_backend_tensor_copy_async(backend_t from, backend_t to, const tensor_t *source,
-                                                 tensor_t *destination);
-GGSCOPE_HOOK backend_t ggml_backend_sched_get_tensor_backend(struct ggml_backend_sched *scheduler, tensor_t *tensor);
-
-struct copy {
-    struct ggscope_record_copy *record; /* NULL if this one is not recorded */
-    uint64_t bytes;
-    uint64_t start_ns;
-};
-
 static struct ggml_backend_buffer *buffer_of(const tensor_t *tensor)
 {
     return tensor->view_src ? tensor->view_src->buffer : tensor->buffer;
@@ -57,11 +40,11 @@ static void note_queued(void)
     static atomic_bool was_noted;
 
     if (ggscope_session.is_timed && !was_noted && !atomic_exchange(&was_noted, true))
-        ggscope_record_footnote("Asynchronous copies are timed only until they are queued.");
+        ggscope_session_footnote("Asynchronous copies are timed only until they are queued.");
 }
 
 /* Of experts that are offloaded, the scheduler uploads parts, and names only their destination. */
-static void cross_off(struct ggscope_schedule *schedule, const tensor_t *source, const tensor_t *destination)
+static void remove_input(struct ggscope_schedule *schedule, const tensor_t *source, const tensor_t *destination)
 {
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
 
@@ -74,110 +57,116 @@ static void cross_off(struct ggscope_schedule *schedule, const tensor_t *source,
     }
 }
 
-/* A NULL tensor stands for the program's own memory, and a `size` of SIZE_MAX for all of the source. */
-static struct copy begin(const void *caller, const tensor_t *source, const tensor_t *destination, size_t size,
-                         bool is_queued)
+/* A NULL tensor stands for the program's own memory, and a `size` of SIZE_MAX for all of the source. The result has no
+ * `from` if the copy is left out. */
+static struct ggscope_tracer_copy begin(const void *caller, const tensor_t *source, const tensor_t *destination,
+                                        size_t size, bool is_queued)
 {
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
-    struct copy copy = { 0 };
+    struct ggscope_tracer_copy copy = { 0 };
 
-    if (!ggscope_session_is_open() || !ggscope_session.is_recording || source == destination ||
+    if (!ggscope_session_is_open() || !ggscope_session.needs_nodes || source == destination ||
         !ggscope_session_bind(caller))
         return copy;
     if (ggscope_thread_schedule)
-        cross_off(ggscope_thread_schedule, source, destination);
+        remove_input(ggscope_thread_schedule, source, destination);
 
     const char *from = device_of(source);
     const char *to = device_of(destination);
     if ((!from && !to) || size == 0 || is_loading_weights(source, destination))
         return copy;
-    copy.record = ggscope_record_copy(from ? from : host_name(source), to ? to : host_name(destination),
-                                      ggml->get_name(source ? source : destination));
+    copy.from = from ? from : host_name(source);
+    copy.to = to ? to : host_name(destination);
+    copy.tensor_name = ggml->get_name(source ? source : destination);
     if (is_queued)
         note_queued();
     copy.bytes = size == SIZE_MAX ? ggml->nbytes(source) : size;
     copy.start_ns = ggscope_session.is_timed ? ggscope_now_ns() : 0;
-    ggscope_thread_is_busy = copy.record != NULL;
+    ggscope_thread_is_busy = true;
     return copy;
 }
 
-static void end(const struct copy *copy)
+static void end(struct ggscope_tracer_copy *copy)
 {
-    if (!copy->record)
+    if (!copy->from)
         return;
-    ggscope_record_copied(copy->record, copy->bytes, copy->start_ns,
-                          copy->start_ns ? ggscope_now_ns() - copy->start_ns : 0);
+    copy->elapsed_ns = copy->start_ns ? ggscope_now_ns() - copy->start_ns : 0;
+    GGSCOPE_EMIT(copied, copy);
     ggscope_thread_is_busy = false;
 }
 
 /* Times the rest of the hook. */
 #define COPYING(source, destination, size, is_queued) \
     GGSCOPE_CLEANUP(end)                              \
-    __attribute__((unused)) const struct copy copy = begin(GGSCOPE_CALLER, source, destination, size, is_queued)
+    __attribute__((unused)) struct ggscope_tracer_copy copy = begin(caller, source, destination, size, is_queued)
 
-void ggml_backend_tensor_set(tensor_t *tensor, const void *data, size_t offset, size_t size)
+void ggscope_on_backend_tensor_set(ggscope_real_backend_tensor_set real, const void *caller, tensor_t *tensor,
+                                   const void *data, size_t offset, size_t size)
 {
-    GGSCOPE_REAL(ggml_backend_tensor_set);
     COPYING(NULL, tensor, size, false);
 
     real(tensor, data, offset, size);
 }
 
-void ggml_backend_tensor_get(const tensor_t *tensor, void *data, size_t offset, size_t size)
+void ggscope_on_backend_tensor_get(ggscope_real_backend_tensor_get real, const void *caller, const tensor_t *tensor,
+                                   void *data, size_t offset, size_t size)
 {
-    GGSCOPE_REAL(ggml_backend_tensor_get);
     COPYING(tensor, NULL, size, false);
 
     real(tensor, data, offset, size);
 }
 
-void ggml_backend_tensor_copy(const tensor_t *source, tensor_t *destination)
+void ggscope_on_backend_tensor_copy(ggscope_real_backend_tensor_copy real, const void *caller, const tensor_t *source,
+                                    tensor_t *destination)
 {
-    GGSCOPE_REAL(ggml_backend_tensor_copy);
     COPYING(source, destination, SIZE_MAX, false);
 
     real(source, destination);
 }
 
-void ggml_backend_tensor_set_async(backend_t backend, tensor_t *tensor, const void *data, size_t offset, size_t size)
+void ggscope_on_backend_tensor_set_async(ggscope_real_backend_tensor_set_async real, const void *caller,
+                                         backend_t backend, tensor_t *tensor, const void *data, size_t offset,
+                                         size_t size)
 {
-    GGSCOPE_REAL(ggml_backend_tensor_set_async);
     COPYING(NULL, tensor, size, true);
 
     real(backend, tensor, data, offset, size);
 }
 
-void ggml_backend_tensor_get_async(backend_t backend, const tensor_t *tensor, void *data, size_t offset, size_t size)
+void ggscope_on_backend_tensor_get_async(ggscope_real_backend_tensor_get_async real, const void *caller,
+                                         backend_t backend, const tensor_t *tensor, void *data, size_t offset,
+                                         size_t size)
 {
-    GGSCOPE_REAL(ggml_backend_tensor_get_async);
     COPYING(tensor, NULL, size, true);
 
     real(backend, tensor, data, offset, size);
 }
 
-void ggml_backend_tensor_copy_async(backend_t from, backend_t to, const tensor_t *source, tensor_t *destination)
+void ggscope_on_backend_tensor_copy_async(ggscope_real_backend_tensor_copy_async real, const void *caller,
+                                          backend_t from, backend_t to, const tensor_t *source, tensor_t *destination)
 {
-    GGSCOPE_REAL(ggml_backend_tensor_copy_async);
     COPYING(source, destination, SIZE_MAX, true);
 
     real(from, to, source, destination);
 }
 
 /* The scheduler asks this about each input of a split just before it copies it. */
-backend_t ggml_backend_sched_get_tensor_backend(struct ggml_backend_sched *scheduler, tensor_t *tensor)
+backend_t ggscope_on_backend_sched_get_tensor_backend(ggscope_real_backend_sched_get_tensor_backend real,
+                                                      const void *caller, struct ggml_backend_sched *scheduler,
+                                                      tensor_t *tensor)
 {
-    GGSCOPE_REAL(ggml_backend_sched_get_tensor_backend);
     struct ggscope_schedule *schedule = ggscope_thread_is_busy ? NULL : ggscope_thread_schedule;
     backend_t backend = real(scheduler, tensor);
 
+    (void)caller;
     if (!schedule || !backend || schedule->input_count == GGSCOPE_MAX_SPLIT_INPUTS)
         return backend;
-    cross_off(schedule, tensor, NULL);
+    remove_input(schedule, tensor, NULL);
     schedule->inputs[schedule->input_count++] = (struct ggscope_split_input){ tensor, backend };
     return backend;
 }
 
-void ggscope_copies_record_unseen(struct ggscope_schedule *schedule, struct ggml_backend *destination)
+void ggscope_copies_emit_unseen(struct ggscope_schedule *schedule, struct ggml_backend *destination)
 {
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
 
@@ -191,9 +180,9 @@ void ggscope_copies_record_unseen(struct ggscope_schedule *schedule, struct ggml
         if (input->source == destination)
             continue;
         note_queued();
-        ggscope_record_copied(
-            ggscope_record_copy(from ? from : "CPU", ggml->backend_name(destination), ggml->get_name(input->tensor)),
-            ggml->nbytes(input->tensor), 0, 0);
+        GGSCOPE_EMIT(copied,
+                     &(struct ggscope_tracer_copy){ from ? from : "CPU", ggml->backend_name(destination),
+                                                    ggml->get_name(input->tensor), ggml->nbytes(input->tensor), 0, 0 });
     }
     schedule->input_count = 0;
 }

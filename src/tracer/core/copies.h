@@ -4,7 +4,7 @@
 
 #include "tracer/core/schedule.h"
 
-/* Records the inputs that reached `destination` through the backend's own asynchronous copy. */
-void ggscope_copies_record_unseen(struct ggscope_schedule *schedule, struct ggml_backend *destination);
+/* Tells the clients of the inputs that reached `destination` through the backend's own asynchronous copy. */
+void ggscope_copies_emit_unseen(struct ggscope_schedule *schedule, struct ggml_backend *destination);
 
 #endif

@@ -6,11 +6,11 @@
 #include "tracer/core/session.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ggscope_device head; /* only its `next` is used */
-static struct ggscope_device *last_prepared = &head;
+static struct ggscope_tracer_device head; /* only its `next` is used */
+static struct ggscope_tracer_device *last_prepared = &head;
 static atomic_bool has_unprepared;
 
-static struct ggscope_device *after(const struct ggscope_device *device)
+static struct ggscope_tracer_device *after(const struct ggscope_tracer_device *device)
 {
     return __atomic_load_n(&device->next, __ATOMIC_ACQUIRE);
 }
@@ -20,16 +20,16 @@ static void after_fork(void)
     pthread_mutex_init(&lock, NULL);
 }
 
-static struct ggscope_device *describe(struct ggml_backend_device *handle)
+static struct ggscope_tracer_device *describe(struct ggml_backend_device *handle)
 {
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
-    struct ggscope_device *device = calloc(1, sizeof *device);
+    struct ggscope_tracer_device *device = calloc(1, sizeof *device);
     struct ggml_backend_reg *reg = ggml->backend_dev_backend_reg(handle);
 
     if (!device)
         return NULL;
     /* A GPU is asked about nodes even after the program is done with it, so its module must stay. */
-    ggscope_object_pin(reg ? ggml->backend_reg_name(reg) : NULL);
+    ggscope_os_object_pin(reg ? ggml->backend_reg_name(reg) : NULL);
     device->handle = handle;
     device->name = ggml->backend_dev_name(handle);
     device->type = ggscope_ggml_device_type(ggml, handle);
@@ -37,26 +37,26 @@ static struct ggscope_device *describe(struct ggml_backend_device *handle)
 }
 
 /* The device, or else the last one. */
-static struct ggscope_device *search(const struct ggml_backend_device *handle)
+static struct ggscope_tracer_device *search(const struct ggml_backend_device *handle)
 {
-    struct ggscope_device *device = &head;
+    struct ggscope_tracer_device *device = &head;
 
     while (device->handle != handle && after(device))
         device = after(device);
     return device;
 }
 
-struct ggscope_device *ggscope_device_get(struct ggml_backend_device *handle)
+struct ggscope_tracer_device *ggscope_device_get(struct ggml_backend_device *handle)
 {
     if (!handle)
         return NULL;
 
-    struct ggscope_device *device = search(handle);
+    struct ggscope_tracer_device *device = search(handle);
     if (device->handle == handle)
         return device;
 
     pthread_mutex_lock(&lock);
-    struct ggscope_device *last = device = search(handle);
+    struct ggscope_tracer_device *last = device = search(handle);
     if (last->handle != handle && (device = describe(handle))) {
         if (last == &head)
             pthread_atfork(NULL, NULL, after_fork);
@@ -67,34 +67,22 @@ struct ggscope_device *ggscope_device_get(struct ggml_backend_device *handle)
     return device;
 }
 
-static void record(struct ggscope_device *device, bool is_stepped, const char *why)
+static void announce(struct ggscope_tracer_device *device, bool is_stepped, const char *why)
 {
-    const struct ggscope_ggml *ggml = &ggscope_session.ggml;
-    struct ggml_backend_reg *reg = ggml->backend_dev_backend_reg(device->handle);
-    const struct ggscope_observer *observer = device->sight.observer;
-
-    device->record = ggscope_record_device(&(struct ggscope_device_facts){
-        .name = device->name,
-        .backend = reg ? ggml->backend_reg_name(reg) : NULL,
-        .description = ggml->backend_dev_description(device->handle),
-        .type = device->type,
-        .observer = observer && observer != &ggscope_observer_cpu ? observer->name : NULL,
-        .stepped = is_stepped,
-        .why = why,
-    });
+    GGSCOPE_EMIT(device_changed, device, is_stepped, why);
     device->is_stepped = is_stepped;
 }
 
-static void prepare(struct ggscope_device *device)
+static void prepare(struct ggscope_tracer_device *device)
 {
     const struct ggscope_session *session = &ggscope_session;
-    struct ggscope_sight *sight = &device->sight;
+    struct ggscope_observer_choice *choice = &device->choice;
 
-    ggscope_observer_choose(&session->ggml, device->handle, session->is_timed && !session->steps_all, sight);
-    if (sight->observer && session->core_is_sealed && !session->steps_all)
-        record(device, true, "this ggml hides its own calls, as a static one or one built by clang does");
+    ggscope_observer_choose(&session->ggml, device->handle, session->is_timed && !session->steps_all, choice);
+    if (choice->observer && session->misses_splits && !session->steps_all)
+        announce(device, true, "this ggml hides its own calls, as a static one or one built by clang does");
     else
-        record(device, session->steps_all || session->core_is_sealed || sight->must_step, sight->why);
+        announce(device, session->steps_all || session->misses_splits || choice->must_step, choice->why);
 }
 
 void ggscope_devices_prepare(void)
@@ -108,15 +96,15 @@ void ggscope_devices_prepare(void)
     pthread_mutex_unlock(&lock);
 }
 
-void ggscope_device_step(struct ggscope_device *device, const char *why)
+void ggscope_device_step(struct ggscope_tracer_device *device, const char *why)
 {
     if (!device->is_stepped)
-        record(device, true, why);
+        announce(device, true, why);
 }
 
-const struct ggscope_device *ggscope_gpu_after(const struct ggscope_device *previous)
+const struct ggscope_tracer_device *ggscope_gpu_after(const struct ggscope_tracer_device *previous)
 {
-    const struct ggscope_device *device = after(previous ? previous : &head);
+    const struct ggscope_tracer_device *device = after(previous ? previous : &head);
 
     while (device && device->type != GGSCOPE_DEVICE_GPU && device->type != GGSCOPE_DEVICE_IGPU)
         device = after(device);

@@ -2,31 +2,31 @@
 #ifndef GGSCOPE_TRACER_CORE_DEVICE_H
 #define GGSCOPE_TRACER_CORE_DEVICE_H
 
-#include "record/write/writer.h"
+#include "tracer/core/client.h"
 #include "tracer/observe/observer.h"
 
-struct ggscope_device {
-    struct ggscope_device *next; /* in order of first use */
+struct ggscope_tracer_device {
+    struct ggscope_tracer_device *next; /* in order of first use */
     struct ggml_backend_device *handle;
     const char *name;
     enum ggscope_device_type type;
 
     /* Set by ggscope_devices_prepare. */
-    struct ggscope_sight sight;
+    struct ggscope_observer_choice choice;
     atomic_bool is_stepped;
-    _Atomic(struct ggscope_record_device *) record;
+    struct ggscope_client_data data;
 };
 
 /* Adds the device if it is new. NULL if memory ran out. */
-struct ggscope_device *ggscope_device_get(struct ggml_backend_device *handle);
+struct ggscope_tracer_device *ggscope_device_get(struct ggml_backend_device *handle);
 
-/* Chooses observers for the devices added so far, and records them. The session must be open. */
+/* Chooses observers for the devices added so far, and tells the clients. The session must be open. */
 void ggscope_devices_prepare(void);
 
 /* From now on the device is stepped. */
-void ggscope_device_step(struct ggscope_device *device, const char *why);
+void ggscope_device_step(struct ggscope_tracer_device *device, const char *why);
 
 /* The GPUs that the program has initialised, freed or not. Pass NULL for the first. */
-const struct ggscope_device *ggscope_gpu_after(const struct ggscope_device *previous);
+const struct ggscope_tracer_device *ggscope_gpu_after(const struct ggscope_tracer_device *previous);
 
 #endif

@@ -3,16 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tracer/core/cause.h"
-#include "tracer/core/device.h"
-#include "tracer/core/session.h"
+#include "tracer/core/split.h"
 #include "tracer/observe/work.h"
 
 #define SLOT_COUNT 4096U
 #define PLAN_LIMIT (SLOT_COUNT / 2)
 #define NODE_LIMIT ((size_t)1 << 17)
 #define SIGNATURE_SAMPLES 32
-#define FARTHEST_PRODUCER 256
 #define NAME_WORDS 8 /* GGML_MAX_NAME is never less than 64 */
 #define FETCH_DISTANCE 6
 #define CACHE_LINE 64
@@ -42,32 +39,34 @@ void ggscope_plans_free(struct ggscope_plans *plans)
     *plans = (struct ggscope_plans){ .generation = plans->generation + 1 };
 }
 
-static bool are_equal(const struct ggscope_split_facts *a, const struct ggscope_split_facts *b)
+static bool are_equal(const struct ggscope_plan_key *a, const struct ggscope_plan_key *b)
 {
-    return a->device == b->device && a->graph == b->graph && a->index == b->index && a->node_count == b->node_count;
+    return a->is_stepped == b->is_stepped && a->graph == b->graph && a->index == b->index &&
+           a->node_count == b->node_count;
 }
 
-struct ggscope_plan *ggscope_plans_get(struct ggscope_plans *plans, const struct ggscope_split_facts *facts)
+struct ggscope_plan *ggscope_plans_get(struct ggscope_plans *plans, const struct ggscope_plan_key *key)
 {
     if (plans->plan_count >= PLAN_LIMIT || (plans->node_count > NODE_LIMIT && plans->plan_count > 1))
         ggscope_plans_free(plans);
     if (!plans->slots && !(plans->slots = calloc(SLOT_COUNT, sizeof *plans->slots)))
         return NULL;
 
-    size_t slot = mix(facts->graph, facts->index) % SLOT_COUNT;
+    size_t slot = mix(key->graph, key->index) % SLOT_COUNT;
     for (; plans->slots[slot]; slot = (slot + 1) % SLOT_COUNT) {
-        if (are_equal(&plans->slots[slot]->facts, facts))
+        if (are_equal(&plans->slots[slot]->key, key))
             return plans->slots[slot];
     }
 
-    struct ggscope_plan *plan = calloc(1, sizeof *plan + facts->node_count * (sizeof plan->nodes[0] + sizeof(bool)));
+    size_t node_size = sizeof(struct ggscope_planned_node) + sizeof(struct ggscope_client_data) + sizeof(bool);
+    struct ggscope_plan *plan = calloc(1, sizeof *plan + key->node_count * node_size);
     if (!plan)
         return NULL;
-    plan->facts = *facts;
-    plan->work = (bool *)(plan->nodes + facts->node_count);
-    plan->split = ggscope_record_split(facts);
+    plan->key = *key;
+    plan->node_data = (struct ggscope_client_data *)(plan->nodes + key->node_count);
+    plan->work = (bool *)(plan->node_data + key->node_count);
     plans->plan_count++;
-    plans->node_count += facts->node_count;
+    plans->node_count += key->node_count;
     return plans->slots[slot] = plan;
 }
 
@@ -131,70 +130,25 @@ __attribute__((always_inline)) static inline void fetch_ahead(struct ggml_tensor
     }
 }
 
-/* ---- Describing ---- */
-
-static struct ggscope_record_site *find_producer(const struct ggscope_plan *plan, struct ggml_tensor **nodes,
-                                                 uint32_t position, const struct ggml_tensor *source)
+void ggscope_plan_refresh(const struct ggscope_split *split)
 {
-    while (source && source->view_src && source->src[0] && !ggscope_has_work(source))
-        source = source->src[0];
-    if (!source || !ggscope_has_work(source))
-        return NULL;
-    for (uint32_t back = 1; back <= position && back <= FARTHEST_PRODUCER; back++) {
-        if (nodes[position - back] == source)
-            return plan->nodes[position - back].site;
-    }
-    return NULL;
-}
-
-static struct ggscope_record_site *describe(const struct ggscope_plan *plan, struct ggml_tensor **nodes,
-                                            uint32_t position, bool is_on_cpu)
-{
-    const struct ggscope_ggml *ggml = &ggscope_session.ggml;
-    const struct ggml_tensor *tensor = nodes[position];
-    struct ggscope_text reason = { 0 };
-    struct ggscope_text nearest = { 0 };
-    struct ggscope_node node;
-    struct ggscope_site_facts facts = {
-        .split = plan->split,
-        .node = &node,
-        .name = ggml->get_name(tensor),
-        .source_name = tensor->src[0] ? ggml->get_name(tensor->src[0]) : NULL,
-        .position = position,
-    };
-
-    ggscope_node_capture(ggml, tensor, &node);
-    /* Some versions of the CUDA backend park the operands of fused additions in the first one's spare sources. */
-    if (strcmp(node.op, "ADD") == 0)
-        memset(&node.src[2], 0, sizeof node.src - 2 * sizeof node.src[0]);
-    for (size_t i = 0; i < GGSCOPE_PRODUCER_COUNT; i++)
-        facts.producers[i] = find_producer(plan, nodes, position, tensor->src[i]);
-    if (is_on_cpu && ggscope_has_work(tensor)) {
-        facts.cause = ggscope_cause_find(tensor, &reason, &nearest);
-        facts.reason = reason.failed ? NULL : reason.data;
-        facts.nearest = nearest.failed ? NULL : nearest.data;
-    }
-
-    struct ggscope_record_site *site = ggscope_record_site(&facts);
-    ggscope_text_free(&reason);
-    ggscope_text_free(&nearest);
-    return site;
-}
-
-void ggscope_plan_refresh(struct ggscope_plan *plan, struct ggml_tensor **nodes, bool is_on_cpu)
-{
+    struct ggscope_plan *plan = split->plan;
+    struct ggml_tensor **nodes = split->nodes;
+    bool is_on_cpu = split->backend->device->type == GGSCOPE_DEVICE_CPU;
     uint64_t gpu_count = 0;
 
     /* A new GPU changes the causes. */
-    for (const struct ggscope_device *gpu = ggscope_gpu_after(NULL); gpu && is_on_cpu; gpu = ggscope_gpu_after(gpu))
+    for (const struct ggscope_tracer_device *gpu = ggscope_gpu_after(NULL); gpu && is_on_cpu;
+         gpu = ggscope_gpu_after(gpu))
         gpu_count++;
-    for (uint32_t i = 0; i < plan->facts.node_count; i++) {
-        fetch_ahead(nodes, i, plan->facts.node_count);
+    for (uint32_t i = 0; i < plan->key.node_count; i++) {
+        fetch_ahead(nodes, i, plan->key.node_count);
 
         uint64_t print = fingerprint(nodes[i], gpu_count);
         if (print == plan->nodes[i].fingerprint)
             continue;
-        plan->nodes[i] = (struct ggscope_planned_node){ print, describe(plan, nodes, i, is_on_cpu), 0 };
+        plan->nodes[i] = (struct ggscope_planned_node){ .fingerprint = print };
+        GGSCOPE_EMIT(node_changed, split, (int32_t)i);
         plan->work[i] = ggscope_has_work(nodes[i]);
         plan->version++;
         plan->sample.timed_count = 0;

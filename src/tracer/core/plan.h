@@ -1,12 +1,21 @@
-/* A plan holds the recording's handles for one split, so that a split that runs again need not be described again. */
+/* A plan remembers one split's nodes, so that clients hear only of those that change from run to run. */
 #ifndef GGSCOPE_TRACER_CORE_PLAN_H
 #define GGSCOPE_TRACER_CORE_PLAN_H
 
-#include "record/write/writer.h"
+#include "tracer/core/client.h"
+
+/* Tells the splits of one backend apart. */
+struct ggscope_plan_key {
+    uint64_t graph; /* from ggscope_graph_signature */
+    uint32_t index; /* in the graph */
+    uint32_t node_count;
+    bool is_stepped;
+};
 
 struct ggscope_plan {
-    struct ggscope_split_facts facts;
-    struct ggscope_record_split *split;
+    struct ggscope_plan_key key;
+    struct ggscope_client_data data;
+    struct ggscope_client_data *node_data;
     uint64_t version; /* rises whenever a node changes; 0 until they are described */
     bool *work;       /* ggscope_has_work, by node */
     struct ggscope_sample {
@@ -17,7 +26,6 @@ struct ggscope_plan {
     } sample;
     struct ggscope_planned_node {
         uint64_t fingerprint;
-        struct ggscope_record_site *site;
         uint64_t sample_ns; /* its time in the last timed run */
     } nodes[];
 };
@@ -31,13 +39,13 @@ struct ggscope_plans {
 };
 
 /* NULL if memory ran out. The plan is good until the generation changes. */
-struct ggscope_plan *ggscope_plans_get(struct ggscope_plans *plans, const struct ggscope_split_facts *facts);
+struct ggscope_plan *ggscope_plans_get(struct ggscope_plans *plans, const struct ggscope_plan_key *key);
 void ggscope_plans_free(struct ggscope_plans *plans);
 
-/* Describes the nodes that are new, or have changed since the last time. */
-void ggscope_plan_refresh(struct ggscope_plan *plan, struct ggml_tensor **nodes, bool is_on_cpu);
+/* Tells the clients of the split's nodes that are new, or have changed since the last time. */
+void ggscope_plan_refresh(const struct ggscope_split *split);
 
-/* For ggscope_split_facts.graph. */
+/* Tells a program's graphs apart, and survives a change of shapes. */
 uint64_t ggscope_graph_signature(struct ggml_tensor **nodes, int32_t node_count);
 
 #endif

@@ -19,7 +19,7 @@ void ggscope_sample_keep(struct ggscope_plan *plan, const struct ggscope_run *ru
 {
     uint64_t tied_ns = 0;
 
-    for (uint32_t i = 0; i < plan->facts.node_count; i++)
+    for (uint32_t i = 0; i < plan->key.node_count; i++)
         plan->nodes[i].sample_ns = 0;
     for (size_t i = 0; i < run->launch_count; i++) {
         const struct ggscope_launch *launch = &run->launches[i];
@@ -32,11 +32,4 @@ void ggscope_sample_keep(struct ggscope_plan *plan, const struct ggscope_run *ru
     plan->sample.untied_ns = untied_ns;
     plan->sample.is_brief = tied_ns > 0 && tied_ns < run->launch_count * BRIEF_LAUNCH_NS;
     plan->sample.timed_count += plan->sample.timed_count < TIMED_AFTER_CHANGE;
-}
-
-void ggscope_sample_record(const struct ggscope_plan *plan)
-{
-    for (uint32_t i = 0; i < plan->facts.node_count; i++)
-        ggscope_record_estimate(plan->nodes[i].site, plan->nodes[i].sample_ns);
-    ggscope_record_untied_estimate(plan->split, plan->sample.untied_ns);
 }

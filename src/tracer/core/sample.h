@@ -12,7 +12,4 @@ bool ggscope_sample_may_skip(struct ggscope_plan *plan, unsigned period);
 /* A timed run of the plan's present version has its times. */
 void ggscope_sample_keep(struct ggscope_plan *plan, const struct ggscope_run *run, uint64_t untied_ns);
 
-/* Records the kept times once more, as estimates. */
-void ggscope_sample_record(const struct ggscope_plan *plan);
-
 #endif

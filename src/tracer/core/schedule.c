@@ -21,12 +21,18 @@ struct stepper {
     struct ggscope_split split;
 };
 
-void ggscope_schedule_note_callback(struct ggml_backend_sched *scheduler, ggscope_eval_callback callback)
+void ggscope_on_backend_sched_set_eval_callback(ggscope_real_backend_sched_set_eval_callback real, const void *caller,
+                                                struct ggml_backend_sched *scheduler, ggscope_eval_callback callback,
+                                                void *user)
 {
+    struct ggml_backend_sched *expected = scheduler;
+
+    (void)caller;
     if (callback)
         scheduler_with_callback = scheduler;
     else
-        atomic_compare_exchange_strong(&scheduler_with_callback, &scheduler, NULL);
+        atomic_compare_exchange_strong(&scheduler_with_callback, &expected, NULL);
+    real(scheduler, callback, user);
 }
 
 bool ggscope_schedule_split(struct ggscope_split *split, struct ggml_backend *backend,
@@ -39,11 +45,11 @@ bool ggscope_schedule_split(struct ggscope_split *split, struct ggml_backend *ba
     struct ggscope_split_place place = { .backend = backend, .device = device };
 
     if (schedule) {
-        ggscope_copies_record_unseen(schedule, backend);
+        ggscope_copies_emit_unseen(schedule, backend);
         place.graph = schedule->graph;
         place.index = schedule->split_count++;
     } else {
-        ggscope_record_graph();
+        GGSCOPE_EMIT(graph_began, );
         place.graph = ggscope_graph_signature(nodes, node_count);
     }
     return ggscope_split_open(split, &place, nodes, node_count);
@@ -85,7 +91,7 @@ static bool on_node(struct ggml_tensor *node, bool is_asking, void *user)
         return true;
     }
     if (stepper->position >= stepper->node_count || stepper->nodes[stepper->position] != node) {
-        ggscope_record_note("The scheduler ran nodes in an order of its own. They are missing from this trace.");
+        ggscope_session_note("The scheduler ran nodes in an order of its own. They are missing from this trace.");
         return false;
     }
     if (split->backend && stepper->position == stepper->first + split->node_count)
@@ -100,11 +106,11 @@ static void start_stepping(struct stepper *stepper, struct ggml_backend_sched *s
 {
     ggscope_thread_is_busy = true;
     if (scheduler == scheduler_with_callback) {
-        ggscope_record_note("Graphs with a callback of the program's own are missing from this trace, because this "
-                            "ggml hides its calls and can only be traced through that callback.");
+        ggscope_session_note("Graphs with a callback of the program's own are missing from this trace, because this "
+                             "ggml hides its calls and can only be traced through that callback.");
         return;
     }
-    ggscope_record_footnote("This ggml hides its own calls, so the scheduler's copies between devices were not seen.");
+    ggscope_session_footnote("This ggml hides its own calls, so the scheduler's copies between devices were not seen.");
     stepper->scheduler = scheduler;
     ggscope_session.ggml.backend_sched_set_eval_callback(scheduler, on_node, stepper);
 }
@@ -121,8 +127,9 @@ static void finish(struct stepper *stepper)
     errno = saved_errno;
 }
 
-int ggscope_schedule_compute(struct ggml_backend_sched *scheduler, struct ggml_cgraph *graph,
-                             ggscope_schedule_function compute)
+/* Where splits are missed, the nodes are stepped through the scheduler's callback instead. */
+static int trace_schedule(struct ggml_backend_sched *scheduler, struct ggml_cgraph *graph,
+                          ggscope_real_backend_sched_graph_compute compute)
 {
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
     int saved_errno = errno;
@@ -140,10 +147,25 @@ int ggscope_schedule_compute(struct ggml_backend_sched *scheduler, struct ggml_c
     /* Backends that were made without ggml_backend_dev_init turn up here. */
     for (int i = 0; i < ggml->backend_sched_get_n_backends(scheduler); i++)
         ggscope_device_get(ggml->backend_get_device(ggml->backend_sched_get_backend(scheduler, i)));
-    ggscope_record_graph();
+    GGSCOPE_EMIT(graph_began, );
     ggscope_thread_schedule = &schedule;
-    if (ggscope_session.core_is_sealed && ggscope_session.is_recording)
+    if (ggscope_session.misses_splits && ggscope_session.needs_nodes)
         start_stepping(&stepper, scheduler);
     errno = saved_errno;
     return compute(scheduler, graph);
+}
+
+int ggscope_on_backend_sched_graph_compute(ggscope_real_backend_sched_graph_compute real, const void *caller,
+                                           struct ggml_backend_sched *scheduler, struct ggml_cgraph *graph)
+{
+    if (!scheduler || !graph || ggscope_thread_schedule || !ggscope_session_enter(caller))
+        return real(scheduler, graph);
+    return trace_schedule(scheduler, graph, real);
+}
+
+int ggscope_on_backend_sched_graph_compute_async(ggscope_real_backend_sched_graph_compute_async real,
+                                                 const void *caller, struct ggml_backend_sched *scheduler,
+                                                 struct ggml_cgraph *graph)
+{
+    return ggscope_on_backend_sched_graph_compute(real, caller, scheduler, graph);
 }

@@ -3,12 +3,11 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "os/loader.h"
-#include "tracer/launches.h"
+#include "os/system.h"
 #include "tracer/observe/work.h"
 
 enum stage {
@@ -23,13 +22,24 @@ enum stage {
 struct ggscope_session ggscope_session;
 GGSCOPE_THREAD_LOCAL bool ggscope_thread_is_busy;
 
+const struct ggscope_way_in *const ggscope_ways_in[] = {
+#define GGSCOPE_WAY_IN(name) &ggscope_way_in_##name,
+#include "tracer/parts.def"
+    NULL
+};
+
+static const struct ggscope_client *const all_clients[] = {
+#define GGSCOPE_CLIENT(name) &ggscope_client_##name,
+#include "tracer/parts.def"
+};
+const struct ggscope_client *ggscope_clients[GGSCOPE_COUNT(all_clients) + 1];
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic enum stage stage;
 static atomic_bool is_introduced;
-static bool only_observes;
 
 /* A function that no tool is likely to hook. Where it is, there is the caller's ggml. */
-static struct ggscope_hidden anchor = { .name = "ggml_tensor_overhead" };
+static struct ggscope_os_interposed anchor = { .name = "ggml_tensor_overhead" };
 
 static void after_fork(void)
 {
@@ -37,14 +47,23 @@ static void after_fork(void)
     is_introduced = false;
 }
 
+static enum stage choose_clients(void)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < GGSCOPE_COUNT(all_clients); i++) {
+        if (all_clients[i]->is_wanted()) {
+            ggscope_clients[count++] = all_clients[i];
+            ggscope_session.needs_nodes |= all_clients[i]->needs_nodes;
+        }
+    }
+    return count > 0 ? WANTED : UNWANTED;
+}
+
 static void decide(void)
 {
-    const char *observe = getenv(GGSCOPE_OBSERVE_VARIABLE);
-    const char *trace = getenv(GGSCOPE_ENV_TRACE);
-
-    only_observes = observe && strcmp(observe, "1") == 0;
     pthread_atfork(NULL, NULL, after_fork);
-    stage = only_observes || (trace && *trace) ? WANTED : UNWANTED;
+    stage = choose_clients();
 }
 
 static enum stage current_stage(void)
@@ -62,19 +81,18 @@ void ggscope_session_give_up(const char *why)
 
     if (atomic_exchange(&stage, STOPPED) == STOPPED)
         return;
-    (void)snprintf(text, sizeof text, "Tracing stopped in %s: %s.", program_invocation_short_name, why);
-    ggscope_record_note(text);
+    (void)snprintf(text, sizeof text, "Tracing stopped in %s: %s.", ggscope_os_program_name(), why);
+    ggscope_session_note(text);
     dprintf(STDERR_FILENO, "ggscope: %s\n", text);
 }
 
-static bool is_sealed(const struct ggscope_ggml *ggml)
+static enum ggscope_status start_clients(struct ggscope_error *err)
 {
-    const void *core = ggscope_function_address((ggscope_function)ggml->tensor_overhead);
+    enum ggscope_status status = GGSCOPE_OK;
 
-    /* clang inlines calls within a file. Other files still import the first function, but none uses the second. */
-    return !ggscope_hook_comes_first("ggml_backend_graph_compute_async") ||
-           !ggscope_object_imports(core, "ggml_backend_graph_compute_async") ||
-           !ggscope_object_imports(core, "ggml_backend_sched_get_tensor_backend");
+    for (const struct ggscope_client **client = ggscope_clients; *client && status == GGSCOPE_OK; client++)
+        status = (*client)->start ? (*client)->start(err) : GGSCOPE_OK;
+    return status;
 }
 
 static enum ggscope_status bind_locked(ggscope_resolver resolve, void *user, struct ggscope_error *err)
@@ -89,22 +107,23 @@ static enum ggscope_status bind_locked(ggscope_resolver resolve, void *user, str
     if (status != GGSCOPE_OK)
         return status;
     ggscope_work_bind(ggml);
-    ggscope_session.core_is_sealed = is_sealed(ggml);
+    ggscope_session.misses_splits = true;
+    for (const struct ggscope_way_in *const *way = ggscope_ways_in; *way; way++)
+        ggscope_session.misses_splits &= !((*way)->attach && (*way)->attach(ggml));
     stage = BOUND;
     return GGSCOPE_OK;
 }
 
-static void bind_at(ggscope_function address)
+static void bind_at(ggscope_os_function address)
 {
     int saved_errno = errno;
     struct ggscope_error err;
 
     ggscope_thread_is_busy = true;
     pthread_mutex_lock(&lock);
-    if (stage == WANTED &&
-        bind_locked(ggscope_os_symbol, ggscope_object_pin(ggscope_function_address(address)), &err) != GGSCOPE_OK) {
-        if (!only_observes)
-            ggscope_record_open(NULL, GGSCOPE_TRACE_TIME, NULL); /* so that the report can say why */
+    if (stage == WANTED && bind_locked(ggscope_os_symbol, ggscope_os_object_pin(ggscope_os_function_address(address)),
+                                       &err) != GGSCOPE_OK) {
+        start_clients(NULL); /* so that they hear why */
         ggscope_session_give_up(err.message);
     }
     pthread_mutex_unlock(&lock);
@@ -118,60 +137,46 @@ bool ggscope_session_bind(const void *caller)
 
     if (now == UNWANTED || now == STOPPED || ggscope_thread_is_busy)
         return false;
+    if (caller == GGSCOPE_BOUND_CALLER)
+        return now != WANTED;
 
-    ggscope_function theirs = ggscope_hidden_find(&anchor, caller);
+    ggscope_os_function theirs = ggscope_os_interposed_find(&anchor, caller);
     if (theirs && now == WANTED)
         bind_at(theirs);
     now = stage;
     if (!theirs || (now != BOUND && now != OPEN))
         return false;
-    if (theirs == (ggscope_function)ggscope_session.ggml.tensor_overhead)
+    if (theirs == (ggscope_os_function)ggscope_session.ggml.tensor_overhead)
         return true;
-    ggscope_record_note("A process has more than one ggml loaded. Only the one that it used first is traced.");
+    ggscope_session_note("A process has more than one ggml loaded. Only the one that it used first is traced.");
     return false;
 }
 
-static enum ggscope_status open_locked(const char *path, struct ggscope_error *err)
+bool ggscope_session_enter(const void *caller)
 {
-    if (!only_observes) {
-        enum ggscope_status status = ggscope_record_open(path, GGSCOPE_TRACE_TIME, err);
-        if (status != GGSCOPE_OK)
-            return status;
-        ggscope_session.is_recording = true;
-        ggscope_session.is_timed = ggscope_record_mode() != GGSCOPE_TRACE_COUNTS;
-        ggscope_session.steps_all = ggscope_record_mode() == GGSCOPE_TRACE_STEP;
-    }
-    stage = OPEN;
-    return GGSCOPE_OK;
-}
-
-static void introduce_locked(void)
-{
-    static struct ggscope_identity identity;
-
-    if (ggscope_session.is_recording) {
-        if (!identity.version[0])
-            ggscope_ggml_identify(&ggscope_session.ggml, &identity);
-        ggscope_record_process(&identity);
-    }
-    is_introduced = true;
-}
-
-bool ggscope_session_open(void)
-{
+    if (!ggscope_session_bind(caller))
+        return false;
     if (!is_introduced) {
         int saved_errno = errno;
         struct ggscope_error err;
 
         pthread_mutex_lock(&lock);
-        if (stage == BOUND && open_locked(NULL, &err) != GGSCOPE_OK)
+        if (stage == BOUND && start_clients(&err) != GGSCOPE_OK)
             ggscope_session_give_up(err.message);
+        if (stage == BOUND)
+            stage = OPEN;
         if (stage == OPEN && !is_introduced)
-            introduce_locked();
+            GGSCOPE_EMIT(process_began, );
+        is_introduced = true;
         pthread_mutex_unlock(&lock);
         errno = saved_errno;
     }
     return stage == OPEN;
+}
+
+bool ggscope_session_needs_nodes(void)
+{
+    return current_stage() != UNWANTED && ggscope_session.needs_nodes;
 }
 
 bool ggscope_session_is_open(void)
@@ -187,17 +192,19 @@ enum ggscope_status ggscope_session_start(const char *path, ggscope_resolver res
     if (current_stage() == UNWANTED && !path)
         return ggscope_fail(err, GGSCOPE_ERR_MISSING, "no trace was asked for");
     pthread_mutex_lock(&lock);
-    /* Under `ggscope trace`, its file and mode come first. */
-    const char *asked = getenv(GGSCOPE_ENV_TRACE);
+    ggscope_session.trace_path = path;
     if (stage == STOPPED)
         status = ggscope_fail(err, GGSCOPE_ERR_IO, "tracing has stopped in this process");
     enum stage before = stage;
+    if (before == UNWANTED)
+        choose_clients();
     if (before == UNWANTED || before == WANTED)
         status = bind_locked(resolve, user, err);
     if (stage == BOUND)
-        status = open_locked(asked && *asked ? NULL : path, err);
-    if (status != GGSCOPE_OK)
-        stage = before;
+        status = start_clients(err);
+    if (status != GGSCOPE_OK || stage == BOUND)
+        stage = status == GGSCOPE_OK ? OPEN : before;
+    ggscope_session.trace_path = NULL;
     pthread_mutex_unlock(&lock);
     return status;
 }

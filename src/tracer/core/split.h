@@ -7,8 +7,8 @@
 /* Start from { 0 }. */
 struct ggscope_split {
     struct ggscope_backend *backend; /* held; NULL while the split is not open */
-    struct ggscope_plan *plan;       /* NULL if launches are only counted */
-    struct ggscope_flight *flight;
+    struct ggscope_plan *plan;       /* NULL if no client needs nodes */
+    struct ggscope_submission *submission;
     struct ggml_tensor **nodes;
     int32_t node_count;
     uint64_t start_ns;

@@ -5,7 +5,7 @@
 #include "tracer/observe/observer.h"
 
 static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
-                  struct ggscope_sight *sight)
+                  struct ggscope_observer_choice *choice)
 {
     (void)timed;
     if (!ggscope_backend_is(ggml, device, "BLAS"))
@@ -13,17 +13,18 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
 
     /* The backend's name is a constant in its own library. */
     const char *module = ggml->backend_reg_name(ggml->backend_dev_backend_reg(device));
-    if (ggscope_object_imports(module, "cblas_sgemm") && ggscope_hook_comes_first("cblas_sgemm"))
-        sight->observer = &ggscope_observer_blas;
+    if (ggscope_os_object_imports(module, "cblas_sgemm") && ggscope_os_hook_comes_first("cblas_sgemm"))
+        choice->observer = &ggscope_observer_blas;
     else
-        sight->why = "its BLAS library is linked statically or has another name for cblas_sgemm, or the tracer was not "
-                     "preloaded";
+        choice->why =
+            "its BLAS library is linked statically or has another name for cblas_sgemm, or the tracer was not "
+            "preloaded";
     return true;
 }
 
 const struct ggscope_observer ggscope_observer_blas = {
     .name = "blas",
-    .clue = GGSCOPE_CLUE_ADDRESS,
+    .attribution = GGSCOPE_ATTRIBUTION_ADDRESS,
     .claim = claim,
 };
 

@@ -2,7 +2,7 @@
 #include "tracer/observe/observer.h"
 
 static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
-                  struct ggscope_sight *sight)
+                  struct ggscope_observer_choice *choice)
 {
     struct ggml_backend_reg *reg = ggml->backend_dev_backend_reg(device);
     void *counter = reg ? ggml->backend_reg_get_proc_address(reg, "ggscope_backend_launch_count") : NULL;
@@ -10,21 +10,21 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
     (void)timed;
     if (!counter)
         return false;
-    sight->observer = &ggscope_observer_counter;
-    sight->counter = (uint64_t(*)(struct ggml_backend *))ggscope_function_at(counter);
-    sight->must_step = true;
-    sight->why = "its launch counter gives one total, which cannot be tied to nodes otherwise";
+    choice->observer = &ggscope_observer_counter;
+    choice->counter = (uint64_t(*)(struct ggml_backend *))ggscope_os_function_at(counter);
+    choice->must_step = true;
+    choice->why = "its launch counter gives one total, which cannot be tied to nodes otherwise";
     return true;
 }
 
 static void begin(struct ggscope_watch *watch)
 {
-    watch->mark = watch->sight->counter(watch->backend);
+    watch->mark = watch->choice->counter(watch->backend);
 }
 
 static void end(struct ggscope_watch *watch)
 {
-    uint64_t total = watch->sight->counter(watch->backend);
+    uint64_t total = watch->choice->counter(watch->backend);
 
     if (total < watch->mark)
         watch->run.incomplete = true;
@@ -38,7 +38,7 @@ static void end(struct ggscope_watch *watch)
 
 const struct ggscope_observer ggscope_observer_counter = {
     .name = "counter",
-    .clue = GGSCOPE_CLUE_ALONE,
+    .attribution = GGSCOPE_ATTRIBUTION_ALONE,
     .claim = claim,
     .begin = begin,
     .end = end,

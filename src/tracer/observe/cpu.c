@@ -16,18 +16,18 @@ struct loop {
 static GGSCOPE_THREAD_LOCAL struct ggscope_watch *waiting;
 
 static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
-                  struct ggscope_sight *sight)
+                  struct ggscope_observer_choice *choice)
 {
     (void)timed;
     if (ggscope_ggml_device_type(ggml, device) != GGSCOPE_DEVICE_CPU)
         return false;
-    sight->observer = &ggscope_observer_cpu;
+    choice->observer = &ggscope_observer_cpu;
     return true;
 }
 
 const struct ggscope_observer ggscope_observer_cpu = {
     .name = "cpu",
-    .clue = GGSCOPE_CLUE_SPANS,
+    .attribution = GGSCOPE_ATTRIBUTION_SPANS,
     .claim = claim,
 };
 
@@ -47,13 +47,11 @@ static bool end_node(void *user)
     return loop->abort_callback && loop->abort_callback(loop->abort_callback_data);
 }
 
-GGSCOPE_HOOK void ggml_barrier(struct ggml_threadpool *threadpool);
-
-void ggml_barrier(struct ggml_threadpool *threadpool)
+void ggscope_on_barrier(ggscope_real_barrier real, const void *caller, struct ggml_threadpool *threadpool)
 {
-    GGSCOPE_REAL(ggml_barrier);
     struct ggscope_watch *watch = waiting;
 
+    (void)caller;
     real(threadpool);
     if (!watch)
         return;
@@ -63,12 +61,12 @@ void ggml_barrier(struct ggml_threadpool *threadpool)
     ggscope_run_open_span(&watch->run);
 }
 
-int ggscope_cpu_observe(struct ggscope_watch *watch, ggscope_cpu_compute compute, struct ggml_cgraph *graph,
+int ggscope_cpu_observe(struct ggscope_watch *watch, ggscope_real_graph_compute compute, struct ggml_cgraph *graph,
                         struct ggml_cplan *plan)
 {
     struct loop loop = { watch, plan->abort_callback, plan->abort_callback_data };
 
-    watch->run.clue = GGSCOPE_CLUE_SPANS;
+    watch->run.attribution = GGSCOPE_ATTRIBUTION_SPANS;
     ggscope_run_open_span(&watch->run);
     if (watch->run.timed)
         watch->mark = ggscope_now_ns();

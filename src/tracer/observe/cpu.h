@@ -14,10 +14,8 @@ struct ggml_cplan {
     void *abort_callback_data;
 };
 
-typedef int (*ggscope_cpu_compute)(struct ggml_cgraph *graph, struct ggml_cplan *plan);
-
 /* Calls ggml_graph_compute, and gives `watch` a span for each node or fused group. */
-int ggscope_cpu_observe(struct ggscope_watch *watch, ggscope_cpu_compute compute, struct ggml_cgraph *graph,
+int ggscope_cpu_observe(struct ggscope_watch *watch, ggscope_real_graph_compute compute, struct ggml_cgraph *graph,
                         struct ggml_cplan *plan);
 
 #endif

@@ -2,12 +2,12 @@
 #ifndef GGSCOPE_TRACER_OBSERVE_OBSERVER_H
 #define GGSCOPE_TRACER_OBSERVE_OBSERVER_H
 
-#include "ggml/binding.h"
-#include "tracer/attach/symbols.h"
+#include "os/interpose.h"
+#include "tracer/hooks.h"
 #include "tracer/observe/run.h"
 
-/* What an observer makes of a device. */
-struct ggscope_sight {
+/* The observer that was chosen for a device. */
+struct ggscope_observer_choice {
     const struct ggscope_observer *observer; /* NULL if nothing can be seen */
     bool must_step;
     const char *why; /* why it must be stepped or cannot be seen: a string that lasts, with no full stop */
@@ -17,25 +17,25 @@ struct ggscope_sight {
 /* A run under observation. Start from { 0 }; it is reused for one backend's runs. */
 struct ggscope_watch {
     struct ggscope_run run;
-    const struct ggscope_sight *sight;
+    const struct ggscope_observer_choice *choice;
     struct ggml_backend *backend;
     uint64_t start_ns;   /* when the backend was called; 0 if the run is not timed */
     uint64_t mark;       /* the observer's: a time or a count to measure from */
     void *data;          /* the observer's, until `release` */
     const char *trouble; /* set by an observer that finds it can only step this backend: why */
     /* An observer may set this in `begin`, to hear first of each call to ggml_is_empty. */
-    void (*on_question)(struct ggscope_watch *watch, const struct ggml_tensor *tensor, const void *caller);
+    void (*on_is_empty)(struct ggscope_watch *watch, const struct ggml_tensor *tensor, const void *caller);
 };
 
-/* Only `name`, `clue` and `claim` are required. */
+/* Only `name`, `attribution` and `claim` are required. */
 struct ggscope_observer {
     const char *name;
-    enum ggscope_clue clue;
+    enum ggscope_attribution attribution;
     /* Where timing slows short kernels: of a graph that repeats unchanged, one run in this many is timed. */
     unsigned sample_period;
-    /* Whether the device is of this observer's kind. If so it fills in `sight`, whose `observer` it may leave NULL. */
+    /* Whether the device is of this observer's kind. If so it fills in `choice`, whose `observer` it may leave NULL. */
     bool (*claim)(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
-                  struct ggscope_sight *sight);
+                  struct ggscope_observer_choice *choice);
 
     /* Around the backend's call. For a stepped node, `end` comes after the wait. */
     void (*begin)(struct ggscope_watch *watch);
@@ -47,20 +47,18 @@ struct ggscope_observer {
     void (*release)(struct ggscope_watch *watch);
 };
 
-extern const struct ggscope_observer ggscope_observer_blas;
-extern const struct ggscope_observer ggscope_observer_counter;
-extern const struct ggscope_observer ggscope_observer_cpu;
-extern const struct ggscope_observer ggscope_observer_cuda;
-extern const struct ggscope_observer ggscope_observer_vulkan;
+#define GGSCOPE_OBSERVER(name) extern const struct ggscope_observer ggscope_observer_##name;
+#include "tracer/parts.def"
 
 void ggscope_observer_choose(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
-                             struct ggscope_sight *sight);
+                             struct ggscope_observer_choice *choice);
 
 /* For `claim`: whether the device's backend has this name. */
 bool ggscope_backend_is(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, const char *name);
 
 /* Makes `watch`, whose run has been started, the calling thread's, and then lets go of it. */
-void ggscope_watch_begin(struct ggscope_watch *watch, const struct ggscope_sight *sight, struct ggml_backend *backend);
+void ggscope_watch_begin(struct ggscope_watch *watch, const struct ggscope_observer_choice *choice,
+                         struct ggml_backend *backend);
 void ggscope_watch_end(struct ggscope_watch *watch);
 void ggscope_watch_free(struct ggscope_watch *watch);
 
@@ -71,7 +69,7 @@ static inline struct ggscope_watch *ggscope_watch_of(const struct ggscope_observ
 {
     struct ggscope_watch *watch = ggscope_thread_watch;
 
-    return watch && watch->sight->observer == observer ? watch : NULL;
+    return watch && watch->choice->observer == observer ? watch : NULL;
 }
 
 #endif

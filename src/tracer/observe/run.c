@@ -6,11 +6,12 @@
 #include "base/array.h"
 #include "tracer/observe/work.h"
 
-/* No fusion and no series of views is this long. The limit keeps a question about a stranger cheap in a huge graph. */
+/* No fusion and no series of views is this long. The limit keeps a call about a tensor that is no node cheap in a huge
+ * graph. */
 #define FARTHEST_STEP 1024
 
-bool ggscope_run_start(struct ggscope_run *run, struct ggml_tensor **nodes, int32_t node_count, enum ggscope_clue clue,
-                       bool timed)
+bool ggscope_run_start(struct ggscope_run *run, struct ggml_tensor **nodes, int32_t node_count,
+                       enum ggscope_attribution attribution, bool timed)
 {
     if (!GGSCOPE_RESERVE(run->reached, run->reached_capacity, (size_t)node_count + 1))
         return false;
@@ -18,9 +19,9 @@ bool ggscope_run_start(struct ggscope_run *run, struct ggml_tensor **nodes, int3
     *run = (struct ggscope_run){
         .nodes = nodes,
         .node_count = node_count,
-        .clue = clue,
+        .attribution = attribution,
         .timed = timed,
-        .cursor = clue == GGSCOPE_CLUE_ALONE ? 0 : GGSCOPE_NO_NODE,
+        .cursor = attribution == GGSCOPE_ATTRIBUTION_ALONE ? 0 : GGSCOPE_NO_NODE,
         .reached = run->reached,
         .reached_capacity = run->reached_capacity,
         .launches = run->launches,
@@ -86,9 +87,9 @@ static struct ggscope_launch *append(struct ggscope_run *run, enum ggscope_launc
 
 /* ---- A backend's walk over the graph ---- */
 
-/* Backends survey a graph before they run it: CUDA to see whether it can be captured, older Vulkan in a dry run. A
- * survey launches nothing, though some setting up may follow it, which then seems to belong to its last node. */
-static bool was_survey(const struct ggscope_run *run)
+/* Backends make a dry run of a graph first: CUDA to see whether it can be captured, older Vulkan to size buffers. A
+ * dry run launches nothing, though some setting up may follow it, which then seems to belong to its last node. */
+static bool was_dry_run(const struct ggscope_run *run)
 {
     for (size_t i = 0; i < run->launch_count; i++) {
         int32_t node = run->launches[i].node;
@@ -120,7 +121,7 @@ static bool is_looking_ahead(const struct ggscope_run *run, const void *caller)
 static void reach_in_walk(struct ggscope_run *run, const struct ggml_tensor *tensor, const void *caller)
 {
     if (tensor == run->nodes[0]) {
-        if (run->cursor != 0 && was_survey(run))
+        if (run->cursor != 0 && was_dry_run(run))
             restart(run, caller);
         else if (run->cursor == 0 && !has_launched(run))
             run->cursor_caller = caller;
@@ -189,7 +190,7 @@ static int32_t find_writer(const struct ggscope_run *run, uintptr_t address)
 
 struct ggscope_launch *ggscope_run_launch_writing(struct ggscope_run *run, const void *address)
 {
-    int32_t node = run->clue == GGSCOPE_CLUE_ALONE ? 0 : find_writer(run, (uintptr_t)address);
+    int32_t node = run->attribution == GGSCOPE_ATTRIBUTION_ALONE ? 0 : find_writer(run, (uintptr_t)address);
 
     if (run->launch_count > 0 && run->launches[run->launch_count - 1].node == node) {
         run->launches[run->launch_count - 1].count++;
@@ -276,60 +277,62 @@ void ggscope_run_reach(struct ggscope_run *run, const struct ggml_tensor *tensor
 {
     if (run->node_count == 0)
         return;
-    if (run->clue == GGSCOPE_CLUE_WALK)
+    if (run->attribution == GGSCOPE_ATTRIBUTION_WALK)
         reach_in_walk(run, tensor, caller);
-    else if (run->clue == GGSCOPE_CLUE_SPANS)
+    else if (run->attribution == GGSCOPE_ATTRIBUTION_SPANS)
         reach_in_span(run, tensor);
-    else if (run->clue == GGSCOPE_CLUE_ALONE)
+    else if (run->attribution == GGSCOPE_ATTRIBUTION_ALONE)
         reach_alone(run, tensor, caller);
 }
 
 /* ---- The outcome ---- */
 
-/* For a node with work and no launch. `before` is the fate of the nearest earlier node with work. */
-static enum ggscope_fate fate_without_launch(const struct ggscope_run *run, int32_t node, enum ggscope_fate before)
+/* For a node with work and no launch. `before` is the execution of the nearest earlier node with work. */
+static enum ggscope_execution execution_without_launch(const struct ggscope_run *run, int32_t node,
+                                                       enum ggscope_execution before)
 {
     bool was_skipped = !run->reached[node];
-    bool can_join = before == GGSCOPE_FATE_RAN || before == GGSCOPE_FATE_FUSED;
+    bool can_join = before == GGSCOPE_EXECUTION_RAN || before == GGSCOPE_EXECUTION_FUSED;
 
-    if (run->clue == GGSCOPE_CLUE_NONE)
-        return GGSCOPE_FATE_RAN;
-    if (run->clue == GGSCOPE_CLUE_SPANS)
-        return was_skipped && can_join && run->launch_count > 0 ? GGSCOPE_FATE_FUSED : GGSCOPE_FATE_RAN;
+    if (run->attribution == GGSCOPE_ATTRIBUTION_NONE)
+        return GGSCOPE_EXECUTION_RAN;
+    if (run->attribution == GGSCOPE_ATTRIBUTION_SPANS)
+        return was_skipped && can_join && run->launch_count > 0 ? GGSCOPE_EXECUTION_FUSED : GGSCOPE_EXECUTION_RAN;
     if (run->incomplete)
-        return GGSCOPE_FATE_UNKNOWN;
-    if (run->clue == GGSCOPE_CLUE_WALK && was_skipped)
-        return can_join ? GGSCOPE_FATE_FUSED : GGSCOPE_FATE_UNKNOWN;
-    return GGSCOPE_FATE_HOST;
+        return GGSCOPE_EXECUTION_UNKNOWN;
+    if (run->attribution == GGSCOPE_ATTRIBUTION_WALK && was_skipped)
+        return can_join ? GGSCOPE_EXECUTION_FUSED : GGSCOPE_EXECUTION_UNKNOWN;
+    return GGSCOPE_EXECUTION_HOST;
 }
 
-void ggscope_run_judge(struct ggscope_run *run, bool succeeded, struct ggscope_outcome *outcomes,
-                       struct ggscope_outcome *untied)
+void ggscope_run_judge(struct ggscope_run *run, bool succeeded, struct ggscope_node_outcome *outcomes,
+                       struct ggscope_node_outcome *untied)
 {
-    enum ggscope_fate before = GGSCOPE_FATE_UNKNOWN;
+    enum ggscope_execution before = GGSCOPE_EXECUTION_UNKNOWN;
 
     if (succeeded)
         name_spans(run, run->node_count);
     memset(outcomes, 0, (size_t)run->node_count * sizeof *outcomes);
-    *untied = (struct ggscope_outcome){ 0 };
+    *untied = (struct ggscope_node_outcome){ 0 };
     for (size_t i = 0; i < run->launch_count; i++) {
         const struct ggscope_launch *launch = &run->launches[i];
-        struct ggscope_outcome *outcome = launch->node == GGSCOPE_NO_NODE ? untied : &outcomes[launch->node];
+        struct ggscope_node_outcome *outcome = launch->node == GGSCOPE_NO_NODE ? untied : &outcomes[launch->node];
         outcome->kernels += launch->kind == GGSCOPE_LAUNCH_KERNEL ? launch->count : 0;
         outcome->transfers += launch->kind == GGSCOPE_LAUNCH_TRANSFER ? launch->count : 0;
     }
     for (int32_t i = 0; i < run->node_count; i++) {
-        struct ggscope_outcome *outcome = &outcomes[i];
-        bool was_stopped = !succeeded && (i > run->cursor || (i == run->cursor && run->clue != GGSCOPE_CLUE_SPANS));
+        struct ggscope_node_outcome *outcome = &outcomes[i];
+        bool was_stopped =
+            !succeeded && (i > run->cursor || (i == run->cursor && run->attribution != GGSCOPE_ATTRIBUTION_SPANS));
 
         if (outcome->kernels + outcome->transfers > 0)
-            outcome->fate = before = GGSCOPE_FATE_RAN;
+            outcome->execution = before = GGSCOPE_EXECUTION_RAN;
         else if (was_stopped)
-            outcome->fate = GGSCOPE_FATE_NOT_RUN;
+            outcome->execution = GGSCOPE_EXECUTION_NOT_RUN;
         else if (!has_work(run, i))
-            outcome->fate = GGSCOPE_FATE_NO_WORK;
+            outcome->execution = GGSCOPE_EXECUTION_NO_WORK;
         else
-            outcome->fate = before = fate_without_launch(run, i, before);
+            outcome->execution = before = execution_without_launch(run, i, before);
     }
 }
 

@@ -8,12 +8,12 @@
 #define GGSCOPE_NO_NODE (-1)
 
 /* What ties a launch to a node. */
-enum ggscope_clue {
-    GGSCOPE_CLUE_NONE,    /* nothing is observed */
-    GGSCOPE_CLUE_ALONE,   /* the run has one node */
-    GGSCOPE_CLUE_WALK,    /* the backend calls ggml_is_empty on each node that it reaches */
-    GGSCOPE_CLUE_ADDRESS, /* a launch tells where it writes */
-    GGSCOPE_CLUE_SPANS    /* the CPU backend: a walk, and a call at the end of each node or fused group */
+enum ggscope_attribution {
+    GGSCOPE_ATTRIBUTION_NONE,    /* nothing is observed */
+    GGSCOPE_ATTRIBUTION_ALONE,   /* the run has one node */
+    GGSCOPE_ATTRIBUTION_WALK,    /* the backend calls ggml_is_empty on each node that it reaches */
+    GGSCOPE_ATTRIBUTION_ADDRESS, /* a launch tells where it writes */
+    GGSCOPE_ATTRIBUTION_SPANS    /* the CPU backend: a walk, and a call at the end of each node or fused group */
 };
 
 enum ggscope_launch_kind {
@@ -29,20 +29,19 @@ struct ggscope_launch {
     uint64_t count;
     uint64_t start_ns; /* both 0 while the time is unknown */
     uint64_t end_ns;
-    void *owner; /* for the caller, to find the node again when the times come */
 };
 
-enum ggscope_fate {
-    GGSCOPE_FATE_RAN,
-    GGSCOPE_FATE_FUSED,
-    GGSCOPE_FATE_HOST,
-    GGSCOPE_FATE_NO_WORK,
-    GGSCOPE_FATE_UNKNOWN,
-    GGSCOPE_FATE_NOT_RUN /* the graph failed or was aborted first */
+enum ggscope_execution {
+    GGSCOPE_EXECUTION_RAN,
+    GGSCOPE_EXECUTION_FUSED,
+    GGSCOPE_EXECUTION_HOST,
+    GGSCOPE_EXECUTION_NO_WORK,
+    GGSCOPE_EXECUTION_UNKNOWN,
+    GGSCOPE_EXECUTION_NOT_RUN /* the graph failed or was aborted first */
 };
 
-struct ggscope_outcome {
-    enum ggscope_fate fate;
+struct ggscope_node_outcome {
+    enum ggscope_execution execution;
     uint64_t kernels;
     uint64_t transfers;
 };
@@ -52,7 +51,7 @@ struct ggscope_run {
     struct ggml_tensor **nodes; /* the graph's own array: good only until the run is judged */
     int32_t node_count;
     const bool *work; /* optional: ggscope_has_work by node, which spares reading tensors that have left the cache */
-    enum ggscope_clue clue;
+    enum ggscope_attribution attribution;
     bool timed;
     bool incomplete; /* events were missed, so a node without a launch proves nothing */
 
@@ -75,8 +74,8 @@ struct ggscope_run {
 };
 
 /* False if memory ran out. */
-bool ggscope_run_start(struct ggscope_run *run, struct ggml_tensor **nodes, int32_t node_count, enum ggscope_clue clue,
-                       bool timed);
+bool ggscope_run_start(struct ggscope_run *run, struct ggml_tensor **nodes, int32_t node_count,
+                       enum ggscope_attribution attribution, bool timed);
 void ggscope_run_free(struct ggscope_run *run);
 
 /* The code at `caller` asked whether `tensor` is empty. */
@@ -92,8 +91,8 @@ struct ggscope_launch *ggscope_run_close_span(struct ggscope_run *run);
 void ggscope_run_open_span(struct ggscope_run *run);
 
 /* Gives each node's outcome, and in `untied` the launches that belong to none. */
-void ggscope_run_judge(struct ggscope_run *run, bool succeeded, struct ggscope_outcome *outcomes,
-                       struct ggscope_outcome *untied);
+void ggscope_run_judge(struct ggscope_run *run, bool succeeded, struct ggscope_node_outcome *outcomes,
+                       struct ggscope_node_outcome *untied);
 
 /* Kernels and transfers. */
 uint64_t ggscope_run_total(const struct ggscope_run *run);

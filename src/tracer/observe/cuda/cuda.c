@@ -16,8 +16,8 @@ static pthread_mutex_t captures_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ggscope_captures captures;
 
 /* While CUPTI is detached, replays are seen through the hook on the runtime. The code that asked about nodes in a run
- * that only replayed is the backend's survey; a question from any other code means that launches are coming. */
-static _Atomic(const void *) survey_caller;
+ * that only replayed is the backend's dry run; a question from any other code means that launches are coming. */
+static _Atomic(const void *) dry_run_caller;
 static atomic_bool has_missed_launches;
 static bool has_times;
 
@@ -38,7 +38,8 @@ static void see_replay(struct ggscope_watch *watch, const void *executable)
 
 static bool can_do_without_callbacks(const struct ggscope_watch *watch)
 {
-    return thread.is_in_hook && !thread.has_launched && !has_missed_launches && watch->run.clue != GGSCOPE_CLUE_ALONE;
+    return thread.is_in_hook && !thread.has_launched && !has_missed_launches &&
+           watch->run.attribution != GGSCOPE_ATTRIBUTION_ALONE;
 }
 
 static void see_call(enum ggscope_cuda_role role, const CUpti_CallbackData *call)
@@ -58,7 +59,7 @@ static void see_call(enum ggscope_cuda_role role, const CUpti_CallbackData *call
         if (timer)
             ggscope_cuda_timer_replay(timer, call->correlationId, &watch->run);
     } else if (role == GGSCOPE_CUDA_REPLAY && can_do_without_callbacks(watch)) {
-        survey_caller = watch->run.cursor_caller;
+        dry_run_caller = watch->run.cursor_caller;
         ggscope_cuda_calls_detach_if_quiet();
     } else if (is_entering) {
         enum ggscope_launch_kind kind = role == GGSCOPE_CUDA_KERNEL ? GGSCOPE_LAUNCH_KERNEL : GGSCOPE_LAUNCH_TRANSFER;
@@ -88,11 +89,11 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream)
 
 static void listen_if_walking(struct ggscope_watch *watch, const struct ggml_tensor *tensor, const void *caller)
 {
-    if (caller == survey_caller && (tensor != watch->run.nodes[0] || watch->run.cursor == GGSCOPE_NO_NODE))
+    if (caller == dry_run_caller && (tensor != watch->run.nodes[0] || watch->run.cursor == GGSCOPE_NO_NODE))
         return;
 
     int saved_errno = errno;
-    watch->on_question = NULL;
+    watch->on_is_empty = NULL;
     thread.listens = ggscope_cuda_calls_hold(true);
     errno = saved_errno;
 }
@@ -100,14 +101,14 @@ static void listen_if_walking(struct ggscope_watch *watch, const struct ggml_ten
 static void begin(struct ggscope_watch *watch)
 {
     /* A stepped node is timed from the host. */
-    bool is_whole = watch->run.clue != GGSCOPE_CLUE_ALONE;
+    bool is_whole = watch->run.attribution != GGSCOPE_ATTRIBUTION_ALONE;
 
     if (thread.listens) /* the last run ended in an exception */
         ggscope_cuda_calls_leave(false);
     thread.has_launched = thread.has_replayed = false;
     thread.listens = ggscope_cuda_calls_hold(!is_whole || has_missed_launches);
     if (!thread.listens)
-        watch->on_question = listen_if_walking;
+        watch->on_is_empty = listen_if_walking;
     if (is_whole && watch->run.timed && (watch->data || (watch->data = ggscope_cuda_timer_new())))
         ggscope_cuda_timer_begin(watch->data);
     else if (has_times)
@@ -124,7 +125,7 @@ static void end(struct ggscope_watch *watch)
 }
 
 static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
-                  struct ggscope_sight *sight)
+                  struct ggscope_observer_choice *choice)
 {
     static bool was_tried;
     static const char *failure;
@@ -139,15 +140,15 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
             failure = "CUPTI would not start; another profiler may be using it, or it does not suit this driver";
         has_times = !failure && timed && ggscope_cuda_timing_start(&cupti);
     }
-    sight->observer = failure ? NULL : &ggscope_observer_cuda;
-    sight->must_step = !failure && timed && !has_times;
-    sight->why = sight->must_step ? "CUPTI gives no activity records on this system" : failure;
+    choice->observer = failure ? NULL : &ggscope_observer_cuda;
+    choice->must_step = !failure && timed && !has_times;
+    choice->why = choice->must_step ? "CUPTI gives no activity records on this system" : failure;
     return true;
 }
 
 static bool collect(struct ggscope_watch *watch, bool urgent)
 {
-    return !watch->data || watch->run.clue == GGSCOPE_CLUE_ALONE ||
+    return !watch->data || watch->run.attribution == GGSCOPE_ATTRIBUTION_ALONE ||
            ggscope_cuda_timer_read(watch->data, &watch->run, urgent);
 }
 
@@ -159,7 +160,7 @@ static void release(struct ggscope_watch *watch)
 
 const struct ggscope_observer ggscope_observer_cuda = {
     .name = "cuda",
-    .clue = GGSCOPE_CLUE_WALK,
+    .attribution = GGSCOPE_ATTRIBUTION_WALK,
     .sample_period = 17,
     .claim = claim,
     .begin = begin,
@@ -171,15 +172,17 @@ const struct ggscope_observer ggscope_observer_cuda = {
 #else
 
 static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
-                  struct ggscope_sight *sight)
+                  struct ggscope_observer_choice *choice)
 {
     (void)timed;
     if (!ggscope_backend_is(ggml, device, "CUDA"))
         return false;
-    sight->why = "ggscope was built without CUPTI's headers; install the CUDA toolkit and build it again";
+    choice->why = "ggscope was built without CUPTI's headers; install the CUDA toolkit and build it again";
     return true;
 }
 
-const struct ggscope_observer ggscope_observer_cuda = { .name = "cuda", .clue = GGSCOPE_CLUE_NONE, .claim = claim };
+const struct ggscope_observer ggscope_observer_cuda = { .name = "cuda",
+                                                        .attribution = GGSCOPE_ATTRIBUTION_NONE,
+                                                        .claim = claim };
 
 #endif

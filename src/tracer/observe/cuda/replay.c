@@ -102,8 +102,8 @@ void ggscope_captures_free(struct ggscope_captures *captures)
 
 static int compare_activities(const void *left, const void *right)
 {
-    const struct ggscope_activity *a = left;
-    const struct ggscope_activity *b = right;
+    const struct ggscope_cuda_activity *a = left;
+    const struct ggscope_cuda_activity *b = right;
 
     if (a->call_id != b->call_id)
         return (int32_t)(a->call_id - b->call_id) < 0 ? -1 : 1; /* ids wrap around */
@@ -112,7 +112,7 @@ static int compare_activities(const void *left, const void *right)
     return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
 }
 
-static void sort(struct ggscope_activity *activities, size_t count)
+static void sort(struct ggscope_cuda_activity *activities, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
         if (compare_activities(&activities[i - 1], &activities[i]) > 0) {
@@ -122,7 +122,7 @@ static void sort(struct ggscope_activity *activities, size_t count)
     }
 }
 
-static void widen(uint64_t *start_ns, uint64_t *end_ns, const struct ggscope_activity *activity)
+static void widen(uint64_t *start_ns, uint64_t *end_ns, const struct ggscope_cuda_activity *activity)
 {
     if (activity->start_ns == 0 || activity->end_ns < activity->start_ns) /* it could not be timed */
         return;
@@ -132,8 +132,8 @@ static void widen(uint64_t *start_ns, uint64_t *end_ns, const struct ggscope_act
         *end_ns = activity->end_ns;
 }
 
-bool ggscope_activities_match(struct ggscope_run *run, const struct ggscope_call *calls, size_t call_count,
-                              struct ggscope_activity *activities, size_t activity_count)
+bool ggscope_activities_match(struct ggscope_run *run, const struct ggscope_cuda_call *calls, size_t call_count,
+                              struct ggscope_cuda_activity *activities, size_t activity_count)
 {
     uint64_t start_ns = 0;
     uint64_t end_ns = 0;
@@ -141,7 +141,7 @@ bool ggscope_activities_match(struct ggscope_run *run, const struct ggscope_call
     size_t next = 0;
 
     sort(activities, activity_count);
-    for (const struct ggscope_call *call = calls; call < calls + call_count; call++) {
+    for (const struct ggscope_cuda_call *call = calls; call < calls + call_count; call++) {
         size_t first = next;
 
         while (next < activity_count && activities[next].call_id == call->id)

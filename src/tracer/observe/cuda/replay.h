@@ -17,14 +17,14 @@ void ggscope_captures_launch(struct ggscope_captures *captures, const void *exec
 void ggscope_captures_free(struct ggscope_captures *captures);
 
 /* One call to the driver, and the launches that it stands for. */
-struct ggscope_call {
+struct ggscope_cuda_call {
     uint32_t id;
     uint32_t first_launch;
     uint32_t launch_count;
 };
 
 /* Something that the device did. */
-struct ggscope_activity {
+struct ggscope_cuda_activity {
     uint32_t call_id;
     uint64_t order; /* among those of one replay: rises in the order of capture */
     uint64_t start_ns;
@@ -33,7 +33,7 @@ struct ggscope_activity {
 
 /* Gives the run's launches their times. `calls` rise by id; `activities` get sorted. Where a replay's activities do not
  * match its launches in number, their time is left untied, and the result is false. */
-bool ggscope_activities_match(struct ggscope_run *run, const struct ggscope_call *calls, size_t call_count,
-                              struct ggscope_activity *activities, size_t activity_count);
+bool ggscope_activities_match(struct ggscope_run *run, const struct ggscope_cuda_call *calls, size_t call_count,
+                              struct ggscope_cuda_activity *activities, size_t activity_count);
 
 #endif

@@ -17,10 +17,10 @@
 
 struct ggscope_cuda_timer {
     struct ggscope_cuda_timer *next;
-    struct ggscope_call *calls;
+    struct ggscope_cuda_call *calls;
     size_t call_count;
     size_t call_capacity;
-    struct ggscope_activity *activities;
+    struct ggscope_cuda_activity *activities;
     size_t activity_count;
     size_t activity_capacity;
     bool is_running;
@@ -59,10 +59,10 @@ static bool made_call(const struct ggscope_cuda_timer *timer, uint32_t id)
 }
 
 /* Later versions of these records only add fields. */
-static bool read_record(const CUpti_Activity *record, struct ggscope_activity *out)
+static bool read_record(const CUpti_Activity *record, struct ggscope_cuda_activity *out)
 {
 #define READ(type)                                                                                                 \
-    *out = (struct ggscope_activity)                                                                               \
+    *out = (struct ggscope_cuda_activity)                                                                          \
     {                                                                                                              \
         ((const type *)record)->correlationId, ((const type *)record)->graphNodeId, ((const type *)record)->start, \
             ((const type *)record)->end                                                                            \
@@ -89,7 +89,7 @@ static void CUPTIAPI give_buffer(uint8_t **buffer, size_t *size, size_t *record_
 static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t used)
 {
     struct ggscope_cuda_timer *timer = NULL;
-    struct ggscope_activity activity;
+    struct ggscope_cuda_activity activity;
     CUpti_Activity *record = NULL;
 
     (void)context;
@@ -197,7 +197,7 @@ void ggscope_cuda_timer_free(struct ggscope_cuda_timer *timer)
     free(timer);
 }
 
-static void add_call(struct ggscope_cuda_timer *timer, struct ggscope_call call)
+static void add_call(struct ggscope_cuda_timer *timer, struct ggscope_cuda_call call)
 {
     if (GGSCOPE_RESERVE(timer->calls, timer->call_capacity, timer->call_count + 1))
         timer->calls[timer->call_count++] = call;
@@ -206,7 +206,7 @@ static void add_call(struct ggscope_cuda_timer *timer, struct ggscope_call call)
 void ggscope_cuda_timer_launch(struct ggscope_cuda_timer *timer, uint32_t id, const struct ggscope_run *run)
 {
     pthread_mutex_lock(&lock);
-    add_call(timer, (struct ggscope_call){ id, (uint32_t)run->launch_count - 1, 1 });
+    add_call(timer, (struct ggscope_cuda_call){ id, (uint32_t)run->launch_count - 1, 1 });
     pthread_mutex_unlock(&lock);
 }
 
@@ -214,7 +214,7 @@ void ggscope_cuda_timer_replay(struct ggscope_cuda_timer *timer, uint32_t id, co
 {
     pthread_mutex_lock(&lock);
     timer->call_count = timer->activity_count = 0;
-    add_call(timer, (struct ggscope_call){ id, 0, (uint32_t)run->launch_count });
+    add_call(timer, (struct ggscope_cuda_call){ id, 0, (uint32_t)run->launch_count });
     pthread_mutex_unlock(&lock);
 }
 

@@ -5,7 +5,7 @@
 
 #include "base/array.h"
 #include "base/intern.h"
-#include "tracer/attach/symbols.h"
+#include "os/interpose.h"
 
 #define QUERIES_PER_POOL 1024U
 #define MAX_QUEUE_FAMILIES 32
@@ -70,10 +70,10 @@ static bool resets_on_host(const VkDeviceCreateInfo *info)
 
 static bool read_clock(struct device *device, VkPhysicalDevice physical, const void *caller)
 {
-    static struct ggscope_hidden hidden_properties = { .name = "vkGetPhysicalDeviceProperties" };
-    static struct ggscope_hidden hidden_families = { .name = "vkGetPhysicalDeviceQueueFamilyProperties" };
-    ggscope_function get_properties = ggscope_hidden_find(&hidden_properties, caller);
-    ggscope_function get_families = ggscope_hidden_find(&hidden_families, caller);
+    static struct ggscope_os_interposed interposed_properties = { .name = "vkGetPhysicalDeviceProperties" };
+    static struct ggscope_os_interposed interposed_families = { .name = "vkGetPhysicalDeviceQueueFamilyProperties" };
+    ggscope_os_function get_properties = ggscope_os_interposed_find(&interposed_properties, caller);
+    ggscope_os_function get_families = ggscope_os_interposed_find(&interposed_families, caller);
     VkPhysicalDeviceProperties properties;
     VkQueueFamilyProperties families[MAX_QUEUE_FAMILIES];
     uint32_t family_count = MAX_QUEUE_FAMILIES;
@@ -94,8 +94,8 @@ static bool read_clock(struct device *device, VkPhysicalDevice physical, const v
 
 static bool find_functions(struct device *device, const void *caller)
 {
-    static struct ggscope_hidden hidden = { .name = "vkGetDeviceProcAddr" };
-    PFN_vkGetDeviceProcAddr find = (PFN_vkGetDeviceProcAddr)ggscope_hidden_find(&hidden, caller);
+    static struct ggscope_os_interposed interposed = { .name = "vkGetDeviceProcAddr" };
+    PFN_vkGetDeviceProcAddr find = (PFN_vkGetDeviceProcAddr)ggscope_os_interposed_find(&interposed, caller);
 
 #define FIND(member, name) (device->member = (PFN_##name)find(device->handle, #name))
     return find && FIND(create_pool, vkCreateQueryPool) && FIND(destroy_pool, vkDestroyQueryPool) &&

@@ -31,21 +31,21 @@ enum {
 };
 
 static struct hook {
-    struct ggscope_hidden hidden;
-    ggscope_function ours;
-    _Atomic(ggscope_function) looked_up; /* what vkGetInstanceProcAddr gave, which is good for any device */
+    struct ggscope_os_interposed interposed;
+    ggscope_os_function ours;
+    _Atomic(ggscope_os_function) looked_up; /* what vkGetInstanceProcAddr gave, which is good for any device */
 } hooks[HOOK_COUNT] = {
-#define ROW(function) { .hidden = { .name = #function }, .ours = (ggscope_function)(function) },
+#define ROW(function) { .interposed = { .name = #function }, .ours = (ggscope_os_function)(function) },
     HOOKS(ROW)
 };
 
 static GGSCOPE_THREAD_LOCAL VkPipeline bound_pipeline;
 
-static ggscope_function real_function(struct hook *hook, const void *caller)
+static ggscope_os_function real_function(struct hook *hook, const void *caller)
 {
-    ggscope_function looked_up = atomic_load_explicit(&hook->looked_up, memory_order_relaxed);
+    ggscope_os_function looked_up = atomic_load_explicit(&hook->looked_up, memory_order_relaxed);
 
-    return looked_up ? looked_up : ggscope_hidden_require(&hook->hidden, caller);
+    return looked_up ? looked_up : ggscope_os_interposed_require(&hook->interposed, caller);
 }
 
 #define REAL(name) ((PFN_##name)real_function(&hooks[HOOK_##name], GGSCOPE_CALLER))
@@ -53,7 +53,7 @@ static ggscope_function real_function(struct hook *hook, const void *caller)
 static struct hook *find_hook(const char *name)
 {
     for (size_t i = 0; name && i < HOOK_COUNT; i++) {
-        if (strcmp(hooks[i].hidden.name, name) == 0)
+        if (strcmp(hooks[i].interposed.name, name) == 0)
             return &hooks[i];
     }
     return NULL;
@@ -62,8 +62,9 @@ static struct hook *find_hook(const char *name)
 PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name)
 {
     /* A program may find this hook with dlsym, and have no Vulkan at all. */
-    ggscope_function real = ggscope_hidden_find(&hooks[HOOK_vkGetInstanceProcAddr].hidden, GGSCOPE_CALLER);
-    ggscope_function found = real ? ((PFN_vkGetInstanceProcAddr)real)(instance, name) : NULL;
+    ggscope_os_function real =
+        ggscope_os_interposed_find(&hooks[HOOK_vkGetInstanceProcAddr].interposed, GGSCOPE_CALLER);
+    ggscope_os_function found = real ? ((PFN_vkGetInstanceProcAddr)real)(instance, name) : NULL;
     struct hook *hook = found ? find_hook(name) : NULL;
 
     if (!hook)
@@ -75,7 +76,7 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name)
 
 PFN_vkVoidFunction vkGetDeviceProcAddr(VkDevice device, const char *name)
 {
-    ggscope_function found = REAL(vkGetDeviceProcAddr)(device, name);
+    ggscope_os_function found = REAL(vkGetDeviceProcAddr)(device, name);
     struct hook *hook = found ? find_hook(name) : NULL;
 
     return hook ? hook->ours : found;
@@ -197,16 +198,16 @@ void vkCmdUpdateBuffer(VkCommandBuffer commands, VkBuffer buffer, VkDeviceSize o
 }
 
 static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
-                  struct ggscope_sight *sight)
+                  struct ggscope_observer_choice *choice)
 {
     (void)timed;
     if (!ggscope_backend_is(ggml, device, "Vulkan"))
         return false;
     /* The backend has its device by now. If that went unseen, so will its launches. */
     if (ggscope_vulkan_has_device())
-        sight->observer = &ggscope_observer_vulkan;
+        choice->observer = &ggscope_observer_vulkan;
     else
-        sight->why = "it opens the Vulkan loader itself, or the tracer was not preloaded";
+        choice->why = "it opens the Vulkan loader itself, or the tracer was not preloaded";
     return true;
 }
 
@@ -226,7 +227,7 @@ static bool collect(struct ggscope_watch *watch, bool urgent)
 
 const struct ggscope_observer ggscope_observer_vulkan = {
     .name = "vulkan",
-    .clue = GGSCOPE_CLUE_WALK,
+    .attribution = GGSCOPE_ATTRIBUTION_WALK,
     .sample_period = 5,
     .claim = claim,
     .collect = collect,

@@ -1,6 +1,6 @@
 /* Why a node is on the CPU backend while the program has a GPU. */
-#ifndef GGSCOPE_TRACER_CORE_CAUSE_H
-#define GGSCOPE_TRACER_CORE_CAUSE_H
+#ifndef GGSCOPE_TRACER_CLIENTS_RECORD_CAUSE_H
+#define GGSCOPE_TRACER_CLIENTS_RECORD_CAUSE_H
 
 #include "record/write/writer.h"
 

@@ -1,4 +1,4 @@
-#include "tracer/core/cause.h"
+#include "tracer/clients/record/cause.h"
 
 #include <string.h>
 
@@ -29,7 +29,7 @@ static void explain_refusal(const struct ggscope_ggml *ggml, const struct ggml_t
     struct ggscope_node accepted;
     const char *name = "";
 
-    for (const struct ggscope_device *gpu = ggscope_gpu_after(NULL); gpu && !reason.found;
+    for (const struct ggscope_tracer_device *gpu = ggscope_gpu_after(NULL); gpu && !reason.found;
          gpu = ggscope_gpu_after(gpu)) {
         ggscope_reason_find(ggml, gpu->handle, node, &reason, &accepted);
         name = gpu->name;
@@ -46,7 +46,7 @@ enum ggscope_cause ggscope_cause_find(const struct ggml_tensor *node, struct ggs
                                       struct ggscope_text *nearest)
 {
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
-    const struct ggscope_device *gpu = ggscope_gpu_after(NULL);
+    const struct ggscope_tracer_device *gpu = ggscope_gpu_after(NULL);
 
     if (!gpu)
         return GGSCOPE_CAUSE_NONE;

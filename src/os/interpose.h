@@ -1,0 +1,62 @@
+/* Symbol interposition: hooking other libraries' functions through the dynamic loader. For the tracer alone. */
+#ifndef GGSCOPE_OS_INTERPOSE_H
+#define GGSCOPE_OS_INTERPOSE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define GGSCOPE_HOOK __attribute__((visibility("default")))
+#define GGSCOPE_CALLER __builtin_return_address(0)
+
+/* The library is loaded with the program, so its thread-local variables can use the model that costs one load. */
+#define GGSCOPE_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+#define GGSCOPE_MAX_SCOPES 16
+
+typedef void (*ggscope_os_function)(void);
+
+/* A function that this library interposes. Give only the name. */
+struct ggscope_os_interposed {
+    const char *name;
+    _Atomic(ggscope_os_function) global;
+    /* Libraries opened with RTLD_LOCAL may each have their own copy, as NumPy has of BLAS. */
+    struct ggscope_os_scope {
+        uintptr_t start;
+        uintptr_t end;
+        _Atomic(ggscope_os_function) function;
+    } scopes[GGSCOPE_MAX_SCOPES];
+    atomic_size_t scope_count;
+};
+
+/* What the code at `caller` would have called without this library, or NULL. Leaves errno alone. */
+ggscope_os_function ggscope_os_interposed_find(struct ggscope_os_interposed *interposed, const void *caller);
+/* The same, but where there is none it ends the program as the loader would have. */
+ggscope_os_function ggscope_os_interposed_require(struct ggscope_os_interposed *interposed, const void *caller);
+
+/* While it is set, calls that this library makes to its own hooks count as made from this address. */
+extern GGSCOPE_THREAD_LOCAL const void *ggscope_os_thread_caller;
+
+/* In a hook, declares `real` as the function that it interposes. */
+#define GGSCOPE_REAL(function)                                              \
+    static struct ggscope_os_interposed interposed = { .name = #function }; \
+    __typeof__(function) *real = (__typeof__(function) *)ggscope_os_interposed_require(&interposed, GGSCOPE_CALLER)
+
+bool ggscope_os_code_is_ours(const void *address);
+bool ggscope_os_code_is_exported(const void *address);
+
+/* A dlopen handle on the object that holds `address`, which from now on stays loaded; NULL if there is none. */
+void *ggscope_os_object_pin(const void *address);
+
+/* Whether the object that holds `address` leaves it to the loader to find `name`, so that a hook can see the calls. */
+bool ggscope_os_object_imports(const void *address, const char *name);
+
+/* Whether the loader binds `name` to this library, or to another preloaded one that can pass calls on. */
+bool ggscope_os_hook_comes_first(const char *name);
+
+/* ISO C has no cast between these. */
+ggscope_os_function ggscope_os_function_at(void *address);
+void *ggscope_os_function_address(ggscope_os_function function);
+
+#endif

@@ -1,0 +1,27 @@
+/* The way in through LD_PRELOAD: this library exports ggml's functions, and the loader finds these first. */
+#include "os/interpose.h"
+#include "tracer/hooks.h"
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define X(result, name, parameters, arguments, ...)                               \
+    GGSCOPE_HOOK result ggml_##name parameters;                                   \
+    result ggml_##name parameters                                                 \
+    {                                                                             \
+        GGSCOPE_REAL(ggml_##name);                                                \
+        return ggscope_on_##name(real, GGSCOPE_CALLER, GGSCOPE_UNWRAP arguments); \
+    }
+#include "tracer/hooks.def"
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Calls within ggml's core bypass the loader after static linking, -Bsymbolic or inlining by clang. clang inlines only
+ * within a file: other files still import the first function below, but none uses the second. */
+static bool attach(const struct ggscope_ggml *ggml)
+{
+    const void *core = ggscope_os_function_address((ggscope_os_function)ggml->tensor_overhead);
+
+    return ggscope_os_hook_comes_first("ggml_backend_graph_compute_async") &&
+           ggscope_os_object_imports(core, "ggml_backend_graph_compute_async") &&
+           ggscope_os_object_imports(core, "ggml_backend_sched_get_tensor_backend");
+}
+
+const struct ggscope_way_in ggscope_way_in_preload = { .attach = attach };

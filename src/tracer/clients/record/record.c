@@ -1,0 +1,207 @@
+/* Writes the events into the trace file. Its data are the file's records: of a device, split or site, and for a backend
+ * the slot that tells what is running, which lasts until the device is known to have finished. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tracer/clients/record/cause.h"
+#include "tracer/core/session.h"
+#include "tracer/core/split.h"
+#include "tracer/observe/work.h"
+
+#define FARTHEST_PRODUCER 256
+
+static const enum ggscope_evidence evidence_of[] = {
+    [GGSCOPE_EXECUTION_RAN] = GGSCOPE_EVIDENCE_RAN,         [GGSCOPE_EXECUTION_FUSED] = GGSCOPE_EVIDENCE_FUSED,
+    [GGSCOPE_EXECUTION_HOST] = GGSCOPE_EVIDENCE_HOST,       [GGSCOPE_EXECUTION_NO_WORK] = GGSCOPE_EVIDENCE_NO_WORK,
+    [GGSCOPE_EXECUTION_UNKNOWN] = GGSCOPE_EVIDENCE_UNKNOWN,
+};
+
+static bool is_asked_by_environment(void)
+{
+    const char *path = getenv(GGSCOPE_ENV_TRACE);
+
+    return path && *path;
+}
+
+/* A worker of `verify` counts its own launches, and is left out of a trace. */
+static bool is_wanted(void)
+{
+    return (is_asked_by_environment() || ggscope_session.trace_path) && !ggscope_client_count.is_wanted();
+}
+
+static enum ggscope_status start(struct ggscope_error *err)
+{
+    /* Under `ggscope trace`, its file and mode come before the program's own. */
+    enum ggscope_status status =
+        ggscope_record_open(is_asked_by_environment() ? NULL : ggscope_session.trace_path, GGSCOPE_TRACE_TIME, err);
+
+    ggscope_session.is_timed = ggscope_record_mode() != GGSCOPE_TRACE_COUNTS;
+    ggscope_session.steps_all = ggscope_record_mode() == GGSCOPE_TRACE_STEP;
+    return status;
+}
+
+static void process_began(void)
+{
+    static struct ggscope_identity identity;
+
+    if (!identity.version[0])
+        ggscope_ggml_identify(&ggscope_session.ggml, &identity);
+    ggscope_record_process(&identity);
+}
+
+static void device_changed(struct ggscope_tracer_device *device, bool is_stepped, const char *why)
+{
+    const struct ggscope_ggml *ggml = &ggscope_session.ggml;
+    struct ggml_backend_reg *reg = ggml->backend_dev_backend_reg(device->handle);
+    const struct ggscope_observer *observer = device->choice.observer;
+    void *record = ggscope_record_device(&(struct ggscope_device_facts){
+        .name = device->name,
+        .backend = reg ? ggml->backend_reg_name(reg) : NULL,
+        .description = ggml->backend_dev_description(device->handle),
+        .type = device->type,
+        .observer = observer && observer != &ggscope_observer_cpu ? observer->name : NULL,
+        .stepped = is_stepped,
+        .why = why,
+    });
+
+    __atomic_store_n(&device->data.record, record, __ATOMIC_RELEASE);
+}
+
+static struct ggscope_record_device *record_of(const struct ggscope_tracer_device *device)
+{
+    return __atomic_load_n(&device->data.record, __ATOMIC_ACQUIRE);
+}
+
+static void backend_idle(struct ggscope_backend *backend)
+{
+    ggscope_record_leave(backend->data.record);
+    backend->data.record = NULL;
+}
+
+static void split_began(const struct ggscope_split *split)
+{
+    struct ggscope_plan *plan = split->plan;
+
+    if (!plan->data.record)
+        plan->data.record = ggscope_record_split(&(struct ggscope_split_facts){
+            record_of(split->backend->device), plan->key.graph, plan->key.index, plan->key.node_count });
+    backend_idle(split->backend);
+    split->backend->data.record = ggscope_record_enter(plan->data.record);
+}
+
+static struct ggscope_record_site *find_producer(const struct ggscope_split *split, int32_t position,
+                                                 const struct ggml_tensor *source)
+{
+    while (source && source->view_src && source->src[0] && !ggscope_has_work(source))
+        source = source->src[0];
+    if (!source || !ggscope_has_work(source))
+        return NULL;
+    for (int32_t back = 1; back <= position && back <= FARTHEST_PRODUCER; back++) {
+        if (split->nodes[position - back] == source)
+            return split->plan->node_data[position - back].record;
+    }
+    return NULL;
+}
+
+static void node_changed(const struct ggscope_split *split, int32_t position)
+{
+    const struct ggscope_ggml *ggml = &ggscope_session.ggml;
+    const struct ggml_tensor *tensor = split->nodes[position];
+    struct ggscope_text reason = { 0 };
+    struct ggscope_text nearest = { 0 };
+    struct ggscope_node node;
+    struct ggscope_site_facts facts = {
+        .split = split->plan->data.record,
+        .node = &node,
+        .name = ggml->get_name(tensor),
+        .source_name = tensor->src[0] ? ggml->get_name(tensor->src[0]) : NULL,
+        .position = (uint32_t)position,
+    };
+
+    ggscope_node_capture(ggml, tensor, &node);
+    /* Some versions of the CUDA backend park the operands of fused additions in the first one's spare sources. */
+    if (strcmp(node.op, "ADD") == 0)
+        memset(&node.src[2], 0, sizeof node.src - 2 * sizeof node.src[0]);
+    for (size_t i = 0; i < GGSCOPE_PRODUCER_COUNT; i++)
+        facts.producers[i] = find_producer(split, position, tensor->src[i]);
+    if (split->backend->device->type == GGSCOPE_DEVICE_CPU && ggscope_has_work(tensor)) {
+        facts.cause = ggscope_cause_find(tensor, &reason, &nearest);
+        facts.reason = reason.failed ? NULL : reason.data;
+        facts.nearest = nearest.failed ? NULL : nearest.data;
+    }
+    split->plan->node_data[position].record = ggscope_record_site(&facts);
+    ggscope_text_free(&reason);
+    ggscope_text_free(&nearest);
+}
+
+static void node_reached(const struct ggscope_split *split, int32_t position)
+{
+    ggscope_record_reach(split->backend->data.record,
+                         position == GGSCOPE_NO_NODE ? NULL : split->plan->node_data[position].record);
+}
+
+static void nodes_ran(const struct ggscope_split *split, int32_t first, int32_t count,
+                      const struct ggscope_node_outcome *outcomes, const struct ggscope_node_outcome *untied)
+{
+    for (int32_t i = 0; i < count; i++) {
+        if (outcomes[i].execution != GGSCOPE_EXECUTION_NOT_RUN)
+            ggscope_record_runs(split->plan->node_data[first + i].record, evidence_of[outcomes[i].execution], 1,
+                                outcomes[i].kernels, outcomes[i].transfers);
+    }
+    ggscope_record_untied(split->plan->data.record, untied->kernels, untied->transfers, 0);
+}
+
+static void node_timed(const struct ggscope_submission *submission, int32_t position, enum ggscope_execution execution,
+                       uint64_t start_ns, uint64_t elapsed_ns)
+{
+    struct ggscope_record_site *site = position == GGSCOPE_NO_NODE ? NULL : submission->node_data[position].record;
+
+    if (site)
+        ggscope_record_time(site, evidence_of[execution], start_ns, elapsed_ns);
+    else
+        ggscope_record_untied(submission->plan_data.record, 0, 0, elapsed_ns);
+}
+
+static void split_estimated(const struct ggscope_split *split)
+{
+    for (int32_t i = 0; i < split->node_count; i++)
+        ggscope_record_estimate(split->plan->node_data[i].record, split->plan->nodes[i].sample_ns);
+    ggscope_record_untied_estimate(split->plan->data.record, split->plan->sample.untied_ns);
+}
+
+static void split_ended(const struct ggscope_split *split, uint64_t elapsed_ns)
+{
+    ggscope_record_split_run(split->plan->data.record, split->start_ns, elapsed_ns);
+    node_reached(split, GGSCOPE_NO_NODE);
+}
+
+static void compiled(const struct ggscope_tracer_device *device, struct ggscope_compiled shaders)
+{
+    ggscope_record_compile(record_of(device), shaders.count, shaders.start_ns, shaders.elapsed_ns);
+}
+
+static void copied(const struct ggscope_tracer_copy *copy)
+{
+    ggscope_record_copied(ggscope_record_copy(copy->from, copy->to, copy->tensor_name), copy->bytes, copy->start_ns,
+                          copy->elapsed_ns);
+}
+
+const struct ggscope_client ggscope_client_record = {
+    .is_wanted = is_wanted,
+    .needs_nodes = true,
+    .start = start,
+    .process_began = process_began,
+    .note = ggscope_record_note,
+    .device_changed = device_changed,
+    .graph_began = ggscope_record_graph,
+    .split_began = split_began,
+    .node_changed = node_changed,
+    .node_reached = node_reached,
+    .nodes_ran = nodes_ran,
+    .node_timed = node_timed,
+    .split_estimated = split_estimated,
+    .split_ended = split_ended,
+    .compiled = compiled,
+    .backend_idle = backend_idle,
+    .copied = copied,
+};

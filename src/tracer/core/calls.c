@@ -1,0 +1,165 @@
+/* ggml's calls that give a graph to one backend, and that start, wait for and free a backend. */
+#include <errno.h>
+#include <string.h>
+
+#include "os/loader.h"
+#include "tracer/core/schedule.h"
+#include "tracer/core/session.h"
+#include "tracer/observe/cpu.h"
+
+/* One of the functions is set. */
+struct request {
+    ggscope_real_backend_graph_compute_async compute_async;
+    ggscope_real_backend_graph_compute compute;
+    ggscope_real_graph_compute compute_on_cpu;
+    struct ggml_backend *backend;
+    struct ggml_cplan *plan;
+    intptr_t extra;
+    int errno_value; /* as the program and ggml see it */
+};
+
+static int compute_on_cpu(ggscope_real_graph_compute real, struct ggml_cgraph *graph, struct ggml_cplan *plan)
+{
+    struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_cpu);
+
+    if (watch && watch->run.attribution == GGSCOPE_ATTRIBUTION_NONE &&
+        watch->run.nodes == ggscope_session.ggml.graph_nodes(graph))
+        return ggscope_cpu_observe(watch, real, graph, plan);
+    return real(graph, plan);
+}
+
+static int pass_on(struct ggml_cgraph *graph, void *user)
+{
+    struct request *request = user;
+    int status = GGSCOPE_GGML_SUCCESS;
+
+    errno = request->errno_value;
+    if (request->compute_async)
+        status = request->compute_async(request->backend, graph, request->extra);
+    else if (request->compute)
+        status = request->compute(request->backend, graph);
+    else if (request->compute_on_cpu)
+        status = compute_on_cpu(request->compute_on_cpu, graph, request->plan);
+    request->errno_value = errno;
+    return status;
+}
+
+/* ggml's Meta device hands its work on to real ones, where it is traced. */
+static bool is_meta(struct ggml_backend_device *device)
+{
+    const struct ggscope_ggml *ggml = &ggscope_session.ggml;
+
+    return ggscope_ggml_device_type(ggml, device) == GGSCOPE_DEVICE_OTHER && !ggml->backend_dev_backend_reg(device);
+}
+
+static int trace_split(struct request *request, struct ggml_backend_device *device, struct ggml_cgraph *graph)
+{
+    GGSCOPE_CLEANUP(ggscope_split_close) struct ggscope_split split = { 0 };
+
+    if (!device)
+        ggscope_session_note("A backend that names no device computed graphs. They are missing from this trace.");
+    if (!device || is_meta(device) || !ggscope_schedule_split(&split, request->backend, device, graph))
+        return pass_on(graph, request);
+    return ggscope_split_compute(&split, graph, pass_on, request);
+}
+
+static int trace(struct request request, struct ggml_backend_device *device, struct ggml_cgraph *graph)
+{
+    request.errno_value = errno;
+
+    int status = trace_split(&request, device, graph);
+    errno = request.errno_value;
+    return status;
+}
+
+int ggscope_on_backend_graph_compute_async(ggscope_real_backend_graph_compute_async real, const void *caller,
+                                           struct ggml_backend *backend, struct ggml_cgraph *graph, intptr_t extra)
+{
+    if (!backend || !graph || !ggscope_session_enter(caller))
+        return real(backend, graph, extra);
+    return trace((struct request){ .compute_async = real, .backend = backend, .extra = extra },
+                 ggscope_session.ggml.backend_get_device(backend), graph);
+}
+
+int ggscope_on_backend_graph_compute(ggscope_real_backend_graph_compute real, const void *caller,
+                                     struct ggml_backend *backend, struct ggml_cgraph *graph)
+{
+    /* Where splits are seen, this comes back as the call above. */
+    if (!backend || !graph || !ggscope_session_enter(caller) || !ggscope_session.misses_splits)
+        return real(backend, graph);
+    return trace((struct request){ .compute = real, .backend = backend },
+                 ggscope_session.ggml.backend_get_device(backend), graph);
+}
+
+static struct ggml_backend_device *cpu_device(const void *caller)
+{
+    static struct ggscope_os_interposed interposed = { .name = "ggml_backend_cpu_reg" };
+    ggscope_os_function get_reg = ggscope_os_interposed_find(&interposed, caller);
+
+    return get_reg ? ggscope_session.ggml.backend_reg_dev_get(((struct ggml_backend_reg * (*)(void)) get_reg)(), 0)
+                   : NULL;
+}
+
+/* Whether `caller` is in the CPU backend's library, and in none of the functions that programs call. */
+static bool is_cpu_backend(const void *caller)
+{
+    static _Atomic(const void *) examined;
+    struct ggscope_os_object object;
+
+    return atomic_exchange(&examined, caller) != caller && ggscope_os_object_at(caller, &object) &&
+           strstr(basename(object.path), "ggml-cpu") && !ggscope_os_code_is_exported(caller);
+}
+
+int ggscope_on_graph_compute(ggscope_real_graph_compute real, const void *caller, struct ggml_cgraph *graph,
+                             struct ggml_cplan *plan)
+{
+    if (!graph || !plan)
+        return real(graph, plan);
+    if (!ggscope_session_enter(caller))
+        return compute_on_cpu(real, graph, plan);
+    if (is_cpu_backend(caller))
+        ggscope_session_note("The CPU backend was called by code that cannot be seen into, as in ollama. Whatever that "
+                             "code ran on other devices is missing from this trace. To see it all, trace llama.cpp on "
+                             "the same GGUF file.");
+    return trace((struct request){ .compute_on_cpu = real, .plan = plan }, cpu_device(caller), graph);
+}
+
+struct ggml_backend *ggscope_on_backend_dev_init(ggscope_real_backend_dev_init real, const void *caller,
+                                                 struct ggml_backend_device *device, const char *parameters)
+{
+    struct ggml_backend *backend = real(device, parameters);
+    int saved_errno = errno;
+
+    if (backend && ggscope_session_bind(caller))
+        ggscope_device_get(device);
+    errno = saved_errno;
+    return backend;
+}
+
+void ggscope_on_backend_synchronize(ggscope_real_backend_synchronize real, const void *caller,
+                                    struct ggml_backend *backend)
+{
+    GGSCOPE_CLEANUP(ggscope_backend_unlock)
+    struct ggscope_backend *state = ggscope_thread_is_busy ? NULL : ggscope_backend_try_lock(backend);
+
+    (void)caller;
+    real(backend);
+    if (state) {
+        int saved_errno = errno;
+        ggscope_backend_idle(state, false);
+        errno = saved_errno;
+    }
+}
+
+void ggscope_on_backend_free(ggscope_real_backend_free real, const void *caller, struct ggml_backend *backend)
+{
+    int saved_errno = errno;
+    struct ggscope_backend *state = ggscope_backend_try_lock(backend);
+
+    (void)caller;
+    if (state)
+        ggscope_backend_retire(state);
+    ggscope_backend_unlock(&state);
+    errno = saved_errno;
+    real(backend);
+}

@@ -1,0 +1,75 @@
+/* A client listens to what the tracer sees. Events come on the program's threads, several of them at once, but those
+ * of one backend come under its lock. Times are CLOCK_MONOTONIC nanoseconds, and 0 where nothing is timed. */
+#ifndef GGSCOPE_TRACER_CORE_CLIENT_H
+#define GGSCOPE_TRACER_CORE_CLIENT_H
+
+#include "base/error.h"
+#include "tracer/observe/compile.h"
+#include "tracer/observe/run.h"
+
+struct ggscope_backend;
+struct ggscope_split;
+struct ggscope_submission;
+struct ggscope_tracer_device;
+
+/* Each device, backend, plan and planned node has a pointer for each client, which starts as NULL. */
+struct ggscope_client_data {
+#define GGSCOPE_CLIENT(name) void *name; /* NOLINT(bugprone-macro-parentheses) */
+#include "tracer/parts.def"
+};
+
+/* `from` and `to` are devices' names, or "host" for the program's own memory. */
+struct ggscope_tracer_copy {
+    const char *from, *to, *tensor_name;
+    uint64_t bytes, start_ns, elapsed_ns;
+};
+
+/* Only `is_wanted` is required. */
+struct ggscope_client {
+    bool (*is_wanted)(void); /* by the environment */
+    /* Whether launches must be tied to nodes. If no client needs that, there are no plans, steps or copies, and none of
+     * the events that follow `launched` below. */
+    bool needs_nodes;
+    /* The first graph has arrived. It may set the session's `is_timed` and `steps_all`. */
+    enum ggscope_status (*start)(struct ggscope_error *err);
+    void (*process_began)(void); /* after `start`, and again in a forked child that computes */
+    /* A sentence on what could not be seen. A footnote casts no doubt on what was. */
+    void (*note)(const char *text, bool is_footnote);
+    /* It has its observer, or is stepped from now on. `why` it is stepped or has no observer may be NULL. */
+    void (*device_changed)(struct ggscope_tracer_device *device, bool is_stepped, const char *why);
+    void (*graph_began)(void);
+    /* The backend's call has returned, for a whole split or for one step. */
+    void (*launched)(const struct ggscope_split *split);
+
+    void (*split_began)(const struct ggscope_split *split);
+    /* The node at this position is new, or differs from the one that the plan had there. */
+    void (*node_changed)(const struct ggscope_split *split, int32_t position);
+    void (*node_reached)(const struct ggscope_split *split, int32_t position); /* or GGSCOPE_NO_NODE */
+    /* What became of `count` nodes from `first` on; `untied` has the launches that belong to none. */
+    void (*nodes_ran)(const struct ggscope_split *split, int32_t first, int32_t count,
+                      const struct ggscope_node_outcome *outcomes, const struct ggscope_node_outcome *untied);
+    /* A GPU's times come after its split has ended. GGSCOPE_NO_NODE has the time that belongs to no node. */
+    void (*node_timed)(const struct ggscope_submission *submission, int32_t position, enum ggscope_execution execution,
+                       uint64_t start_ns, uint64_t elapsed_ns);
+    void (*split_estimated)(const struct ggscope_split *split); /* it was not timed, and has its plan's samples */
+    void (*split_ended)(const struct ggscope_split *split, uint64_t elapsed_ns);
+    void (*compiled)(const struct ggscope_tracer_device *device, struct ggscope_compiled compiled);
+    void (*backend_idle)(struct ggscope_backend *backend); /* its device has finished all that it was given */
+    void (*copied)(const struct ggscope_tracer_copy *copy);
+};
+
+#define GGSCOPE_CLIENT(name) extern const struct ggscope_client ggscope_client_##name;
+#include "tracer/parts.def"
+
+/* The clients that are wanted in this process, ending in NULL. */
+extern const struct ggscope_client *ggscope_clients[];
+
+#define GGSCOPE_EMIT(event, ...)                                                          \
+    do {                                                                                  \
+        for (const struct ggscope_client **client = ggscope_clients; *client; client++) { \
+            if ((*client)->event)                                                         \
+                (*client)->event(__VA_ARGS__);                                            \
+        }                                                                                 \
+    } while (0)
+
+#endif

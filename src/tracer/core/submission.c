@@ -1,0 +1,152 @@
+#include "tracer/core/submission.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "tracer/core/sample.h"
+
+#define SUBMISSION_LIMIT 256
+#define LAUNCH_LIMIT 32768
+
+struct ggscope_submission *ggscope_submissions_next(struct ggscope_submissions *submissions, size_t node_count)
+{
+    struct ggscope_submission *next = submissions->spare;
+
+    if (!next)
+        next = submissions->spare = calloc(1, sizeof *next);
+    return next && GGSCOPE_RESERVE(next->node_data_copy, next->node_data_capacity, node_count + 1) ? next : NULL;
+}
+
+void ggscope_submissions_queue(struct ggscope_submissions *submissions, struct ggscope_plans *plans,
+                               struct ggscope_plan *plan)
+{
+    struct ggscope_submission *submission = submissions->spare;
+
+    submission->node_data =
+        memcpy(submission->node_data_copy, plan->node_data, plan->key.node_count * sizeof *plan->node_data);
+    submission->plans = plans;
+    submission->plans_generation = plans->generation;
+    submission->plan = plan;
+    submission->plan_version = plan->version;
+    submissions->spare = submission->next;
+    submission->next = NULL;
+    submission->is_complete = false;
+    *(submissions->oldest ? &submissions->newest->next : &submissions->oldest) = submission;
+    submissions->newest = submission;
+    submissions->count++;
+    submissions->launch_count += submission->watch.run.launch_count;
+}
+
+bool ggscope_submissions_are_full(const struct ggscope_submissions *submissions)
+{
+    return submissions->count >= SUBMISSION_LIMIT || submissions->launch_count >= LAUNCH_LIMIT;
+}
+
+bool ggscope_submissions_are_pending(const struct ggscope_submissions *submissions)
+{
+    return submissions->oldest && !submissions->newest->is_complete;
+}
+
+void ggscope_submissions_complete(struct ggscope_submissions *submissions)
+{
+    if (!ggscope_submissions_are_pending(submissions))
+        return;
+    for (struct ggscope_submission *submission = submissions->oldest; submission; submission = submission->next)
+        submission->is_complete = true;
+}
+
+void ggscope_submissions_collect(struct ggscope_submissions *submissions, bool urgent)
+{
+    struct ggscope_submission *submission;
+
+    /* Once one has been waited for, the others' times are there to be had too. */
+    for (; (submission = submissions->oldest) && submission->is_complete; urgent = true) {
+        if (!submission->watch.choice->observer->collect(&submission->watch, urgent))
+            return;
+        uint64_t untied_ns = ggscope_submission_emit_times(submission, submission->watch.run.device_ns);
+        if (submission->plans->generation == submission->plans_generation &&
+            submission->plan->version == submission->plan_version)
+            ggscope_sample_keep(submission->plan, &submission->watch.run, untied_ns);
+        submissions->oldest = submission->next;
+        submissions->count--;
+        submissions->launch_count -= submission->watch.run.launch_count;
+        submission->next = submissions->spare;
+        submissions->spare = submission;
+    }
+}
+
+static void free_list(struct ggscope_submission *submission)
+{
+    while (submission) {
+        struct ggscope_submission *next = submission->next;
+        ggscope_watch_free(&submission->watch);
+        free(submission->node_data_copy);
+        free(submission);
+        submission = next;
+    }
+}
+
+void ggscope_submissions_free(struct ggscope_submissions *submissions)
+{
+    free_list(submissions->oldest);
+    free_list(submissions->spare);
+    *submissions = (struct ggscope_submissions){ 0 };
+}
+
+uint64_t ggscope_submission_emit_compiling(const struct ggscope_submission *submission)
+{
+    const struct ggscope_run *run = &submission->watch.run;
+    uint64_t total_ns = 0;
+    uint64_t start_ns = 0;
+
+    for (const struct ggscope_launch *launch = run->launches; launch < run->launches + run->launch_count; launch++) {
+        if (launch->kind == GGSCOPE_LAUNCH_COMPILE) {
+            start_ns = start_ns ? start_ns : launch->start_ns;
+            total_ns += launch->end_ns - launch->start_ns;
+        }
+    }
+    if (total_ns == 0)
+        return 0;
+
+    /* The host may have compiled the next shaders meanwhile. Together they cannot have taken longer than the run. */
+    uint64_t run_ns = ggscope_now_ns() - submission->watch.start_ns;
+    uint64_t room_ns = run_ns > submission->compile_ns ? run_ns - submission->compile_ns : 0;
+    GGSCOPE_EMIT(compiled, submission->device,
+                 (struct ggscope_compiled){ 0, start_ns, total_ns < room_ns ? total_ns : room_ns });
+    return total_ns;
+}
+
+uint64_t ggscope_submission_emit_times(const struct ggscope_submission *submission, uint64_t span_ns)
+{
+    const struct ggscope_run *run = &submission->watch.run;
+    uint64_t explained_ns = submission->compile_ns + ggscope_submission_emit_compiling(submission);
+    uint64_t untied_ns = 0;
+    uint64_t first_ns = 0;
+    uint64_t last_ns = 0;
+
+    for (size_t i = 0; i < run->launch_count;) {
+        int32_t node = run->launches[i].node;
+        uint64_t start_ns = 0;
+        uint64_t elapsed_ns = 0;
+
+        /* A node's launches make one event. */
+        for (; i < run->launch_count && run->launches[i].node == node; i++) {
+            const struct ggscope_launch *launch = &run->launches[i];
+            first_ns = first_ns ? first_ns : launch->start_ns;
+            last_ns = launch->end_ns > last_ns ? launch->end_ns : last_ns;
+            start_ns = start_ns ? start_ns : launch->start_ns;
+            elapsed_ns += launch->kind == GGSCOPE_LAUNCH_COMPILE ? 0 : launch->end_ns - launch->start_ns;
+        }
+        if (node == GGSCOPE_NO_NODE)
+            untied_ns += elapsed_ns;
+        else
+            GGSCOPE_EMIT(node_timed, submission, node, GGSCOPE_EXECUTION_RAN, start_ns, elapsed_ns);
+        explained_ns += elapsed_ns;
+    }
+    span_ns = span_ns ? span_ns : last_ns - first_ns;
+    untied_ns += span_ns > explained_ns ? span_ns - explained_ns : 0;
+    GGSCOPE_EMIT(node_timed, submission, GGSCOPE_NO_NODE, GGSCOPE_EXECUTION_RAN, 0, untied_ns);
+    return untied_ns;
+}
