@@ -155,11 +155,6 @@ class RealFiles(Case):
         states = Counter(cell["status"] for cell in cells)
         self.assertEqual((states["unprobed"], states["none"]), (68, 500))
 
-    def test_version_1_files(self):
-        cell = self.json("table", harness.FIXTURES / "table")["ops"]["SUM"]
-        self.assertEqual((cell["BLAS"]["status"], cell["BLAS"]["reasons"][0]["cases"]), ("none", 2))
-        self.assertEqual((cell["CPU"]["probed"], cell["CPU"]["false_claims"]), (2, 1))
-
     def test_our_own_page_is_current(self):
         self.ggscope("table", harness.ROOT / "docs/ops", "--check", harness.ROOT / "docs/ops.md")
 

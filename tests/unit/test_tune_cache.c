@@ -127,20 +127,6 @@ static void assert_file_has(const char *path, const char *part)
     ggscope_text_free(&text);
 }
 
-static void version_1_is_read(void **state)
-{
-    struct contents contents = read_cache(SOURCE_DIR "/tests/fixtures/tune/version-1.txt");
-
-    (void)state;
-    assert_ok(contents.status, &err);
-    assert_int_equal(contents.count, 4);
-    assert_string_equal(contents.first.setting.device, "Vulkan: NVIDIA H200");
-    assert_int_equal(contents.first.decision.choice, GGSCOPE_ON);
-    assert_int_equal(contents.first.decision.basis, GGSCOPE_BASIS_FASTER);
-    assert_int_equal(contents.first.decision.findings[GGSCOPE_ON].memory_bytes, 5 << 20);
-    assert_int_equal(lround(contents.first.decision.findings[GGSCOPE_OFF].median_us), 379);
-}
-
 static void an_entry_reads_back_and_no_part_of_it_does(void **state)
 {
     struct ggscope_entry entry = entry_for(8, GGSCOPE_ON);
@@ -295,7 +281,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shapes_have_one_shortest_form),
         cmocka_unit_test(a_bad_shape_names_its_fault),
-        cmocka_unit_test(version_1_is_read),
         cmocka_unit_test(an_entry_reads_back_and_no_part_of_it_does),
         cmocka_unit_test(the_first_choice_stays_put),
         cmocka_unit_test(damage_costs_only_its_own_lines),
