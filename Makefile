@@ -11,7 +11,7 @@ export PYTHONDONTWRITEBYTECODE = 1
 MAKEFLAGS += --no-print-directory
 CTEST = cd $(BUILD) && ctest --output-on-failure --no-tests=error -j $(JOBS)
 
-.PHONY: all demo test test-builds bench package install lint clean
+.PHONY: all demo test-deps test test-builds bench package install lint clean
 
 all:
 	@command -v cmake >/dev/null || { echo "CMake is missing; tools/install-packages build installs all that is needed." >&2; exit 1; }
@@ -23,9 +23,13 @@ demo:
 	@$(MAKE) TARGETS=ggscope
 	@python3 tools/demo.py
 
-test:
+# What comes after "essential" cannot be had on every system. Its tests then skip, which in CI is a failure.
+test-deps:
 	@tools/install-packages test
 	@python3 tools/setup.py essential
+	-@python3 tools/setup.py tester
+
+test: test-deps
 	@$(MAKE)
 	$(CTEST)
 
@@ -51,7 +55,7 @@ install: all
 
 lint:
 	@tools/install-packages lint
-	@python3 tools/setup.py lint
+	@python3 tools/setup.py lint cupti llama-9222
 	@$(MAKE)
 	tools/lint $(BUILD)
 

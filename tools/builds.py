@@ -23,13 +23,14 @@ CONDA = {
 DEBIAN = {"debian-0": ["libggml0"], "debian-1": ["libggml1", "libggml-dev"]}
 ALL = [*CONDA, *DEBIAN]
 ESSENTIAL = ["llama-5649", DEFAULT, "ollama-0.24.0"]
+TESTER = "debian-1"  # its test-backend-ops is what `make test` compares with
 
 NO_VULKAN = {"VK_DRIVER_FILES": os.devnull, "VK_ICD_FILENAMES": os.devnull}
 
 
 def expand(names: list[str]) -> list[str]:
-    """Replaces "all" and "essential" by the builds that they stand for."""
-    groups = {"all": ALL, "essential": ESSENTIAL}
+    """Replaces "all", "essential" and "tester" by the builds that they stand for."""
+    groups = {"all": ALL, "essential": ESSENTIAL, "tester": [TESTER]}
     return [member for name in names for member in groups.get(name, [name])]
 
 

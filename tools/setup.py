@@ -1,14 +1,17 @@
 #!/usr/bin/env python3
-"""Puts packaged ggml builds, or the linters, into .deps (or $GGSCOPE_DEPS), unless they are there."""
+"""Puts ggml builds, CUPTI's headers or the linters into .deps (or $GGSCOPE_DEPS), unless they are there."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import builds
@@ -16,6 +19,8 @@ import builds
 # Debian's ggml needs a newer glibc than many systems have, so these are unpacked beside it.
 DEBIAN_RUNTIME = ["libc6", "libstdc++6", "libgomp1", "libgcc-s1"]
 LINTERS = ["ruff=0.16", "mypy=2.3", "actionlint"]
+# cupti.h, and the two packages whose headers it includes.
+CUPTI = ["nvidia-cuda-cupti==13.0.*", "nvidia-cuda-runtime==13.0.*", "nvidia-cuda-crt==13.0.*"]
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
@@ -36,11 +41,17 @@ def conda_create(prefix: Path, packages: list[str]) -> None:
     subprocess.run([find_conda(packages), "create", *options, *packages], check=True, stdout=sys.stderr)
 
 
+def apt_sources(condition: str) -> list[str]:
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", condition]
+    return subprocess.run(query, capture_output=True, text=True).stdout.split() if shutil.which("apt-get") else []
+
+
 def debian_mirror() -> str:
     if mirror := os.environ.get("GGSCOPE_DEBIAN_MIRROR"):
         return mirror
-    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
-    listed = subprocess.run(query, capture_output=True, text=True).stdout.split() if shutil.which("apt-get") else []
+    listed = apt_sources("Label: Debian")
+    if not listed:  # labels are known only after apt-get update, which a fresh container has not had
+        listed = [source for source in apt_sources("--no-release-info") if source.endswith("/debian/")]
     if not listed or not DEBIAN_KEYRING.exists():
         sys.exit(
             "Debian's ggml comes from the Debian mirror that apt uses, and it knows none.\n"
@@ -74,36 +85,74 @@ def debian_unpack(prefix: Path, packages: list[str]) -> None:
             subprocess.run(["dpkg-deb", "--extract", archive, prefix], check=True)
 
 
+@contextlib.contextmanager
+def fetching(name: str) -> Iterator[None]:
+    print(f"Fetching {name} into {builds.DEPS}", file=sys.stderr)
+    try:
+        yield
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"Could not fetch {name}: {Path(error.cmd[0]).name} ended with status {error.returncode}.")
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """One from which finished work can be renamed into .deps."""
+    builds.DEPS.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=builds.DEPS, prefix="unfinished-") as name:
+        yield Path(name)
+
+
 def install(name: str) -> builds.Build:
     build = builds.Build(name)
     if build.is_installed():
         return build
     if name in builds.CONDA:
         find_conda(builds.CONDA[name])  # before anything is announced or made
-    print(f"Fetching {name} into {build.prefix}", file=sys.stderr)
     builds.DEPS.mkdir(parents=True, exist_ok=True)
     if build.unfinished_mark.exists():
         shutil.rmtree(build.prefix, ignore_errors=True)
     build.unfinished_mark.touch()
-    try:
+    with fetching(name):
         if name in builds.CONDA:
             conda_create(build.prefix, builds.CONDA[name])
         else:
             debian_unpack(build.prefix, builds.DEBIAN[name])
-    except subprocess.CalledProcessError as error:
-        sys.exit(f"Could not fetch {name}: {Path(error.cmd[0]).name} ended with status {error.returncode}.")
     build.unfinished_mark.unlink()
     return build
 
 
+def install_cupti() -> None:
+    """Keeps the headers alone: the tracer takes the library from the machine that it runs on."""
+    headers = builds.DEPS / "cupti/include"
+    if headers.exists():
+        return
+    with fetching("cupti"), scratch_folder() as folder:
+        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
+        subprocess.run([*pip, "--dest", str(folder), *CUPTI], check=True, stdout=sys.stderr)
+        for wheel in folder.glob("*.whl"):
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(folder, [name for name in archive.namelist() if "/include/" in name])
+        headers.parent.mkdir(exist_ok=True)
+        (folder / "nvidia/cu13/include").rename(headers)
+
+
+def install_linters() -> None:
+    if not (builds.DEPS / "lint/bin/actionlint").exists():
+        with fetching("lint"):
+            conda_create(builds.DEPS / "lint", LINTERS)
+
+
+OTHERS: dict[str, Callable[[], None]] = {"cupti": install_cupti, "lint": install_linters}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="+", choices=[*builds.ALL, "essential", "all", "lint"])
+    parser.add_argument("names", nargs="+", choices=[*builds.ALL, "essential", "all", "tester", *OTHERS])
     for name in builds.expand(parser.parse_args().names):
-        if name != "lint":
+        if name in OTHERS:
+            OTHERS[name]()
+        else:
             install(name)
-        elif not (builds.DEPS / "lint/bin/actionlint").exists():
-            conda_create(builds.DEPS / "lint", LINTERS)
 
 
 if __name__ == "__main__":

@@ -51,10 +51,7 @@ class Catalogue(harness.Case):
         self.assertGreater(len(ours), 0.99 * len(theirs))
         self.assertEqual([case for case, answer in ours.items() if theirs[case] != answer][:3], [])
 
-    if any(name in harness.builds.DEBIAN for name in harness.MATRIX):
-
-        def test_the_packaged_tester_gives_the_same_answers(self):
-            for name in harness.MATRIX:
-                if name in harness.builds.DEBIAN:
-                    with self.subTest(name):
-                        self.compare_with_tester(name)
+    def test_the_packaged_tester_gives_the_same_answers(self):
+        for name in [name for name in harness.MATRIX if name in harness.builds.DEBIAN] or [harness.builds.TESTER]:
+            with self.subTest(name):
+                self.compare_with_tester(name)
