@@ -2,7 +2,7 @@
 #include "base/array.h"
 #include "cli/machine_view.h"
 #include "cli/options.h"
-#include "support/probe.h"
+#include "support/probe_summary.h"
 
 static const struct ggscope_column device_columns[] = {
     { .key = "name", .title = "Device" },
@@ -22,8 +22,11 @@ static bool print_coverage(struct ggscope_printer *printer, const struct ggscope
     ggscope_printer_table(printer, "devices", device_columns, GGSCOPE_COUNT(device_columns));
     for (size_t i = 0; i < probe->machine->device_count; i++) {
         const struct ggscope_machine_device *device = &probe->machine->devices[i];
-        struct ggscope_coverage coverage;
-        if (!ggscope_probe_coverage(probe, cases, i, &coverage))
+        struct ggscope_device_summary summary = { 0 };
+        bool fine = ggscope_probe_summarize(probe, cases, i, &summary);
+        const struct ggscope_coverage coverage = summary.coverage;
+        ggscope_device_summary_free(&summary);
+        if (!fine)
             return false;
         struct ggscope_cell cells[GGSCOPE_COUNT(device_columns)] = {
             { .text = device->name },

@@ -1,10 +1,12 @@
 /* The command's side of a probe: it hands out the questions, and carries on past a worker that dies or hangs. */
 #include "support/probe.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "support/probe_protocol.h"
+#include "worker/supervisor.h"
 
 #define DEFAULT_TIMEOUT_MS 60000
 
@@ -12,33 +14,10 @@ struct run {
     const struct ggscope_probe_options *options;
     const struct ggscope_case_list *cases;
     struct ggscope_probe *probe;
-    struct ggscope_worker *worker;
+    struct ggscope_supervisor supervisor;
     struct ggscope_probe_request request;
-    struct ggscope_text message;
     uint64_t answered, question_count;
 };
-
-static enum ggscope_status start_worker(struct run *run, struct ggscope_error *err)
-{
-    const struct ggscope_worker_options options = { .job = "support",
-                                                    .ggml_path = run->options->ggml_path,
-                                                    .details = run->options->details };
-    ggscope_worker_free(run->worker);
-    run->worker = NULL;
-    enum ggscope_status status = ggscope_worker_start(&options, &run->worker, err);
-    if (status != GGSCOPE_OK)
-        return status;
-
-    /* Devices go by their place, so a later worker must have the same ones. */
-    const struct ggscope_machine *machine = ggscope_worker_machine(run->worker);
-    for (size_t i = 0; i < run->request.device_count; i++) {
-        uint32_t device = run->request.devices[i];
-        const char *name = run->probe->machine->devices[device].name;
-        if (device >= machine->device_count || strcmp(machine->devices[device].name, name) != 0)
-            return ggscope_fail(err, GGSCOPE_ERR_GGML, "the device %s is gone after a crash", name);
-    }
-    return GGSCOPE_OK;
-}
 
 static const char *keep(struct ggscope_probe *probe, const char *text)
 {
@@ -78,7 +57,7 @@ static bool record_page(struct run *run, const struct ggscope_probe_page *page)
 /* Charges the failure to the one question that was being worked on. */
 static enum ggscope_status record_failure(struct run *run, const char *cause, struct ggscope_error *err)
 {
-    const struct ggscope_probe_page *page = ggscope_worker_shared(run->worker);
+    const struct ggscope_probe_page *page = ggscope_worker_shared(run->supervisor.worker);
     uint32_t stage = page->stage;
     bool fine = record_page(run, page);
     if (fine && run->answered == run->question_count)
@@ -105,32 +84,41 @@ static bool send_questions(struct run *run)
 {
     run->request.task = GGSCOPE_PROBE_ASK;
     run->request.first_question = run->answered;
-    ggscope_text_truncate(&run->message, 0);
-    ggscope_text_add_bytes(&run->message, &run->request, sizeof run->request);
+    struct ggscope_text *message = &run->supervisor.message;
+    ggscope_text_truncate(message, 0);
+    ggscope_text_add_bytes(message, &run->request, sizeof run->request);
     for (size_t i = run->answered / run->request.device_count; i < run->cases->count; i++) {
         const struct ggscope_case *item = &run->cases->items[i];
-        ggscope_text_add_bytes(&run->message, item->op, strlen(item->op) + 1);
-        ggscope_text_add_bytes(&run->message, item->params, strlen(item->params) + 1);
+        ggscope_text_add_bytes(message, item->op, strlen(item->op) + 1);
+        ggscope_text_add_bytes(message, item->params, strlen(item->params) + 1);
     }
-    if (!run->message.failed)
-        (void)ggscope_worker_send(run->worker, run->message.data, run->message.size);
-    return !run->message.failed;
+    if (!message->failed)
+        (void)ggscope_worker_send(run->supervisor.worker, message->data, message->size);
+    return !message->failed;
 }
 
-/* Returns when every question is answered, or when this worker is of no more use. */
+/* The limit is for one question. */
+static struct ggscope_supervisor_limit time_limit(const void *context)
+{
+    const struct run *run = context;
+    const struct ggscope_probe_page *page = ggscope_worker_shared(run->supervisor.worker);
+    int timeout_ms = run->options->timeout_ms ? run->options->timeout_ms : DEFAULT_TIMEOUT_MS;
+    return (struct ggscope_supervisor_limit){ .seconds =
+                                                  page->stage == GGSCOPE_PROBE_IDLE ? INFINITY : timeout_ms / 1e3,
+                                              .step = page->size };
+}
+
+/* Returns when every question is answered, or when the worker has died or hung. */
 static enum ggscope_status collect(struct run *run, struct ggscope_error *err)
 {
-    const struct ggscope_probe_page *page = ggscope_worker_shared(run->worker);
-    int timeout_ms = run->options->timeout_ms ? run->options->timeout_ms : DEFAULT_TIMEOUT_MS;
+    struct ggscope_supervisor *supervisor = &run->supervisor;
     while (run->answered < run->question_count) {
-        uint32_t size_before = page->size;
-        enum ggscope_worker_event event = ggscope_worker_receive(run->worker, timeout_ms, &run->message);
+        enum ggscope_worker_event event = ggscope_supervisor_receive(supervisor, time_limit, run);
         if (event == GGSCOPE_WORKER_ENDED)
-            return record_failure(run, ggscope_worker_end(run->worker)->text, err);
-        if (event == GGSCOPE_WORKER_TIMEOUT && page->size == size_before && page->stage != GGSCOPE_PROBE_IDLE)
+            return record_failure(run, ggscope_worker_end(supervisor->worker)->text, err);
+        if (event == GGSCOPE_WORKER_TIMEOUT)
             return record_failure(run, "no answer in time", err);
-        if (event == GGSCOPE_WORKER_MESSAGE &&
-            (run->message.failed || !record_page(run, (const void *)run->message.data)))
+        if (!record_page(run, (const void *)supervisor->message.data))
             return ggscope_fail_memory(err);
     }
     return GGSCOPE_OK;
@@ -138,14 +126,15 @@ static enum ggscope_status collect(struct run *run, struct ggscope_error *err)
 
 static enum ggscope_status fetch_unknown_ops(struct run *run, struct ggscope_error *err)
 {
+    struct ggscope_text *reply = &run->supervisor.message;
     run->request.task = GGSCOPE_PROBE_UNKNOWN_OPS;
-    (void)ggscope_worker_send(run->worker, &run->request, sizeof run->request);
+    (void)ggscope_worker_send(run->supervisor.worker, &run->request, sizeof run->request);
+    if (ggscope_worker_receive(run->supervisor.worker, GGSCOPE_WAIT_FOREVER, reply) == GGSCOPE_WORKER_MESSAGE)
+        return ggscope_case_list_decode(&run->probe->unknown_ops, reply->data, reply->size) ? GGSCOPE_OK
+                                                                                            : ggscope_fail_memory(err);
     /* The list is only a hint, and not worth failing for. */
-    if (ggscope_worker_receive(run->worker, GGSCOPE_WAIT_FOREVER, &run->message) != GGSCOPE_WORKER_MESSAGE)
-        return start_worker(run, err);
-    return ggscope_case_list_decode(&run->probe->unknown_ops, run->message.data, run->message.size)
-               ? GGSCOPE_OK
-               : ggscope_fail_memory(err);
+    ggscope_supervisor_stop(&run->supervisor);
+    return ggscope_supervisor_start(&run->supervisor, err);
 }
 
 static enum ggscope_status prepare(struct run *run, struct ggscope_selection *selection, struct ggscope_error *err)
@@ -154,7 +143,7 @@ static enum ggscope_status prepare(struct run *run, struct ggscope_selection *se
     bool selected[GGSCOPE_MAX_DEVICES] = { 0 };
     if (!(probe->machine = malloc(sizeof *probe->machine)))
         return ggscope_fail_memory(err);
-    *probe->machine = *ggscope_worker_machine(run->worker);
+    *probe->machine = *ggscope_worker_machine(run->supervisor.worker);
     enum ggscope_status status = GGSCOPE_OK;
     if (!run->options->cases_only || run->options->devices)
         status = ggscope_machine_select(probe->machine, run->options->devices, selected, err);
@@ -162,7 +151,7 @@ static enum ggscope_status prepare(struct run *run, struct ggscope_selection *se
         status = fetch_unknown_ops(run, err);
     selection->unknown_ops = &probe->unknown_ops;
     if (status == GGSCOPE_OK)
-        status = ggscope_selection_finish(selection, run->worker, err);
+        status = ggscope_selection_finish(selection, run->supervisor.worker, err);
     if (status != GGSCOPE_OK || run->options->cases_only)
         return status;
 
@@ -172,6 +161,7 @@ static enum ggscope_status prepare(struct run *run, struct ggscope_selection *se
         if (!(probe->answers[i] = calloc(selection->cases.count, sizeof *probe->answers[i])))
             return ggscope_fail_memory(err);
         run->request.devices[run->request.device_count++] = i;
+        run->supervisor.devices[i] = &probe->machine->devices[i];
     }
     run->question_count = selection->cases.count * run->request.device_count;
     return GGSCOPE_OK;
@@ -183,16 +173,17 @@ enum ggscope_status ggscope_probe_run(const struct ggscope_probe_options *option
     struct run run = { .options = options, .cases = &selection->cases, .probe = out };
     run.request.reasons = options->reasons;
     run.request.neighbours = options->neighbours;
-    enum ggscope_status status = start_worker(&run, err);
+    run.supervisor.options = (struct ggscope_worker_options){ "support", options->ggml_path, NULL, options->details };
+    enum ggscope_status status = ggscope_supervisor_start(&run.supervisor, err);
     if (status == GGSCOPE_OK)
         status = prepare(&run, selection, err);
     while (status == GGSCOPE_OK && run.answered < run.question_count) {
-        status = send_questions(&run) ? collect(&run, err) : ggscope_fail_memory(err);
-        if (status == GGSCOPE_OK && run.answered < run.question_count)
-            status = start_worker(&run, err);
+        status = ggscope_supervisor_start(&run.supervisor, err);
+        if (status == GGSCOPE_OK)
+            status = send_questions(&run) ? collect(&run, err) : ggscope_fail_memory(err);
+        ggscope_supervisor_stop(&run.supervisor);
     }
-    ggscope_worker_free(run.worker);
-    ggscope_text_free(&run.message);
+    ggscope_supervisor_stop(&run.supervisor);
     return status;
 }
 

@@ -44,16 +44,6 @@ enum ggscope_status ggscope_probe_run(const struct ggscope_probe_options *option
                                       struct ggscope_probe *out, struct ggscope_error *err);
 void ggscope_probe_free(struct ggscope_probe *probe);
 
-/* How much of the selection a device takes. An op counts once any of its cases got an answer. */
-struct ggscope_coverage {
-    size_t full_ops, partial_ops, refused_ops;
-    size_t accepted_cases, answered_cases;
-};
-
-/* False if memory ran out. */
-bool ggscope_probe_coverage(const struct ggscope_probe *probe, const struct ggscope_case_list *cases,
-                            size_t device_index, struct ggscope_coverage *out);
-
 /* The worker's side, which runs as the job of the command "support". */
 void ggscope_probe_job(const struct ggscope_build *build, struct ggscope_channel *channel);
 

@@ -1,38 +1,18 @@
 /* Finding ops that a build has and we do not. ggml exports no count of its ops, and its name functions check no
  * bounds, so a table ends where its entries stop being upper-case names inside the library. */
-#include <link.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "catalog/catalog.h"
 #include "node/node.h"
+#include "os/loader.h"
 #include "support/probe_protocol.h"
 
-struct segment {
-    uintptr_t inside, start, end;
-};
-
-static int find_segment(struct dl_phdr_info *library, size_t size, void *user)
+static bool is_name(const struct ggscope_os_object *library, const char *text)
 {
-    (void)size;
-    struct segment *segment = user;
-    for (size_t i = 0; i < library->dlpi_phnum; i++) {
-        uintptr_t start = library->dlpi_addr + library->dlpi_phdr[i].p_vaddr;
-        uintptr_t end = start + library->dlpi_phdr[i].p_memsz;
-        if (library->dlpi_phdr[i].p_type == PT_LOAD && segment->inside >= start && segment->inside < end) {
-            segment->start = start;
-            segment->end = end;
-            return 1;
-        }
-    }
-    return 0;
-}
-
-static bool is_name(const struct segment *names, const char *text)
-{
-    if ((uintptr_t)text < names->start || (uintptr_t)text >= names->end)
+    if ((uintptr_t)text < library->segment_start || (uintptr_t)text >= library->segment_end)
         return false;
-    size_t room = names->end - (uintptr_t)text;
+    size_t room = library->segment_end - (uintptr_t)text;
     size_t length = strnlen(text, room);
     return length < room && length < GGSCOPE_OP_NAME_SIZE && text[0] >= 'A' &&
            strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == length;
@@ -51,10 +31,10 @@ static bool needs_no_cases(const char *op)
 bool ggscope_probe_find_unknown_ops(const struct ggscope_ggml *ggml, struct ggscope_case_list *out)
 {
     const char *(*const tables[])(int) = { ggml->op_name, ggml->unary_op_name, ggml->glu_op_name };
-    struct segment names = { .inside = (uintptr_t)ggml->op_name(0) };
-    (void)dl_iterate_phdr(find_segment, &names);
+    struct ggscope_os_object library = { 0 };
+    (void)ggscope_os_object_at(ggml->op_name(0), &library);
     for (size_t table = 0; table < GGSCOPE_COUNT(tables); table++) {
-        for (int number = 0; tables[table] && is_name(&names, tables[table](number)); number++) {
+        for (int number = 0; tables[table] && is_name(&library, tables[table](number)); number++) {
             const char *op = tables[table](number);
             /* One table can run on into the next, so a name may come twice. */
             if (needs_no_cases(op) || ggscope_catalog_has_op(ggml, op) ||

@@ -74,13 +74,3 @@ const char *ggscope_op_summary_status(const struct ggscope_op_summary *summary)
         return summary->counts[GGSCOPE_VERDICT_REFUSED] ? "partial" : "full";
     return summary->counts[GGSCOPE_VERDICT_REFUSED] ? "none" : "unprobed";
 }
-
-bool ggscope_probe_coverage(const struct ggscope_probe *probe, const struct ggscope_case_list *cases,
-                            size_t device_index, struct ggscope_coverage *out)
-{
-    struct ggscope_device_summary summary = { 0 };
-    bool fine = ggscope_probe_summarize(probe, cases, device_index, &summary);
-    *out = summary.coverage;
-    ggscope_device_summary_free(&summary);
-    return fine;
-}

@@ -12,6 +12,12 @@ struct ggscope_op_summary {
     struct ggscope_rules rules;
 };
 
+/* How much of the selection a device takes. An op counts once any of its cases got an answer. */
+struct ggscope_coverage {
+    size_t full_ops, partial_ops, refused_ops;
+    size_t accepted_cases, answered_cases;
+};
+
 /* Start from { 0 }. It borrows the strings of the probe and the cases. */
 struct ggscope_device_summary {
     struct ggscope_op_summary *ops; /* by name */

@@ -1,20 +1,17 @@
-/* The life of a worker of `verify`. */
+/* The worker's side of `verify`: it answers requests, itself or through a forked child. */
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "ggml/traits.h"
+#include "os/process.h"
 #include "selection/selection.h"
 #include "verify/trial.h"
 
 _Static_assert(sizeof(struct ggscope_verify_progress) <= GGSCOPE_WORKER_SHARED_SIZE,
-               "the note must fit the shared memory");
+               "the progress must fit the shared memory");
 
 enum {
     WATCH_INTERVAL_NS = 20 * 1000 * 1000
@@ -27,7 +24,7 @@ static void *watch_compiler(void *argument)
         struct ggscope_launches launches;
         trial->launches(NULL, &launches);
         if (launches.compiling || launches.compile_ns != compile_ns)
-            trial->note->compile_seen_ns = ggscope_now_ns();
+            trial->note->has_compiled = true;
         compile_ns = launches.compile_ns;
         nanosleep(&(struct timespec){ .tv_nsec = WATCH_INTERVAL_NS }, NULL);
     }
@@ -39,7 +36,7 @@ static bool open_device(struct ggscope_trial *trial)
     trial->note->phase = GGSCOPE_PHASE_OPEN;
     trial->backend = ggscope_trial_open(trial, trial->device);
     pthread_t watcher;
-    if (trial->backend && trial->launches && !trial->note->is_copy &&
+    if (trial->backend && trial->launches && !trial->note->is_forked &&
         pthread_create(&watcher, NULL, watch_compiler, trial) == 0)
         pthread_detach(watcher);
     return trial->backend != NULL;
@@ -60,7 +57,7 @@ static bool read_request(const struct ggscope_text *message, struct ggscope_requ
     return true;
 }
 
-/* False when this process has served its time. */
+/* False when this process should exit. */
 static bool answer(struct ggscope_trial *trial, struct ggscope_channel *channel, const struct ggscope_text *message)
 {
     struct ggscope_request request;
@@ -88,28 +85,21 @@ static _Noreturn void serve_from(struct ggscope_trial *trial, struct ggscope_cha
 }
 
 /* Loading ggml takes far longer than a case, and many cases abort. So this process stays as it was loaded, and forked
- * copies of it compute. A GPU's driver does not survive a fork, so there the whole worker restarts instead. */
+ * children compute. A GPU's driver does not survive a fork, so there the whole worker restarts instead. */
 static bool can_fork(const struct ggscope_trial *trial)
 {
     return trial->is_cpu || ggscope_traits_of_device(trial->ggml, trial->device)->survives_fork;
 }
 
-static bool serve_in_copy(struct ggscope_trial *trial, struct ggscope_channel *channel, struct ggscope_text *message)
+static bool serve_in_child(struct ggscope_trial *trial, struct ggscope_channel *channel, struct ggscope_text *message)
 {
-    pid_t original = getpid();
-    trial->note->is_copy = true;
-    pid_t copy = fork();
-    if (copy < 0)
+    trial->note->is_forked = true;
+    pid_t child = ggscope_os_fork();
+    if (child < 0)
         return send_no_device(channel, strerror(errno));
-    if (copy == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        if (getppid() != original)
-            _exit(0);
+    if (child == 0)
         serve_from(trial, channel, message);
-    }
-    struct ggscope_reply reply = { .kind = GGSCOPE_REPLY_COPY_ENDED };
-    while (waitpid(copy, &reply.wait_status, 0) < 0 && errno == EINTR)
-        continue;
+    struct ggscope_reply reply = { .kind = GGSCOPE_REPLY_CHILD_ENDED, .wait_status = ggscope_os_wait(child) };
     return ggscope_channel_send(channel, &reply, sizeof reply);
 }
 
@@ -126,7 +116,7 @@ void ggscope_verify_job(const struct ggscope_build *build, struct ggscope_channe
         if (!trial && !(trial = ggscope_trial_new(build, &request, ggscope_channel_shared(channel))))
             goes_on = send_no_device(channel, "out of memory");
         else if (can_fork(trial))
-            goes_on = serve_in_copy(trial, channel, &message);
+            goes_on = serve_in_child(trial, channel, &message);
         else
             serve_from(trial, channel, &message);
     }

@@ -22,7 +22,7 @@ struct ggscope_verify_settings {
 
 enum ggscope_request_kind {
     GGSCOPE_REQUEST_RUN,
-    GGSCOPE_REQUEST_RENEW /* end the forked copy, so that the next case meets a fresh one */
+    GGSCOPE_REQUEST_RENEW /* end the forked child, so that the next case runs in a fresh one */
 };
 
 /* The op and its parameters follow, each with its NUL. A worker keeps to the device of its first request. */
@@ -37,7 +37,7 @@ enum ggscope_reply_kind {
     GGSCOPE_REPLY_DONE,
     GGSCOPE_REPLY_DONE_DAMAGED, /* the case wrote where it must not, so this worker cannot be trusted further */
     GGSCOPE_REPLY_NO_DEVICE,
-    GGSCOPE_REPLY_COPY_ENDED /* the forked copy is gone, and `wait_status` says how */
+    GGSCOPE_REPLY_CHILD_ENDED /* the forked child is gone, and `wait_status` says how */
 };
 
 struct ggscope_reply {
@@ -59,11 +59,11 @@ enum ggscope_phase {
 
 /* In the memory that both sides share, where it outlives the worker. */
 struct ggscope_verify_progress {
-    _Atomic uint64_t number; /* of the request in hand */
+    _Atomic uint64_t number; /* of the current request */
     _Atomic int phase;
-    _Atomic uint64_t compile_seen_ns;      /* when a shader was last seen being compiled */
+    _Atomic bool has_compiled;             /* a shader was seen being compiled during this request */
     _Atomic bool is_observed;              /* compilations would be seen */
-    _Atomic bool is_copy;                  /* a forked copy serves the requests */
+    _Atomic bool is_forked;                /* a forked child serves the requests */
     struct ggscope_verify_outcome outcome; /* so far */
 };
 

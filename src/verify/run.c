@@ -23,7 +23,7 @@ struct pool {
     pthread_cond_t job_ended;
     struct job *jobs;
     size_t running_count;
-    const char *_Atomic op_in_hand;
+    const char *_Atomic current_op;
     struct ggscope_intern shrunk_groups;
     enum ggscope_status status; /* the first error */
     struct ggscope_error *err;
@@ -32,16 +32,16 @@ struct pool {
 struct job {
     struct pool *pool;
     pthread_t thread;
-    size_t next; /* its stretch of the cases, under the pool's lock */
+    size_t next; /* its range of the cases, under the pool's lock */
     size_t end;
     struct ggscope_verify_runner runner;
     struct ggscope_series series; /* what the runner's process has computed */
     struct ggscope_text command;
     struct ggscope_text shrunk;
-    struct ggscope_error err;
 };
 
-static enum ggscope_status save_series(struct job *job)
+/* Adds the series to the command as a file. False if that cannot be written. */
+static bool save_series(struct job *job)
 {
     static const struct ggscope_column columns[] = { { .key = "op_name" }, { .key = "op_params" } };
     const char *folder = getenv("TMPDIR");
@@ -49,37 +49,33 @@ static enum ggscope_status save_series(struct job *job)
     snprintf(path, sizeof path, "%s/ggscope-series-XXXXXX.csv", folder && folder[0] ? folder : "/tmp");
     int descriptor = mkstemps(path, (int)strlen(".csv"));
     FILE *stream = descriptor < 0 ? NULL : fdopen(descriptor, "w");
-    if (!stream) {
-        ggscope_error_set(&job->err, GGSCOPE_ERR_IO, "cannot write %s: %s", path, strerror(errno));
-        if (descriptor >= 0)
-            close(descriptor);
-        return GGSCOPE_ERR_IO;
-    }
+    if (!stream && descriptor >= 0)
+        close(descriptor);
+    if (!stream)
+        return false;
 
     struct ggscope_printer *printer = ggscope_printer_open(GGSCOPE_FORMAT_CSV, "verify", stream);
-    enum ggscope_status status = printer ? GGSCOPE_OK : ggscope_fail_memory(&job->err);
     if (printer) {
         ggscope_printer_table(printer, "series", columns, GGSCOPE_COUNT(columns));
         for (size_t i = 0; i < job->series.count; i++)
             ggscope_printer_row(printer, (struct ggscope_cell[]){ { .text = job->series.items[i]->op },
                                                                   { .text = job->series.items[i]->params } });
-        status = ggscope_printer_close(printer, &job->err);
     }
+    bool is_saved = printer && ggscope_printer_close(printer, NULL) == GGSCOPE_OK;
     fclose(stream);
-    if (status == GGSCOPE_OK) {
+    if (is_saved) {
         ggscope_text_add(&job->command, " --cases ");
         ggscope_text_add_shell_word(&job->command, path);
     }
-    return status;
+    return is_saved;
 }
 
 /* `record` comes with the outcome that the case had alone. A crash is not held against the case that met the damage,
  * but wrong values were seen in its own output, so they stand. */
-static enum ggscope_status describe_series(struct job *job, const struct ggscope_verify_outcome *failure, bool died,
-                                           struct ggscope_verify_record *record)
+static void describe_series(struct job *job, const struct ggscope_verify_outcome *failure, bool died,
+                            struct ggscope_verify_record *record)
 {
-    bool repeats;
-    enum ggscope_status status = ggscope_series_reduce(&job->runner, &job->series, died, &repeats, &job->err);
+    bool repeats = ggscope_series_reduce(&job->runner, &job->series, died);
     const struct ggscope_series *series = &job->series;
     record->series = series->count - 1;
     if (!died)
@@ -96,39 +92,34 @@ static enum ggscope_status describe_series(struct job *job, const struct ggscope
     ggscope_text_free(&earlier);
 
     ggscope_verify_command(&job->command, job->runner.setup);
-    if (series->count <= MAX_INLINE_SERIES || save_series(job) != GGSCOPE_OK)
+    if (series->count <= MAX_INLINE_SERIES || !save_series(job))
         for (size_t i = 0; i < series->count; i++)
             ggscope_verify_command_add_case(&job->command, series->items[i]->op, series->items[i]->params);
-    return status;
 }
 
-/* What an earlier case left behind can kill or spoil an innocent one, so both are confirmed in a fresh process. */
-static enum ggscope_status run_confirmed(struct job *job, const struct ggscope_case *item,
-                                         struct ggscope_verify_record *record)
+/* What an earlier case left behind can crash a sound one or make it wrong, so both are confirmed in a fresh process. */
+static void run_confirmed(struct job *job, const struct ggscope_case *item, struct ggscope_verify_record *record)
 {
-    struct ggscope_verify_outcome *outcome = &record->outcome;
-    bool died;
-    if (!job->runner.is_used)
+    struct ggscope_verify_runner *runner = &job->runner;
+    if (!runner->supervisor.is_used)
         job->series.count = 0;
     if (!ggscope_series_add(&job->series, item))
-        return ggscope_fail_memory(&job->err);
-    enum ggscope_status status = ggscope_verify_runner_run(&job->runner, item, outcome, &died, &job->err);
-    if (outcome->result == GGSCOPE_ROW_UNSUPPORTED)
+        (void)ggscope_fail_memory(&runner->err);
+    const struct ggscope_verify_outcome first = record->outcome = ggscope_verify_runner_run(runner, item);
+    bool died = runner->has_died;
+    if (first.result == GGSCOPE_ROW_UNSUPPORTED)
         job->series.count--;
-    if (status != GGSCOPE_OK || !(died || outcome->result == GGSCOPE_ROW_WRONG) || job->series.count == 1)
-        return status;
+    if (!(died || first.result == GGSCOPE_ROW_WRONG) || job->series.count == 1)
+        return;
 
-    const struct ggscope_verify_outcome failure = *outcome;
-    bool died_alone;
-    ggscope_verify_runner_renew(&job->runner);
-    status = ggscope_verify_runner_run(&job->runner, item, outcome, &died_alone, &job->err);
-    if (status != GGSCOPE_OK || outcome->result == GGSCOPE_ROW_NOT_RUN)
-        return status;
-    if (!died_alone && !ggscope_outcome_is_failure(outcome))
-        return describe_series(job, &failure, died, record);
-    job->series.items[0] = item;
-    job->series.count = 1;
-    return GGSCOPE_OK;
+    ggscope_verify_runner_renew(runner);
+    record->outcome = ggscope_verify_runner_run(runner, item);
+    if (runner->has_died || ggscope_outcome_is_failure(&record->outcome)) {
+        job->series.items[0] = item;
+        job->series.count = 1;
+    } else if (record->outcome.result != GGSCOPE_ROW_NOT_RUN) {
+        describe_series(job, &first, died, record);
+    }
 }
 
 static bool claim_shrinking(struct pool *pool, const struct ggscope_verify_record *record)
@@ -145,25 +136,23 @@ static bool claim_shrinking(struct pool *pool, const struct ggscope_verify_recor
     return is_first;
 }
 
-static enum ggscope_status run_case(struct job *job, const struct ggscope_case *item)
+static void run_case(struct job *job, const struct ggscope_case *item)
 {
     struct pool *pool = job->pool;
     struct ggscope_verify_record record = { .device = pool->run->setup.device, .op = item->op, .params = item->params };
     ggscope_text_truncate(&job->command, 0);
     ggscope_text_truncate(&job->shrunk, 0);
-    pool->op_in_hand = item->op;
+    pool->current_op = item->op;
 
-    enum ggscope_status status = run_confirmed(job, item, &record);
-    if (status != GGSCOPE_OK || record.outcome.result == GGSCOPE_ROW_NOT_RUN)
-        return status;
+    run_confirmed(job, item, &record);
+    if (job->runner.err.status != GGSCOPE_OK || record.outcome.result == GGSCOPE_ROW_NOT_RUN)
+        return;
     if (ggscope_outcome_is_failure(&record.outcome) && !record.series) {
         ggscope_verify_command(&job->command, job->runner.setup);
         ggscope_verify_command_add_case(&job->command, item->op, item->params);
         if (claim_shrinking(pool, &record))
-            status = ggscope_shrink(&job->runner, item, &record.outcome, &job->shrunk, &job->err);
+            ggscope_shrink(&job->runner, item, &record.outcome, &job->shrunk);
     }
-    if (job->command.failed || job->shrunk.failed)
-        return ggscope_fail_memory(&job->err);
 
     char time[GGSCOPE_DATE_SIZE];
     ggscope_date_now(time);
@@ -171,14 +160,15 @@ static enum ggscope_status run_case(struct job *job, const struct ggscope_case *
     record.command = ggscope_text_string(&job->command);
     record.shrunk = ggscope_text_string(&job->shrunk);
     pthread_mutex_lock(&pool->lock);
-    enum ggscope_status recorded =
-        pool->status ? pool->status : pool->run->record(pool->run->context, &record, &job->err);
+    if (job->command.failed || job->shrunk.failed)
+        (void)ggscope_fail_memory(&job->runner.err);
+    else if (pool->status == GGSCOPE_OK)
+        pool->status = pool->run->record(pool->run->context, &record, pool->err);
     pthread_mutex_unlock(&pool->lock);
-    return recorded != GGSCOPE_OK ? recorded : status;
 }
 
-/* Neighbouring cases share shaders, which each worker must compile for itself. So a job works through a stretch of its
- * own, and then takes over the second half of the longest stretch left. NULL when the run is over. */
+/* Neighbouring cases share shaders, which each worker must compile for itself. So a job works through a range of its
+ * own, and then takes over the second half of the longest range left. NULL when the run is over. */
 static const struct ggscope_case *take_case(struct job *job)
 {
     struct pool *pool = job->pool;
@@ -192,7 +182,7 @@ static const struct ggscope_case *take_case(struct job *job)
         job->end = busiest->end;
         job->next = busiest->end = busiest->next + (busiest->end - busiest->next) / 2;
     }
-    bool is_over = pool->status != GGSCOPE_OK || *run->setup.stop || job->next == job->end;
+    bool is_over = pool->status != GGSCOPE_OK || job->next == job->end;
     const struct ggscope_case *item = is_over ? NULL : run->cases[job->next++];
     pthread_mutex_unlock(&pool->lock);
     return item;
@@ -202,9 +192,8 @@ static void *work(void *argument)
 {
     struct job *job = argument;
     struct pool *pool = job->pool;
-    enum ggscope_status status = GGSCOPE_OK;
-    for (const struct ggscope_case *item; status == GGSCOPE_OK && (item = take_case(job));)
-        status = run_case(job, item);
+    for (const struct ggscope_case *item; ggscope_verify_runner_can_run(&job->runner) && (item = take_case(job));)
+        run_case(job, item);
 
     ggscope_verify_runner_close(&job->runner);
     free(job->series.items);
@@ -212,8 +201,8 @@ static void *work(void *argument)
     ggscope_text_free(&job->shrunk);
 
     pthread_mutex_lock(&pool->lock);
-    if (status != GGSCOPE_OK && pool->status == GGSCOPE_OK)
-        pool->status = ggscope_fail(pool->err, status, "%s", job->err.message);
+    if (job->runner.err.status != GGSCOPE_OK && pool->status == GGSCOPE_OK)
+        pool->status = ggscope_fail(pool->err, job->runner.err.status, "%s", job->runner.err.message);
     pool->running_count--;
     pthread_cond_signal(&pool->job_ended);
     pthread_mutex_unlock(&pool->lock);
@@ -228,7 +217,7 @@ static void await_jobs(struct pool *pool)
         until.tv_sec += (until.tv_nsec + TICK_NS) / 1000000000;
         until.tv_nsec = (until.tv_nsec + TICK_NS) % 1000000000;
         if (pthread_cond_timedwait(&pool->job_ended, &pool->lock, &until) == ETIMEDOUT)
-            pool->run->tick(pool->run->context, pool->op_in_hand);
+            pool->run->tick(pool->run->context, pool->current_op);
     }
 }
 
@@ -237,7 +226,7 @@ enum ggscope_status ggscope_verify_run(const struct ggscope_verify_run *run, str
     struct pool pool = { .run = run,
                          .lock = PTHREAD_MUTEX_INITIALIZER,
                          .job_ended = PTHREAD_COND_INITIALIZER,
-                         .op_in_hand = "",
+                         .current_op = "",
                          .err = err };
     struct job *jobs = calloc(run->job_count, sizeof *jobs);
     if (!jobs)

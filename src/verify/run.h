@@ -21,7 +21,7 @@ struct ggscope_verify_run {
 
     /* Both are called from several threads, but never at the same time. An error ends the run. */
     enum ggscope_status (*record)(void *context, const struct ggscope_verify_record *record, struct ggscope_error *err);
-    void (*tick)(void *context, const char *op_in_hand); /* a few times a second */
+    void (*tick)(void *context, const char *current_op); /* a few times a second */
     void *context;
 };
 

@@ -1,9 +1,9 @@
-/* One worker as the command sees it: it takes a case and gives an outcome, whatever happens to the process. */
+/* Runs cases in a supervised worker, and gives an outcome for each whatever happens to the process. */
 #ifndef GGSCOPE_VERIFY_RUNNER_H
 #define GGSCOPE_VERIFY_RUNNER_H
 
 #include "verify/protocol.h"
-#include "worker/worker.h"
+#include "worker/supervisor.h"
 
 /* What all the runners of one device share. */
 struct ggscope_verify_setup {
@@ -18,17 +18,17 @@ struct ggscope_verify_setup {
 /* Start from { .setup }. */
 struct ggscope_verify_runner {
     const struct ggscope_verify_setup *setup;
-    struct ggscope_worker *worker;
-    struct ggscope_text message;
+    struct ggscope_supervisor supervisor;
     uint64_t request_count;
-    bool is_used; /* the process has met a case */
+    bool has_died;            /* the process ended by itself in the last case */
+    struct ggscope_error err; /* once set, no case can run: the worker or the device does not start, for example */
 };
 
-/* `*died` says whether the process ended by itself. After an interruption the result is GGSCOPE_ROW_NOT_RUN. An error
- * means that no case can run: the worker or the device does not start. */
-enum ggscope_status ggscope_verify_runner_run(struct ggscope_verify_runner *runner, const struct ggscope_case *item,
-                                              struct ggscope_verify_outcome *out, bool *died,
-                                              struct ggscope_error *err);
+/* False after an error or an interruption. */
+bool ggscope_verify_runner_can_run(const struct ggscope_verify_runner *runner);
+/* The result is GGSCOPE_ROW_NOT_RUN if the runner cannot run, or can no longer. */
+struct ggscope_verify_outcome ggscope_verify_runner_run(struct ggscope_verify_runner *runner,
+                                                        const struct ggscope_case *item);
 /* Makes sure that the next case is the first of its process. */
 void ggscope_verify_runner_renew(struct ggscope_verify_runner *runner);
 void ggscope_verify_runner_close(struct ggscope_verify_runner *runner);

@@ -1,4 +1,4 @@
-/* A failure that does not repeat alone was prepared by earlier cases in the same process. */
+/* A failure that does not repeat alone was caused by earlier cases in the same process. */
 #ifndef GGSCOPE_VERIFY_SERIES_H
 #define GGSCOPE_VERIFY_SERIES_H
 
@@ -14,9 +14,8 @@ struct ggscope_series {
 bool ggscope_series_add(struct ggscope_series *series, const struct ggscope_case *item);
 
 /* The last case of `series` killed its process, or else was wrong. Replays the series in fresh processes and drops the
- * cases that this does not need, for at most about half a minute. If no replay ends so, `*repeats` is false and the
+ * cases that this does not need, for at most about half a minute. If no replay ends so, it returns false and the
  * series stays whole. */
-enum ggscope_status ggscope_series_reduce(struct ggscope_verify_runner *runner, struct ggscope_series *series,
-                                          bool died, bool *repeats, struct ggscope_error *err);
+bool ggscope_series_reduce(struct ggscope_verify_runner *runner, struct ggscope_series *series, bool died);
 
 #endif

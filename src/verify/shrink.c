@@ -32,8 +32,6 @@ struct shrinking {
     struct ggscope_verify_outcome failure; /* of `best` */
     struct ggscope_intern tried;
     uint64_t deadline_ns;
-    enum ggscope_status status;
-    struct ggscope_error *err;
 };
 
 static void add_number(struct numbers *numbers, int64_t value, size_t place)
@@ -104,17 +102,14 @@ static void write_node(struct ggscope_node node, const struct numbers *numbers, 
 
 static bool may_go_on(const struct shrinking *shrinking)
 {
-    return shrinking->status == GGSCOPE_OK && !*shrinking->runner->setup->stop &&
-           ggscope_now_ns() < shrinking->deadline_ns;
+    return ggscope_verify_runner_can_run(shrinking->runner) && ggscope_now_ns() < shrinking->deadline_ns;
 }
 
 static bool fails_alike(struct shrinking *shrinking, struct ggscope_verify_outcome *outcome)
 {
     struct ggscope_case item = { shrinking->op, ggscope_text_string(&shrinking->candidate), 1 };
-    bool died;
-    shrinking->status = ggscope_verify_runner_run(shrinking->runner, &item, outcome, &died, shrinking->err);
-    return shrinking->status == GGSCOPE_OK && ggscope_outcomes_alike(outcome, &shrinking->failure) &&
-           outcome->bytes < shrinking->failure.bytes;
+    *outcome = ggscope_verify_runner_run(shrinking->runner, &item);
+    return ggscope_outcomes_alike(outcome, &shrinking->failure) && outcome->bytes < shrinking->failure.bytes;
 }
 
 static bool try_candidate(struct shrinking *shrinking)
@@ -126,7 +121,7 @@ static bool try_candidate(struct shrinking *shrinking)
         return false;
 
     struct ggscope_verify_outcome outcome;
-    bool was_alone = !shrinking->runner->is_used;
+    bool was_alone = !shrinking->runner->supervisor.is_used;
     if (!fails_alike(shrinking, &outcome))
         return false;
     ggscope_verify_runner_renew(shrinking->runner);
@@ -141,21 +136,20 @@ static bool try_candidate(struct shrinking *shrinking)
 }
 
 /* Which of a number's equals change with it. */
-enum company {
+enum scope {
     ALL_EQUALS,
     SAME_AXIS,
     ALONE,
-    COMPANY_COUNT
+    SCOPE_COUNT
 };
 
 static bool try_lowering(struct shrinking *shrinking, const struct ggscope_node *node, struct numbers numbers,
-                         size_t index, int64_t lower, enum company company)
+                         size_t index, int64_t lower, enum scope scope)
 {
     int64_t value = numbers.values[index];
     for (size_t i = 0; i < numbers.count; i++) {
         bool same_axis = shrinking->is_node && numbers.places[i] % 4 == numbers.places[index] % 4;
-        if (i == index ||
-            (numbers.values[i] == value && (company == ALL_EQUALS || (company == SAME_AXIS && same_axis))))
+        if (i == index || (numbers.values[i] == value && (scope == ALL_EQUALS || (scope == SAME_AXIS && same_axis))))
             numbers.values[i] = lower;
     }
     ggscope_text_truncate(&shrinking->candidate, 0);
@@ -166,7 +160,7 @@ static bool try_lowering(struct shrinking *shrinking, const struct ggscope_node 
     return !shrinking->candidate.failed && try_candidate(shrinking);
 }
 
-/* One successful step, the boldest first. */
+/* One successful step, the largest reduction first. */
 static bool improve(struct shrinking *shrinking)
 {
     struct ggscope_node node = { 0 };
@@ -182,23 +176,21 @@ static bool improve(struct shrinking *shrinking)
             int64_t value = numbers.values[i];
             /* 32 and 256 are the block sizes of quantized rows. */
             int64_t lower = (int64_t[]){ 1, 2, 32, 256, value / 2, value - value / 8, value - 1 }[step];
-            for (int company = 0; lower < value && company < COMPANY_COUNT; company++)
-                if (try_lowering(shrinking, &node, numbers, i, lower, (enum company)company))
+            for (int scope = 0; lower < value && scope < SCOPE_COUNT; scope++)
+                if (try_lowering(shrinking, &node, numbers, i, lower, (enum scope)scope))
                     return true;
         }
     return false;
 }
 
-enum ggscope_status ggscope_shrink(struct ggscope_verify_runner *runner, const struct ggscope_case *item,
-                                   const struct ggscope_verify_outcome *failure, struct ggscope_text *params,
-                                   struct ggscope_error *err)
+void ggscope_shrink(struct ggscope_verify_runner *runner, const struct ggscope_case *item,
+                    const struct ggscope_verify_outcome *failure, struct ggscope_text *params)
 {
     struct shrinking shrinking = { .runner = runner,
                                    .op = item->op,
                                    .is_node = ggscope_starts_with(item->params, "dst="),
                                    .failure = *failure,
-                                   .deadline_ns = ggscope_now_ns() + BUDGET_NS,
-                                   .err = err };
+                                   .deadline_ns = ggscope_now_ns() + BUDGET_NS };
     ggscope_text_add(&shrinking.best, item->params);
     while (may_go_on(&shrinking) && improve(&shrinking))
         continue;
@@ -208,5 +200,4 @@ enum ggscope_status ggscope_shrink(struct ggscope_verify_runner *runner, const s
     ggscope_text_free(&shrinking.best);
     ggscope_text_free(&shrinking.candidate);
     ggscope_intern_free(&shrinking.tried);
-    return shrinking.status;
 }

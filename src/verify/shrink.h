@@ -6,8 +6,7 @@
 
 /* Sets `params` to the parameters of the smallest such case that it finds in about a minute, or leaves it empty. Each
  * step is confirmed alone in a fresh process. */
-enum ggscope_status ggscope_shrink(struct ggscope_verify_runner *runner, const struct ggscope_case *item,
-                                   const struct ggscope_verify_outcome *failure, struct ggscope_text *params,
-                                   struct ggscope_error *err);
+void ggscope_shrink(struct ggscope_verify_runner *runner, const struct ggscope_case *item,
+                    const struct ggscope_verify_outcome *failure, struct ggscope_text *params);
 
 #endif

@@ -68,7 +68,7 @@ void *ggscope_channel_shared(struct ggscope_channel *channel)
     return channel->shared;
 }
 
-static void settle_in(void)
+static void set_up_process(void)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* Ctrl-C is the command's to handle; dying of it here would look like a crash. */
@@ -94,7 +94,7 @@ _Noreturn void ggscope_channel_serve(ggscope_job job, const char *ggml_path, boo
         _exit(2);
     }
     close(GGSCOPE_SHARED_DESCRIPTOR);
-    settle_in();
+    set_up_process();
 
     struct ggscope_error error;
     bool loaded = ggscope_build_load(ggml_path, &build, &error) == GGSCOPE_OK;

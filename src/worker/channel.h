@@ -9,7 +9,7 @@ struct ggscope_channel;
 /* What a worker runs once ggml is loaded and ggml/guard.h is installed. The process ends when it returns. */
 typedef void (*ggscope_job)(const struct ggscope_build *build, struct ggscope_channel *channel);
 
-/* Waits for the next message and replaces the content of `message`. False once the command has let go. */
+/* Waits for the next message and replaces the content of `message`. False once the command has closed the channel. */
 bool ggscope_channel_receive(struct ggscope_channel *channel, struct ggscope_text *message);
 bool ggscope_channel_send(struct ggscope_channel *channel, const void *bytes, size_t size);
 /* See ggscope_worker_shared. */
@@ -18,7 +18,7 @@ void *ggscope_channel_shared(struct ggscope_channel *channel);
 /* A worker is started as: ggscope --worker JOB plain|details [GGML_PATH] */
 #define GGSCOPE_WORKER_OPTION "--worker"
 
-/* The whole life of a worker process. */
+/* A worker's main function: loads ggml, describes it to the command, and runs the job. */
 _Noreturn void ggscope_channel_serve(ggscope_job job, const char *ggml_path, bool details);
 
 #endif

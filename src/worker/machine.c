@@ -6,8 +6,8 @@
 #include "base/suggest.h"
 #include "ggml/cpu_features.h"
 
-static void find_surprise(const struct ggscope_ggml *ggml, struct ggml_backend_device *handle,
-                          struct ggscope_machine_device *device)
+static void find_warning(const struct ggscope_ggml *ggml, struct ggml_backend_device *handle,
+                         struct ggscope_machine_device *device)
 {
     struct ggscope_text unused = { 0 };
     struct ggscope_text warning = { 0 };
@@ -40,7 +40,7 @@ static void describe_device(const struct ggscope_ggml *ggml, struct ggml_backend
     device->free_bytes = free_bytes;
     device->total_bytes = total_bytes;
     ggscope_driver_query(ggml, handle, &device->driver);
-    find_surprise(ggml, handle, device);
+    find_warning(ggml, handle, device);
 }
 
 void ggscope_machine_describe(const struct ggscope_build *build, bool details, struct ggscope_machine *out)

@@ -1,18 +1,18 @@
 #include "worker/worker.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "os/process.h"
 #include "worker/ending.h"
 #include "worker/protocol.h"
 #include "worker/spawn.h"
@@ -31,6 +31,7 @@ struct ggscope_worker {
     bool log_closed;
     bool echo_log;
     bool channel_closed;
+    bool has_hung_up; /* it closed the channel, as opposed to our giving up on it */
     struct ggscope_worker_end end;
 };
 
@@ -67,14 +68,16 @@ static void read_channel(struct ggscope_worker *worker)
         inbox->size -= worker->taken;
         worker->taken = 0;
     }
-    ssize_t count = 0;
-    if (ggscope_text_reserve(inbox, READ_CHUNK))
-        count =
-            recv(worker->process.channel, inbox->data + inbox->size, inbox->capacity - inbox->size - 1, MSG_DONTWAIT);
+    if (!ggscope_text_reserve(inbox, READ_CHUNK)) {
+        worker->channel_closed = true;
+        return;
+    }
+    ssize_t count =
+        recv(worker->process.channel, inbox->data + inbox->size, inbox->capacity - inbox->size - 1, MSG_DONTWAIT);
     if (count > 0)
         inbox->size += (size_t)count;
     else if (count == 0 || (errno != EAGAIN && errno != EINTR))
-        worker->channel_closed = true;
+        worker->channel_closed = worker->has_hung_up = true;
 }
 
 /* Whether a whole message has arrived, and its size. */
@@ -107,17 +110,18 @@ static void pump(struct ggscope_worker *worker, bool writing, int timeout_ms)
 /* Until the worker has sent something or ended. False after the timeout. */
 static bool await_event(struct ggscope_worker *worker, int timeout_ms)
 {
-    uint64_t deadline_ns = ggscope_now_ns() + (uint64_t)(timeout_ms > 0 ? timeout_ms : 0) * 1000000;
-    for (bool waited = false;; waited = true) {
-        uint64_t size = 0;
-        if (has_message(worker, &size) || worker->channel_closed)
-            return true;
-        uint64_t now_ns = ggscope_now_ns();
-        if (waited && timeout_ms >= 0 && now_ns >= deadline_ns)
+    uint64_t size = 0;
+    for (double left_ms = timeout_ms < 0 ? INFINITY : (double)timeout_ms;
+         !has_message(worker, &size) && !worker->channel_closed;) {
+        if (left_ms <= 0)
             return false;
-        int left_ms = now_ns < deadline_ns ? (int)((deadline_ns - now_ns + 999999) / 1000000) : 0;
-        pump(worker, false, timeout_ms < 0 ? -1 : left_ms);
+        /* A poll that overruns was suspended, by Ctrl-Z for one, so none counts for more than was asked. */
+        double poll_ms = ceil(fmin(left_ms, GGSCOPE_WORKER_POLL_MS));
+        uint64_t start_ns = ggscope_now_ns();
+        pump(worker, false, (int)poll_ms);
+        left_ms -= fmin((double)(ggscope_now_ns() - start_ns) / 1e6, poll_ms);
     }
+    return true;
 }
 
 static void reap(struct ggscope_worker *worker)
@@ -125,13 +129,10 @@ static void reap(struct ggscope_worker *worker)
     if (worker->process.id == 0)
         return;
     /* A process that has closed its channel by dying keeps its own status. One that broke the protocol is ended. */
-    int status = 0;
-    kill(worker->process.id, SIGKILL);
-    while (waitpid(worker->process.id, &status, 0) < 0 && errno == EINTR) {
-    }
+    int status = ggscope_os_kill_and_wait(worker->process.id);
     worker->process.id = 0;
-    read_log(worker);
-    ggscope_ending_describe(status, worker->log, &worker->end);
+    ggscope_worker_describe_child(worker, status, &worker->end);
+    worker->end.is_external &= worker->has_hung_up; /* otherwise the SIGKILL was ours */
 }
 
 enum ggscope_worker_event ggscope_worker_receive(struct ggscope_worker *worker, int timeout_ms,
@@ -240,16 +241,14 @@ void ggscope_worker_describe_child(struct ggscope_worker *worker, int wait_statu
 {
     read_log(worker);
     ggscope_ending_describe(wait_status, worker->log, out);
+    out->is_external = out->signal == SIGKILL || out->signal == SIGTERM || out->signal == SIGHUP ||
+                       out->signal == SIGINT || out->signal == SIGQUIT;
     forget_log(worker);
 }
 
 uint64_t ggscope_worker_cpu_ns(const struct ggscope_worker *worker)
 {
-    clockid_t clock;
-    struct timespec used;
-    if (worker->process.id == 0 || clock_getcpuclockid(worker->process.id, &clock) != 0 || clock_gettime(clock, &used))
-        return 0;
-    return (uint64_t)used.tv_sec * 1000000000U + (uint64_t)used.tv_nsec;
+    return ggscope_os_cpu_time_ns(worker->process.id);
 }
 
 void *ggscope_worker_shared(struct ggscope_worker *worker)

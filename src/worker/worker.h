@@ -6,6 +6,7 @@
 #include "worker/machine.h"
 
 #define GGSCOPE_WAIT_FOREVER (-1)
+#define GGSCOPE_WORKER_POLL_MS 50
 #define GGSCOPE_WORKER_SHARED_SIZE 4096
 
 struct ggscope_worker;
@@ -17,7 +18,7 @@ struct ggscope_worker_options {
     bool details;                   /* also ask for each device's driver and warning */
 };
 
-/* Returns once the worker has loaded ggml, or with the reason why it could not. To restart, free and start again. */
+/* Returns once the worker has loaded ggml, or with the reason why it could not. Jobs use worker/supervisor.h. */
 enum ggscope_status ggscope_worker_start(const struct ggscope_worker_options *options, struct ggscope_worker **out,
                                          struct ggscope_error *err);
 /* Kills the process if it still runs. */
@@ -30,18 +31,20 @@ bool ggscope_worker_send(struct ggscope_worker *worker, const void *bytes, size_
 
 enum ggscope_worker_event {
     GGSCOPE_WORKER_MESSAGE,
-    GGSCOPE_WORKER_TIMEOUT, /* it still runs */
-    GGSCOPE_WORKER_ENDED    /* comes after every message that it sent */
+    GGSCOPE_WORKER_TIMEOUT,    /* it still runs */
+    GGSCOPE_WORKER_ENDED,      /* comes after every message that it sent */
+    GGSCOPE_WORKER_INTERRUPTED /* by the user; only a supervisor reports it */
 };
 
-/* Replaces the content of `message` with the next message. */
+/* Replaces the content of `message` with the next message. Time in which this process is suspended does not count. */
 enum ggscope_worker_event ggscope_worker_receive(struct ggscope_worker *worker, int timeout_ms,
                                                  struct ggscope_text *message);
 
 struct ggscope_worker_end {
-    int signal;      /* 0 if it exited */
-    int exit_status; /* when `signal` is 0 */
-    char text[512];  /* such as "SIGABRT: ops.cpp:3712: fatal error" */
+    int signal;       /* 0 if it exited */
+    int exit_status;  /* when `signal` is 0 */
+    bool is_external; /* a user or the system ended it (SIGKILL, SIGTERM...), so its work may not be at fault */
+    char text[512];   /* such as "SIGABRT: ops.cpp:3712: fatal error" */
 };
 
 /* After GGSCOPE_WORKER_ENDED. */
@@ -53,8 +56,8 @@ void ggscope_worker_describe_child(struct ggscope_worker *worker, int wait_statu
 /* Processor time so far, on all its threads: a compiling worker is busy, a deadlocked one is not. */
 uint64_t ggscope_worker_cpu_ns(const struct ggscope_worker *worker);
 
-/* GGSCOPE_WORKER_SHARED_SIZE zeroed bytes that both sides map. The worker notes there what it is doing, at no cost,
- * and the note outlives it. */
+/* GGSCOPE_WORKER_SHARED_SIZE zeroed bytes that both sides map. The worker writes there what it is doing, at no cost,
+ * and they can still be read after its death. */
 void *ggscope_worker_shared(struct ggscope_worker *worker);
 
 #endif

@@ -1,28 +1,34 @@
 /* The test backend's deliberate faults. module.h lists them. */
 #include "module.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
-#define KINDS(X) \
-    X(wrong)     \
-    X(element)   \
-    X(nan)       \
-    X(unwritten) \
-    X(overrun)   \
-    X(underrun)  \
-    X(input)     \
-    X(abort)     \
-    X(segv)      \
-    X(spin)      \
-    X(sleep)     \
-    X(damage)    \
-    X(fail)      \
-    X(refuse) X(slow) X(compile) X(alloc) X(erase) X(stale) X(replay) X(move) X(wear) X(askabort) X(asksegv) X(asksleep)
+#define SEGV_FILE "test-backend-crashed"
+
+#define KINDS(X)                                                                                               \
+    X(wrong)                                                                                                   \
+    X(element)                                                                                                 \
+    X(nan)                                                                                                     \
+    X(unwritten)                                                                                               \
+    X(overrun)                                                                                                 \
+    X(underrun)                                                                                                \
+    X(input)                                                                                                   \
+    X(abort)                                                                                                   \
+    X(segv)                                                                                                    \
+    X(spin)                                                                                                    \
+    X(sleep)                                                                                                   \
+    X(damage)                                                                                                  \
+    X(fail)                                                                                                    \
+    X(refuse)                                                                                                  \
+    X(slow) X(compile) X(alloc) X(erase) X(stale) X(replay) X(move) X(wear) X(askabort) X(asksegv) X(asksleep) \
+        X(suspend) X(asksuspend)
 
 enum kind {
 #define X(name) KIND_##name,
@@ -68,6 +74,9 @@ static bool read_fault(const char *text, struct fault *fault)
 
 bool ggscope_test_faults_read(void)
 {
+    char *after_segv = getenv("GGSCOPE_TEST_AFTER_SEGV");
+    if (after_segv && access(SEGV_FILE, F_OK) == 0)
+        putenv(after_segv);
     const char *text = getenv("GGSCOPE_TEST_FAULT");
     for (fault_count = 0; text && *text; fault_count++) {
         if (fault_count == MAX_FAULTS || !read_fault(text, &faults[fault_count])) {
@@ -118,14 +127,28 @@ static void spend(double duration_ms, bool is_busy)
             nanosleep(&(struct timespec){ .tv_nsec = (long)((left_ms < 500 ? left_ms : 500) * 1e6) }, NULL);
 }
 
+static void suspend(struct fault *fault)
+{
+    if (!fault || fault->has_struck)
+        return;
+    fault->has_struck = true;
+    spend(200, false); /* the command is waiting by now */
+    kill(getppid(), SIGSTOP);
+    raise(SIGSTOP);
+    spend(200, false); /* and looks at its clock before any answer comes */
+}
+
 static void segfault(void)
 {
+    if (getenv("GGSCOPE_TEST_AFTER_SEGV"))
+        close(creat(SEGV_FILE, 0600));
     signal(SIGSEGV, SIG_DFL); /* a sanitizer's handler would turn it into an exit status */
     raise(SIGSEGV);
 }
 
 bool ggscope_test_refuses(const struct ggml_tensor *node)
 {
+    suspend(find(KIND_asksuspend, node, false));
     if (find(KIND_askabort, node, false))
         ggml->abort(__FILE__, __LINE__, "%s", "asked to abort");
     if (find(KIND_asksegv, node, false))
@@ -138,6 +161,7 @@ bool ggscope_test_refuses(const struct ggml_tensor *node)
 enum test_step ggscope_test_before(struct ggml_tensor *node, bool is_fused)
 {
     const char *op = ggml->op_desc(node);
+    suspend(find(KIND_suspend, node, is_fused));
     if (find(KIND_segv, node, is_fused) || (damaged_by && strcmp(damaged_by, op) != 0))
         segfault();
     if (find(KIND_damage, node, is_fused))

@@ -5,6 +5,7 @@
  *   GGSCOPE_TEST_NO_COUNTER=1   do not export ggscope_backend_launch_count
  *   GGSCOPE_TEST_HOST=OP,...    the ops that launch nothing; by default GET_ROWS,SOFT_MAX,CONT
  *   GGSCOPE_TEST_FUSE=1         RMS_NORM and the MUL that follows it make one launch
+ *   GGSCOPE_TEST_AFTER_SEGV=NAME=VALUE   a setting for the processes that start after a segv, which leaves a file
  *   GGSCOPE_TEST_FAULT=KIND:OP[:N],...
  *
  * OP is a name such as ADD, GELU or GLU, or * for all, or FUSED for the MUL of a fused pair. A fault strikes only
@@ -20,6 +21,7 @@
  *   slow       sleeps N milliseconds each time  compile   is busy for N milliseconds, the first time only
  *   erase      its result is bytes 0xff once the graph is done, as if it had been fused away and never stored
  *   askabort, asksegv, asksleep   like abort, segv and sleep, but in supports_op
+ *   suspend, asksuspend   stops this process and its parent, as Ctrl-Z does, the first time only
  *   stale      later nodes of other ops are wrong
  *   replay     computes nothing if the node before had its result at the same address
  *   move       a node that follows one of its own op takes over that one's memory, which is no error

@@ -5,13 +5,8 @@
 #include "output/escape.h"
 #include "tune/marker.h"
 
-struct filter {
-    const struct ggscope_family *family;
-    const struct ggscope_tune_items *shapes;
-};
-
 struct listing {
-    struct filter filter;
+    struct ggscope_tune_run *run;
     struct ggscope_printer *printer;
     json_t *choices; /* for json and html; otherwise NULL */
     size_t count;
@@ -35,12 +30,12 @@ static const struct ggscope_column columns[] = {
 
 static bool passes(const struct ggscope_entry *entry, void *user)
 {
-    const struct filter *filter = user;
+    const struct ggscope_tune_run *run = user;
     const struct ggscope_tune_shape *shape = &entry->decision.shape;
 
-    if (filter->shapes->set.count)
-        return ggscope_intern_find(&filter->shapes->set, shape, sizeof *shape) != GGSCOPE_NO_ID;
-    return !filter->family || filter->family == ggscope_shape_family(shape);
+    if (run->given.count)
+        return ggscope_intern_find(&run->given.set, shape, sizeof *shape) != GGSCOPE_NO_ID;
+    return !run->family || run->family == ggscope_shape_family(shape);
 }
 
 static json_t *entry_json(const struct ggscope_entry *entry)
@@ -83,7 +78,7 @@ static void list_entry(const struct ggscope_entry *entry, void *user)
     const struct ggscope_family *family = ggscope_shape_family(&decision->shape);
     char shape[GGSCOPE_SHAPE_TEXT_SIZE];
 
-    if (!passes(entry, &listing->filter))
+    if (!passes(entry, listing->run))
         return;
     bool is_new_setting = listing->count++ == 0 || !ggscope_setting_equals(&entry->setting, &listing->last_setting);
     if (listing->choices) {
@@ -116,12 +111,12 @@ static void ignore_entry(const struct ggscope_entry *entry, void *user)
     (void)user;
 }
 
-enum ggscope_status ggscope_tune_list(struct ggscope_printer *printer, const char *path,
-                                      const struct ggscope_family *family, const struct ggscope_tune_items *shapes,
+enum ggscope_status ggscope_tune_list(struct ggscope_printer *printer, struct ggscope_tune_run *run,
                                       struct ggscope_error *err)
 {
+    const char *path = run->settings.cache_path;
     enum ggscope_format format = ggscope_printer_format(printer);
-    struct listing listing = { .filter = { family, shapes }, .printer = printer };
+    struct listing listing = { .run = run, .printer = printer };
 
     /* A first pass, so that nothing is printed of a file that is refused. */
     ggscope_marker_collect(path);
@@ -146,15 +141,14 @@ enum ggscope_status ggscope_tune_list(struct ggscope_printer *printer, const cha
     return GGSCOPE_OK;
 }
 
-enum ggscope_status ggscope_tune_clear(struct ggscope_printer *printer, const char *path,
-                                       const struct ggscope_family *family, const struct ggscope_tune_items *shapes,
+enum ggscope_status ggscope_tune_clear(struct ggscope_printer *printer, struct ggscope_tune_run *run,
                                        struct ggscope_error *err)
 {
+    const char *path = run->settings.cache_path;
     size_t removed = 0;
 
     ggscope_marker_collect(path);
-    enum ggscope_status status =
-        ggscope_cache_remove(path, family ? passes : NULL, &(struct filter){ family, shapes }, &removed, err);
+    enum ggscope_status status = ggscope_cache_remove(path, run->family ? passes : NULL, run, &removed, err);
     if (status != GGSCOPE_OK)
         return ggscope_fail(err, status, "nothing was cleared: %s", err->message);
     ggscope_printer_value(printer, "cache", ggscope_json_text(path));

@@ -1,10 +1,10 @@
 /* ggscope tune */
 #include "cli/tune/tune.h"
 
-#include <sched.h>
 #include <string.h>
 
 #include "base/array.h"
+#include "os/system.h"
 #include "tune/cache.h"
 
 #define DEFAULT_TIMEOUT_S 120
@@ -55,13 +55,6 @@ static enum ggscope_status read_cache_path(const struct ggscope_call *call, char
     return GGSCOPE_OK;
 }
 
-static int processor_count(void)
-{
-    cpu_set_t allowed;
-
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : GGSCOPE_GGML_DEFAULT_THREADS;
-}
-
 static enum ggscope_status read_settings(const struct ggscope_call *call, struct ggscope_tune_settings *settings,
                                          struct ggscope_error *err)
 {
@@ -83,42 +76,53 @@ static enum ggscope_status read_settings(const struct ggscope_call *call, struct
     return read_cache_path(call, settings->cache_path, err);
 }
 
-static enum ggscope_status read_shapes(const struct ggscope_call *call, const struct ggscope_family *family,
-                                       struct ggscope_tune_items *shapes, struct ggscope_error *err)
+static enum ggscope_status read_run(const struct ggscope_call *call, struct ggscope_tune_run *run,
+                                    struct ggscope_error *err)
 {
     const char *text = ggscope_call_value(call, "--workload");
-    enum ggscope_status status = GGSCOPE_OK;
 
+    if (check_call(call, err) != GGSCOPE_OK ||
+        (call->operand_count && ggscope_family_find(call->operands[0], &run->family, err) != GGSCOPE_OK) ||
+        read_settings(call, &run->settings, err) != GGSCOPE_OK)
+        return err->status;
     if (text)
-        return ggscope_tune_add_workload(shapes, family, text, err);
+        return ggscope_tune_add_workload(run, text, err);
+    enum ggscope_status status = GGSCOPE_OK;
     for (size_t i = 0; status == GGSCOPE_OK && (text = ggscope_call_value_at(call, "--shape", i)); i++)
-        status = ggscope_tune_add_text(shapes, family, text, err);
+        status = ggscope_tune_add_text(&run->given, run->family, text, err);
     return status;
 }
 
-static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
+static enum ggscope_status run_tune(struct ggscope_call *call, struct ggscope_error *err)
 {
-    struct ggscope_tune_settings settings = { .options = GGSCOPE_TUNER_DEFAULTS,
-                                              .timeout_s = DEFAULT_TIMEOUT_S,
-                                              .processors = processor_count() };
-    struct ggscope_tune_items shapes = { 0 };
-    const struct ggscope_family *family = NULL;
+    int processors = ggscope_os_processor_count();
+    struct ggscope_tune_run run = {
+        .settings = { .options = GGSCOPE_TUNER_DEFAULTS,
+                      .timeout_s = DEFAULT_TIMEOUT_S,
+                      .processors = processors ? processors : GGSCOPE_GGML_DEFAULT_THREADS },
+        .ggml_path = call->ggml_path,
+        .devices = ggscope_call_value(call, "-b"),
+        .set = ggscope_call_value(call, "--set"),
+        .given.source = "given",
+        .warn = ggscope_warn,
+        .progress = ggscope_progress,
+        .decided = ggscope_tune_print_group,
+        .context = call->printer,
+    };
 
-    enum ggscope_status status = check_call(call, err);
-    if (status == GGSCOPE_OK && call->operand_count)
-        status = ggscope_family_find(call->operands[0], &family, err);
-    if (status == GGSCOPE_OK)
-        status = read_settings(call, &settings, err);
-    if (status == GGSCOPE_OK)
-        status = read_shapes(call, family, &shapes, err);
-
-    if (status == GGSCOPE_OK && ggscope_call_has(call, "--list"))
-        status = ggscope_tune_list(call->printer, settings.cache_path, family, &shapes, err);
-    else if (status == GGSCOPE_OK && ggscope_call_has(call, "--clear"))
-        status = ggscope_tune_clear(call->printer, settings.cache_path, family, &shapes, err);
-    else if (status == GGSCOPE_OK)
-        status = ggscope_tune_run(call, &settings, family, &shapes, err);
-    ggscope_tune_items_free(&shapes);
+    enum ggscope_status status = read_run(call, &run, err);
+    if (status == GGSCOPE_OK && ggscope_call_has(call, "--list")) {
+        status = ggscope_tune_list(call->printer, &run, err);
+    } else if (status == GGSCOPE_OK && ggscope_call_has(call, "--clear")) {
+        status = ggscope_tune_clear(call->printer, &run, err);
+    } else if (status == GGSCOPE_OK) {
+        status = ggscope_tune_run(&run, err);
+        if (status == GGSCOPE_OK && !ggscope_printer_is_for_people(call->printer))
+            ggscope_tune_print_data(call->printer, &run);
+    }
+    if (run.has_error)
+        call->exit_status = GGSCOPE_EXIT_FINDING;
+    ggscope_tune_run_free(&run);
     return status;
 }
 
@@ -168,6 +172,6 @@ const struct ggscope_command ggscope_command_tune = {
             { "A file to ship with an application", "ggscope tune conv2d --cache tuned.txt" },
             { 0 },
         },
-    .run = run,
+    .run = run_tune,
     .job = ggscope_tune_job,
 };

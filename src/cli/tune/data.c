@@ -6,11 +6,6 @@
 #include "cli/tune/tune.h"
 #include "output/escape.h"
 
-static double median_us(const struct ggscope_finding *finding)
-{
-    return finding->samples ? finding->median_us : NAN;
-}
-
 static double spread_us(const struct ggscope_finding *finding)
 {
     return finding->samples > 1 ? finding->spread_us : NAN;
@@ -27,24 +22,6 @@ static bool validity_is_known(const struct ggscope_finding *finding)
     return finding->outcome == GGSCOPE_OUTCOME_VALID || ggscope_finding_is_broken(finding);
 }
 
-struct ggscope_tune_saving ggscope_tune_saving(const struct ggscope_tune_group *group)
-{
-    struct ggscope_tune_saving saving = { 0 };
-
-    for (size_t i = 0; i < group->count; i++) {
-        const struct ggscope_finding *findings = group->decisions[i].findings;
-        for (int side = 0; side < 2; side++) {
-            double runs = (double)group->items[i].traced_runs[side];
-            if (runs == 0)
-                continue;
-            saving.traced_us += runs * median_us(&findings[side]);
-            saving.chosen_us += runs * median_us(&findings[group->decisions[i].choice]);
-            saving.overall_us += runs * median_us(&findings[group->overall.choice]);
-        }
-    }
-    return saving;
-}
-
 static json_t *real_json(double value)
 {
     return isfinite(value) ? json_real(value) : json_null();
@@ -56,9 +33,9 @@ static json_t *candidate_json(const struct ggscope_finding *finding, const char 
     json_t *memory = finding->memory_bytes ? json_integer((json_int_t)finding->memory_bytes) : json_null();
 
     return json_pack("{s:s, s:o, s:s, s:o, s:o, s:i, s:o, s:o, s:o, s:o}", "name", name, "valid", valid, "outcome",
-                     ggscope_outcome_names[finding->outcome], "median_us", real_json(median_us(finding)), "spread_us",
-                     real_json(spread_us(finding)), "samples", finding->samples, "memory_bytes", memory, "error",
-                     real_json(if_judged(finding, finding->error)), "tolerance",
+                     ggscope_outcome_names[finding->outcome], "median_us", real_json(ggscope_tune_median_us(finding)),
+                     "spread_us", real_json(spread_us(finding)), "samples", finding->samples, "memory_bytes", memory,
+                     "error", real_json(if_judged(finding, finding->error)), "tolerance",
                      real_json(if_judged(finding, finding->tolerance)), "detail",
                      ggscope_json_text(finding->detail[0] ? finding->detail : NULL));
 }
@@ -86,14 +63,14 @@ json_t *ggscope_tune_choice_json(const struct ggscope_decision *decision, const 
 
 static bool is_workload(const struct ggscope_tune_group *group)
 {
-    return strcmp(group->source, "workload") == 0;
+    return strcmp(group->shapes.source, "workload") == 0;
 }
 
 static json_t *item_json(const struct ggscope_tune_group *group, size_t index)
 {
-    const struct ggscope_tune_item *item = &group->items[index];
+    const struct ggscope_tune_item *item = &group->shapes.items[index];
     const char *const *names = ggscope_shape_family(&item->shape)->candidates;
-    json_t *choice = ggscope_tune_choice_json(&group->decisions[index], group->device->name);
+    json_t *choice = ggscope_tune_choice_json(&group->shapes.items[index].decision, group->device->name);
 
     if (is_workload(group)) {
         json_object_set_new(choice, "runs", json_integer((json_int_t)ggscope_tune_item_runs(item)));
@@ -108,8 +85,8 @@ static json_t *verdict_json(const struct ggscope_tune_group *group)
 {
     json_t *verdict = decision_json(&group->overall, NULL, group->device->name);
 
-    json_object_set_new(verdict, "shapes", json_integer((json_int_t)group->count));
-    json_object_set_new(verdict, "source", json_string(group->source));
+    json_object_set_new(verdict, "shapes", json_integer((json_int_t)group->shapes.count));
+    json_object_set_new(verdict, "source", json_string(group->shapes.source));
     if (is_workload(group)) {
         struct ggscope_tune_saving saving = ggscope_tune_saving(group);
         json_object_set_new(verdict, "traced_us", real_json(saving.traced_us));
@@ -137,23 +114,22 @@ static json_t *settings_json(const struct ggscope_tune_settings *settings)
                      ggscope_json_text(settings->cache_path[0] ? settings->cache_path : NULL));
 }
 
-static void print_document(struct ggscope_printer *printer, const struct ggscope_machine *machine,
-                           const struct ggscope_tune_settings *settings, const struct ggscope_tune_group *groups,
-                           size_t count)
+static void print_document(struct ggscope_printer *printer, const struct ggscope_tune_run *run)
 {
+    const struct ggscope_tune_group *groups = run->groups;
     json_t *devices = json_array();
     json_t *choices = json_array();
     json_t *verdicts = json_array();
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < run->group_count; i++) {
         if (i == 0 || groups[i].device != groups[i - 1].device)
             json_array_append_new(devices, device_json(groups[i].device));
-        for (size_t item = 0; item < groups[i].count; item++)
+        for (size_t item = 0; item < groups[i].shapes.count; item++)
             json_array_append_new(choices, item_json(&groups[i], item));
         json_array_append_new(verdicts, verdict_json(&groups[i]));
     }
-    ggscope_printer_value(printer, "ggml", ggscope_identity_json(&machine->ggml));
-    ggscope_printer_value(printer, "settings", settings_json(settings));
+    ggscope_printer_value(printer, "ggml", ggscope_identity_json(&run->machine.ggml));
+    ggscope_printer_value(printer, "settings", settings_json(&run->settings));
     ggscope_printer_value(printer, "devices", devices);
     ggscope_printer_value(printer, "choices", choices);
     ggscope_printer_value(printer, "verdicts", verdicts);
@@ -180,7 +156,7 @@ static const struct ggscope_column columns[] = {
 
 static void print_rows(struct ggscope_printer *printer, const struct ggscope_tune_group *group, size_t index)
 {
-    const struct ggscope_decision *decision = &group->decisions[index];
+    const struct ggscope_decision *decision = &group->shapes.items[index].decision;
     const struct ggscope_family *family = ggscope_shape_family(&decision->shape);
     char shape[GGSCOPE_SHAPE_TEXT_SIZE];
 
@@ -191,14 +167,14 @@ static void print_rows(struct ggscope_printer *printer, const struct ggscope_tun
             { .text = family->name },
             { .text = shape },
             { .text = group->device->name },
-            { .integer = (int64_t)ggscope_tune_item_runs(&group->items[index]), .is_null = !is_workload(group) },
+            { .integer = (int64_t)ggscope_tune_item_runs(&group->shapes.items[index]), .is_null = !is_workload(group) },
             { .text = family->candidates[decision->choice] },
             { .integer = decision->cached },
             { .text = decision->why },
             { .text = family->candidates[side] },
             { .integer = finding->outcome == GGSCOPE_OUTCOME_VALID, .is_null = !validity_is_known(finding) },
             { .text = ggscope_outcome_names[finding->outcome] },
-            { .real = median_us(finding) },
+            { .real = ggscope_tune_median_us(finding) },
             { .real = spread_us(finding) },
             { .integer = finding->samples },
             { .integer = (int64_t)finding->memory_bytes, .is_null = !finding->memory_bytes },
@@ -209,19 +185,17 @@ static void print_rows(struct ggscope_printer *printer, const struct ggscope_tun
     }
 }
 
-void ggscope_tune_print_data(struct ggscope_printer *printer, const struct ggscope_machine *machine,
-                             const struct ggscope_tune_settings *settings, const struct ggscope_tune_group *groups,
-                             size_t count)
+void ggscope_tune_print_data(struct ggscope_printer *printer, const struct ggscope_tune_run *run)
 {
     enum ggscope_format format = ggscope_printer_format(printer);
 
     if (format == GGSCOPE_FORMAT_JSON || format == GGSCOPE_FORMAT_HTML) {
-        print_document(printer, machine, settings, groups, count);
+        print_document(printer, run);
         return;
     }
     ggscope_printer_table(printer, "choices", columns, GGSCOPE_COUNT(columns));
-    for (size_t i = 0; i < count; i++) {
-        for (size_t item = 0; item < groups[i].count; item++)
-            print_rows(printer, &groups[i], item);
+    for (size_t i = 0; i < run->group_count; i++) {
+        for (size_t item = 0; item < run->groups[i].shapes.count; item++)
+            print_rows(printer, &run->groups[i], item);
     }
 }

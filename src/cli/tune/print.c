@@ -32,9 +32,9 @@ static struct ggscope_cell time_cell(const struct ggscope_decision *decision, en
                                   .tone = side == decision->choice ? GGSCOPE_TONE_GOOD : GGSCOPE_TONE_PLAIN };
 }
 
-static void print_row(struct ggscope_printer *printer, const struct ggscope_tune_item *item,
-                      const struct ggscope_decision *decision)
+static void print_row(struct ggscope_printer *printer, const struct ggscope_tune_item *item)
 {
+    const struct ggscope_decision *decision = &item->decision;
     char shape[GGSCOPE_SHAPE_TEXT_SIZE];
     struct ggscope_text times[2] = { { 0 } };
     struct ggscope_text memory = { 0 };
@@ -96,11 +96,13 @@ static void print_saving(struct ggscope_printer *printer, const struct ggscope_t
     ggscope_text_free(&line);
 }
 
-void ggscope_tune_print_group(struct ggscope_printer *printer, const struct ggscope_tune_group *group)
+void ggscope_tune_print_group(void *printer, const struct ggscope_tune_group *group)
 {
+    if (!ggscope_printer_is_for_people(printer))
+        return;
     const struct ggscope_family *family = ggscope_shape_family(&group->overall.shape);
-    bool is_workload = strcmp(group->source, "workload") == 0;
-    bool is_set = !is_workload && strcmp(group->source, "given") != 0;
+    bool is_workload = strcmp(group->shapes.source, "workload") == 0;
+    bool is_set = !is_workload && strcmp(group->shapes.source, "given") != 0;
     const struct ggscope_column columns[] = {
         { .title = "Shape" },
         { .title = is_workload ? "Runs" : NULL, .kind = GGSCOPE_KIND_INTEGER },
@@ -112,12 +114,12 @@ void ggscope_tune_print_group(struct ggscope_printer *printer, const struct ggsc
     };
 
     ggscope_printer_heading(printer, "%s on %s (%s)%s%s%s", family->name, group->device->name,
-                            group->device->description, is_set ? ", " : "", is_set ? group->source : "",
+                            group->device->description, is_set ? ", " : "", is_set ? group->shapes.source : "",
                             is_set ? " shapes" : "");
     ggscope_printer_table(printer, "choices", columns, GGSCOPE_COUNT(columns));
-    for (size_t i = 0; i < group->count; i++)
-        print_row(printer, &group->items[i], &group->decisions[i]);
-    if (group->count > 1)
+    for (size_t i = 0; i < group->shapes.count; i++)
+        print_row(printer, &group->shapes.items[i]);
+    if (group->shapes.count > 1)
         ggscope_printer_note(printer, tone_of(&group->overall), "With one switch for all of these: %s (%s).",
                              family->candidates[group->overall.choice], group->overall.why);
     if (is_workload)

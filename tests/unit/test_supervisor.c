@@ -1,0 +1,72 @@
+/* The supervisor, with this program as its workers. */
+#include <signal.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "harness.h"
+#include "worker/channel.h"
+#include "worker/self.h"
+#include "worker/supervisor.h"
+
+/* Raises each signal that it is sent. For 0 it answers. */
+static void job(const struct ggscope_build *build, struct ggscope_channel *channel)
+{
+    (void)build;
+    struct ggscope_text message = { 0 };
+    while (ggscope_channel_receive(channel, &message) && raise(message.data[0]) == 0)
+        ggscope_channel_send(channel, "", 1);
+    ggscope_text_free(&message);
+}
+
+static struct ggscope_supervisor_limit limit(const void *seconds)
+{
+    return (struct ggscope_supervisor_limit){ .seconds = *(const double *)seconds };
+}
+
+static enum ggscope_worker_event ask(struct ggscope_supervisor *supervisor, char signal_number, double limit_s)
+{
+    struct ggscope_error err;
+    supervisor->options = (struct ggscope_worker_options){ .job = "test", .ggml_path = harness_build()->identity.path };
+    assert_ok(ggscope_supervisor_start(supervisor, &err), &err);
+    assert_true(ggscope_worker_send(supervisor->worker, &signal_number, 1));
+    return ggscope_supervisor_receive(supervisor, limit, &limit_s);
+}
+
+static void a_signal_from_outside_is_told_from_a_crash(void **state)
+{
+    (void)state;
+    static const char signals[] = { SIGKILL, SIGTERM, SIGABRT, SIGILL };
+    struct ggscope_supervisor supervisor = { 0 };
+    for (size_t i = 0; i < GGSCOPE_COUNT(signals); i++) {
+        assert_int_equal(ask(&supervisor, signals[i], 60), GGSCOPE_WORKER_ENDED);
+        assert_int_equal(ggscope_worker_end(supervisor.worker)->signal, signals[i]);
+        assert_int_equal(ggscope_worker_end(supervisor.worker)->is_external, i < 2);
+        ggscope_supervisor_stop(&supervisor);
+    }
+}
+
+static void two_supervisors_are_independent(void **state)
+{
+    (void)state;
+    struct ggscope_supervisor first = { 0 }, second = { 0 };
+    assert_int_equal(ask(&first, 0, 60), GGSCOPE_WORKER_MESSAGE);
+    assert_int_equal(ask(&second, 0, 60), GGSCOPE_WORKER_MESSAGE);
+    assert_int_equal(ask(&first, SIGSTOP, 0.1), GGSCOPE_WORKER_TIMEOUT);
+    ggscope_supervisor_stop(&first);
+    assert_int_equal(ask(&first, 0, 60), GGSCOPE_WORKER_MESSAGE);
+    assert_int_equal(ask(&second, 0, 60), GGSCOPE_WORKER_MESSAGE);
+    ggscope_supervisor_stop(&first);
+    ggscope_supervisor_stop(&second);
+}
+
+int main(int argc, char **argv)
+{
+    ggscope_self_init(argc, argv);
+    if (argc == 5 && strcmp(argv[1], GGSCOPE_WORKER_OPTION) == 0)
+        ggscope_channel_serve(job, argv[4], false);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_signal_from_outside_is_told_from_a_crash),
+        cmocka_unit_test(two_supervisors_are_independent),
+    };
+    return HARNESS_RUN(tests);
+}
