@@ -60,7 +60,7 @@ static const struct ggscope_case_op *find_op(const char *name)
 
 static bool exists(const struct ggscope_ggml *ggml, const struct ggscope_case_op *op)
 {
-    return op->exists ? op->exists(ggml) : ggscope_function_at(ggml, op->function) != NULL;
+    return op->exists ? op->exists(ggml) : ggscope_op_builder_at(ggml, op->function) != NULL;
 }
 
 static enum ggscope_status fail_unknown_op(const char *name, struct ggscope_error *err)

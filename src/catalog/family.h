@@ -5,7 +5,7 @@
 #include <setjmp.h>
 
 #include "catalog/params.h"
-#include "ggml/binding.h"
+#include "node/ops.h"
 
 struct ggscope_recipe;
 
@@ -24,7 +24,7 @@ struct ggscope_case_op {
 #include "node/families.def"
 #undef FAMILY
 
-#define FUNCTION(name) offsetof(struct ggscope_ggml, name)
+#define FUNCTION(name) GGSCOPE_BUILDER(name)
 
 /* clang-format off */
 #define OP(name, function, keys, build, rows) { name, FUNCTION(function), keys, build, rows, NULL, NULL }
@@ -198,8 +198,6 @@ struct ggml_tensor *ggscope_make_permuted(struct ggscope_recipe *recipe, int typ
 int64_t ggscope_window_count(struct ggscope_recipe *recipe, int64_t size, int64_t window, int stride, int padding,
                              int dilation);
 
-/* The address of a function that FUNCTION names, or NULL. Cast it to its real type. */
-void (*ggscope_function_at(const struct ggscope_ggml *ggml, size_t function))(void);
 /* A builder for any op whose function takes one tensor and nothing else, with INPUT_KEYS. */
 struct ggml_tensor *ggscope_build_plain(struct ggscope_recipe *recipe);
 /* Calls the op's function, which takes one tensor or two. */

@@ -173,23 +173,16 @@ int64_t ggscope_window_count(struct ggscope_recipe *recipe, int64_t size, int64_
     return count;
 }
 
-void (*ggscope_function_at(const struct ggscope_ggml *ggml, size_t function))(void)
-{
-    void (*address)(void);
-    memcpy((void *)&address, (const char *)ggml + function, sizeof address);
-    return address;
-}
-
 struct ggml_tensor *ggscope_apply(struct ggscope_recipe *recipe, struct ggml_tensor *a)
 {
     typedef struct ggml_tensor *(*builder)(struct ggml_context *, struct ggml_tensor *);
-    return ((builder)ggscope_function_at(recipe->ggml, recipe->op->function))(recipe->context, a);
+    return ((builder)ggscope_op_builder_at(recipe->ggml, recipe->op->function))(recipe->context, a);
 }
 
 struct ggml_tensor *ggscope_apply_pair(struct ggscope_recipe *recipe, struct ggml_tensor *a, struct ggml_tensor *b)
 {
     typedef struct ggml_tensor *(*builder)(struct ggml_context *, struct ggml_tensor *, struct ggml_tensor *);
-    return ((builder)ggscope_function_at(recipe->ggml, recipe->op->function))(recipe->context, a, b);
+    return ((builder)ggscope_op_builder_at(recipe->ggml, recipe->op->function))(recipe->context, a, b);
 }
 
 struct ggml_tensor *ggscope_build_plain(struct ggscope_recipe *recipe)

@@ -123,7 +123,7 @@ static bool read_need(struct row *row, struct piece function)
 {
     for (size_t i = 0; i < GGSCOPE_COUNT(functions); i++) {
         if (strncmp(functions[i].name, function.text, function.size) == 0 && !functions[i].name[function.size]) {
-            row->applies &= ggscope_function_at(row->ggml, functions[i].offset) != NULL;
+            row->applies &= ggscope_op_builder_at(row->ggml, functions[i].offset) != NULL;
             return true;
         }
     }

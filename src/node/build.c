@@ -152,13 +152,6 @@ static enum ggscope_status compare(const struct rebuild *rebuild, struct ggscope
     return ggscope_fail(err, GGSCOPE_ERR_MISSING, "this ggml cannot make %s with that %s", wanted->op, part);
 }
 
-static ggscope_any_builder find_builder(const struct ggscope_ggml *ggml, size_t builder)
-{
-    ggscope_any_builder function = NULL;
-    memcpy((void *)&function, (const char *)ggml + builder - 1, sizeof function);
-    return function;
-}
-
 enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct ggml_context *context,
                                        const struct ggscope_node *node, struct ggml_tensor **out,
                                        struct ggscope_error *err)
@@ -166,11 +159,11 @@ enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct g
     const struct ggscope_op *op = ggscope_op_find(node->op);
     if (!op || !op->build)
         return ggscope_fail(err, GGSCOPE_ERR_MISSING, "ggscope cannot rebuild the op %s", node->op);
-    if (!find_builder(ggml, op->plain))
+    if (!ggscope_op_builder_at(ggml, op->plain))
         return ggscope_fail(err, GGSCOPE_ERR_MISSING, "this ggml has no %s", node->op);
     struct rebuild rebuild = { .call = { .ggml = ggml, .context = context, .node = node, .params = node->params },
                                .op = op };
-    rebuild.call.builder = find_builder(ggml, node->dst.is_view && op->in_place ? op->in_place : op->plain);
+    rebuild.call.builder = ggscope_op_builder_at(ggml, node->dst.is_view && op->in_place ? op->in_place : op->plain);
     if (!rebuild.call.builder)
         return ggscope_fail(err, GGSCOPE_ERR_MISSING, "this ggml has no %s in place", node->op);
 

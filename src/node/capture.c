@@ -44,13 +44,3 @@ void ggscope_node_capture(const struct ggscope_ggml *ggml, const struct ggml_ten
         if (tensor->src[i])
             capture_layout(ggml, tensor->src[i], &owners, &out->src[i]);
 }
-
-bool ggscope_node_is_no_work(const struct ggscope_node *node)
-{
-    static const char *const views[] = { "NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE" };
-    for (size_t i = 0; i < sizeof views / sizeof views[0]; i++)
-        if (strcmp(node->op, views[i]) == 0)
-            return true;
-    const int64_t *ne = node->dst.ne;
-    return !ne[0] || !ne[1] || !ne[2] || !ne[3];
-}

@@ -5,7 +5,7 @@
 uint64_t ggscope_node_flops(const struct ggscope_node *node)
 {
     const struct ggscope_op *op = ggscope_op_find(node->op);
-    if (ggscope_node_is_no_work(node) || (op && op->only_moves_data))
+    if (!ggscope_node_has_work(node) || (op && op->only_moves_data))
         return 0;
     uint64_t products = op && op->multiply_adds ? op->multiply_adds(node) : 0;
     if (products)
@@ -16,7 +16,7 @@ uint64_t ggscope_node_flops(const struct ggscope_node *node)
 
 uint64_t ggscope_node_bytes(const struct ggscope_node *node)
 {
-    if (ggscope_node_is_no_work(node))
+    if (!ggscope_node_has_work(node))
         return 0;
     const struct ggscope_op *op = ggscope_op_find(node->op);
     uint64_t bytes = ggscope_layout_bytes(&node->dst);

@@ -32,16 +32,16 @@ enum {
 #define NAMED(text) { .name = (text) }
 #define ALL_AXES { COLUMNS, ROWS, NE2, NE3 }
 #define ELEMENTWISE .types = { TYPE_A, TYPE_A }, .shapes = { ALL_AXES, ALL_AXES }
-/* One more than the offset, so that zero means none. */
-#define BUILDER(name) (offsetof(struct ggscope_ggml, name) + 1)
+#define BUILDER(name) GGSCOPE_BUILDER(name)
 #define ONE_INPUT(builder) BUILDER(builder), .required = 1, .roles = { "input" }
 #define KERNEL_AND_INPUT(builder) BUILDER(builder), .required = 2, .roles = { "kernel", "input" }
 /* clang-format on */
 
 /* Defines a `build` that calls the row's builder, which has the signature of ggml's `like`. The arguments after the
  * context are expressions in src[], dst, and the parameters p[]. */
-#define BUILD(name, like, ...)                                                       \
-    static struct ggml_tensor *name(const struct ggscope_op_call *call)              \
+#define BUILD(...) static SHARED_BUILD(__VA_ARGS__)
+#define SHARED_BUILD(name, like, ...)                                                \
+    struct ggml_tensor *name(const struct ggscope_op_call *call)                     \
     {                                                                                \
         __attribute__((unused)) struct ggml_tensor *const *src = call->src;          \
         __attribute__((unused)) const struct ggscope_layout *dst = &call->node->dst; \

@@ -45,8 +45,17 @@ enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct g
                                        const struct ggscope_node *node, struct ggml_tensor **out,
                                        struct ggscope_error *err);
 
-/* True for a view, reshape, permutation or empty result. */
-bool ggscope_node_is_no_work(const struct ggscope_node *node);
+/* False for a view, an empty result, and an update with nothing, such as SET_ROWS with no rows. */
+bool ggscope_node_has_work(const struct ggscope_node *node);
+/* The same of a live tensor, which also has none if its graph left out the flag for computing. `cache` starts with
+ * only its `ggml` set, and threads may share it. */
+struct ggscope_node_work_cache {
+    const struct ggscope_ggml *ggml;
+    _Atomic unsigned char kinds[256]; /* by op number; filled as ops turn up, since ggml exports no count of them */
+};
+bool ggscope_node_tensor_has_work(struct ggscope_node_work_cache *cache, const struct ggml_tensor *tensor);
+/* Whether the op is one of node/ops/view.c, which never have work. */
+bool ggscope_op_is_view(const char *op);
 
 /* A parameter by its name in the text form; the rows in node/ops/ list them. 0 if the op has none of that name. */
 int32_t ggscope_node_integer(const struct ggscope_node *node, const char *name);

@@ -1,4 +1,4 @@
-#include "node/ops.h"
+#include "node/family.h"
 
 #include <string.h>
 
@@ -93,38 +93,21 @@ float ggscope_node_real(const struct ggscope_node *node, const char *name)
     return ggscope_word_to_real(ggscope_node_integer(node, name));
 }
 
-struct ggml_tensor *ggscope_op_build_1(const struct ggscope_op_call *call)
+ggscope_any_builder ggscope_op_builder_at(const struct ggscope_ggml *ggml, size_t builder)
 {
-    return GGSCOPE_AS(call, sqr)(call->context, call->src[0]);
-}
-
-struct ggml_tensor *ggscope_op_build_2(const struct ggscope_op_call *call)
-{
-    return GGSCOPE_AS(call, add)(call->context, call->src[0], call->src[1]);
-}
-
-struct ggml_tensor *ggscope_op_build_3(const struct ggscope_op_call *call)
-{
-    return GGSCOPE_AS(call, add_id)(call->context, call->src[0], call->src[1], call->src[2]);
-}
-
-struct ggml_tensor *ggscope_op_build_real(const struct ggscope_op_call *call)
-{
-    return GGSCOPE_AS(call, norm)(call->context, call->src[0], ggscope_word_to_real(call->params[0]));
-}
-
-struct ggml_tensor *ggscope_op_build_integer(const struct ggscope_op_call *call)
-{
-    return GGSCOPE_AS(call, argsort)(call->context, call->src[0], call->params[0]);
-}
-
-struct ggml_tensor *ggscope_op_build_to_shape(const struct ggscope_op_call *call)
-{
-    const int64_t *ne = call->node->dst.ne;
-    return GGSCOPE_AS(call, cont_4d)(call->context, call->src[0], ne[0], ne[1], ne[2], ne[3]);
+    ggscope_any_builder function = NULL;
+    memcpy((void *)&function, (const char *)ggml + builder - 1, sizeof function);
+    return function;
 }
 
 struct ggml_tensor *ggscope_op_result_shape(const struct ggscope_op_call *call)
 {
     return call->ggml->new_tensor(call->context, call->src[0]->type, 4, call->node->dst.ne);
 }
+
+SHARED_BUILD(ggscope_op_build_1, sqr, src[0])
+SHARED_BUILD(ggscope_op_build_2, add, src[0], src[1])
+SHARED_BUILD(ggscope_op_build_3, add_id, src[0], src[1], src[2])
+SHARED_BUILD(ggscope_op_build_real, norm, src[0], REAL_PARAM(0))
+SHARED_BUILD(ggscope_op_build_integer, argsort, src[0], p[0])
+SHARED_BUILD(ggscope_op_build_to_shape, cont_4d, src[0], dst->ne[0], dst->ne[1], dst->ne[2], dst->ne[3])

@@ -71,6 +71,10 @@ struct ggscope_op {
     uint64_t (*bytes_skipped)(const struct ggscope_node *node); /* of a table, the part that the ids do not pick */
 };
 
+/* Names a function of ggml's: one more than its offset in the binding, so that zero means none. */
+#define GGSCOPE_BUILDER(name) (offsetof(struct ggscope_ggml, name) + 1)
+/* Its address, or NULL if the build lacks it. Cast it to its real type. */
+ggscope_any_builder ggscope_op_builder_at(const struct ggscope_ggml *ggml, size_t builder);
 /* The call's builder, with the signature of the builder `like`. */
 #define GGSCOPE_AS(call, like) ((__typeof__((call)->ggml->like))(call)->builder)
 

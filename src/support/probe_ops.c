@@ -21,11 +21,8 @@ static bool is_name(const struct ggscope_os_object *library, const char *text)
 /* Views, the two ops that stand for families, and a program's own functions are nothing that a backend implements. */
 static bool needs_no_cases(const char *op)
 {
-    static const char *const ops[] = { "NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE", "UNARY", "GLU", "CUSTOM" };
-    for (size_t i = 0; i < GGSCOPE_COUNT(ops); i++)
-        if (strcmp(op, ops[i]) == 0)
-            return true;
-    return ggscope_starts_with(op, "MAP_CUSTOM");
+    return ggscope_op_is_view(op) || strcmp(op, "UNARY") == 0 || strcmp(op, "GLU") == 0 || strcmp(op, "CUSTOM") == 0 ||
+           ggscope_starts_with(op, "MAP_CUSTOM");
 }
 
 bool ggscope_probe_find_unknown_ops(const struct ggscope_ggml *ggml, struct ggscope_case_list *out)

@@ -73,7 +73,7 @@ static bool build(struct ggscope_trial *trial, const char *op, const char *param
         step->tensor = ggml->graph_node(trial->graph, i);
         ggscope_node_capture(ggml, step->tensor, &step->node);
         ggscope_node_decode(&step->node);
-        trial->step_count += !ggscope_node_is_no_work(&step->node);
+        trial->step_count += ggscope_node_has_work(&step->node);
     }
     return true;
 }

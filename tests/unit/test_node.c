@@ -175,6 +175,36 @@ static void costs(void **state)
     }
 }
 
+static void check_work(struct ggml_tensor *tensor, bool expected)
+{
+    struct ggscope_node_work_cache cache = { .ggml = &harness_build()->ggml };
+    struct ggscope_node node;
+    tensor->flags |= GGSCOPE_FLAG_COMPUTE;
+    ggscope_node_capture(cache.ggml, tensor, &node);
+    assert_int_equal(ggscope_node_has_work(&node), expected);
+    for (int call = 0; call < 2; call++) /* the second is answered from the cache */
+        assert_int_equal(ggscope_node_tensor_has_work(&cache, tensor), expected);
+}
+
+static void a_node_and_its_tensor_agree_on_work(void **state)
+{
+    (void)state;
+    const struct ggscope_ggml *ggml = &harness_build()->ggml;
+    struct ggml_context *context = harness_context();
+    struct ggml_tensor *table = ggml->new_tensor_2d(context, GGSCOPE_TYPE_F32, 4, 4);
+    check_work(table, false);
+    check_work(ggml->transpose(context, table), false);
+    check_work(ggml->permute(context, table, 0, 2, 1, 3), false);
+    check_work(ggml->view_1d(context, table, 4, 0), false);
+    check_work(ggml->reshape_4d(context, table, 16, 1, 1, 1), false);
+    for (int count = 0; count < 2; count++) {
+        struct ggml_tensor *rows = ggml->new_tensor_2d(context, GGSCOPE_TYPE_F32, 4, count);
+        check_work(ggml->set_rows(context, table, rows, ggml->new_tensor_1d(context, GGSCOPE_TYPE_I64, count)), count);
+        check_work(ggml->sqr(context, rows), count);
+        check_work(ggml->sum(context, rows), true); /* a sum of nothing still writes its zero */
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +214,7 @@ int main(void)
         cmocka_unit_test(older_encodings_decode_to_the_newest),
         cmocka_unit_test(only_the_very_node_is_rebuilt),
         cmocka_unit_test(costs),
+        cmocka_unit_test(a_node_and_its_tensor_agree_on_work),
     };
     return HARNESS_RUN(tests);
 }
