@@ -1,22 +1,16 @@
 #include "catalog/params.h"
 
-#include <float.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/suggest.h"
+#include "node/pairs.h"
 
 #define MAX_QUOTED 60
 #define MAX_TYPE_NAME 15
 #define TEXT_OF(number) #number
 #define TEXT(number) TEXT_OF(number)
 #define UP_TO " to " TEXT(GGSCOPE_MAX_NUMBER)
-
-struct span {
-    const char *start;
-    const char *end;
-};
 
 /* Upstream's names for one thing differ by op and by version. A spelling counts only if the op has no such key. */
 static const struct {
@@ -36,170 +30,95 @@ static const struct {
     { "type_kernel", "kernel_type" },
 };
 
-static size_t length(struct span span)
+/* For "%.*s", so that one very long value cannot push the cause out of a message. */
+static int quoted_length(struct ggscope_span span)
 {
-    return (size_t)(span.end - span.start);
+    return span.size < MAX_QUOTED ? (int)span.size : MAX_QUOTED;
 }
 
-/* For "%.*s", so that one absurd value cannot push the cause out of a message. */
-static int quoted_length(struct span span)
-{
-    return length(span) < MAX_QUOTED ? (int)length(span) : MAX_QUOTED;
-}
-
-static bool is_space(char c)
-{
-    return c == ' ' || (c >= '\t' && c <= '\r');
-}
-
-static struct span trim(const char *start, const char *end)
-{
-    while (start < end && is_space(*start))
-        start++;
-    while (end > start && is_space(end[-1]))
-        end--;
-    return (struct span){ start, end };
-}
-
-static bool equals(struct span span, const char *string)
-{
-    while (span.start < span.end && *span.start == *string) {
-        span.start++;
-        string++;
-    }
-    return span.start == span.end && *string == '\0';
-}
-
-static bool same(struct span a, struct span b)
-{
-    return length(a) == length(b) && memcmp(a.start, b.start, length(a)) == 0;
-}
-
-static struct span span_of(const char *string)
-{
-    return (struct span){ string, string + strlen(string) };
-}
-
-static int find_exactly(const struct ggscope_key *keys, struct span name)
+static int find_exactly(const struct ggscope_key *keys, struct ggscope_span name)
 {
     for (int i = 0; keys[i].name; i++)
-        if (equals(name, keys[i].name))
+        if (ggscope_span_is(name, keys[i].name))
             return i;
     return -1;
 }
 
 int ggscope_keys_find(const struct ggscope_key *keys, const char *name, size_t size)
 {
-    struct span written = { name, name + size };
+    struct ggscope_span written = { name, size };
     int found = find_exactly(keys, written);
     for (size_t i = 0; found < 0 && i < GGSCOPE_COUNT(spellings); i++)
-        if (equals(written, spellings[i].written))
-            found = find_exactly(keys, span_of(spellings[i].meant));
+        if (ggscope_span_is(written, spellings[i].written))
+            found = find_exactly(keys, ggscope_span_of(spellings[i].meant));
     return found;
 }
 
-static bool read_number(struct span text, int64_t least, int64_t most, int64_t *out)
-{
-    return ggscope_parse_integer(text.start, length(text), out) && *out >= least && *out <= most;
-}
-
-/* How many numbers the list has, or 0 if it is no such list. */
-static int read_list(struct span text, int capacity, int64_t least, int64_t most, int64_t out[4])
-{
-    if (length(text) < 3 || text.start[0] != '[' || text.end[-1] != ']')
-        return 0;
-    const char *at = text.start + 1;
-    const char *end = text.end - 1;
-    for (int count = 0; count < capacity; count++) {
-        const char *stop = at;
-        while (stop < end && *stop != ',')
-            stop++;
-        if (!read_number(trim(at, stop), least, most, &out[count]))
-            return 0;
-        if (stop == end)
-            return count + 1;
-        at = stop + 1;
-    }
-    return 0;
-}
-
-static bool read_sizes(struct span text, int capacity, int64_t least, int64_t out[4])
+static bool read_sizes(struct ggscope_span text, int capacity, int64_t least, int64_t out[4])
 {
     out[0] = out[1] = out[2] = out[3] = 1;
-    return read_list(text, capacity, least, GGSCOPE_MAX_NUMBER, out) > 0;
+    return ggscope_span_list(text, capacity, least, GGSCOPE_MAX_NUMBER, out) > 0;
 }
 
-static bool read_axes(const struct ggscope_key *key, struct span text, int64_t out[4])
+static bool read_axes(const struct ggscope_key *key, struct ggscope_span text, int64_t out[4])
 {
-    if (equals(text, "0"))
+    if (ggscope_span_is(text, "0"))
         return true;
-    if (equals(text, "1"))
-        text = span_of(key->choices ? key->choices : "[1,0,2,3]");
-    if (read_list(text, 4, 0, 3, out) != 4)
+    if (ggscope_span_is(text, "1"))
+        text = ggscope_span_of(key->choices ? key->choices : "[1,0,2,3]");
+    if (ggscope_span_list(text, 4, 0, 3, out) != 4)
         return false;
     unsigned seen = 1U << out[0] | 1U << out[1] | 1U << out[2] | 1U << out[3];
     return seen == 0xf || seen == 1;
 }
 
-static bool read_choice(const char *choices, struct span text, int64_t *out)
+static bool read_choice(const char *choices, struct ggscope_span text, int64_t *out)
 {
-    for (*out = 0;; ++*out) {
-        struct span name = { choices, choices + strcspn(choices, "=/") };
-        struct span number = { name.end + (*name.end == '='), name.end + strcspn(name.end, "/") };
-        if (same(name, text) || (length(number) > 0 && same(number, text)))
-            return length(number) == 0 || ggscope_parse_integer(number.start, length(number), out);
-        if (*number.end == '\0')
-            return false;
-        choices = number.end + 1;
+    struct ggscope_span rest = ggscope_span_of(choices);
+    for (*out = 0; rest.start; ++*out) {
+        struct ggscope_span number = ggscope_span_take(&rest, '/');
+        struct ggscope_span name = ggscope_span_take(&number, '=');
+        if (ggscope_span_same(name, text) || (number.size > 0 && ggscope_span_same(number, text)))
+            return number.size == 0 || ggscope_parse_integer(number.start, number.size, out);
     }
+    return false;
 }
 
-static bool read_flag(struct span text, int64_t *out)
+static bool read_flag(struct ggscope_span text, int64_t *out)
 {
-    *out = equals(text, "1") || equals(text, "true");
-    return *out || equals(text, "0") || equals(text, "false");
+    *out = ggscope_span_is(text, "1") || ggscope_span_is(text, "true");
+    return *out || ggscope_span_is(text, "0") || ggscope_span_is(text, "false");
 }
 
-static bool read_real(struct span text, float *out)
+static bool is_type_name(struct ggscope_span text)
 {
-    double real;
-    if (equals(text, "inf") || equals(text, "-inf"))
-        real = *text.start == '-' ? -INFINITY : INFINITY;
-    else if (!ggscope_parse_real(text.start, length(text), &real) || !(fabs(real) <= FLT_MAX))
-        return false;
-    *out = (float)real;
-    return true;
-}
-
-static bool is_type_name(struct span text)
-{
-    for (const char *at = text.start; at < text.end; at++)
+    for (const char *at = text.start; at < text.start + text.size; at++)
         if (!(*at >= '0' && *at <= '9') && !((*at | ' ') >= 'a' && (*at | ' ') <= 'z') && *at != '_')
             return false;
-    return length(text) > 0 && length(text) <= MAX_TYPE_NAME;
+    return text.size > 0 && text.size <= MAX_TYPE_NAME;
 }
 
 /* NULL, or what the value should have been. */
-static const char *read_value(const struct ggscope_key *key, struct span text, struct ggscope_value *value)
+static const char *read_value(const struct ggscope_key *key, struct ggscope_span text, struct ggscope_value *value)
 {
-    *value = (struct ggscope_value){ .text = text.start, .size = length(text) };
+    *value = (struct ggscope_value){ .text = text.start, .size = text.size };
     int64_t *numbers = value->numbers;
     switch (key->kind) {
     case GGSCOPE_KEY_TYPE:
         return is_type_name(text) ? NULL : "a type's name, such as f32 or q4_0";
     case GGSCOPE_KEY_SIZE:
-        return read_number(text, 1, GGSCOPE_MAX_NUMBER, numbers) ? NULL : "a whole number from 1" UP_TO;
+        return ggscope_span_integer(text, 1, GGSCOPE_MAX_NUMBER, numbers) ? NULL : "a whole number from 1" UP_TO;
     case GGSCOPE_KEY_COUNT:
-        return read_number(text, 0, GGSCOPE_MAX_NUMBER, numbers) ? NULL : "a whole number from 0" UP_TO;
+        return ggscope_span_integer(text, 0, GGSCOPE_MAX_NUMBER, numbers) ? NULL : "a whole number from 0" UP_TO;
     case GGSCOPE_KEY_INTEGER:
-        return read_number(text, -GGSCOPE_MAX_NUMBER, GGSCOPE_MAX_NUMBER, numbers)
+        return ggscope_span_integer(text, -GGSCOPE_MAX_NUMBER, GGSCOPE_MAX_NUMBER, numbers)
                    ? NULL
                    : "a whole number from -" TEXT(GGSCOPE_MAX_NUMBER) UP_TO;
     case GGSCOPE_KEY_FLAG:
     case GGSCOPE_KEY_WORD:
         return read_flag(text, numbers) ? NULL : "0 or 1";
     case GGSCOPE_KEY_REAL:
-        return read_real(text, &value->real) ? NULL : "a number that fits a float, such as 0.5";
+        return ggscope_span_float(text, &value->real) ? NULL : "a number that fits a float, such as 0.5";
     case GGSCOPE_KEY_PAIR:
         return read_sizes(text, 2, 1, numbers) ? NULL : "a list such as [2,3], of up to two numbers from 1" UP_TO;
     case GGSCOPE_KEY_SHAPE:
@@ -216,7 +135,7 @@ static const char *read_value(const struct ggscope_key *key, struct span text, s
     return NULL;
 }
 
-static enum ggscope_status fail_unknown_key(const char *op, const struct ggscope_key *keys, struct span name,
+static enum ggscope_status fail_unknown_key(const char *op, const struct ggscope_key *keys, struct ggscope_span name,
                                             struct ggscope_error *err)
 {
     char typed[MAX_QUOTED + 1] = { 0 };
@@ -235,24 +154,7 @@ static enum ggscope_status fail_unknown_key(const char *op, const struct ggscope
     return GGSCOPE_ERR_INPUT;
 }
 
-/* Takes the text up to the next comma outside brackets. `text` is empty, at NULL, if there is no equals sign. */
-static const char *next_item(const char *at, struct span *name, struct span *text)
-{
-    const char *start = at;
-    while (*at && *at != '=' && *at != ',')
-        at++;
-    *name = trim(start, at);
-    *text = (struct span){ NULL, NULL };
-    if (*at == '=') {
-        start = ++at;
-        for (bool inside = false; *at && (inside || *at != ','); at++)
-            inside = *at == '[' || (inside && *at != ']');
-        *text = trim(start, at);
-    }
-    return *at ? at + 1 : at;
-}
-
-static enum ggscope_status read_item(const char *op, const struct ggscope_key *key, struct span text,
+static enum ggscope_status read_item(const char *op, const struct ggscope_key *key, struct ggscope_span text,
                                      struct ggscope_value *value, struct ggscope_error *err)
 {
     if (value->given)
@@ -261,9 +163,9 @@ static enum ggscope_status read_item(const char *op, const struct ggscope_key *k
         key->kind != GGSCOPE_KEY_IGNORED)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s: %s has no value: write %s=...", op, key->name, key->name);
     if (!text.start)
-        text = span_of("1");
+        text = ggscope_span_of("1");
     /* Upstream's way to leave out an optional shape. */
-    if (key->kind == GGSCOPE_KEY_SHAPE && !key->fallback && equals(text, "[-1,-1,-1,-1]"))
+    if (key->kind == GGSCOPE_KEY_SHAPE && !key->fallback && ggscope_span_is(text, "[-1,-1,-1,-1]"))
         return GGSCOPE_OK;
     const char *expected = read_value(key, text, value);
     if (expected)
@@ -277,7 +179,7 @@ static void fall_back(struct ggscope_case_params *params, size_t index)
 {
     const struct ggscope_key *key = &params->keys[index];
     while (key->fallback && key->fallback[0] == '=') {
-        int other = find_exactly(params->keys, span_of(key->fallback + 1));
+        int other = find_exactly(params->keys, ggscope_span_of(key->fallback + 1));
         if (params->values[other].given) {
             params->values[index] = params->values[other];
             params->values[index].given = false;
@@ -289,7 +191,7 @@ static void fall_back(struct ggscope_case_params *params, size_t index)
     if (!key->fallback || (key->fallback[0] == '0' && key->fallback[1] == '\0'))
         params->values[index] = (struct ggscope_value){ 0 };
     else
-        read_value(key, span_of(key->fallback), &params->values[index]);
+        read_value(key, ggscope_span_of(key->fallback), &params->values[index]);
 }
 
 enum ggscope_status ggscope_params_parse(const char *op, const struct ggscope_key *keys, const char *text,
@@ -301,18 +203,17 @@ enum ggscope_status ggscope_params_parse(const char *op, const struct ggscope_ke
 
     /* Keys mostly come in the declared order. */
     int expected = 0;
-    while (*text) {
-        struct span name;
-        struct span value;
-        text = next_item(text, &name, &value);
-        if (length(name) == 0 && !value.start)
+    while (text) {
+        struct ggscope_pair pair = ggscope_pair_read(&text);
+        struct ggscope_span name = pair.key;
+        if (name.size == 0 && !pair.value.start)
             continue;
-        int index = keys[expected].name && equals(name, keys[expected].name)
+        int index = keys[expected].name && ggscope_span_is(name, keys[expected].name)
                         ? expected
-                        : ggscope_keys_find(keys, name.start, length(name));
+                        : ggscope_keys_find(keys, name.start, name.size);
         if (index < 0)
             return fail_unknown_key(op, keys, name, err);
-        enum ggscope_status status = read_item(op, &keys[index], value, &out->values[index], err);
+        enum ggscope_status status = read_item(op, &keys[index], pair.value, &out->values[index], err);
         if (status != GGSCOPE_OK)
             return status;
         expected = index + 1;

@@ -4,19 +4,15 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "node/pairs.h"
 
 #define MAX_TERMS 16
 #define MAX_ALTERNATIVES 512
 #define MAX_CASE_SIZE 1024
 #define REAL_DECIMALS 6
 
-struct piece {
-    const char *text;
-    size_t size;
-};
-
 struct term {
-    const struct piece *alternatives;
+    const struct ggscope_span *alternatives;
     size_t count;
     size_t current;
 };
@@ -24,8 +20,8 @@ struct term {
 /* What the row says of one key. */
 struct slot {
     const struct ggscope_key *key;
-    struct piece name;
-    struct piece fallback;
+    struct ggscope_span name;
+    struct ggscope_span fallback;
     const struct term *term; /* NULL if it keeps its fallback */
 };
 
@@ -35,7 +31,7 @@ struct row {
     bool applies;
     struct term terms[MAX_TERMS];
     size_t term_count;
-    struct piece alternatives[MAX_ALTERNATIVES];
+    struct ggscope_span alternatives[MAX_ALTERNATIVES];
     size_t alternative_count;
     struct slot slots[GGSCOPE_MAX_KEYS];
     size_t slot_count;
@@ -49,25 +45,6 @@ static const struct {
 #include "ggml/functions.def"
 };
 
-static struct piece piece_of(const char *string)
-{
-    return (struct piece){ string, string ? strlen(string) : 0 };
-}
-
-static bool same(struct piece a, struct piece b)
-{
-    return a.size == b.size && (a.size == 0 || memcmp(a.text, b.text, a.size) == 0);
-}
-
-/* Removes and returns what comes before the separator. The text of `rest` becomes NULL with the last piece. */
-static struct piece take(struct piece *rest, char separator)
-{
-    const char *stop = memchr(rest->text, separator, rest->size);
-    struct piece first = { rest->text, stop ? (size_t)(stop - rest->text) : rest->size };
-    *rest = stop ? (struct piece){ stop + 1, rest->size - first.size - 1 } : (struct piece){ 0 };
-    return first;
-}
-
 /* Each is a part of the one before. */
 enum type_class {
     ANY,
@@ -77,11 +54,11 @@ enum type_class {
     CLASS_COUNT
 };
 
-static enum type_class find_class(struct piece name)
+static enum type_class find_class(struct ggscope_span name)
 {
     static const char *const names[CLASS_COUNT] = { "*any", "*weight", "*quant", "*small" };
     enum type_class kind = ANY;
-    while (kind < CLASS_COUNT && !same(name, piece_of(names[kind])))
+    while (kind < CLASS_COUNT && !ggscope_span_is(name, names[kind]))
         kind++;
     return kind;
 }
@@ -93,7 +70,7 @@ static bool in_class(const struct ggscope_ggml *ggml, int type, enum type_class 
            (kind < SMALL || 64 % traits->blck_size == 0);
 }
 
-static bool add_alternative(struct row *row, struct piece text)
+static bool add_alternative(struct row *row, struct ggscope_span text)
 {
     if (row->alternative_count == MAX_ALTERNATIVES)
         return false;
@@ -101,11 +78,11 @@ static bool add_alternative(struct row *row, struct piece text)
     return true;
 }
 
-static bool add_types(struct row *row, struct piece wanted)
+static bool add_types(struct row *row, struct ggscope_span wanted)
 {
-    if (wanted.text[0] != '*') {
+    if (wanted.start[0] != '*') {
         char name[32] = { 0 };
-        memcpy(name, wanted.text, wanted.size < sizeof name ? wanted.size : sizeof name - 1);
+        memcpy(name, wanted.start, wanted.size < sizeof name ? wanted.size : sizeof name - 1);
         return ggscope_ggml_find_type(row->ggml, name) < 0 || add_alternative(row, wanted);
     }
     enum type_class kind = find_class(wanted);
@@ -113,16 +90,16 @@ static bool add_types(struct row *row, struct piece wanted)
         return false;
     for (int type = 0; type < GGSCOPE_MAX_TYPES; type++) {
         const char *name = row->ggml->type_names[type];
-        if (name && in_class(row->ggml, type, kind) && !add_alternative(row, piece_of(name)))
+        if (name && in_class(row->ggml, type, kind) && !add_alternative(row, ggscope_span_of(name)))
             return false;
     }
     return true;
 }
 
-static bool read_need(struct row *row, struct piece function)
+static bool read_need(struct row *row, struct ggscope_span function)
 {
     for (size_t i = 0; i < GGSCOPE_COUNT(functions); i++) {
-        if (strncmp(functions[i].name, function.text, function.size) == 0 && !functions[i].name[function.size]) {
+        if (ggscope_span_is(function, functions[i].name)) {
             row->applies &= ggscope_op_builder_at(row->ggml, functions[i].offset) != NULL;
             return true;
         }
@@ -130,18 +107,18 @@ static bool read_need(struct row *row, struct piece function)
     return false;
 }
 
-static bool read_term(struct row *row, struct piece rest)
+static bool read_term(struct row *row, struct ggscope_span rest)
 {
-    if (rest.size > 6 && memcmp(rest.text, "needs=", 6) == 0)
-        return read_need(row, (struct piece){ rest.text + 6, rest.size - 6 });
+    if (rest.size > 6 && memcmp(rest.start, "needs=", 6) == 0)
+        return read_need(row, (struct ggscope_span){ rest.start + 6, rest.size - 6 });
     if (row->term_count == MAX_TERMS)
         return false;
 
     struct term *term = &row->terms[row->term_count++];
     int index = -1;
-    while (rest.text && memchr(rest.text, '=', rest.size)) {
-        struct piece name = take(&rest, '=');
-        index = ggscope_keys_find(row->op->keys, name.text, name.size);
+    while (rest.start && memchr(rest.start, '=', rest.size)) {
+        struct ggscope_span name = ggscope_span_take(&rest, '=');
+        index = ggscope_keys_find(row->op->keys, name.start, name.size);
         if (index < 0 || row->slots[index].term)
             return false;
         row->slots[index].term = term;
@@ -150,8 +127,8 @@ static bool read_term(struct row *row, struct piece rest)
         return false;
 
     size_t first = row->alternative_count;
-    while (rest.text) {
-        struct piece text = take(&rest, '/');
+    while (rest.start) {
+        struct ggscope_span text = ggscope_span_take(&rest, '/');
         if (!(row->op->keys[index].kind == GGSCOPE_KEY_TYPE ? add_types(row, text) : add_alternative(row, text)))
             return false;
     }
@@ -167,38 +144,38 @@ static bool read_row(struct row *row, const char *text)
     row->alternative_count = 0;
     for (size_t i = 0; i < row->slot_count; i++)
         row->slots[i].term = NULL;
-    for (struct piece rest = piece_of(*text ? text : NULL); rest.text;)
-        if (!read_term(row, take(&rest, ' ')))
+    for (struct ggscope_span rest = ggscope_span_of(*text ? text : NULL); rest.start;)
+        if (!read_term(row, ggscope_span_take(&rest, ' ')))
             return false;
     return true;
 }
 
-static struct piece value_of(const struct row *row, const struct slot *slot);
+static struct ggscope_span value_of(const struct row *row, const struct slot *slot);
 
-static struct piece fallback_of(const struct row *row, const struct slot *slot)
+static struct ggscope_span fallback_of(const struct row *row, const struct slot *slot)
 {
-    struct piece fallback = slot->fallback;
-    if (fallback.size == 0 || fallback.text[0] != '=')
+    struct ggscope_span fallback = slot->fallback;
+    if (fallback.size == 0 || fallback.start[0] != '=')
         return fallback;
-    return value_of(row, &row->slots[ggscope_keys_find(row->op->keys, fallback.text + 1, fallback.size - 1)]);
+    return value_of(row, &row->slots[ggscope_keys_find(row->op->keys, fallback.start + 1, fallback.size - 1)]);
 }
 
-static struct piece value_of(const struct row *row, const struct slot *slot)
+static struct ggscope_span value_of(const struct row *row, const struct slot *slot)
 {
     return slot->term ? slot->term->alternatives[slot->term->current] : fallback_of(row, slot);
 }
 
-static char *put(char *at, struct piece piece)
+static char *put(char *at, struct ggscope_span span)
 {
-    memcpy(at, piece.text, piece.size);
-    return at + piece.size;
+    memcpy(at, span.start, span.size);
+    return at + span.size;
 }
 
 /* Upstream prints reals with "%f". */
-static char *pad_real(char *at, struct piece value)
+static char *pad_real(char *at, struct ggscope_span value)
 {
-    const char *point = memchr(value.text, '.', value.size);
-    size_t decimals = point ? (size_t)(value.text + value.size - point - 1) : 0;
+    const char *point = memchr(value.start, '.', value.size);
+    size_t decimals = point ? (size_t)(value.start + value.size - point - 1) : 0;
     if (!point)
         *at++ = '.';
     for (; decimals < REAL_DECIMALS; decimals++)
@@ -212,8 +189,8 @@ static bool print_case(const struct row *row, char out[MAX_CASE_SIZE])
     for (const struct slot *slot = row->slots; slot < row->slots + row->slot_count; slot++) {
         if (slot->key->quiet && !slot->term)
             continue;
-        struct piece value = value_of(row, slot);
-        if (value.size == 0 || (slot->key->quiet && same(value, fallback_of(row, slot))))
+        struct ggscope_span value = value_of(row, slot);
+        if (value.size == 0 || (slot->key->quiet && ggscope_span_same(value, fallback_of(row, slot))))
             continue;
         if ((size_t)(at - out) + slot->name.size + value.size + sizeof ",=." + REAL_DECIMALS > MAX_CASE_SIZE)
             return false;
@@ -275,7 +252,8 @@ enum ggscope_status ggscope_rows_expand(const struct ggscope_ggml *ggml, const s
 {
     struct row row = { .ggml = ggml, .op = op };
     for (const struct ggscope_key *key = op->keys; key->name; key++)
-        row.slots[row.slot_count++] = (struct slot){ key, piece_of(key->name), piece_of(key->fallback), NULL };
+        row.slots[row.slot_count++] =
+            (struct slot){ key, ggscope_span_of(key->name), ggscope_span_of(key->fallback), NULL };
 
     struct ggscope_intern seen = { 0 };
     enum ggscope_status status = GGSCOPE_OK;

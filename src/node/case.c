@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "node/pairs.h"
 
 /* Longer than any op's name in ggml. */
 #define MAX_OP_LENGTH 63
@@ -31,40 +32,25 @@ bool ggscope_case_list_add(struct ggscope_case_list *list, const char *op, const
     return add_sized(list, op, strlen(op), params, strlen(params), count);
 }
 
-static const char *skip_space(const char *at)
-{
-    while (isspace((unsigned char)*at))
-        at++;
-    return at;
-}
-
-static const char *trim_end(const char *start, const char *end)
-{
-    while (end > start && isspace((unsigned char)end[-1]))
-        end--;
-    return end;
-}
-
 enum ggscope_status ggscope_case_list_add_text(struct ggscope_case_list *list, const char *text,
                                                struct ggscope_error *err)
 {
     char op[MAX_OP_LENGTH];
     size_t op_size = 0;
-    const char *at = skip_space(text);
+    const char *end = text + strlen(text);
+    const char *at = ggscope_span_trim(text, end).start;
     for (; op_size < sizeof op && (isalnum((unsigned char)*at) || *at == '_'); at++)
         op[op_size++] = (char)toupper((unsigned char)*at);
 
-    const char *start = skip_space(at);
-    const char *end = trim_end(start, start + strlen(start));
-    if (op_size == 0 || (start < end && *start != '('))
+    struct ggscope_span params = ggscope_span_trim(at, end);
+    if (op_size == 0 || (params.size && params.start[0] != '('))
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "\"%.200s\" is not a case: write OP or OP(key=value,...)", text);
-    if (start < end) {
-        if (end[-1] != ')')
+    if (params.size) {
+        if (params.start[params.size - 1] != ')')
             return ggscope_fail(err, GGSCOPE_ERR_INPUT, "the case \"%.200s\" does not end with \")\"", text);
-        start = skip_space(start + 1);
-        end = trim_end(start, end - 1);
+        params = ggscope_span_trim(params.start + 1, params.start + params.size - 1);
     }
-    return add_sized(list, op, op_size, start, (size_t)(end - start), 1) ? GGSCOPE_OK : ggscope_fail_memory(err);
+    return add_sized(list, op, op_size, params.start, params.size, 1) ? GGSCOPE_OK : ggscope_fail_memory(err);
 }
 
 void ggscope_case_list_free(struct ggscope_case_list *list)

@@ -71,14 +71,9 @@ static void add_key(struct ggscope_text *out, int position, const char *suffix)
     ggscope_text_add(out, suffix);
 }
 
-static const struct ggscope_layout *layout_at(const struct ggscope_node *node, int position)
-{
-    return position ? &node->src[position - 1] : &node->dst;
-}
-
 static void add_tensor(struct ggscope_text *out, const struct ggscope_node *node, int position)
 {
-    const struct ggscope_layout *layout = layout_at(node, position);
+    const struct ggscope_layout *layout = GGSCOPE_NODE_TENSOR(node, position);
     add_key(out, position, "=");
     add_type_and_shape(out, layout);
     if (!ggscope_layout_is_packed(layout)) {
@@ -92,7 +87,8 @@ static void add_tensor(struct ggscope_text *out, const struct ggscope_node *node
         ggscope_text_add_integer(out, (int64_t)layout->offset);
     }
     for (int earlier = 0; earlier < position; earlier++) {
-        if (layout_at(node, earlier)->type[0] && layout_at(node, earlier)->storage == layout->storage) {
+        if (GGSCOPE_NODE_TENSOR(node, earlier)->type[0] &&
+            GGSCOPE_NODE_TENSOR(node, earlier)->storage == layout->storage) {
             ggscope_text_add_char(out, ',');
             add_key(out, position, ".shares=");
             add_key(out, earlier, "");

@@ -7,6 +7,7 @@
 
 /* A node's tensors by position: the result, then the sources. */
 #define GGSCOPE_NODE_TENSORS (1 + GGSCOPE_MAX_SRC)
+#define GGSCOPE_NODE_TENSOR(node, position) ((position) ? &(node)->src[(position)-1] : &(node)->dst)
 
 struct ggscope_named_value {
     const char *name;

@@ -1,6 +1,7 @@
 #include "reference/job.h"
 
 #include "base/array.h"
+#include "node/op_list.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -29,27 +30,14 @@ const struct ggscope_definition *ggscope_reference_find(const char *name)
     return NULL;
 }
 
-/* Copies the next word and moves past it. */
-static bool next_word(const char **words, char *word, size_t size)
-{
-    if (!*words || !**words)
-        return false;
-    size_t length = strcspn(*words, " ");
-    size_t kept = length < size ? length : size - 1;
-    memcpy(word, *words, kept);
-    word[kept] = '\0';
-    *words += length + ((*words)[length] == ' ');
-    return true;
-}
-
 static void read_params(struct ggscope_job *job)
 {
-    char name[32];
+    char name[GGSCOPE_LISTED_OP_SIZE];
     const char *words = job->op->integers;
-    for (size_t i = 0; next_word(&words, name, sizeof name); i++)
+    for (size_t i = 0; words && ggscope_op_list_next(&words, name); i++)
         job->integer[i] = ggscope_node_integer(job->node, name);
     words = job->op->reals;
-    for (size_t i = 0; next_word(&words, name, sizeof name); i++)
+    for (size_t i = 0; words && ggscope_op_list_next(&words, name); i++)
         job->real[i] = ggscope_node_real(job->node, name);
 }
 

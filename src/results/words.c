@@ -4,23 +4,12 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "node/pairs.h"
 
-static size_t word_size(const char *text)
-{
-    size_t depth = 0;
-    size_t size = 0;
-    for (; text[size] && (depth > 0 || text[size] != ','); size++) {
-        char c = text[size];
-        depth += c == '[' || c == '(' || c == '{';
-        depth -= depth > 0 && (c == ']' || c == ')' || c == '}');
-    }
-    return size;
-}
-
-static bool add_word(struct ggscope_words *words, const char *text, size_t size)
+static bool add_word(struct ggscope_words *words, struct ggscope_pair pair)
 {
     bool added = false;
-    uint32_t word = ggscope_intern_add(&words->words, text, size, &added);
+    uint32_t word = ggscope_intern_add(&words->words, pair.whole.start, pair.whole.size, &added);
     if (word == GGSCOPE_NO_ID || !GGSCOPE_RESERVE(words->lists, words->list_capacity, words->list_size + 1))
         return false;
     words->lists[words->list_size++] = word;
@@ -28,8 +17,7 @@ static bool add_word(struct ggscope_words *words, const char *text, size_t size)
         return true;
     if (!GGSCOPE_RESERVE(words->key_of, words->key_capacity, (size_t)word + 1))
         return false;
-    const char *equals = memchr(text, '=', size);
-    words->key_of[word] = ggscope_intern_add(&words->keys, text, equals ? (size_t)(equals - text) : size, NULL);
+    words->key_of[word] = ggscope_intern_add(&words->keys, pair.key.start, pair.key.size, NULL);
     return words->key_of[word] != GGSCOPE_NO_ID;
 }
 
@@ -37,13 +25,9 @@ bool ggscope_words_add(struct ggscope_words *words, const char *params)
 {
     if (!GGSCOPE_RESERVE(words->ends, words->end_capacity, words->case_count + 1))
         return false;
-    for (bool more = *params != '\0'; more;) {
-        size_t size = word_size(params);
-        if (!add_word(words, params, size))
+    for (const char *rest = *params ? params : NULL; rest;)
+        if (!add_word(words, ggscope_pair_read(&rest)))
             return false;
-        more = params[size] != '\0';
-        params += size + more;
-    }
     words->ends[words->case_count++] = words->list_size;
     return true;
 }

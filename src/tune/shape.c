@@ -5,12 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "node/pairs.h"
 #include "tune/family.h"
-
-struct span {
-    const char *start;
-    size_t size;
-};
 
 void ggscope_shape_init(struct ggscope_tune_shape *shape, const struct ggscope_family *family)
 {
@@ -24,7 +20,7 @@ const struct ggscope_family *ggscope_shape_family(const struct ggscope_tune_shap
     return ggscope_families[shape->family];
 }
 
-static bool is_word(const char *word, struct span text)
+static bool is_word(const char *word, struct ggscope_span text)
 {
     return strlen(word) == text.size && strncasecmp(word, text.start, text.size) == 0;
 }
@@ -32,7 +28,7 @@ static bool is_word(const char *word, struct span text)
 int ggscope_word_index(const char *const *words, const char *word, size_t size)
 {
     for (int i = 0; words[i]; i++) {
-        if (is_word(words[i], (struct span){ word, size }))
+        if (is_word(words[i], (struct ggscope_span){ word, size }))
             return i;
     }
     return -1;
@@ -53,22 +49,7 @@ enum ggscope_status ggscope_shape_check(const struct ggscope_tune_shape *shape, 
     return family->check(shape, err);
 }
 
-/* Takes the text before the next separator off `rest`, without the spaces around it. */
-static struct span take_until(struct span *rest, char separator)
-{
-    const char *end = memchr(rest->start, separator, rest->size);
-    struct span part = { rest->start, end ? (size_t)(end - rest->start) : rest->size };
-    size_t taken = part.size + (end != NULL);
-
-    *rest = (struct span){ rest->start + taken, rest->size - taken };
-    while (part.size && part.start[0] == ' ')
-        part = (struct span){ part.start + 1, part.size - 1 };
-    while (part.size && part.start[part.size - 1] == ' ')
-        part.size--;
-    return part;
-}
-
-static enum ggscope_status parse_word(const struct ggscope_shape_key *key, struct span text, int64_t *value,
+static enum ggscope_status parse_word(const struct ggscope_shape_key *key, struct ggscope_span text, int64_t *value,
                                       struct ggscope_error *err)
 {
     *value = ggscope_word_index(key->words, text.start, text.size);
@@ -84,15 +65,15 @@ static enum ggscope_status parse_word(const struct ggscope_shape_key *key, struc
     return GGSCOPE_ERR_INPUT;
 }
 
-static enum ggscope_status parse_numbers(const struct ggscope_shape_key *key, struct span text, int64_t *values,
+static enum ggscope_status parse_numbers(const struct ggscope_shape_key *key, struct ggscope_span text, int64_t *values,
                                          struct ggscope_error *err)
 {
-    struct span rest = text;
+    struct ggscope_span rest = text;
     int count = 0;
-    bool readable = text.size > 0 && text.start[text.size - 1] != 'x';
+    bool readable = true;
 
-    while (readable && rest.size) {
-        struct span number = take_until(&rest, 'x');
+    while (readable && rest.start) {
+        struct ggscope_span number = ggscope_span_take(&rest, 'x');
         readable = count < key->axes && ggscope_parse_integer(number.start, number.size, &values[count++]);
     }
     if (!readable || (count != 1 && count != key->axes))
@@ -103,7 +84,8 @@ static enum ggscope_status parse_numbers(const struct ggscope_shape_key *key, st
     return GGSCOPE_OK;
 }
 
-static enum ggscope_status unknown_key(const struct ggscope_family *family, struct span name, struct ggscope_error *err)
+static enum ggscope_status unknown_key(const struct ggscope_family *family, struct ggscope_span name,
+                                       struct ggscope_error *err)
 {
     struct ggscope_text known = { 0 };
 
@@ -115,18 +97,17 @@ static enum ggscope_status unknown_key(const struct ggscope_family *family, stru
     return GGSCOPE_ERR_INPUT;
 }
 
-static enum ggscope_status parse_pair(struct span pair, struct ggscope_tune_shape *shape, bool *given,
+static enum ggscope_status parse_pair(struct ggscope_pair pair, struct ggscope_tune_shape *shape, bool *given,
                                       struct ggscope_error *err)
 {
     const struct ggscope_family *family = ggscope_shape_family(shape);
     const struct ggscope_shape_key *key = family->keys;
-    struct span name = take_until(&pair, '=');
-    struct span value = take_until(&pair, ',');
+    struct ggscope_span value = pair.value.start ? pair.value : ggscope_span_of("");
 
-    while (key->name && !is_word(key->name, name))
+    while (key->name && !is_word(key->name, pair.key))
         key++;
     if (!key->name)
-        return unknown_key(family, name, err);
+        return unknown_key(family, pair.key, err);
     if (given[key->slot])
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s is given twice", key->name);
     given[key->slot] = true;
@@ -153,14 +134,14 @@ enum ggscope_status ggscope_shape_parse(const struct ggscope_family *family, con
                                         struct ggscope_tune_shape *out, struct ggscope_error *err)
 {
     struct ggscope_tune_shape shape;
-    struct span rest = { text, strlen(text) };
+    const char *rest = text;
     bool given[GGSCOPE_SHAPE_SLOTS] = { false };
     enum ggscope_status status = GGSCOPE_OK;
 
     ggscope_shape_init(&shape, family);
-    while (status == GGSCOPE_OK && rest.size) {
-        struct span pair = take_until(&rest, ',');
-        if (pair.size)
+    while (status == GGSCOPE_OK && rest) {
+        struct ggscope_pair pair = ggscope_pair_read(&rest);
+        if (pair.key.size || pair.value.start)
             status = parse_pair(pair, &shape, given, err);
     }
     if (status == GGSCOPE_OK)

@@ -8,7 +8,8 @@
 
 #include "base/clock.h"
 #include "catalog/catalog.h"
-#include "node/node.h"
+#include "node/ops.h"
+#include "node/pairs.h"
 
 #define BUDGET_NS 60000000000U
 
@@ -44,16 +45,17 @@ static void add_number(struct numbers *numbers, int64_t value, size_t place)
 
 static void list_text_numbers(const char *text, struct numbers *numbers)
 {
-    const char *key = text;
-    for (const char *at = text; *at; at++) {
-        if (at[0] == ',' && isalpha((unsigned char)at[1]))
-            key = at + 1;
-        if (!strchr("=[,", at[0]) || !isdigit((unsigned char)at[1]) || ggscope_starts_with(key, "per"))
-            continue;
-        char *end;
-        int64_t value = strtoll(at + 1, &end, 10);
-        if (*end == '\0' || *end == ',' || *end == ']')
-            add_number(numbers, value, (size_t)(at + 1 - text));
+    for (const char *rest = text; rest;) {
+        struct ggscope_pair pair = ggscope_pair_read(&rest);
+        struct ggscope_span list = pair.value;
+        if (list.size > 1 && list.start[0] == '[')
+            list = (struct ggscope_span){ list.start + 1, list.size - 2 };
+        while (list.start && !ggscope_starts_with(pair.key.start, "per")) {
+            struct ggscope_span number = ggscope_span_take(&list, ',');
+            int64_t value = 0;
+            if (isdigit((unsigned char)number.start[0]) && ggscope_parse_integer(number.start, number.size, &value))
+                add_number(numbers, value, (size_t)(number.start - text));
+        }
     }
 }
 
@@ -68,16 +70,11 @@ static void write_text(const char *text, const struct numbers *numbers, struct g
     ggscope_text_add(out, text + copied);
 }
 
-static struct ggscope_layout *layout_at(struct ggscope_node *node, size_t index)
-{
-    return index == 0 ? &node->dst : &node->src[index - 1];
-}
-
 static void list_node_numbers(struct ggscope_node *node, struct numbers *numbers)
 {
     for (size_t place = 0; place < 4 * (size_t)(GGSCOPE_MAX_SRC + 1); place++)
-        if (layout_at(node, place / 4)->type[0])
-            add_number(numbers, layout_at(node, place / 4)->ne[place % 4], place);
+        if (GGSCOPE_NODE_TENSOR(node, place / 4)->type[0])
+            add_number(numbers, GGSCOPE_NODE_TENSOR(node, place / 4)->ne[place % 4], place);
 }
 
 /* The strides that step over the axis shrink with it, which keeps a packed tensor packed and a permuted one permuted.
@@ -96,7 +93,7 @@ static void set_extent(struct ggscope_layout *layout, size_t axis, int64_t exten
 static void write_node(struct ggscope_node node, const struct numbers *numbers, struct ggscope_text *out)
 {
     for (size_t i = 0; i < numbers->count; i++)
-        set_extent(layout_at(&node, numbers->places[i] / 4), numbers->places[i] % 4, numbers->values[i]);
+        set_extent(GGSCOPE_NODE_TENSOR(&node, numbers->places[i] / 4), numbers->places[i] % 4, numbers->values[i]);
     ggscope_node_format(&node, out);
 }
 
