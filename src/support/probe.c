@@ -54,7 +54,7 @@ static bool record_page(struct run *run, const struct ggscope_probe_page *page)
     return true;
 }
 
-/* Charges the failure to the one question that was being worked on. */
+/* Records the failure as the answer to the one question that was being worked on. */
 static enum ggscope_status record_failure(struct run *run, const char *cause, struct ggscope_error *err)
 {
     const struct ggscope_probe_page *page = ggscope_worker_shared(run->supervisor.worker);
@@ -80,11 +80,23 @@ static enum ggscope_status record_failure(struct run *run, const char *cause, st
     return fine ? GGSCOPE_OK : ggscope_fail_memory(err);
 }
 
-static bool send_questions(struct run *run)
+/* The limit is for one question. */
+static struct ggscope_supervisor_limit time_limit(const void *context)
 {
+    const struct run *run = context;
+    const struct ggscope_probe_page *page = ggscope_worker_shared(run->supervisor.worker);
+    double limit_s = (run->options->timeout_ms ? run->options->timeout_ms : DEFAULT_TIMEOUT_MS) / 1e3;
+    bool is_idle = page->stage == GGSCOPE_PROBE_IDLE; /* still reading the request, which is no question's time */
+    return (struct ggscope_supervisor_limit){ is_idle ? INFINITY : limit_s, .phase = is_idle, .step = page->size };
+}
+
+/* Sends the open questions. Returns when all are answered, or when the worker has died or hung. */
+static enum ggscope_status ask(struct run *run, struct ggscope_error *err)
+{
+    struct ggscope_supervisor *supervisor = &run->supervisor;
+    struct ggscope_text *message = &supervisor->message;
     run->request.task = GGSCOPE_PROBE_ASK;
     run->request.first_question = run->answered;
-    struct ggscope_text *message = &run->supervisor.message;
     ggscope_text_truncate(message, 0);
     ggscope_text_add_bytes(message, &run->request, sizeof run->request);
     for (size_t i = run->answered / run->request.device_count; i < run->cases->count; i++) {
@@ -92,33 +104,17 @@ static bool send_questions(struct run *run)
         ggscope_text_add_bytes(message, item->op, strlen(item->op) + 1);
         ggscope_text_add_bytes(message, item->params, strlen(item->params) + 1);
     }
-    if (!message->failed)
-        (void)ggscope_worker_send(run->supervisor.worker, message->data, message->size);
-    return !message->failed;
-}
+    if (message->failed)
+        return ggscope_fail_memory(err);
+    (void)ggscope_worker_send(supervisor->worker, message->data, message->size);
 
-/* The limit is for one question. */
-static struct ggscope_supervisor_limit time_limit(const void *context)
-{
-    const struct run *run = context;
-    const struct ggscope_probe_page *page = ggscope_worker_shared(run->supervisor.worker);
-    int timeout_ms = run->options->timeout_ms ? run->options->timeout_ms : DEFAULT_TIMEOUT_MS;
-    return (struct ggscope_supervisor_limit){ .seconds =
-                                                  page->stage == GGSCOPE_PROBE_IDLE ? INFINITY : timeout_ms / 1e3,
-                                              .step = page->size };
-}
-
-/* Returns when every question is answered, or when the worker has died or hung. */
-static enum ggscope_status collect(struct run *run, struct ggscope_error *err)
-{
-    struct ggscope_supervisor *supervisor = &run->supervisor;
     while (run->answered < run->question_count) {
         enum ggscope_worker_event event = ggscope_supervisor_receive(supervisor, time_limit, run);
         if (event == GGSCOPE_WORKER_ENDED)
             return record_failure(run, ggscope_worker_end(supervisor->worker)->text, err);
         if (event == GGSCOPE_WORKER_TIMEOUT)
             return record_failure(run, "no answer in time", err);
-        if (!record_page(run, (const void *)supervisor->message.data))
+        if (!record_page(run, (const void *)message->data))
             return ggscope_fail_memory(err);
     }
     return GGSCOPE_OK;
@@ -180,7 +176,7 @@ enum ggscope_status ggscope_probe_run(const struct ggscope_probe_options *option
     while (status == GGSCOPE_OK && run.answered < run.question_count) {
         status = ggscope_supervisor_start(&run.supervisor, err);
         if (status == GGSCOPE_OK)
-            status = send_questions(&run) ? collect(&run, err) : ggscope_fail_memory(err);
+            status = ask(&run, err);
         ggscope_supervisor_stop(&run.supervisor);
     }
     ggscope_supervisor_stop(&run.supervisor);

@@ -15,7 +15,7 @@ struct job {
     struct ggml_context *context;
     struct ggscope_text neighbour;
 
-    /* The question at hand, for the guarded calls. */
+    /* The current question, for the guarded calls. */
     struct ggml_backend_device *device;
     struct ggml_tensor *node;
     bool is_accepted;

@@ -86,11 +86,6 @@ static _Noreturn void serve_from(struct ggscope_trial *trial, struct ggscope_cha
 
 /* Loading ggml takes far longer than a case, and many cases abort. So this process stays as it was loaded, and forked
  * children compute. A GPU's driver does not survive a fork, so there the whole worker restarts instead. */
-static bool can_fork(const struct ggscope_trial *trial)
-{
-    return trial->is_cpu || ggscope_traits_of_device(trial->ggml, trial->device)->survives_fork;
-}
-
 static bool serve_in_child(struct ggscope_trial *trial, struct ggscope_channel *channel, struct ggscope_text *message)
 {
     trial->note->is_forked = true;
@@ -115,7 +110,7 @@ void ggscope_verify_job(const struct ggscope_build *build, struct ggscope_channe
             break;
         if (!trial && !(trial = ggscope_trial_new(build, &request, ggscope_channel_shared(channel))))
             goes_on = send_no_device(channel, "out of memory");
-        else if (can_fork(trial))
+        else if (trial->is_cpu || ggscope_traits_of_device(trial->ggml, trial->device)->survives_fork)
             goes_on = serve_in_child(trial, channel, &message);
         else
             serve_from(trial, channel, &message);

@@ -70,8 +70,8 @@ static bool save_series(struct job *job)
     return is_saved;
 }
 
-/* `record` comes with the outcome that the case had alone. A crash is not held against the case that met the damage,
- * but wrong values were seen in its own output, so they stand. */
+/* `record` comes with the outcome that the case had alone. A crash is not held against the case that ran into the
+ * damage, but wrong values were seen in its own output, so they stand. */
 static void describe_series(struct job *job, const struct ggscope_verify_outcome *failure, bool died,
                             struct ggscope_verify_record *record)
 {
@@ -103,7 +103,9 @@ static void run_confirmed(struct job *job, const struct ggscope_case *item, stru
     struct ggscope_verify_runner *runner = &job->runner;
     if (!runner->supervisor.is_used)
         job->series.count = 0;
-    if (!ggscope_series_add(&job->series, item))
+    if (GGSCOPE_RESERVE(job->series.items, job->series.capacity, job->series.count + 1))
+        job->series.items[job->series.count++] = item;
+    else
         (void)ggscope_fail_memory(&runner->err);
     const struct ggscope_verify_outcome first = record->outcome = ggscope_verify_runner_run(runner, item);
     bool died = runner->has_died;

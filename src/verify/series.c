@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/array.h"
 #include "base/clock.h"
 
 #define BUDGET_NS 30000000000U
@@ -13,14 +12,6 @@ struct reduction {
     bool must_die;
     uint64_t deadline_ns;
 };
-
-bool ggscope_series_add(struct ggscope_series *series, const struct ggscope_case *item)
-{
-    if (!GGSCOPE_RESERVE(series->items, series->capacity, series->count + 1))
-        return false;
-    series->items[series->count++] = item;
-    return true;
-}
 
 static bool may_go_on(const struct reduction *reduction)
 {

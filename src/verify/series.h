@@ -11,8 +11,6 @@ struct ggscope_series {
     size_t capacity;
 };
 
-bool ggscope_series_add(struct ggscope_series *series, const struct ggscope_case *item);
-
 /* The last case of `series` killed its process, or else was wrong. Replays the series in fresh processes and drops the
  * cases that this does not need, for at most about half a minute. If no replay ends so, it returns false and the
  * series stays whole. */

@@ -12,24 +12,24 @@
 
 #define SEGV_FILE "test-backend-crashed"
 
-#define KINDS(X)                                                                                                  \
-    X(wrong)                                                                                                      \
-    X(element)                                                                                                    \
-    X(nan)                                                                                                        \
-    X(unwritten)                                                                                                  \
-    X(overrun)                                                                                                    \
-    X(underrun)                                                                                                   \
-    X(input)                                                                                                      \
-    X(abort)                                                                                                      \
-    X(segv)                                                                                                       \
-    X(spin)                                                                                                       \
-    X(sleep)                                                                                                      \
-    X(damage)                                                                                                     \
-    X(fail)                                                                                                       \
-    X(refuse)                                                                                                     \
-    X(slow)                                                                                                       \
-    X(compile) X(alloc) X(erase) X(stale) X(replay) X(move) X(wear) X(askabort) X(asksegv) X(asksleep) X(suspend) \
-        X(asksuspend)
+#define KINDS(X) \
+    X(wrong)     \
+    X(element)   \
+    X(nan)       \
+    X(unwritten) \
+    X(overrun)   \
+    X(underrun)  \
+    X(input)     \
+    X(abort)     \
+    X(segv)      \
+    X(spin)      \
+    X(sleep)     \
+    X(damage)    \
+    X(fail)      \
+    X(refuse)    \
+    X(slow)      \
+    X(compile)   \
+    X(alloc) X(erase) X(stale) X(replay) X(move) X(wear) X(askabort) X(asksegv) X(asksleep) X(suspend) X(asksuspend)
 
 enum kind {
 #define X(name) KIND_##name,

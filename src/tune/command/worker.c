@@ -110,15 +110,14 @@ static enum ggscope_worker_event exchange(struct ggscope_tune_run *run, const st
     return event;
 }
 
-/* Stops a worker that died or hung, and rules out the candidate at fault in `request`. False if there is none left to
- * blame; `out` then says so. */
-static bool recover(struct ggscope_tune_run *run, bool has_hung, struct request *request, struct ggscope_decision *out)
+/* After a death or a hang, rules out the candidate at fault. False if none can be, and `out` then says so. */
+static bool assign_blame(struct ggscope_tune_run *run, bool has_hung, struct request *request,
+                         struct ggscope_decision *out)
 {
     const struct progress *progress = ggscope_worker_shared(run->supervisor.worker);
     struct ggscope_finding *suspect =
         &request->deaths[has_hung ? progress->running != GGSCOPE_OFF : progress->on_has_run];
     struct ggscope_finding death = { 0 };
-    bool can_retry = true;
 
     if (has_hung)
         ggscope_finding_set(&death, GGSCOPE_OUTCOME_HUNG, "a run did not end within %g s (--timeout)",
@@ -136,10 +135,9 @@ static bool recover(struct ggscope_tune_run *run, bool has_hung, struct request 
         ggscope_finding_set(&out->findings[GGSCOPE_OFF], GGSCOPE_OUTCOME_FAILED,
                             "the worker ended while setting it up: %s", death.detail);
         ggscope_decide_measured(out, GGSCOPE_NOT_FASTER, 0);
-        can_retry = false;
+        return false;
     }
-    ggscope_supervisor_stop(&run->supervisor);
-    return can_retry;
+    return true;
 }
 
 enum ggscope_status ggscope_tune_ask(struct ggscope_tune_run *run, size_t device, struct ggscope_tune_item *item,
@@ -154,7 +152,9 @@ enum ggscope_status ggscope_tune_ask(struct ggscope_tune_run *run, size_t device
         enum ggscope_worker_event event = exchange(run, &request, &reply);
         if (event == GGSCOPE_WORKER_MESSAGE)
             break;
-        if (!recover(run, event == GGSCOPE_WORKER_TIMEOUT, &request, &item->decision))
+        bool can_retry = assign_blame(run, event == GGSCOPE_WORKER_TIMEOUT, &request, &item->decision);
+        ggscope_supervisor_stop(&run->supervisor);
+        if (!can_retry)
             return GGSCOPE_OK;
     }
     if (reply.err.status != GGSCOPE_OK)
