@@ -3,6 +3,7 @@
 #define GGSCOPE_CLI_COMMAND_H
 
 #include "output/printer.h"
+#include "results/matrix.h"
 #include "worker/channel.h"
 #include "worker/worker.h"
 
@@ -73,6 +74,9 @@ enum ggscope_status ggscope_call_real(const struct ggscope_call *call, const cha
 enum ggscope_status ggscope_call_size(const struct ggscope_call *call, const char *option, uint64_t *out,
                                       struct ggscope_error *err);
 
+/* Every operand, as one matrix. */
+enum ggscope_status ggscope_call_matrix(const struct ggscope_call *call, bool keep_cases, struct ggscope_matrix **out,
+                                        struct ggscope_error *err);
 /* Starts the first worker for this command's job, and warns of modules that did not load. */
 enum ggscope_status ggscope_call_start_worker(const struct ggscope_call *call, const char *const *environment,
                                               bool details, struct ggscope_worker **out, struct ggscope_error *err);
@@ -80,6 +84,8 @@ enum ggscope_status ggscope_call_start_worker(const struct ggscope_call *call, c
 /* A line on standard error, after "ggscope: warning: " or "ggscope: ". Control characters are made visible. */
 GGSCOPE_PRINTF(1) void ggscope_warn(const char *format, ...);
 GGSCOPE_PRINTF(1) void ggscope_inform(const char *format, ...);
+/* For the `warn` fields of the layers below. */
+void ggscope_warn_callback(void *context, const char *message);
 /* A warning for each line. */
 void ggscope_warn_lines(const char *lines);
 /* A line that the next one overwrites, shown only if standard error is a terminal. "" clears it, as a warning does. */

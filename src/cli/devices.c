@@ -52,7 +52,7 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
         for (size_t i = 0; i < machine->device_count; i++)
             if (selected[i])
                 print_device(call->printer, &machine->devices[i]);
-        ggscope_print_surprises(call->printer, machine);
+        ggscope_print_machine_warnings(call->printer, machine);
     }
     ggscope_worker_free(worker);
     return status;

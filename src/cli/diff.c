@@ -1,48 +1,16 @@
 /* ggscope diff: what changed between two sets of results, or two ggml builds. */
 #include "results/diff.h"
 
-#include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/array.h"
-#include "cli/table/load.h"
-#include "ggml/build.h"
+#include "cli/command.h"
 #include "support/probe_matrix.h"
 
 /* Past this, people get counts by op. --all and the formats for scripts list every case. */
 #define FEW_CASES 20
 
 static const char *const kind_names[] = { "changed", "added", "removed" };
-
-static bool is_program(const char *path)
-{
-    char magic[4] = { 0 };
-    FILE *file = fopen(path, "rb");
-    bool matches = file && fread(magic, 1, sizeof magic, file) == sizeof magic && memcmp(magic, "\177ELF", 4) == 0;
-    if (file)
-        fclose(file);
-    return matches;
-}
-
-static bool is_build(const char *path)
-{
-    struct stat info;
-    char library[PATH_MAX];
-    if (stat(path, &info) != 0)
-        return false;
-    if (S_ISDIR(info.st_mode))
-        return ggscope_build_locate(path, library, sizeof library, NULL) == GGSCOPE_OK;
-    return S_ISREG(info.st_mode) && is_program(path);
-}
-
-static enum ggscope_status load(const char *path, struct ggscope_matrix **out, struct ggscope_error *err)
-{
-    struct ggscope_matrix_options options = ggscope_table_options(true);
-    options.keep_crashes = true;
-    return is_build(path) ? ggscope_matrix_probe(path, &options, out, err)
-                          : ggscope_matrix_load(&path, 1, &options, out, err);
-}
 
 static void print_change(struct ggscope_printer *printer, size_t kind, const struct ggscope_diff_change *change)
 {
@@ -91,22 +59,6 @@ static void print_for_scripts(struct ggscope_printer *printer, const struct ggsc
     }
 }
 
-/* How many changes from `first` on concern the same op on the same device. */
-static size_t run_length(const struct ggscope_diff_change *first, const struct ggscope_diff_change *end)
-{
-    const struct ggscope_diff_change *at = first;
-    while (at < end && at->device == first->device && at->backend == first->backend && at->op == first->op)
-        at++;
-    return (size_t)(at - first);
-}
-
-static bool is_bad_news(const struct ggscope_diff_change *change)
-{
-    if (change->before && change->after)
-        return ggscope_diff_is_regression(change);
-    return !(change->latest->claim & GGSCOPE_CLAIM_YES);
-}
-
 static void print_counts(struct ggscope_printer *printer, size_t kind, const struct ggscope_diff_change *at,
                          const struct ggscope_diff_change *end)
 {
@@ -126,21 +78,14 @@ static void print_counts(struct ggscope_printer *printer, size_t kind, const str
     bool answers = kind == GGSCOPE_CHANGE_ANSWER;
     ggscope_printer_table(printer, kind_names[kind], answers ? answer_columns : case_columns,
                           answers ? GGSCOPE_COUNT(answer_columns) : GGSCOPE_COUNT(case_columns));
-    for (size_t length; at < end; at += length) {
-        length = run_length(at, end);
-        int64_t bad = 0;
-        const char *examples[2] = { NULL, NULL };
-        for (const struct ggscope_diff_change *change = at; change < at + length; change++) {
-            bool is_bad = is_bad_news(change);
-            bad += is_bad;
-            examples[is_bad] = ggscope_plainer_params(examples[is_bad], change->latest->params);
-        }
+    for (struct ggscope_diff_group group; at < end; at += group.count) {
+        group = ggscope_diff_group(at, end);
         const struct ggscope_cell cells[] = {
             { .text = at->device },
             { .text = at->op },
-            { .integer = bad, .tone = answers && bad > 0 ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_PLAIN },
-            { .integer = (int64_t)length - bad },
-            { .text = examples[bad > 0] },
+            { .integer = group.bad_count, .tone = answers && group.bad_count ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_PLAIN },
+            { .integer = group.count - group.bad_count },
+            { .text = group.example },
         };
         ggscope_printer_row(printer, cells);
     }
@@ -176,10 +121,9 @@ static enum ggscope_status compare(struct ggscope_call *call, const struct ggsco
                                    const struct ggscope_matrix *after, struct ggscope_error *err)
 {
     const char *name = ggscope_call_value(call, "-b");
-    const struct ggscope_matrix_backend *only = name ? ggscope_matrix_find_backend(after, name) : NULL;
-    only = name && !only ? ggscope_matrix_find_backend(before, name) : only;
-    if (name && !only)
-        return ggscope_fail_unknown_backend(before, after, name, err);
+    const struct ggscope_matrix_backend *only = NULL;
+    if (name && ggscope_matrix_choose_backend(before, after, name, &only, err) != GGSCOPE_OK)
+        return GGSCOPE_ERR_INPUT;
 
     struct ggscope_diff diff = { 0 };
     bool fine = ggscope_diff_matrices(before, after, only ? only->name : NULL, &diff);
@@ -200,11 +144,13 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
     if (call->operand_count != 2)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
                             "diff needs OLD and NEW: each a result file, a folder of them, or a ggml build");
-    struct ggscope_matrix *before = NULL;
-    struct ggscope_matrix *after = NULL;
-    enum ggscope_status status = load(call->operands[0], &before, err);
+    const struct ggscope_matrix_options options = { .keep_cases = true,
+                                                    .keep_crashes = true,
+                                                    .warn = ggscope_warn_callback };
+    struct ggscope_matrix *before = NULL, *after = NULL;
+    enum ggscope_status status = ggscope_matrix_load_or_probe(call->operands[0], &options, &before, err);
     if (status == GGSCOPE_OK)
-        status = load(call->operands[1], &after, err);
+        status = ggscope_matrix_load_or_probe(call->operands[1], &options, &after, err);
     if (status == GGSCOPE_OK)
         status = compare(call, before, after, err);
     ggscope_matrix_free(before);

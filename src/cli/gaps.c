@@ -2,7 +2,7 @@
 #include "results/gaps.h"
 
 #include "base/array.h"
-#include "cli/table/load.h"
+#include "cli/command.h"
 #include "output/escape.h"
 
 static void add_name(struct ggscope_text *list, const char *name)
@@ -115,11 +115,11 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "gaps needs the backend to look at: -b NAME");
     struct ggscope_matrix *matrix = NULL;
     enum ggscope_status status = ggscope_call_matrix(call, true, &matrix, err);
-    if (status != GGSCOPE_OK)
-        return status;
-    const struct ggscope_matrix_backend *backend = ggscope_matrix_find_backend(matrix, name);
-    status = backend ? print_gaps(call->printer, matrix, backend, err)
-                     : ggscope_fail_unknown_backend(matrix, NULL, name, err);
+    const struct ggscope_matrix_backend *backend = NULL;
+    if (status == GGSCOPE_OK)
+        status = ggscope_matrix_choose_backend(NULL, matrix, name, &backend, err);
+    if (status == GGSCOPE_OK)
+        status = print_gaps(call->printer, matrix, backend, err);
     ggscope_matrix_free(matrix);
     return status;
 }

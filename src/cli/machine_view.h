@@ -5,7 +5,7 @@
 #include "cli/command.h"
 
 void ggscope_print_build(struct ggscope_printer *printer, const struct ggscope_machine *machine);
-/* What would surprise a user. The machine must have been described with details. */
-void ggscope_print_surprises(struct ggscope_printer *printer, const struct ggscope_machine *machine);
+/* Warnings about devices, backends and modules. The machine must have been described with details. */
+void ggscope_print_machine_warnings(struct ggscope_printer *printer, const struct ggscope_machine *machine);
 
 #endif

@@ -31,6 +31,12 @@ void ggscope_warn(const char *format, ...)
     va_end(arguments);
 }
 
+void ggscope_warn_callback(void *context, const char *message)
+{
+    (void)context;
+    ggscope_warn("%s", message);
+}
+
 void ggscope_warn_lines(const char *lines)
 {
     for (const char *line = lines; *(line += strspn(line, "\n")); line += strcspn(line, "\n"))

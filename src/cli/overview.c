@@ -44,16 +44,6 @@ static bool print_coverage(struct ggscope_printer *printer, const struct ggscope
     return true;
 }
 
-/* The first GPU, or else the last device, which is the CPU. */
-static const struct ggscope_machine_device *main_device(const struct ggscope_machine *machine)
-{
-    const struct ggscope_machine_device *device = machine->devices;
-    while (device < machine->devices + machine->device_count - 1 && device->type != GGSCOPE_DEVICE_GPU &&
-           device->type != GGSCOPE_DEVICE_IGPU)
-        device++;
-    return device;
-}
-
 static void print_next_steps(const struct ggscope_call *call, const struct ggscope_machine *machine)
 {
     static const struct ggscope_column columns[] = { { .title = "Try next" }, { .title = "To learn" } };
@@ -75,7 +65,7 @@ static void print_next_steps(const struct ggscope_call *call, const struct ggsco
         struct ggscope_text command = { 0 };
         ggscope_text_printf(&command, "ggscope %s%s", steps[i].command, steps[i].takes_device ? " -b " : "");
         if (steps[i].takes_device)
-            ggscope_text_add_shell_word(&command, main_device(machine)->name);
+            ggscope_text_add_shell_word(&command, ggscope_machine_main_device(machine)->name);
         ggscope_printer_row(call->printer, (struct ggscope_cell[]){
                                                { .text = command.data },
                                                { .text = steps[i].question, .tone = GGSCOPE_TONE_DIM },
@@ -99,7 +89,7 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
         status = ggscope_fail_memory(err);
         goto done;
     }
-    ggscope_print_surprises(call->printer, probe.machine);
+    ggscope_print_machine_warnings(call->printer, probe.machine);
     print_next_steps(call, probe.machine);
 done:
     ggscope_probe_free(&probe);

@@ -50,3 +50,8 @@ enum ggscope_status ggscope_call_selection(const struct ggscope_call *call, stru
     ggscope_text_truncate(&selection->warnings, 0);
     return status;
 }
+
+bool ggscope_call_has_typed_cases(const struct ggscope_call *call, const struct ggscope_selection *selection)
+{
+    return selection->has_source && !ggscope_call_has(call, "--cases") && !ggscope_call_has(call, "--workload");
+}

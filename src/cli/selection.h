@@ -18,5 +18,7 @@
 /* Sets the filters, adds the sources and prints their warnings. The caller then finishes and frees the selection. */
 enum ggscope_status ggscope_call_selection(const struct ggscope_call *call, struct ggscope_selection *selection,
                                            struct ggscope_error *err);
+/* Whether every case was given on the command line. */
+bool ggscope_call_has_typed_cases(const struct ggscope_call *call, const struct ggscope_selection *selection);
 
 #endif

@@ -87,7 +87,7 @@ static sigset_t watched_signals(void)
 }
 
 /* Returns 0, or the errno of the fork or exec that failed. */
-static int start_program(char *const *arguments, char *const *settings, pid_t *pid)
+static int start_program(char *const *arguments, char *const *settings, int output, pid_t *pid)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -102,7 +102,7 @@ static int start_program(char *const *arguments, char *const *settings, pid_t *p
         sigprocmask(SIG_SETMASK, &callers_mask, NULL);
         while (*settings && putenv(*settings) == 0)
             settings++;
-        if (!*settings)
+        if (!*settings && (!output || dup2(output, STDOUT_FILENO) >= 0))
             execvp(arguments[0], arguments);
         failure = errno;
         _exit(write(ends[1], &failure, sizeof failure) < 0);
@@ -126,7 +126,7 @@ static int wait_passing_signals(pid_t pid, struct witness witness, int *wait_sta
     return ended < 0 ? errno : 0;
 }
 
-enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings, int *wait_status,
+enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings, int output, int *wait_status,
                                    struct ggscope_error *err)
 {
     sigset_t watched = watched_signals();
@@ -134,7 +134,7 @@ enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings
 
     struct witness witness = start_witness();
     pid_t pid = -1;
-    int failure = start_program(arguments, settings, &pid);
+    int failure = start_program(arguments, settings, output, &pid);
     /* The program has inherited its own dispositions. A closed pipe or a size limit must not change our status. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

@@ -6,8 +6,9 @@
 
 /* Runs `arguments` as a shell would, with the NAME=VALUE `settings` added to its environment, and gives its status as
  * waitpid does. Signals sent to this process reach it once. They stay blocked afterwards, so that a second Ctrl-C
- * cannot cost the trace: call ggscope_launch_unblock when it is safe. */
-enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings, int *wait_status,
+ * cannot cost the trace: call ggscope_launch_unblock when it is safe. `output` is a descriptor for its standard
+ * output, or 0 for ours. */
+enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings, int output, int *wait_status,
                                    struct ggscope_error *err);
 void ggscope_launch_unblock(void);
 

@@ -194,7 +194,7 @@ enum ggscope_status ggscope_recording_save(struct ggscope_recording *recording, 
     bool in_place = is_at_save_path(recording);
     if (!recording->save_path[0] || (in_place && trace->header->flags & GGSCOPE_TRACE_OUTLIVED))
         return GGSCOPE_OK;
-    enum ggscope_status status = ggscope_trace_save(trace, recording->save_path, err);
+    enum ggscope_status status = ggscope_trace_save(trace, recording->save_path, in_place ? NULL : err);
     return in_place ? GGSCOPE_OK : status; /* with no room for the compressed copy, the live file is as good */
 }
 

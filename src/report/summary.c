@@ -112,7 +112,7 @@ static void add_site(struct builder *builder, struct ggscope_row *row, const str
     add_name(builder, row, site);
 }
 
-static int gravity(enum ggscope_cause cause)
+static int severity(enum ggscope_cause cause)
 {
     return cause == GGSCOPE_CAUSE_NONE ? 0 : cause == GGSCOPE_CAUSE_PLACEMENT ? 1 : 2;
 }
@@ -148,11 +148,11 @@ static void add_work(struct builder *builder, struct ggscope_work work)
     row->elapsed_ns += work.elapsed_ns;
     row->estimated_ns += work.estimated_ns;
     row->observed |= work.observed && !idle;
-    if (gravity(work.cause) > gravity(row->cause))
+    if (severity(work.cause) > severity(row->cause))
         row->cause = work.cause;
     if (work.site && !idle)
         add_site(builder, row, &work);
-    /* A fused node's time is in its neighbour's, so a rate for it would be a fiction. */
+    /* A fused node's time is counted under the node that it was fused with, so it has no rate of its own. */
     if (has_node && work.elapsed_ns && work.evidence != GGSCOPE_EVIDENCE_FUSED) {
         row->flops += (double)ggscope_node_flops(&node) * (double)work.runs;
         row->bytes += (double)ggscope_node_bytes(&node) * (double)work.runs;
@@ -189,8 +189,8 @@ static int compare_rows(const void *left, const void *right, void *grouping)
 {
     const struct ggscope_row *a = left, *b = right;
     enum ggscope_grouping by = *(const enum ggscope_grouping *)grouping;
-    if (by == GGSCOPE_BY_FALLBACK && gravity(a->cause) != gravity(b->cause))
-        return ORDER(gravity(b->cause), gravity(a->cause));
+    if (by == GGSCOPE_BY_FALLBACK && severity(a->cause) != severity(b->cause))
+        return ORDER(severity(b->cause), severity(a->cause));
     /* As unsigned numbers, "no layer" and the graph of the other splits come last. */
     if (by == GGSCOPE_BY_LAYER && a->layer != b->layer)
         return ORDER((unsigned)a->layer, (unsigned)b->layer);
@@ -250,6 +250,14 @@ void ggscope_summary_free(struct ggscope_summary *summary)
     ggscope_intern_free(&summary->keys);
     ggscope_intern_free(&summary->strings);
     *summary = (struct ggscope_summary){ 0 };
+}
+
+const struct ggscope_row *ggscope_summary_find_target(const struct ggscope_summary *summary, const char *target)
+{
+    for (size_t i = 0; i < summary->count; i++)
+        if (strcmp(summary->rows[i].target, target) == 0)
+            return &summary->rows[i];
+    return NULL;
 }
 
 double ggscope_row_share(const struct ggscope_summary *summary, const struct ggscope_row *row)

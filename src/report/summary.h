@@ -25,7 +25,7 @@ struct ggscope_row {
     const char *shape; /* only by shape; NULL if it was not kept */
     int layer;
     const struct ggscope_trace_split *split;
-    enum ggscope_cause cause; /* the gravest of its work's */
+    enum ggscope_cause cause; /* the most severe among its work */
 
     uint64_t runs, fused, idle; /* `fused` and `idle` (no work) are among the runs */
     uint64_t launches, transfers, elapsed_ns;
@@ -54,6 +54,8 @@ struct ggscope_summary {
 enum ggscope_status ggscope_summarize(const struct ggscope_trace *trace, enum ggscope_grouping by, const char *ops,
                                       struct ggscope_summary *out, struct ggscope_error *err);
 void ggscope_summary_free(struct ggscope_summary *summary);
+/* The first row with that target, or NULL. */
+const struct ggscope_row *ggscope_summary_find_target(const struct ggscope_summary *summary, const char *target);
 
 /* Its part of the trace's time, from 0 to 1; NaN if not known. */
 double ggscope_row_share(const struct ggscope_summary *summary, const struct ggscope_row *row);

@@ -197,6 +197,23 @@ bool ggscope_diff_matrices(const struct ggscope_matrix *before, const struct ggs
     return fine;
 }
 
+struct ggscope_diff_group ggscope_diff_group(const struct ggscope_diff_change *first,
+                                             const struct ggscope_diff_change *end)
+{
+    struct ggscope_diff_group group = { 0 };
+    const char *examples[2] = { NULL, NULL };
+    for (const struct ggscope_diff_change *at = first;
+         at < end && at->device == first->device && at->backend == first->backend && at->op == first->op; at++) {
+        bool is_bad =
+            at->before && at->after ? ggscope_diff_is_regression(at) : !(at->latest->claim & GGSCOPE_CLAIM_YES);
+        group.count++;
+        group.bad_count += is_bad;
+        examples[is_bad] = ggscope_plainer_params(examples[is_bad], at->latest->params);
+    }
+    group.example = examples[group.bad_count > 0];
+    return group;
+}
+
 void ggscope_diff_free(struct ggscope_diff *diff)
 {
     for (size_t kind = 0; kind < GGSCOPE_CHANGE_KINDS; kind++)

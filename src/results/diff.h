@@ -38,4 +38,14 @@ const char *ggscope_answer_name(const struct ggscope_matrix_case *answer);
 /* A case that worked, as far as was known, is now refused or fails. */
 bool ggscope_diff_is_regression(const struct ggscope_diff_change *change);
 
+/* The changes to one op on one device. */
+struct ggscope_diff_group {
+    int64_t count, bad_count; /* bad: a regression, or an added or removed case that is refused */
+    const char *example;      /* the plainest parameters, of a bad change if there is one */
+};
+
+/* The group that starts at `first`, in a list that stops at `end`. */
+struct ggscope_diff_group ggscope_diff_group(const struct ggscope_diff_change *first,
+                                             const struct ggscope_diff_change *end);
+
 #endif

@@ -6,7 +6,7 @@
 #include "results/pattern.h"
 
 /* The search for one op's gap. */
-struct inquiry {
+struct search {
     struct ggscope_gap *gap;
     struct ggscope_matrix_case *cases;
     size_t count;
@@ -14,39 +14,39 @@ struct inquiry {
     bool others_were_asked;
 };
 
-static bool compare_cases(struct inquiry *inquiry, const struct ggscope_matrix_backend *other, double *share)
+static bool compare_cases(struct search *search, const struct ggscope_matrix_backend *other, double *share)
 {
-    struct ggscope_pairing_side sides[2] = { { .cases = inquiry->cases, .count = inquiry->count }, { 0 } };
-    struct ggscope_matrix_case *theirs = ggscope_matrix_cases(other, inquiry->gap->op, &sides[1].count);
+    struct ggscope_pairing_side sides[2] = { { .cases = search->cases, .count = search->count }, { 0 } };
+    struct ggscope_matrix_case *theirs = ggscope_matrix_cases(other, search->gap->op, &sides[1].count);
     sides[1].cases = theirs;
     bool fine = theirs && ggscope_pair_cases(sides);
     size_t accepted = 0;
-    for (size_t i = 0; fine && i < inquiry->count; i++) {
+    for (size_t i = 0; fine && i < search->count; i++) {
         size_t partner = sides[0].partners[i];
-        if (!(inquiry->cases[i].claim & GGSCOPE_CLAIM_NO) || partner == GGSCOPE_UNPAIRED)
+        if (!(search->cases[i].claim & GGSCOPE_CLAIM_NO) || partner == GGSCOPE_UNPAIRED)
             continue;
-        inquiry->others_were_asked = true;
+        search->others_were_asked = true;
         if ((theirs[partner].claim & GGSCOPE_CLAIM_YES) && !ggscope_row_verdict_is_failure(theirs[partner].verdict)) {
-            inquiry->wanted[i] = true;
+            search->wanted[i] = true;
             accepted++;
         }
     }
-    *share = (double)accepted / (double)inquiry->count;
+    *share = (double)accepted / (double)search->count;
     free(sides[0].partners);
     free(sides[1].partners);
     free(theirs);
     return fine;
 }
 
-static bool consult(struct inquiry *inquiry, bool whole_op, const struct ggscope_matrix_backend *other)
+static bool consult(struct search *search, bool whole_op, const struct ggscope_matrix_backend *other)
 {
-    struct ggscope_gap *gap = inquiry->gap;
+    struct ggscope_gap *gap = search->gap;
     const struct ggscope_matrix_tally *tally = &other->cells[gap->op].tally;
     if (tally->probed == 0)
         return true;
     double share = (double)tally->supported / (double)tally->probed;
-    inquiry->others_were_asked |= whole_op;
-    if (!whole_op && !compare_cases(inquiry, other, &share))
+    search->others_were_asked |= whole_op;
+    if (!whole_op && !compare_cases(search, other, &share))
         return false;
     if (share > 0)
         gap->others[gap->other_count++] = other->name;
@@ -54,19 +54,19 @@ static bool consult(struct inquiry *inquiry, bool whole_op, const struct ggscope
     return true;
 }
 
-static bool describe(struct inquiry *inquiry, bool whole_op)
+static bool describe(struct search *search, bool whole_op)
 {
-    struct ggscope_gap *gap = inquiry->gap;
-    const bool *wanted = !whole_op && gap->other_count > 0 ? inquiry->wanted : NULL;
-    gap->probed_cases = inquiry->count;
-    for (size_t i = 0; i < inquiry->count; i++) {
-        if ((inquiry->cases[i].claim & GGSCOPE_CLAIM_NO) && (!wanted || wanted[i])) {
+    struct ggscope_gap *gap = search->gap;
+    const bool *wanted = !whole_op && gap->other_count > 0 ? search->wanted : NULL;
+    gap->probed_cases = search->count;
+    for (size_t i = 0; i < search->count; i++) {
+        if ((search->cases[i].claim & GGSCOPE_CLAIM_NO) && (!wanted || wanted[i])) {
             gap->missing_cases++;
-            gap->example = ggscope_plainer_params(gap->example, inquiry->cases[i].params);
+            gap->example = ggscope_plainer_params(gap->example, search->cases[i].params);
         }
     }
     if (!whole_op)
-        return ggscope_describe_refusals(inquiry->cases, inquiry->count, wanted, &gap->missing);
+        return ggscope_describe_refusals(search->cases, search->count, wanted, &gap->missing);
     ggscope_text_add(&gap->missing, "the whole op");
     return !gap->missing.failed;
 }
@@ -81,22 +81,22 @@ static bool inquire(const struct ggscope_matrix *matrix, const struct ggscope_ma
                     struct ggscope_gaps *out)
 {
     struct ggscope_gap gap = { .op = op, .others = calloc(matrix->backend_count + 1, sizeof(const char *)) };
-    struct inquiry inquiry = { .gap = &gap };
-    inquiry.cases = ggscope_matrix_cases(backend, op, &inquiry.count);
-    inquiry.wanted = calloc(inquiry.count + 1, sizeof *inquiry.wanted);
+    struct search search = { .gap = &gap };
+    search.cases = ggscope_matrix_cases(backend, op, &search.count);
+    search.wanted = calloc(search.count + 1, sizeof *search.wanted);
     bool whole_op = backend->cells[op].tally.supported == 0;
-    bool fine = gap.others && inquiry.cases && inquiry.wanted;
+    bool fine = gap.others && search.cases && search.wanted;
     for (size_t i = 0; fine && i < matrix->backend_count; i++)
-        fine = &matrix->backends[i] == backend || consult(&inquiry, whole_op, &matrix->backends[i]);
-    if (fine && gap.other_count == 0 && inquiry.others_were_asked) {
+        fine = &matrix->backends[i] == backend || consult(&search, whole_op, &matrix->backends[i]);
+    if (fine && gap.other_count == 0 && search.others_were_asked) {
         out->refused_by_all[out->refused_by_all_count++] = op;
-    } else if (fine && (fine = describe(&inquiry, whole_op))) {
+    } else if (fine && (fine = describe(&search, whole_op))) {
         out->items[out->count++] = gap;
         gap = (struct ggscope_gap){ 0 };
     }
     gap_free(&gap);
-    free(inquiry.cases);
-    free(inquiry.wanted);
+    free(search.cases);
+    free(search.wanted);
     return fine;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/suggest.h"
 #include "results/matrix_rows.h"
 
 /* From an id in order of arrival to a place in the finished matrix. */
@@ -69,7 +70,7 @@ static int compare_cases(const void *first, const void *second)
     return a->params != b->params ? strcmp(a->params, b->params) : strcmp(a->reason, b->reason);
 }
 
-bool ggscope_row_verdict_is_graver(enum ggscope_row_verdict a, enum ggscope_row_verdict b)
+bool ggscope_row_verdict_is_worse(enum ggscope_row_verdict a, enum ggscope_row_verdict b)
 {
     static const int ranks[] = {
         [GGSCOPE_ROW_NOT_RUN] = 0, [GGSCOPE_ROW_UNSUPPORTED] = 1, [GGSCOPE_ROW_UNVERIFIED] = 2, [GGSCOPE_ROW_PASS] = 3,
@@ -80,10 +81,10 @@ bool ggscope_row_verdict_is_graver(enum ggscope_row_verdict a, enum ggscope_row_
 
 static void merge_case(struct ggscope_matrix_case *kept, const struct ggscope_matrix_case *other)
 {
-    bool graver = ggscope_row_verdict_is_graver(other->verdict, kept->verdict);
-    if (!*kept->reason || (graver && ggscope_row_verdict_is_failure(other->verdict)))
+    bool worse = ggscope_row_verdict_is_worse(other->verdict, kept->verdict);
+    if (!*kept->reason || (worse && ggscope_row_verdict_is_failure(other->verdict)))
         kept->reason = other->reason;
-    kept->verdict = graver ? other->verdict : kept->verdict;
+    kept->verdict = worse ? other->verdict : kept->verdict;
     kept->claim |= other->claim;
 }
 
@@ -296,6 +297,29 @@ const struct ggscope_matrix_backend *ggscope_matrix_find_backend(const struct gg
             by_device = strcasecmp(at->devices[i].name, name) == 0 ? at : NULL;
     }
     return by_device;
+}
+
+enum ggscope_status ggscope_matrix_choose_backend(const struct ggscope_matrix *older,
+                                                  const struct ggscope_matrix *newer, const char *name,
+                                                  const struct ggscope_matrix_backend **out, struct ggscope_error *err)
+{
+    if ((*out = ggscope_matrix_find_backend(newer, name)) ||
+        (older && (*out = ggscope_matrix_find_backend(older, name))))
+        return GGSCOPE_OK;
+    struct ggscope_suggestion suggestion = { .typed = name };
+    struct ggscope_text known = { 0 };
+    for (const struct ggscope_matrix *matrix = older ? older : newer; matrix; matrix = matrix == newer ? NULL : newer) {
+        for (size_t i = 0; i < matrix->backend_count; i++) {
+            const char *backend = matrix->backends[i].name;
+            ggscope_suggestion_offer(&suggestion, backend);
+            if (!older || matrix == older || !ggscope_matrix_find_backend(older, backend))
+                ggscope_text_printf(&known, "%s%s", known.size > 0 ? ", " : "", backend);
+        }
+    }
+    ggscope_error_set(err, GGSCOPE_ERR_INPUT, "the results have no backend or device '%s' (they have %s)%s", name,
+                      ggscope_text_string(&known), suggestion.phrase);
+    ggscope_text_free(&known);
+    return GGSCOPE_ERR_INPUT;
 }
 
 bool ggscope_matrix_rules(const struct ggscope_matrix_cell *cell, struct ggscope_rule out[GGSCOPE_MATRIX_MAX_RULES],

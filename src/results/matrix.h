@@ -28,7 +28,7 @@ struct ggscope_matrix_case {
     const char *reason; /* "" if none is known */
     uint16_t op;
     uint8_t claim;   /* enum ggscope_claim */
-    uint8_t verdict; /* enum ggscope_row_verdict: the gravest */
+    uint8_t verdict; /* enum ggscope_row_verdict: the worst */
 };
 
 /* One op on one device. */
@@ -103,6 +103,10 @@ enum ggscope_status ggscope_matrix_load(const char *const *paths, size_t path_co
 
 /* By its own name or a device's, in any letter case. NULL if there is none such. */
 const struct ggscope_matrix_backend *ggscope_matrix_find_backend(const struct ggscope_matrix *matrix, const char *name);
+/* Likewise, in `newer` and then in `older`, which may be NULL. Finding none is an error that lists those there are. */
+enum ggscope_status ggscope_matrix_choose_backend(const struct ggscope_matrix *older,
+                                                  const struct ggscope_matrix *newer, const char *name,
+                                                  const struct ggscope_matrix_backend **out, struct ggscope_error *err);
 /* An op's cases on all of a backend's devices, merged and sorted. The caller frees them. NULL if memory ran out. */
 struct ggscope_matrix_case *ggscope_matrix_cases(const struct ggscope_matrix_backend *backend, size_t op,
                                                  size_t *count);
@@ -119,7 +123,7 @@ unsigned ggscope_tally_percent(const struct ggscope_matrix_tally *tally);
 const char *ggscope_support_name(enum ggscope_matrix_support support);
 
 bool ggscope_row_verdict_is_failure(enum ggscope_row_verdict verdict);
-bool ggscope_row_verdict_is_graver(enum ggscope_row_verdict a, enum ggscope_row_verdict b);
+bool ggscope_row_verdict_is_worse(enum ggscope_row_verdict a, enum ggscope_row_verdict b);
 /* Of two cases, either of which may be NULL, the shorter, and so likely the plainer. */
 const char *ggscope_plainer_params(const char *a, const char *b);
 

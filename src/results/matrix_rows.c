@@ -11,7 +11,7 @@
 #define MOST_BUILDS 16
 #define DATE_SIZE 10
 
-/* A case's flags: the claims of support's rows, the claims of verify's, whether a warning was given, and the gravest
+/* A case's flags: the claims of support's rows, the claims of verify's, whether a warning was given, and the worst
  * of verify's results. */
 #define VERIFY_SHIFT 2
 #define WARNED 16
@@ -229,11 +229,11 @@ const char *ggscope_plainer_params(const char *a, const char *b)
     return a_size < b_size || (a_size == b_size && strcmp(a, b) <= 0) ? a : b;
 }
 
-/* A case that was verified several times, with other seeds for instance, counts once, under its gravest result. */
+/* A case that was verified several times, with other seeds for instance, counts once, under its worst result. */
 static void count_verdict(struct ggscope_matrix_tally *tally, uint8_t *flags, enum ggscope_row_verdict verdict)
 {
     enum ggscope_row_verdict earlier = (enum ggscope_row_verdict)(*flags >> VERDICT_SHIFT);
-    if (!ggscope_row_verdict_is_graver(verdict, earlier))
+    if (!ggscope_row_verdict_is_worse(verdict, earlier))
         return;
     *flags ^= (earlier ^ verdict) << VERDICT_SHIFT;
     tally->passed += (verdict == GGSCOPE_ROW_PASS) - (earlier == GGSCOPE_ROW_PASS);

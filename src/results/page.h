@@ -32,5 +32,7 @@ struct ggscope_page_check {
 enum ggscope_status ggscope_page_check(const char *path, const struct ggscope_text *fresh,
                                        struct ggscope_page_check *out, struct ggscope_error *err);
 void ggscope_page_check_free(struct ggscope_page_check *check);
+/* Refuses to replace a file that holds no support table, so that `--write A.csv B.csv` cannot lose results. */
+enum ggscope_status ggscope_page_save(const char *path, const struct ggscope_text *page, struct ggscope_error *err);
 
 #endif

@@ -1,8 +1,10 @@
 /* Both pages go through one parser, so the check cannot drift from what the writer does. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/array.h"
+#include "base/file.h"
 #include "results/csv.h"
 #include "results/page.h"
 
@@ -189,4 +191,22 @@ void ggscope_page_check_free(struct ggscope_page_check *check)
     free(check->items);
     ggscope_intern_free(&check->strings);
     *check = (struct ggscope_page_check){ 0 };
+}
+
+enum ggscope_status ggscope_page_save(const char *path, const struct ggscope_text *page, struct ggscope_error *err)
+{
+    struct stat info;
+    enum ggscope_status status = GGSCOPE_OK;
+    if (stat(path, &info) == 0 && (info.st_size > 0 || !S_ISREG(info.st_mode))) {
+        if (!S_ISREG(info.st_mode))
+            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s is not a file; --write takes the page's path", path);
+        struct ggscope_page_check check = { 0 };
+        status = ggscope_page_check(path, page, &check, err);
+        if (status == GGSCOPE_OK && !check.has_table)
+            status =
+                ggscope_fail(err, GGSCOPE_ERR_INPUT,
+                             "%s holds no support table, so it is left alone; remove it to write the page there", path);
+        ggscope_page_check_free(&check);
+    }
+    return status == GGSCOPE_OK ? ggscope_file_replace(path, page->data, page->size, err) : status;
 }

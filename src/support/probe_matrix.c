@@ -1,7 +1,9 @@
 #include "support/probe_matrix.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "support/probe.h"
 
@@ -41,13 +43,36 @@ static void pass_on_warnings(char *lines, const struct ggscope_matrix_options *o
         options->warn(options->context, line);
 }
 
-enum ggscope_status ggscope_matrix_probe(const char *ggml_path, const struct ggscope_matrix_options *options,
-                                         struct ggscope_matrix **out, struct ggscope_error *err)
+static bool is_program(const char *path)
 {
+    char magic[4] = { 0 };
+    FILE *file = fopen(path, "rb");
+    bool matches = file && fread(magic, 1, sizeof magic, file) == sizeof magic && memcmp(magic, "\177ELF", 4) == 0;
+    if (file)
+        fclose(file);
+    return matches;
+}
+
+static bool is_build(const char *path)
+{
+    struct stat info;
+    char library[PATH_MAX];
+    if (stat(path, &info) != 0)
+        return false;
+    if (S_ISDIR(info.st_mode))
+        return ggscope_build_locate(path, library, sizeof library, NULL) == GGSCOPE_OK;
+    return S_ISREG(info.st_mode) && is_program(path);
+}
+
+enum ggscope_status ggscope_matrix_load_or_probe(const char *path, const struct ggscope_matrix_options *options,
+                                                 struct ggscope_matrix **out, struct ggscope_error *err)
+{
+    if (!is_build(path))
+        return ggscope_matrix_load(&path, 1, options, out, err);
     struct ggscope_matrix *matrix = ggscope_matrix_new(options);
     if (!matrix)
         return ggscope_fail_memory(err);
-    const struct ggscope_probe_options probing = { .ggml_path = ggml_path, .reasons = true };
+    const struct ggscope_probe_options probing = { .ggml_path = path, .reasons = true };
     struct ggscope_selection selection = { 0 };
     struct ggscope_probe probe = { 0 };
     enum ggscope_status status = ggscope_probe_run(&probing, &selection, &probe, err);

@@ -4,8 +4,8 @@
 
 #include "results/matrix.h"
 
-/* Like ggscope_matrix_load, on what the build's devices say of the catalogue. */
-enum ggscope_status ggscope_matrix_probe(const char *ggml_path, const struct ggscope_matrix_options *options,
-                                         struct ggscope_matrix **out, struct ggscope_error *err);
+/* Like ggscope_matrix_load, but if `path` is a ggml build, on what its devices say of the catalogue. */
+enum ggscope_status ggscope_matrix_load_or_probe(const char *path, const struct ggscope_matrix_options *options,
+                                                 struct ggscope_matrix **out, struct ggscope_error *err);
 
 #endif

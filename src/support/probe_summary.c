@@ -74,3 +74,23 @@ const char *ggscope_op_summary_status(const struct ggscope_op_summary *summary)
         return summary->counts[GGSCOPE_VERDICT_REFUSED] ? "partial" : "full";
     return summary->counts[GGSCOPE_VERDICT_REFUSED] ? "none" : "unprobed";
 }
+
+enum ggscope_status ggscope_probe_check_cases(const struct ggscope_probe *probe, const struct ggscope_case_list *cases,
+                                              bool is_typed, struct ggscope_error *err)
+{
+    const struct ggscope_answer *answers = NULL; /* whether a case can be built is the same for every device */
+    for (size_t device = 0; device < probe->machine->device_count && !answers; device++)
+        answers = probe->answers[device];
+    bool any_was_built = false;
+    for (size_t i = 0; answers && i < cases->count; i++) {
+        if (is_typed && answers[i].lacks_type)
+            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot read the case %s(%.300s): %s", cases->items[i].op,
+                                cases->items[i].params, answers[i].reason);
+        any_was_built |= answers[i].verdict != GGSCOPE_VERDICT_UNPROBED;
+    }
+    if (!answers || any_was_built)
+        return GGSCOPE_OK;
+    return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot build %s%s(%.300s): %s",
+                        cases->count > 1 ? "any of the cases, such as " : "", cases->items[0].op,
+                        cases->items[0].params, answers[0].reason);
+}

@@ -33,4 +33,8 @@ void ggscope_device_summary_free(struct ggscope_device_summary *summary);
 /* "full", "partial" or "none", of the cases that got an answer; "unprobed" if none did. */
 const char *ggscope_op_summary_status(const struct ggscope_op_summary *summary);
 
+/* Fails if the build could make none of the cases, or if `is_typed` and one names a type that the build lacks. */
+enum ggscope_status ggscope_probe_check_cases(const struct ggscope_probe *probe, const struct ggscope_case_list *cases,
+                                              bool is_typed, struct ggscope_error *err);
+
 #endif

@@ -8,10 +8,10 @@ struct ggscope_journal;
 
 struct ggscope_journal_options {
     const char *path;
-    bool resume; /* otherwise a file with content is refused */
-    const struct ggscope_machine *machine;
-    uint64_t *seed;
+    bool resume;        /* otherwise a file with content is refused */
     bool seed_is_given; /* if not, a resumed file sets it */
+    uint64_t *seed;
+    const struct ggscope_machine *machine;
 
     /* Gets the records that the file already has, once all of them are known to be of this build, these devices and
      * this seed. Their `device` points into `machine`. */

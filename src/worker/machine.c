@@ -113,3 +113,12 @@ enum ggscope_status ggscope_machine_select(const struct ggscope_machine *machine
     } while (*names++);
     return GGSCOPE_OK;
 }
+
+const struct ggscope_machine_device *ggscope_machine_main_device(const struct ggscope_machine *machine)
+{
+    const struct ggscope_machine_device *device = machine->devices;
+    while (device < machine->devices + machine->device_count - 1 && device->type != GGSCOPE_DEVICE_GPU &&
+           device->type != GGSCOPE_DEVICE_IGPU)
+        device++;
+    return device;
+}

@@ -30,5 +30,7 @@ void ggscope_machine_describe(const struct ggscope_build *build, bool details, s
  * an error with a suggestion. */
 enum ggscope_status ggscope_machine_select(const struct ggscope_machine *machine, const char *names,
                                            bool selected[GGSCOPE_MAX_DEVICES], struct ggscope_error *err);
+/* The first GPU, or else the last device, which is the CPU. */
+const struct ggscope_machine_device *ggscope_machine_main_device(const struct ggscope_machine *machine);
 
 #endif

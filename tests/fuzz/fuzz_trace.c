@@ -1,23 +1,25 @@
 /* A trace from a stranger, through the reader and every view of it. Seed it with uncompressed traces. */
 #include <stdlib.h>
 
-#include "cli/report/report.h"
+#include "cli/report/view.h"
 #include "report/perfetto.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
-static void print_in(enum ggscope_format format, struct ggscope_trace *trace, FILE *sink)
+static void print_in(enum ggscope_format format, const struct ggscope_report *report, FILE *sink)
 {
     char name[] = "trace";
     for (int by = GGSCOPE_BY_OP; by <= GGSCOPE_BY_SPLIT; by++) {
-        struct ggscope_report_view view = { .by = (enum ggscope_grouping)by, .closer = by != GGSCOPE_BY_OP, .top = 5 };
+        struct ggscope_report_view view = { .by = (enum ggscope_grouping)by,
+                                            .is_detailed = by != GGSCOPE_BY_OP,
+                                            .top = 5 };
         struct ggscope_printer *printer = ggscope_printer_open(format, "report", sink);
         if (!printer)
             return;
-        ggscope_report_print(printer, trace, &view, NULL);
+        ggscope_report_print(printer, report, &view, NULL);
         if (by == GGSCOPE_BY_OP)
-            ggscope_report_compare(printer, (char *[]){ name, name }, (struct ggscope_trace *[]){ trace, trace }, &view,
-                                   NULL);
+            ggscope_report_print_comparison(printer, (char *[]){ name, name },
+                                            (struct ggscope_report[]){ *report, *report }, &view, NULL);
         ggscope_printer_close(printer, NULL);
     }
 }
@@ -30,7 +32,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct ggscope_trace *trace = NULL;
     if (ggscope_trace_parse(bytes, size, &trace, NULL) != GGSCOPE_OK)
         return 0;
-    print_in(size % 2 ? GGSCOPE_FORMAT_JSON : GGSCOPE_FORMAT_CONSOLE, trace, sink);
+    struct ggscope_report report;
+    if (ggscope_report_make(trace, &report, NULL) == GGSCOPE_OK)
+        print_in(size % 2 ? GGSCOPE_FORMAT_JSON : GGSCOPE_FORMAT_CONSOLE, &report, sink);
+    ggscope_report_free(&report);
     ggscope_trace_write_perfetto(trace, sink, NULL);
     ggscope_trace_free(trace);
     return 0;

@@ -1,5 +1,5 @@
 /* ggscope report: what a saved trace says. */
-#include "cli/report/report.h"
+#include "cli/report/view.h"
 
 #include <string.h>
 
@@ -15,7 +15,7 @@ static enum ggscope_status read_view(const struct ggscope_call *call, struct ggs
         [GGSCOPE_BY_OP] = "op", [GGSCOPE_BY_SHAPE] = "shape", [GGSCOPE_BY_LAYER] = "layer", [GGSCOPE_BY_SPLIT] = "split"
     };
     const char *by = ggscope_call_value(call, "--by");
-    *view = (struct ggscope_report_view){ .closer = by != NULL, .ops = ggscope_call_value(call, "-o") };
+    *view = (struct ggscope_report_view){ .is_detailed = by != NULL, .ops = ggscope_call_value(call, "-o") };
     for (size_t i = 0; by && i < GGSCOPE_COUNT(names); i++)
         if (strcasecmp(by, names[i]) == 0)
             view->by = (enum ggscope_grouping)i;
@@ -60,6 +60,29 @@ static enum ggscope_status write_timeline(const struct ggscope_trace *trace, str
     return status;
 }
 
+enum ggscope_status ggscope_call_gate(struct ggscope_call *call, const struct ggscope_report *report,
+                                      struct ggscope_error *err)
+{
+    if (!ggscope_call_has(call, "--fail-on-fallback")) {
+        if (ggscope_call_has(call, "--allow"))
+            ggscope_warn("--allow does nothing without --fail-on-fallback");
+        return GGSCOPE_OK;
+    }
+    struct ggscope_text allowed = { 0 };
+    for (size_t i = 0; ggscope_call_value_at(call, "--allow", i); i++)
+        ggscope_text_printf(&allowed, "%s,", ggscope_call_value_at(call, "--allow", i));
+    struct ggscope_report_notes notes = { 0 };
+    bool passes;
+    enum ggscope_status status = ggscope_report_gate(report, ggscope_text_string(&allowed), &passes, &notes, err);
+    for (size_t i = 0; i < notes.count; i++)
+        (passes ? ggscope_warn : ggscope_inform)("%s", ggscope_text_string(&notes.items[i].text));
+    if (!passes)
+        call->exit_status = GGSCOPE_EXIT_FINDING;
+    ggscope_report_notes_free(&notes);
+    ggscope_text_free(&allowed);
+    return status;
+}
+
 static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
 {
     bool is_timeline = call->output && strcasecmp(call->output, "perfetto") == 0;
@@ -71,25 +94,30 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
     if (call->operand_count != 1 && !compares)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
                             "report takes one trace, or two to compare; `ggscope trace --save FILE` makes one");
-    if (is_timeline && (compares || view.closer || view.ops))
+    if (is_timeline && (compares || view.is_detailed || view.ops))
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "--output perfetto takes one whole trace, without --by or -o");
     if (compares && view.by == GGSCOPE_BY_SPLIT)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
                             "two runs' splits do not correspond; compare by op, shape or layer");
 
     struct ggscope_trace *traces[2] = { NULL, NULL };
+    struct ggscope_report reports[2] = { 0 };
     for (size_t i = 0; status == GGSCOPE_OK && i < call->operand_count; i++)
         status = ggscope_trace_load(call->operands[i], &traces[i], err);
     if (status == GGSCOPE_OK && view.ops)
         status = check_ops(view.ops, traces, err);
+    for (size_t i = 0; status == GGSCOPE_OK && i < call->operand_count; i++)
+        status = ggscope_report_make(traces[i], &reports[i], err);
     if (status == GGSCOPE_OK)
         status = is_timeline ? write_timeline(traces[0], err)
-                 : compares  ? ggscope_report_compare(call->printer, call->operands, traces, &view, err)
-                             : ggscope_report_print(call->printer, traces[0], &view, err);
+                 : compares  ? ggscope_report_print_comparison(call->printer, call->operands, reports, &view, err)
+                             : ggscope_report_print(call->printer, &reports[0], &view, err);
     if (status == GGSCOPE_OK)
-        status = ggscope_report_gate(call, traces[compares], err);
-    ggscope_trace_free(traces[0]);
-    ggscope_trace_free(traces[1]);
+        status = ggscope_call_gate(call, &reports[compares], err);
+    for (size_t i = 0; i < 2; i++) {
+        ggscope_report_free(&reports[i]);
+        ggscope_trace_free(traces[i]);
+    }
     return status;
 }
 

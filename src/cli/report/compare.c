@@ -1,73 +1,12 @@
 /* Two runs side by side. */
-#include "cli/report/report.h"
+#include "cli/report/view.h"
 
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "output/escape.h"
+#include "report/compare.h"
 #include "report/names.h"
-
-/* A row of either run, or of both. */
-struct pair {
-    const struct ggscope_row *rows[2];
-    const struct ggscope_row *either;
-    size_t order;
-};
-
-struct comparison {
-    struct ggscope_summary summaries[2];
-    struct pair *pairs;
-    size_t pair_count;
-};
-
-/* A row that a timed run lacks took no time there. */
-static double total_us(const struct comparison *comparison, const struct pair *pair, size_t side)
-{
-    return pair->rows[side] ? ggscope_row_total_us(pair->rows[side]) : comparison->summaries[side].trace_ns ? 0 : NAN;
-}
-
-static double weight(const struct comparison *comparison, const struct pair *pair)
-{
-    const struct ggscope_row none = { 0 };
-    const struct ggscope_row *a = pair->rows[0] ? pair->rows[0] : &none, *b = pair->rows[1] ? pair->rows[1] : &none;
-    bool timed = comparison->summaries[0].trace_ns && comparison->summaries[1].trace_ns;
-    return fabs(timed ? (double)b->elapsed_ns - (double)a->elapsed_ns : (double)b->runs - (double)a->runs);
-}
-
-static int compare_pairs(const void *left, const void *right, void *comparison)
-{
-    const struct pair *a = left, *b = right;
-    double first = weight(comparison, a), second = weight(comparison, b);
-    return first != second ? (first < second) - (first > second) : (a->order > b->order) - (a->order < b->order);
-}
-
-/* Largest change first. */
-static bool make_pairs(struct comparison *comparison)
-{
-    const struct ggscope_summary *before = &comparison->summaries[0], *after = &comparison->summaries[1];
-    struct pair *pairs = comparison->pairs = calloc(before->count + after->count + 1, sizeof *pairs);
-    if (!pairs)
-        return false;
-    size_t count = before->count;
-    for (size_t i = 0; i < before->count; i++)
-        pairs[before->rows[i].key] =
-            (struct pair){ .rows[0] = &before->rows[i], .either = &before->rows[i], .order = i };
-    for (size_t i = 0; i < after->count; i++) {
-        uint32_t key = after->rows[i].key;
-        size_t place = ggscope_intern_find(&before->keys, ggscope_intern_key(&after->keys, key),
-                                           ggscope_intern_key_size(&after->keys, key));
-        if (place == GGSCOPE_NO_ID) {
-            place = count++;
-            pairs[place].order = place;
-        }
-        pairs[place].either = pairs[place].rows[1] = &after->rows[i];
-    }
-    comparison->pair_count = count;
-    qsort_r(pairs, count, sizeof *pairs, compare_pairs, comparison);
-    return true;
-}
 
 /* One database may hold both reports and comparisons, whose columns differ. */
 static void start_table(struct ggscope_printer *printer, const char *name, const struct ggscope_column *columns,
@@ -84,31 +23,30 @@ static struct ggscope_cell launches_cell(const struct ggscope_row *row)
     return (struct ggscope_cell){ .integer = row ? (int64_t)row->launches : 0, .is_null = row && !row->observed };
 }
 
-static void print_pair(struct ggscope_printer *printer, const struct comparison *comparison, const struct pair *pair,
+static void print_pair(struct ggscope_printer *printer, const struct ggscope_report_pair *pair,
                        enum ggscope_grouping by)
 {
-    const struct ggscope_row *row = pair->either, *a = pair->rows[0], *b = pair->rows[1];
-    double average_ratio = a && b ? ggscope_row_average_us(b) / ggscope_row_average_us(a) : NAN;
+    const struct ggscope_row *row = pair->either;
     struct ggscope_cell layer = { .integer = row->layer, .is_null = row->layer == GGSCOPE_NO_LAYER };
     ggscope_printer_row(printer, (struct ggscope_cell[]){
                                      by == GGSCOPE_BY_LAYER ? layer : (struct ggscope_cell){ .text = row->op },
                                      { .text = row->target },
                                      { .text = row->assigned },
-                                     { .integer = a ? (int64_t)a->runs : 0 },
-                                     { .integer = b ? (int64_t)b->runs : 0 },
-                                     launches_cell(a),
-                                     launches_cell(b),
-                                     { .real = total_us(comparison, pair, 0) },
-                                     { .real = total_us(comparison, pair, 1) },
-                                     { .real = total_us(comparison, pair, 1) - total_us(comparison, pair, 0) },
-                                     { .real = average_ratio },
-                                     { .real = a ? ggscope_row_estimated_us(a) : total_us(comparison, pair, 0) },
-                                     { .real = b ? ggscope_row_estimated_us(b) : total_us(comparison, pair, 1) },
+                                     { .integer = pair->runs[0] },
+                                     { .integer = pair->runs[1] },
+                                     launches_cell(pair->rows[0]),
+                                     launches_cell(pair->rows[1]),
+                                     { .real = pair->total_us[0] },
+                                     { .real = pair->total_us[1] },
+                                     { .real = pair->total_us[1] - pair->total_us[0] },
+                                     { .real = pair->average_ratio },
+                                     { .real = pair->estimated_us[0] },
+                                     { .real = pair->estimated_us[1] },
                                      { .text = row->shape },
                                  });
 }
 
-static void print_pairs(struct ggscope_printer *printer, const struct comparison *comparison,
+static void print_pairs(struct ggscope_printer *printer, const struct ggscope_report_pairs *pairs,
                         const struct ggscope_report_view *view)
 {
     bool by_layer = view->by == GGSCOPE_BY_LAYER, by_shape = view->by == GGSCOPE_BY_SHAPE;
@@ -132,16 +70,16 @@ static void print_pairs(struct ggscope_printer *printer, const struct comparison
     bool for_people = ggscope_printer_is_for_people(printer);
     size_t wanted = 0, limit = for_people && view->top ? view->top : SIZE_MAX;
     start_table(printer, ggscope_report_table_name(view->by), columns, GGSCOPE_COUNT(columns));
-    for (size_t i = 0; i < comparison->pair_count; i++) {
-        const struct pair *pair = &comparison->pairs[i];
+    for (size_t i = 0; i < pairs->count; i++) {
+        const struct ggscope_report_pair *pair = &pairs->items[i];
         if ((!for_people || strcmp(pair->either->target, GGSCOPE_TARGET_NONE) != 0) && wanted++ < limit)
-            print_pair(printer, comparison, pair, view->by);
+            print_pair(printer, pair, view->by);
     }
     ggscope_report_omitted(printer, wanted > limit ? wanted - limit : 0);
-    ggscope_printer_flush(printer); /* the columns are about to go */
+    ggscope_printer_flush(printer); /* `columns` must outlast the table */
 }
 
-static void print_fallback(struct ggscope_printer *printer, const struct pair *pair)
+static void print_fallback(struct ggscope_printer *printer, const struct ggscope_report_pair *pair)
 {
     const struct ggscope_row *row = pair->either, *a = pair->rows[0], *b = pair->rows[1];
     struct ggscope_cell change = { .text = "both" };
@@ -153,105 +91,59 @@ static void print_fallback(struct ggscope_printer *printer, const struct pair *p
                                      { .text = row->op },
                                      { .text = ggscope_cause_name(row->cause) },
                                      change,
-                                     { .integer = a ? (int64_t)a->runs : 0 },
-                                     { .integer = b ? (int64_t)b->runs : 0 },
+                                     { .integer = pair->runs[0] },
+                                     { .integer = pair->runs[1] },
                                      { .text = ggscope_text_string(&reason) },
                                  });
     ggscope_text_free(&reason);
 }
 
-static void print_fallbacks(struct ggscope_printer *printer, const struct comparison *causes)
+static void print_fallbacks(struct ggscope_printer *printer, const struct ggscope_report_pairs *causes)
 {
     static const struct ggscope_column columns[] = {
         { "op", "Fallback", GGSCOPE_KIND_TEXT, 0 },      { "cause", "Cause", GGSCOPE_KIND_TEXT, 0 },
         { "change", "Change", GGSCOPE_KIND_TEXT, 0 },    { "runs_a", "Runs A", GGSCOPE_KIND_INTEGER, 0 },
         { "runs_b", "Runs B", GGSCOPE_KIND_INTEGER, 0 }, { "reason", "Reason", GGSCOPE_KIND_TEXT, 0 },
     };
-    if (ggscope_printer_is_for_people(printer) && !causes->pair_count)
+    if (ggscope_printer_is_for_people(printer) && !causes->count)
         return;
     start_table(printer, "fallbacks", columns, GGSCOPE_COUNT(columns));
-    for (size_t i = 0; i < causes->pair_count; i++)
-        print_fallback(printer, &causes->pairs[i]);
+    for (size_t i = 0; i < causes->count; i++)
+        print_fallback(printer, &causes->items[i]);
 }
 
 static void print_side(struct ggscope_printer *printer, size_t side, const char *path,
-                       const struct ggscope_trace *trace, const struct ggscope_report_verdict *verdict)
+                       const struct ggscope_report *report)
 {
-    const char *sentence = ggscope_text_string(&verdict->sentence);
-    struct ggscope_sentences kept;
-    struct ggscope_sentences *sentences = ggscope_printer_is_for_people(printer) ? NULL : &kept;
-    if (sentences)
-        kept = (struct ggscope_sentences){ json_array(), json_array() };
-    ggscope_printer_note(printer, verdict->tone, "%c (%s): %s.", side ? 'B' : 'A', path, sentence);
-    ggscope_report_ending(printer, trace, sentences);
-    ggscope_report_caveats(printer, trace, sentences);
-    if (sentences)
-        ggscope_printer_value(printer, side ? "b" : "a",
-                              json_pack("{so so so so so}", "file", ggscope_json_text(path), "verdict",
-                                        ggscope_json_text(sentence), "notes", kept.notes, "warnings", kept.warnings,
-                                        "run", ggscope_report_run_json(trace)));
+    const char *verdict = ggscope_text_string(&report->verdict.text);
+    ggscope_printer_note(printer, report->verdict.tone, "%c (%s): %s.", side ? 'B' : 'A', path, verdict);
+    ggscope_report_print_notes(printer, report);
+    ggscope_printer_value(
+        printer, side ? "b" : "a",
+        json_pack("{so so so so so}", "file", ggscope_json_text(path), "verdict", ggscope_json_text(verdict), "notes",
+                  ggscope_report_notes_json(&report->notes, false), "warnings",
+                  ggscope_report_notes_json(&report->notes, true), "run", ggscope_report_run_json(report)));
 }
 
-static void print_cautions(struct ggscope_printer *printer, struct ggscope_trace *const traces[2])
+enum ggscope_status ggscope_report_print_comparison(struct ggscope_printer *printer, char *const paths[2],
+                                                    const struct ggscope_report reports[2],
+                                                    const struct ggscope_report_view *view, struct ggscope_error *err)
 {
-    const struct ggscope_trace_header *a = traces[0]->header, *b = traces[1]->header;
-    const char *cautions[] = {
-        a->mode != b->mode ? "The runs were recorded in different modes, so their times and launches are not alike."
-                           : NULL,
-        a->graph_count != b->graph_count
-            ? "The runs computed different numbers of graphs, so compare averages rather than totals."
-            : NULL,
-        a->mode != GGSCOPE_TRACE_COUNTS && b->mode != GGSCOPE_TRACE_COUNTS
-            ? "Each side is one run: to see what is noise, compare two runs of one command."
-            : NULL,
-    };
-    json_t *notes = json_array();
-    for (size_t i = 0; i < GGSCOPE_COUNT(cautions); i++) {
-        if (cautions[i]) {
-            ggscope_printer_note(printer, GGSCOPE_TONE_DIM, "%s", cautions[i]);
-            json_array_append_new(notes, json_string(cautions[i]));
-        }
-    }
-    ggscope_printer_value(printer, "notes", notes);
-}
-
-static enum ggscope_status compare(struct ggscope_trace *const traces[2], enum ggscope_grouping by, const char *ops,
-                                   struct comparison *comparison, struct ggscope_error *err)
-{
-    enum ggscope_status status = GGSCOPE_OK;
-    for (size_t side = 0; side < 2 && status == GGSCOPE_OK; side++)
-        status = ggscope_summarize(traces[side], by, ops, &comparison->summaries[side], err);
-    return status == GGSCOPE_OK && !make_pairs(comparison) ? ggscope_fail_memory(err) : status;
-}
-
-enum ggscope_status ggscope_report_compare(struct ggscope_printer *printer, char *const paths[2],
-                                           struct ggscope_trace *const traces[2],
-                                           const struct ggscope_report_view *view, struct ggscope_error *err)
-{
-    struct ggscope_report_verdict verdicts[2] = { 0 };
-    struct comparison rows = { 0 }, causes = { 0 };
-    enum ggscope_status status = compare(traces, view->by, view->ops, &rows, err);
-    if (status == GGSCOPE_OK)
-        status = compare(traces, GGSCOPE_BY_CAUSE, NULL, &causes, err);
-    for (size_t side = 0; side < 2 && status == GGSCOPE_OK; side++)
-        status = ggscope_report_verdict_make(traces[side], &verdicts[side], err);
+    struct ggscope_report_comparison comparison = { 0 };
+    enum ggscope_status status = ggscope_report_compare(reports, view->by, view->ops, &comparison, err);
     if (status == GGSCOPE_OK) {
         for (size_t side = 0; side < 2; side++)
-            print_side(printer, side, paths[side], traces[side], &verdicts[side]);
+            print_side(printer, side, paths[side], &reports[side]);
         if (ggscope_printer_format(printer) != GGSCOPE_FORMAT_CSV)
-            print_fallbacks(printer, &causes);
-        print_pairs(printer, &rows, view);
-        print_cautions(printer, traces);
-        ggscope_report_footnotes(printer, traces[0], "A: ");
-        ggscope_report_footnotes(printer, traces[1], "B: ");
+            print_fallbacks(printer, &comparison.fallbacks);
+        print_pairs(printer, &comparison.rows, view);
+        for (size_t i = 0; i < comparison.notes.count; i++)
+            ggscope_printer_note(printer, comparison.notes.items[i].tone, "%s", comparison.notes.items[i].text.data);
+        ggscope_printer_value(printer, "notes", ggscope_report_notes_json(&comparison.notes, false));
+        ggscope_report_print_footnotes(printer, &reports[0], "A: ");
+        ggscope_report_print_footnotes(printer, &reports[1], "B: ");
         ggscope_printer_flush(printer);
     }
-    for (size_t side = 0; side < 2; side++) {
-        ggscope_report_verdict_free(&verdicts[side]);
-        ggscope_summary_free(&rows.summaries[side]);
-        ggscope_summary_free(&causes.summaries[side]);
-    }
-    free(rows.pairs);
-    free(causes.pairs);
+    ggscope_report_comparison_free(&comparison);
     return status;
 }

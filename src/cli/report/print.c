@@ -1,5 +1,5 @@
 /* One trace's report: for people the verdict first, and for programs the table that was asked for first. */
-#include "cli/report/report.h"
+#include "cli/report/view.h"
 
 #include <string.h>
 
@@ -8,6 +8,36 @@
 #include "output/escape.h"
 
 #define FALLBACKS_SHOWN 10
+
+void ggscope_report_print_notes(struct ggscope_printer *printer, const struct ggscope_report *report)
+{
+    enum ggscope_format format = ggscope_printer_format(printer);
+    for (size_t i = 0; i < report->notes.count; i++) {
+        const struct ggscope_report_note *note = &report->notes.items[i];
+        if (format == GGSCOPE_FORMAT_CSV || format == GGSCOPE_FORMAT_SQL)
+            ggscope_warn("%s", ggscope_text_string(&note->text));
+        else if (!note->is_footnote)
+            ggscope_printer_note(printer, note->tone, "%s", ggscope_text_string(&note->text));
+    }
+}
+
+void ggscope_report_print_footnotes(struct ggscope_printer *printer, const struct ggscope_report *report,
+                                    const char *label)
+{
+    for (size_t i = 0; i < report->notes.count; i++)
+        if (report->notes.items[i].is_footnote)
+            ggscope_printer_note(printer, GGSCOPE_TONE_DIM, "%s%s", label,
+                                 ggscope_text_string(&report->notes.items[i].text));
+}
+
+json_t *ggscope_report_notes_json(const struct ggscope_report_notes *notes, bool only_warnings)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < notes->count; i++)
+        if (!only_warnings || notes->items[i].tone == GGSCOPE_TONE_WARN || notes->items[i].tone == GGSCOPE_TONE_BAD)
+            json_array_append_new(list, ggscope_json_text(ggscope_text_string(&notes->items[i].text)));
+    return list;
+}
 
 static enum ggscope_status print_table(struct ggscope_printer *printer, const struct ggscope_trace *trace,
                                        const struct ggscope_report_view *view, struct ggscope_error *err)
@@ -65,17 +95,12 @@ static void tell_fallback(struct ggscope_printer *printer, const struct ggscope_
                           const struct ggscope_row *row)
 {
     struct ggscope_text text = { 0 }, block = { 0 };
-    ggscope_text_printf(&text, "%s, cause %s: ", row->op, ggscope_cause_name(row->cause));
-    ggscope_text_add_count(&text, row->runs, "run", "runs");
-    if (row->timed) {
-        ggscope_text_add(&text, ", ");
-        ggscope_text_add_duration(&text, row->elapsed_ns);
-        ggscope_text_add(&text, ", ");
-        ggscope_text_add_percent(&text, row->elapsed_ns, fallbacks->trace_ns);
-        ggscope_text_add(&text, " of the time");
-    }
-    ggscope_printer_note(printer, row->cause == GGSCOPE_CAUSE_PLACEMENT ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_BAD, "%s",
-                         ggscope_text_string(&text));
+    if (row->timed)
+        ggscope_text_printf(&text, ", %s, %s of the time", ggscope_quantity_duration(row->elapsed_ns).text,
+                            ggscope_quantity_percent(row->elapsed_ns, fallbacks->trace_ns).text);
+    ggscope_printer_note(printer, row->cause == GGSCOPE_CAUSE_PLACEMENT ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_BAD,
+                         "%s, cause %s: %s%s", row->op, ggscope_cause_name(row->cause),
+                         ggscope_quantity_count(row->runs, "run", "runs").text, ggscope_text_string(&text));
     ggscope_text_truncate(&text, 0);
     ggscope_fallback_reason(row, &text);
     add_line(&block, "", &text);
@@ -86,9 +111,9 @@ static void tell_fallback(struct ggscope_printer *printer, const struct ggscope_
     ggscope_text_free(&text);
 }
 
-static void tell_fallbacks(struct ggscope_printer *printer, const struct ggscope_trace *trace,
-                           const struct ggscope_summary *fallbacks, bool all)
+static void tell_fallbacks(struct ggscope_printer *printer, const struct ggscope_report *report, bool all)
 {
+    const struct ggscope_summary *fallbacks = &report->fallbacks;
     size_t shown = all || fallbacks->count < FALLBACKS_SHOWN ? fallbacks->count : FALLBACKS_SHOWN;
     bool splits_the_graph = false;
     ggscope_printer_heading(printer, "Fallbacks");
@@ -97,61 +122,57 @@ static void tell_fallbacks(struct ggscope_printer *printer, const struct ggscope
         splits_the_graph |= fallbacks->rows[i].cause == GGSCOPE_CAUSE_UNSUPPORTED;
     }
     ggscope_report_omitted(printer, fallbacks->count - shown);
-    if (splits_the_graph)
-        ggscope_report_crossings(printer, trace);
+    if (!splits_the_graph || !report->between_devices.count)
+        return;
+    struct ggscope_text totals = { 0 }; /* the copies often cost more than the op that fell back */
+    ggscope_report_route_totals(&report->between_devices, &totals);
+    ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "On top of that, copies between devices: %s.",
+                         ggscope_text_string(&totals));
+    ggscope_text_free(&totals);
 }
 
-static enum ggscope_status print_for_people(struct ggscope_printer *printer, const struct ggscope_trace *trace,
-                                            const struct ggscope_report_verdict *verdict,
+static enum ggscope_status print_for_people(struct ggscope_printer *printer, const struct ggscope_report *report,
                                             const struct ggscope_report_view *view, struct ggscope_error *err)
 {
-    ggscope_printer_note(printer, verdict->tone, "Verdict: %s.", ggscope_text_string(&verdict->sentence));
-    ggscope_report_ending(printer, trace, NULL);
-    ggscope_report_caveats(printer, trace, NULL);
-    if (verdict->fallbacks.count && !view->closer)
-        tell_fallbacks(printer, trace, &verdict->fallbacks, !view->top);
-    enum ggscope_status status = print_table(printer, trace, view, err);
-    if (status == GGSCOPE_OK && !view->closer)
-        ggscope_report_run(printer, trace);
-    ggscope_report_footnotes(printer, trace, "");
+    ggscope_printer_note(printer, report->verdict.tone, "Verdict: %s.", ggscope_text_string(&report->verdict.text));
+    ggscope_report_print_notes(printer, report);
+    if (report->fallbacks.count && !view->is_detailed)
+        tell_fallbacks(printer, report, !view->top);
+    enum ggscope_status status = print_table(printer, report->trace, view, err);
+    if (status == GGSCOPE_OK && !view->is_detailed)
+        ggscope_report_print_run(printer, report);
+    ggscope_report_print_footnotes(printer, report, "");
     return status;
 }
 
-static enum ggscope_status print_for_programs(struct ggscope_printer *printer, const struct ggscope_trace *trace,
-                                              const struct ggscope_report_verdict *verdict,
+static enum ggscope_status print_for_programs(struct ggscope_printer *printer, const struct ggscope_report *report,
                                               const struct ggscope_report_view *view, struct ggscope_error *err)
 {
     static const enum ggscope_grouping others[] = { GGSCOPE_BY_OP, GGSCOPE_BY_SPLIT, GGSCOPE_BY_LAYER,
                                                     GGSCOPE_BY_SHAPE };
     enum ggscope_format format = ggscope_printer_format(printer);
     size_t other_count = format == GGSCOPE_FORMAT_HTML ? GGSCOPE_COUNT(others) : format == GGSCOPE_FORMAT_CSV ? 0 : 2;
-    enum ggscope_status status = print_table(printer, trace, view, err);
-    ggscope_report_table(printer, &verdict->fallbacks, &(struct ggscope_report_view){ .by = GGSCOPE_BY_FALLBACK });
-    ggscope_report_table(printer, &verdict->targets, &(struct ggscope_report_view){ .by = GGSCOPE_BY_TARGET });
-    for (size_t i = 0; status == GGSCOPE_OK && i < other_count; i++)
-        if (others[i] != view->by)
-            status =
-                print_table(printer, trace, &(struct ggscope_report_view){ .by = others[i], .ops = view->ops }, err);
-    ggscope_report_run(printer, trace);
-
-    struct ggscope_sentences sentences = { json_array(), json_array() };
-    ggscope_report_ending(printer, trace, &sentences);
-    ggscope_report_caveats(printer, trace, &sentences);
-    ggscope_printer_value(printer, "verdict", ggscope_json_text(ggscope_text_string(&verdict->sentence)));
-    ggscope_printer_value(printer, "notes", sentences.notes);
-    ggscope_printer_value(printer, "warnings", sentences.warnings);
+    enum ggscope_status status = print_table(printer, report->trace, view, err);
+    ggscope_report_table(printer, &report->fallbacks, &(struct ggscope_report_view){ .by = GGSCOPE_BY_FALLBACK });
+    ggscope_report_table(printer, &report->targets, &(struct ggscope_report_view){ .by = GGSCOPE_BY_TARGET });
+    for (size_t i = 0; status == GGSCOPE_OK && i < other_count; i++) {
+        const struct ggscope_report_view other = { .by = others[i], .ops = view->ops };
+        status = other.by == view->by ? GGSCOPE_OK : print_table(printer, report->trace, &other, err);
+    }
+    ggscope_report_print_run(printer, report);
+    ggscope_report_print_notes(printer, report);
+    ggscope_printer_value(printer, "verdict", ggscope_json_text(ggscope_text_string(&report->verdict.text)));
+    ggscope_printer_value(printer, "notes", ggscope_report_notes_json(&report->notes, false));
+    ggscope_printer_value(printer, "warnings", ggscope_report_notes_json(&report->notes, true));
     return status;
 }
 
-enum ggscope_status ggscope_report_print(struct ggscope_printer *printer, const struct ggscope_trace *trace,
+enum ggscope_status ggscope_report_print(struct ggscope_printer *printer, const struct ggscope_report *report,
                                          const struct ggscope_report_view *view, struct ggscope_error *err)
 {
-    struct ggscope_report_verdict verdict = { 0 };
-    enum ggscope_status status = ggscope_report_verdict_make(trace, &verdict, err);
-    if (status == GGSCOPE_OK)
-        status = ggscope_printer_is_for_people(printer) ? print_for_people(printer, trace, &verdict, view, err)
-                                                        : print_for_programs(printer, trace, &verdict, view, err);
+    enum ggscope_status status = ggscope_printer_is_for_people(printer)
+                                     ? print_for_people(printer, report, view, err)
+                                     : print_for_programs(printer, report, view, err);
     ggscope_printer_flush(printer);
-    ggscope_report_verdict_free(&verdict);
     return status;
 }

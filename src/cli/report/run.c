@@ -1,79 +1,16 @@
 /* The run around the ops: the program, its ggml, devices, graphs, copies and compilation. */
-#include "cli/report/report.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "cli/report/view.h"
 
 #include "base/array.h"
 #include "output/escape.h"
 #include "record/write/file.h"
 
-/* All the copies from one place to another. */
-struct route {
-    const struct ggscope_trace_copy *largest; /* the tensor with the most bytes */
-    uint64_t count, bytes, elapsed_ns;
-};
-
-static int compare_routes(const void *left, const void *right)
+void ggscope_report_route_totals(const struct ggscope_report_route *route, struct ggscope_text *out)
 {
-    const struct route *a = left, *b = right;
-    return (a->bytes < b->bytes) - (a->bytes > b->bytes);
-}
-
-static void add_copy(struct route *route, const struct ggscope_trace_copy *copy)
-{
-    if (!route->largest || copy->stored->bytes > route->largest->stored->bytes)
-        route->largest = copy;
-    route->count += copy->stored->count;
-    route->bytes += copy->stored->bytes;
-    route->elapsed_ns += copy->stored->elapsed_ns;
-}
-
-static void add_route_totals(struct ggscope_text *line, const struct route *route)
-{
-    ggscope_text_printf(line, "%llu, ", (unsigned long long)route->count);
-    ggscope_text_add_size(line, route->bytes);
-    if (route->elapsed_ns) {
-        ggscope_text_add(line, ", ");
-        ggscope_text_add_duration(line, route->elapsed_ns);
-    }
-}
-
-/* Most bytes first. NULL if there are none. */
-static struct route *find_routes(const struct ggscope_trace *trace, size_t *count)
-{
-    struct ggscope_intern keys = { 0 };
-    struct route *routes = NULL;
-    size_t capacity = 0;
-    *count = 0;
-    for (size_t i = 0; i < trace->copy_count; i++) {
-        const struct ggscope_trace_copy *copy = &trace->copies[i];
-        uint32_t key[2] = { copy->stored->from, copy->stored->to };
-        if (!copy->stored->count || !GGSCOPE_RESERVE(routes, capacity, keys.count + 1))
-            continue;
-        uint32_t id = ggscope_intern_add(&keys, key, sizeof key, NULL);
-        if (id == GGSCOPE_NO_ID)
-            continue;
-        add_copy(&routes[id], copy);
-        *count = keys.count;
-    }
-    ggscope_intern_free(&keys);
-    if (*count)
-        qsort(routes, *count, sizeof *routes, compare_routes);
-    return routes;
-}
-
-static uint64_t count_split_runs(const struct ggscope_trace *trace)
-{
-    uint64_t runs = 0;
-    for (size_t i = 0; i < trace->split_count; i++)
-        runs += trace->splits[i].stored->runs;
-    return runs;
-}
-
-static uint64_t wall_ns(const struct ggscope_trace_header *header)
-{
-    return header->end_ns > header->start_ns ? header->end_ns - header->start_ns : 0;
+    ggscope_text_printf(out, "%llu, ", (unsigned long long)route->count);
+    ggscope_text_add_size(out, route->bytes);
+    if (route->elapsed_ns)
+        ggscope_text_printf(out, ", %s", ggscope_quantity_duration(route->elapsed_ns).text);
 }
 
 static void end_line(struct ggscope_printer *printer, struct ggscope_text *line)
@@ -82,88 +19,62 @@ static void end_line(struct ggscope_printer *printer, struct ggscope_text *line)
     ggscope_text_truncate(line, 0);
 }
 
-static void tell_program(struct ggscope_printer *printer, const struct ggscope_trace *trace, struct ggscope_text *line)
+static void tell_program(struct ggscope_printer *printer, const struct ggscope_report *report,
+                         struct ggscope_text *line)
 {
-    const struct ggscope_trace_header *header = trace->header;
-    ggscope_text_printf(line, "Program: %s", header->command);
-    end_line(printer, line);
-    if (header->ending == GGSCOPE_ENDING_EXIT) {
-        ggscope_text_printf(line, "Ended: status %u after ", header->ending_code);
-        ggscope_text_add_duration(line, wall_ns(header));
-        end_line(printer, line);
-    }
+    const struct ggscope_trace *trace = report->trace;
+    ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "Program: %s", trace->header->command);
+    if (trace->header->ending == GGSCOPE_ENDING_EXIT)
+        ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "Ended: status %u after %s", trace->header->ending_code,
+                             ggscope_quantity_duration(report->wall_ns).text);
     for (size_t i = 0; i < trace->process_count; i++) {
         const struct ggscope_trace_process *process = &trace->processes[i];
         ggscope_text_printf(line, "ggml: %s, commit %s", process->version, process->commit);
-        if (trace->process_count > 1 || process->count > 1) {
-            ggscope_text_add(line, ", in ");
-            ggscope_text_add_count(line, process->count, "process of ", "processes of ");
-            ggscope_text_add(line, process->name);
-        }
+        if (trace->process_count > 1 || process->count > 1)
+            ggscope_text_printf(line, ", in %s of %s",
+                                ggscope_quantity_count(process->count, "process", "processes").text, process->name);
         end_line(printer, line);
     }
 }
 
 static void tell_devices(struct ggscope_printer *printer, const struct ggscope_trace *trace, struct ggscope_text *line)
 {
-    for (size_t i = 0; i < trace->device_count; i++) {
-        const struct ggscope_trace_device *device = &trace->devices[i];
-        ggscope_text_printf(line, "%s: %s", device->name, device->description);
-        end_line(printer, line);
-    }
+    for (size_t i = 0; i < trace->device_count; i++)
+        ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "%s: %s", trace->devices[i].name,
+                             trace->devices[i].description);
     for (size_t i = 0; i < trace->device_count; i++) {
         const struct ggscope_trace_device *device = &trace->devices[i];
         if (!device->compile_count && !device->compile_ns)
             continue;
-        ggscope_text_printf(line, "First-run compilation for %s: ", device->name);
-        ggscope_text_add_count(line, device->compile_count, "shader or module", "shaders or modules");
-        if (device->compile_ns) {
-            ggscope_text_add(line, ", ");
-            ggscope_text_add_duration(line, device->compile_ns);
-            ggscope_text_add(line, ", apart from the times above");
-        }
+        ggscope_text_printf(
+            line, "First-run compilation for %s: %s", device->name,
+            ggscope_quantity_count(device->compile_count, "shader or module", "shaders or modules").text);
+        if (device->compile_ns)
+            ggscope_text_printf(line, ", %s, apart from the times above",
+                                ggscope_quantity_duration(device->compile_ns).text);
         end_line(printer, line);
     }
 }
 
-static void tell_run(struct ggscope_printer *printer, const struct ggscope_trace *trace, const struct route *routes,
-                     size_t route_count)
+static void tell_run(struct ggscope_printer *printer, const struct ggscope_report *report)
 {
     struct ggscope_text line = { 0 };
     ggscope_printer_heading(printer, "Run");
-    tell_program(printer, trace, &line);
-    tell_devices(printer, trace, &line);
+    tell_program(printer, report, &line);
+    tell_devices(printer, report->trace, &line);
 
-    uint64_t graphs = trace->header->graph_count, splits = count_split_runs(trace);
-    ggscope_text_printf(&line, "Graphs: %llu, in ", (unsigned long long)graphs);
-    ggscope_text_add_count(&line, splits, "split", "splits");
+    unsigned long long graphs = report->trace->header->graph_count, splits = report->split_runs;
+    ggscope_text_printf(&line, "Graphs: %llu, in %llu split%s", graphs, splits, ggscope_plural(splits));
     if (graphs > 1 && splits > graphs)
         ggscope_text_printf(&line, " (%.*f per graph)", splits % graphs ? 1 : 0, (double)splits / (double)graphs);
     end_line(printer, &line);
 
-    for (size_t i = 0; i < route_count; i++) {
-        ggscope_text_printf(&line, "Copies from %s to %s: ", routes[i].largest->from, routes[i].largest->to);
-        add_route_totals(&line, &routes[i]);
+    for (size_t i = 0; i < report->route_count; i++) {
+        const struct ggscope_report_route *route = &report->routes[i];
+        ggscope_text_printf(&line, "Copies from %s to %s: ", route->largest->from, route->largest->to);
+        ggscope_report_route_totals(route, &line);
         end_line(printer, &line);
     }
-    ggscope_text_free(&line);
-}
-
-void ggscope_report_crossings(struct ggscope_printer *printer, const struct ggscope_trace *trace)
-{
-    struct route all = { 0 };
-    for (size_t i = 0; i < trace->copy_count; i++) {
-        const struct ggscope_trace_copy *copy = &trace->copies[i];
-        if (strcmp(copy->from, "host") != 0 && strcmp(copy->to, "host") != 0)
-            add_copy(&all, copy);
-    }
-    if (!all.count)
-        return;
-    struct ggscope_text line = { 0 };
-    ggscope_text_add(&line, "On top of that, copies between devices: ");
-    add_route_totals(&line, &all);
-    ggscope_text_add_char(&line, '.');
-    end_line(printer, &line);
     ggscope_text_free(&line);
 }
 
@@ -203,7 +114,7 @@ static void list_devices(struct ggscope_printer *printer, const struct ggscope_t
     }
 }
 
-static void list_routes(struct ggscope_printer *printer, const struct route *routes, size_t count)
+static void list_routes(struct ggscope_printer *printer, const struct ggscope_report_route *routes, size_t count)
 {
     static const struct ggscope_column columns[] = {
         { .key = "from" },
@@ -246,8 +157,9 @@ static json_t *ending_json(const struct ggscope_trace_header *header, enum ggsco
     return header->ending == ending ? json_integer(header->ending_code) : json_null();
 }
 
-json_t *ggscope_report_run_json(const struct ggscope_trace *trace)
+json_t *ggscope_report_run_json(const struct ggscope_report *report)
 {
+    const struct ggscope_trace *trace = report->trace;
     const struct ggscope_trace_header *header = trace->header;
     json_t *run = json_object(), *processes = json_array(), *running = json_array();
     for (size_t i = 0; i < trace->process_count; i++) {
@@ -265,26 +177,24 @@ json_t *ggscope_report_run_json(const struct ggscope_trace *trace)
     json_object_set_new(run, "exit_status", ending_json(header, GGSCOPE_ENDING_EXIT));
     json_object_set_new(run, "signal", ending_json(header, GGSCOPE_ENDING_SIGNAL));
     json_object_set_new(run, "wall_us",
-                        wall_ns(header) ? json_integer((json_int_t)(wall_ns(header) / 1000)) : json_null());
+                        report->wall_ns ? json_integer((json_int_t)(report->wall_ns / 1000)) : json_null());
     json_object_set_new(run, "graphs", json_integer((json_int_t)header->graph_count));
-    json_object_set_new(run, "splits", json_integer((json_int_t)count_split_runs(trace)));
+    json_object_set_new(run, "splits", json_integer((json_int_t)report->split_runs));
     json_object_set_new(run, "processes", processes);
     json_object_set_new(run, "running", running);
     json_object_set_new(run, "last_split", last.split ? activity_json(&last) : json_null());
     return run;
 }
 
-void ggscope_report_run(struct ggscope_printer *printer, const struct ggscope_trace *trace)
+void ggscope_report_print_run(struct ggscope_printer *printer, const struct ggscope_report *report)
 {
-    size_t route_count = 0;
-    struct route *routes = find_routes(trace, &route_count);
+    const struct ggscope_trace *trace = report->trace;
     if (ggscope_printer_is_for_people(printer)) {
-        tell_run(printer, trace, routes, route_count);
-    } else {
-        list_routes(printer, routes, route_count);
-        list_devices(printer, trace);
-        ggscope_printer_value(printer, "ggml", trace->process_count ? build_json(trace->processes) : json_null());
-        ggscope_printer_value(printer, "run", ggscope_report_run_json(trace));
+        tell_run(printer, report);
+        return;
     }
-    free(routes);
+    list_routes(printer, report->routes, report->route_count);
+    list_devices(printer, trace);
+    ggscope_printer_value(printer, "ggml", trace->process_count ? build_json(trace->processes) : json_null());
+    ggscope_printer_value(printer, "run", ggscope_report_run_json(report));
 }

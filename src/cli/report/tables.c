@@ -1,5 +1,5 @@
 /* A summary as a table. */
-#include "cli/report/report.h"
+#include "cli/report/view.h"
 
 #include <math.h>
 #include <string.h>
@@ -104,15 +104,16 @@ static struct ggscope_cell integer_cell(bool is_known, uint64_t value)
     return (struct ggscope_cell){ .integer = (int64_t)value, .is_null = !is_known };
 }
 
-/* Billions a second are ones a nanosecond. */
+/* Per nanosecond, which is billions per second. */
 static double rate(double amount, const struct ggscope_row *row)
 {
     return row->timed && amount > 0 ? amount / (double)row->rated_ns : NAN;
 }
 
+/* NULL if there is no site, or it has no name. */
 static const char *name_of(const struct ggscope_trace_site *site)
 {
-    return site ? ggscope_site_name(site) : "";
+    return site ? ggscope_optional_cell(ggscope_site_name(site)).text : NULL;
 }
 
 static void add_node_text(const struct ggscope_trace_site *site, struct ggscope_text *out)
@@ -141,17 +142,13 @@ static const char *text_of(enum field field, const struct ggscope_row *row, stru
     case SHAPE:
         return row->shape || !row->costliest ? row->shape : "(not kept)";
     case FIRST:
-        ggscope_text_add(scratch, name_of(row->first));
-        break;
+        return name_of(row->first);
     case LAST:
-        ggscope_text_add(scratch, name_of(row->last));
-        break;
+        return name_of(row->last);
     case COSTLIEST:
-        ggscope_text_add(scratch, name_of(row->costliest));
-        break;
+        return name_of(row->costliest);
     case NEAREST:
-        ggscope_text_add(scratch, row->costliest->nearest);
-        break;
+        return ggscope_optional_cell(row->costliest->nearest).text;
     case REASON:
         ggscope_fallback_reason(row, scratch);
         break;
@@ -211,8 +208,8 @@ static bool is_idle(const struct ggscope_row *row, const struct ggscope_report_v
     return view->by == GGSCOPE_BY_OP && !view->ops && row->runs && row->runs == row->idle && !row->elapsed_ns;
 }
 
-/* Whether this row gives people a reason to see the column. */
-static bool calls_for(enum field field, const struct ggscope_row *row, const struct ggscope_report_view *view)
+/* People see a column only if some row has something to show in it. */
+static bool needs_column(enum field field, const struct ggscope_row *row, const struct ggscope_report_view *view)
 {
     switch (field) {
     case ASSIGNED:
@@ -229,13 +226,13 @@ static bool calls_for(enum field field, const struct ggscope_row *row, const str
         return row->elapsed_ns > 0;
     case GFLOPS:
     case GIGABYTES:
-        return view->closer && row->rated_ns;
+        return view->is_detailed && row->rated_ns;
     case TENSORS:
-        return view->closer && row->names[0];
+        return view->is_detailed && row->names[0];
     case FIRST:
-        return *name_of(row->first);
+        return name_of(row->first) != NULL;
     case COSTLIEST:
-        return *name_of(row->costliest);
+        return name_of(row->costliest) != NULL;
     default:
         return true;
     }
@@ -247,7 +244,7 @@ static size_t choose_columns(const struct ggscope_summary *summary, const struct
     size_t count = 0;
     for (const enum field *field = tables[view->by].fields; *field != END; field++, count++) {
         size_t i = 0;
-        while (i < summary->count && !calls_for(*field, &summary->rows[i], view))
+        while (i < summary->count && !needs_column(*field, &summary->rows[i], view))
             i++;
         chosen[count] = columns[*field];
         if (i == summary->count)
@@ -334,7 +331,7 @@ void ggscope_report_table(struct ggscope_printer *printer, const struct ggscope_
                                  " belongs to no node: a graph's set-up, and waiting between launches.");
         note_idle_ops(printer, summary, view);
     }
-    ggscope_printer_flush(printer); /* the columns are about to go */
+    ggscope_printer_flush(printer); /* `chosen` must outlast the table */
     for (size_t i = 0; i < column_count; i++)
         ggscope_text_free(&scratch[i]);
 }

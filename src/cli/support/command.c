@@ -77,41 +77,6 @@ static void warn_of_gaps(const struct ggscope_support_view *view)
         ggscope_inform("%s is not probed: the catalogue has no case of it", view->probe->unknown_ops.items[i].op);
 }
 
-/* Whether every case was given on the command line. */
-static bool is_typed(const struct ggscope_call *call, const struct ggscope_selection *selection)
-{
-    return selection->has_source && !ggscope_call_has(call, "--cases") && !ggscope_call_has(call, "--workload");
-}
-
-/* Only the build knows its types, so a mistyped one comes to light this late. */
-static enum ggscope_status check_typed_cases(const struct ggscope_case_list *cases, const struct ggscope_probe *probe,
-                                             struct ggscope_error *err)
-{
-    for (size_t device = 0; device < probe->machine->device_count; device++)
-        for (size_t i = 0; probe->answers[device] && i < cases->count; i++)
-            if (probe->answers[device][i].lacks_type)
-                return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot read the case %s(%.300s): %s", cases->items[i].op,
-                                    cases->items[i].params, probe->answers[device][i].reason);
-    return GGSCOPE_OK;
-}
-
-/* As with -o, one case that this build cannot make is a warning, and a call with no other is an error. */
-static enum ggscope_status check_any_was_built(const struct ggscope_case_list *cases, const struct ggscope_probe *probe,
-                                               struct ggscope_error *err)
-{
-    const struct ggscope_answer *answers = NULL;
-    for (size_t device = 0; device < probe->machine->device_count && !answers; device++)
-        answers = probe->answers[device];
-    if (!answers)
-        return GGSCOPE_OK;
-    for (size_t i = 0; i < cases->count; i++)
-        if (answers[i].verdict != GGSCOPE_VERDICT_UNPROBED)
-            return GGSCOPE_OK;
-    return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot build %s%s(%.300s): %s",
-                        cases->count > 1 ? "any of the cases, such as " : "", cases->items[0].op,
-                        cases->items[0].params, answers[0].reason);
-}
-
 static bool show(const struct ggscope_call *call, const struct ggscope_selection *selection,
                  const struct ggscope_probe *probe)
 {
@@ -128,7 +93,7 @@ static bool show(const struct ggscope_call *call, const struct ggscope_selection
     } else if (!ggscope_printer_is_for_people(call->printer)) {
         warn_of_gaps(&view);
         return ggscope_support_print_data(&view);
-    } else if (is_typed(call, selection)) {
+    } else if (ggscope_call_has_typed_cases(call, selection)) {
         ggscope_support_print_answers(&view);
     } else {
         return ggscope_support_print_summary(&view, is_filtered);
@@ -140,12 +105,12 @@ static enum ggscope_status probe_and_show(const struct ggscope_call *call, struc
                                           double timeout_s, struct ggscope_error *err)
 {
     bool for_people = ggscope_printer_is_for_people(call->printer);
+    bool is_typed = ggscope_call_has_typed_cases(call, selection);
     const struct ggscope_probe_options options = {
         .ggml_path = call->ggml_path,
         .devices = ggscope_call_value(call, "-b"),
         .reasons = !ggscope_call_has(call, "--no-reasons"),
-        .neighbours =
-            for_people ? is_typed(call, selection) : ggscope_printer_format(call->printer) != GGSCOPE_FORMAT_CSV,
+        .neighbours = for_people ? is_typed : ggscope_printer_format(call->printer) != GGSCOPE_FORMAT_CSV,
         .cases_only = ggscope_call_has(call, "--list-ops"),
         .timeout_ms = (int)(timeout_s * 1000),
     };
@@ -154,10 +119,8 @@ static enum ggscope_status probe_and_show(const struct ggscope_call *call, struc
     if (!probe.machine)
         return status; /* no ggml was loaded, so there is nothing to free */
     ggscope_warn_lines(probe.machine->warnings);
-    if (status == GGSCOPE_OK && is_typed(call, selection))
-        status = check_typed_cases(&selection->cases, &probe, err);
     if (status == GGSCOPE_OK)
-        status = check_any_was_built(&selection->cases, &probe, err);
+        status = ggscope_probe_check_cases(&probe, &selection->cases, is_typed, err);
     if (status == GGSCOPE_OK) {
         ggscope_warn_lines(ggscope_text_string(&selection->warnings));
         status = show(call, selection, &probe) ? GGSCOPE_OK : ggscope_fail_memory(err);

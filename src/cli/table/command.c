@@ -1,12 +1,11 @@
 /* ggscope table: result files into one table. */
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/array.h"
 #include "base/file.h"
-#include "cli/table/load.h"
+#include "cli/command.h"
 #include "cli/table/print.h"
 #include "results/page.h"
 
@@ -80,25 +79,6 @@ static enum ggscope_status check_page(struct ggscope_call *call, const char *pat
     return status;
 }
 
-/* A slip such as `--write A.csv B.csv`, with the page forgotten, must not cost a result file. */
-static enum ggscope_status write_page(const char *path, const struct ggscope_text *page, struct ggscope_error *err)
-{
-    struct stat info;
-    enum ggscope_status status = GGSCOPE_OK;
-    if (stat(path, &info) == 0 && (info.st_size > 0 || !S_ISREG(info.st_mode))) {
-        if (!S_ISREG(info.st_mode))
-            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s is not a file; --write takes the page's path", path);
-        struct ggscope_page_check check = { 0 };
-        status = ggscope_page_check(path, page, &check, err);
-        if (status == GGSCOPE_OK && !check.has_table)
-            status =
-                ggscope_fail(err, GGSCOPE_ERR_INPUT,
-                             "%s holds no support table, so it is left alone; remove it to write the page there", path);
-        ggscope_page_check_free(&check);
-    }
-    return status == GGSCOPE_OK ? ggscope_file_replace(path, page->data, page->size, err) : status;
-}
-
 static enum ggscope_status use_page(struct ggscope_call *call, const struct ggscope_matrix *matrix,
                                     struct ggscope_error *err)
 {
@@ -110,7 +90,7 @@ static enum ggscope_status use_page(struct ggscope_call *call, const struct ggsc
     else if (ggscope_call_has(call, "--check"))
         status = check_page(call, ggscope_call_value(call, "--check"), &page, err);
     else if (ggscope_call_has(call, "--write"))
-        status = write_page(ggscope_call_value(call, "--write"), &page, err);
+        status = ggscope_page_save(ggscope_call_value(call, "--write"), &page, err);
     else if (!ggscope_write_all(STDOUT_FILENO, page.data, page.size))
         status = ggscope_fail(err, GGSCOPE_ERR_IO, "cannot write the page: %s", strerror(errno));
     ggscope_text_free(&page);

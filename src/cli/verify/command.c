@@ -7,31 +7,17 @@
 #include "base/clock.h"
 #include "cli/selection.h"
 #include "cli/verify/view.h"
-#include "verify/environment.h"
-#include "verify/journal.h"
 #include "verify/quick.h"
-#include "verify/run.h"
+#include "verify/session.h"
 
 enum {
     FEW_CASES = 20 /* up to here, people get each case and each failure instead of groups */
 };
 
 struct verification {
+    struct ggscope_verify_session session; /* first, because callbacks get its address as their context */
     struct ggscope_call *call;
-    struct ggscope_machine machine;
-    bool is_selected[GGSCOPE_MAX_DEVICES];
-    struct ggscope_selection selection;
-    struct ggscope_verify_run run;
-    struct ggscope_verify_summary summaries[GGSCOPE_MAX_DEVICES];
     struct ggscope_verify_view view;
-    struct ggscope_journal *journal;
-    struct ggscope_intern resumed; /* what the journal has a result for */
-    struct ggscope_intern wanted;  /* the selection, while resuming */
-    struct ggscope_text key;
-
-    /* Of the device in hand */
-    size_t done_count;
-    uint64_t start_ns;
 };
 
 static atomic_int stop_signal;
@@ -79,99 +65,56 @@ static enum ggscope_status read_options(const struct ggscope_call *call, struct 
     return GGSCOPE_OK;
 }
 
-static enum ggscope_status choose_work(struct verification *self, struct ggscope_error *err)
+static enum ggscope_status choose_work(const struct ggscope_call *call, struct ggscope_verify_session *session,
+                                       struct ggscope_error *err)
 {
-    const struct ggscope_call *call = self->call;
     struct ggscope_worker *worker = NULL;
-    enum ggscope_status status = ggscope_call_selection(call, &self->selection, err);
+    enum ggscope_status status = ggscope_call_selection(call, &session->selection, err);
     if (status == GGSCOPE_OK)
         status = ggscope_call_start_worker(call, NULL, true, &worker, err);
     if (status == GGSCOPE_OK) {
-        self->machine = *ggscope_worker_machine(worker);
-        status = ggscope_machine_select(&self->machine, ggscope_call_value(call, "-b"), self->is_selected, err);
+        session->machine = *ggscope_worker_machine(worker);
+        status = ggscope_machine_select(&session->machine, ggscope_call_value(call, "-b"), session->is_selected, err);
     }
     if (status == GGSCOPE_OK)
-        status = ggscope_selection_finish(&self->selection, worker, err);
+        status = ggscope_selection_finish(&session->selection, worker, err);
     ggscope_worker_free(worker);
-    if (status == GGSCOPE_OK && ggscope_call_has(call, "--quick") && !ggscope_quick_sample(&self->selection.cases))
+    session->has_typed_cases = ggscope_call_has_typed_cases(call, &session->selection);
+    if (status == GGSCOPE_OK && ggscope_call_has(call, "--quick") && !ggscope_quick_sample(&session->selection.cases))
         return ggscope_fail_memory(err);
     return status;
 }
 
 static void choose_detail(struct verification *self)
 {
-    bool lists_each = self->selection.cases.count <= FEW_CASES || ggscope_call_has(self->call, "--all");
-    for (size_t i = 0; i < self->machine.device_count; i++)
-        self->summaries[i].lists_each = lists_each;
+    struct ggscope_verify_session *session = &self->session;
+    bool lists_each = session->selection.cases.count <= FEW_CASES || ggscope_call_has(self->call, "--all");
+    for (size_t i = 0; i < session->machine.device_count; i++)
+        session->summaries[i].lists_each = lists_each;
     if (ggscope_call_has(self->call, "--shrink"))
-        self->run.shrink = lists_each ? GGSCOPE_SHRINK_EACH : GGSCOPE_SHRINK_FIRST;
+        session->run.shrink = lists_each ? GGSCOPE_SHRINK_EACH : GGSCOPE_SHRINK_FIRST;
     self->view = (struct ggscope_verify_view){ .printer = self->call->printer,
-                                               .machine = &self->machine,
-                                               .setup = &self->run.setup,
-                                               .summaries = self->summaries,
+                                               .machine = &session->machine,
+                                               .setup = &session->run.setup,
+                                               .summaries = session->summaries,
                                                .lists_cases = lists_each };
 }
 
-static enum ggscope_status show_record(struct verification *self, const struct ggscope_verify_record *record,
+static enum ggscope_status show_record(void *context, const struct ggscope_verify_record *record, bool is_new,
                                        struct ggscope_error *err)
 {
+    struct verification *self = context;
     if (ggscope_verify_record_is_finding(record))
         self->call->exit_status = GGSCOPE_EXIT_FINDING;
-    if (!ggscope_printer_is_for_people(self->call->printer))
+    if (!ggscope_printer_is_for_people(self->call->printer)) {
         ggscope_progress("");
+        if (is_new && record->series)
+            ggscope_warn("%s(%s) %s; the series: %s", record->op, record->params, record->outcome.detail,
+                         record->command);
+    }
     ggscope_verify_view_record(&self->view, record);
-    if (ferror(stdout))
-        return ggscope_fail(err, GGSCOPE_ERR_IO, "cannot write the results to standard output");
-    if (!ggscope_verify_summary_add(&self->summaries[record->device - self->machine.devices], record))
-        return ggscope_fail_memory(err);
-    return GGSCOPE_OK;
-}
-
-static enum ggscope_status take_new_record(void *context, const struct ggscope_verify_record *record,
-                                           struct ggscope_error *err)
-{
-    struct verification *self = context;
-    if (record->outcome.is_mistyped && self->selection.has_source && !ggscope_call_has(self->call, "--cases") &&
-        !ggscope_call_has(self->call, "--workload"))
-        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s(%.300s) %s", record->op, record->params,
-                            record->outcome.detail);
-    self->done_count++;
-    enum ggscope_status status = self->journal ? ggscope_journal_add(self->journal, record, err) : GGSCOPE_OK;
-    if (record->series && !ggscope_printer_is_for_people(self->call->printer))
-        ggscope_warn("%s(%s) %s; the series: %s", record->op, record->params, record->outcome.detail, record->command);
-    return status != GGSCOPE_OK ? status : show_record(self, record, err);
-}
-
-static const char *make_key(struct verification *self, const char *device, const char *op, const char *params)
-{
-    ggscope_text_truncate(&self->key, 0);
-    ggscope_text_printf(&self->key, "%s\n%s\n%s", device, op, params);
-    return ggscope_text_string(&self->key);
-}
-
-static bool has_key(const struct ggscope_intern *set, const char *key)
-{
-    return ggscope_intern_find(set, key, strlen(key)) != GGSCOPE_NO_ID;
-}
-
-static enum ggscope_status take_old_record(void *context, const struct ggscope_verify_record *record,
-                                           struct ggscope_error *err)
-{
-    struct verification *self = context;
-    if (!self->is_selected[record->device - self->machine.devices] ||
-        !has_key(&self->wanted, make_key(self, "", record->op, record->params)))
-        return GGSCOPE_OK;
-    bool is_new;
-    const char *key = make_key(self, record->device->name, record->op, record->params);
-    if (ggscope_intern_add_string(&self->resumed, key, &is_new) == GGSCOPE_NO_ID)
-        return ggscope_fail_memory(err);
-    return is_new ? show_record(self, record, err) : GGSCOPE_OK;
-}
-
-static void pass_warning(void *context, const char *message)
-{
-    (void)context;
-    ggscope_warn("%s", message);
+    return ferror(stdout) ? ggscope_fail(err, GGSCOPE_ERR_IO, "cannot write the results to standard output")
+                          : GGSCOPE_OK;
 }
 
 static const char *journal_path(const struct ggscope_call *call)
@@ -179,99 +122,28 @@ static const char *journal_path(const struct ggscope_call *call)
     return ggscope_call_value(call, ggscope_call_has(call, "--resume") ? "--resume" : "--save");
 }
 
-static enum ggscope_status open_journal(struct verification *self, struct ggscope_error *err)
+static void show_progress(void *context, const char *current_op)
 {
-    struct ggscope_journal_options options = { .path = journal_path(self->call),
-                                               .resume = ggscope_call_has(self->call, "--resume"),
-                                               .machine = &self->machine,
-                                               .seed = &self->run.setup.settings.seed,
-                                               .seed_is_given = ggscope_call_has(self->call, "--seed"),
-                                               .record = take_old_record,
-                                               .warn = pass_warning,
-                                               .context = self };
-    const struct ggscope_case_list *cases = &self->selection.cases;
-    for (size_t i = 0; options.resume && i < cases->count; i++) {
-        const char *key = make_key(self, "", cases->items[i].op, cases->items[i].params);
-        if (ggscope_intern_add_string(&self->wanted, key, NULL) == GGSCOPE_NO_ID)
-            return ggscope_fail_memory(err);
-    }
-    return options.path ? ggscope_journal_open(&options, &self->journal, err) : GGSCOPE_OK;
-}
-
-static void show_progress(void *context, const char *op_in_hand)
-{
-    const struct verification *self = context;
-    const struct ggscope_verify_run *run = &self->run;
-    const struct ggscope_verify_tally *total = &self->summaries[run->setup.device_index].total;
+    const struct ggscope_verify_session *session = context;
+    const struct ggscope_verify_run *run = &session->run;
+    const struct ggscope_verify_tally *total = &session->summaries[run->setup.device_index].total;
     struct ggscope_text line = { 0 };
     ggscope_text_printf(&line, "%s: %" PRIu64 " of %zu, %" PRIu64 " failed", run->setup.device->name,
-                        ggscope_verify_tally_cases(total), self->selection.cases.count,
+                        ggscope_verify_tally_cases(total), session->selection.cases.count,
                         ggscope_verify_tally_findings(total));
-    if (self->done_count > 0) {
-        double elapsed_s = (double)(ggscope_now_ns() - self->start_ns) / 1e9;
-        double left_s = elapsed_s * (double)(run->case_count - self->done_count) / (double)self->done_count;
+    if (session->done_count > 0) {
+        double elapsed_s = (double)(ggscope_now_ns() - session->start_ns) / 1e9;
+        double left_s = elapsed_s * (double)(run->case_count - session->done_count) / (double)session->done_count;
         ggscope_text_printf(&line, left_s < 100 ? ", about %.0f s left" : ", about %.0f min left",
                             ceil(left_s < 100 ? left_s : left_s / 60));
     }
-    ggscope_text_printf(&line, "  %s", op_in_hand);
+    ggscope_text_printf(&line, "  %s", current_op);
     ggscope_progress(ggscope_text_string(&line));
     ggscope_text_free(&line);
 }
 
-static enum ggscope_status verify_device(struct verification *self, uint32_t index, struct ggscope_error *err)
-{
-    const struct ggscope_case_list *all = &self->selection.cases;
-    const struct ggscope_machine_device *device = &self->machine.devices[index];
-    struct ggscope_verify_run *run = &self->run;
-    const struct ggscope_case **cases = calloc(all->count, sizeof *cases);
-    struct ggscope_verify_environment environment;
-    if (!ggscope_verify_environment_make(&environment, device) || !cases) {
-        free(cases);
-        ggscope_verify_environment_free(&environment);
-        return ggscope_fail_memory(err);
-    }
-    if (environment.warning.status != GGSCOPE_OK)
-        ggscope_warn("%s will be unobserved: %s", device->name, environment.warning.message);
-
-    run->case_count = 0;
-    for (const struct ggscope_case *item = all->items; item < all->items + all->count; item++)
-        if (!self->resumed.count || !has_key(&self->resumed, make_key(self, device->name, item->op, item->params)))
-            cases[run->case_count++] = item;
-    run->cases = cases;
-    run->setup.device = device;
-    run->setup.device_index = index;
-    run->setup.environment = environment.settings;
-    self->done_count = 0;
-    self->start_ns = ggscope_now_ns();
-
-    enum ggscope_status status = ggscope_verify_run(run, err);
-    ggscope_progress("");
-    ggscope_verify_environment_free(&environment);
-    free(cases);
-    return status;
-}
-
-/* A device that does not start is an error, but the others still get their turn. */
-static enum ggscope_status verify_devices(struct verification *self, struct ggscope_error *err)
-{
-    enum ggscope_status status = GGSCOPE_OK;
-    for (uint32_t i = 0; i < self->machine.device_count && !stop_signal; i++) {
-        struct ggscope_error problem;
-        if (!self->is_selected[i] || verify_device(self, i, &problem) == GGSCOPE_OK)
-            continue;
-        if (status != GGSCOPE_OK)
-            ggscope_warn("%s", err->message);
-        status = ggscope_fail(err, problem.status, "%s", problem.message);
-        if (status != GGSCOPE_ERR_GGML)
-            break;
-    }
-    return status;
-}
-
 static void conclude(struct verification *self, enum ggscope_status status)
 {
-    for (size_t i = 0; i < self->machine.device_count; i++)
-        ggscope_verify_summary_finish(&self->summaries[i]);
     self->view.is_complete = status == GGSCOPE_OK && !stop_signal;
     if (status == GGSCOPE_OK || self->view.has_begun)
         ggscope_verify_view_end(&self->view);
@@ -283,7 +155,7 @@ static void conclude(struct verification *self, enum ggscope_status status)
     if (!stop_signal)
         return;
     self->call->exit_status = 128 + stop_signal;
-    if (self->journal)
+    if (self->session.journal)
         ggscope_inform("stopped; continue with the same options and --resume %s", journal_path(self->call));
     else
         ggscope_inform("stopped; --resume continues a run that was kept with --save FILE or --output csv");
@@ -294,29 +166,29 @@ static enum ggscope_status run_verify(struct ggscope_call *call, struct ggscope_
     struct verification *self = calloc(1, sizeof *self);
     if (!self)
         return ggscope_fail_memory(err);
+    struct ggscope_verify_session *session = &self->session;
     self->call = call;
-    self->run = (struct ggscope_verify_run){ .record = take_new_record, .tick = show_progress, .context = self };
+    session->run = (struct ggscope_verify_run){ .tick = show_progress, .context = session };
+    session->show = show_record;
+    session->warn = ggscope_warn_callback;
+    const struct ggscope_journal_options file = { .path = journal_path(call),
+                                                  .resume = ggscope_call_has(call, "--resume"),
+                                                  .seed_is_given = ggscope_call_has(call, "--seed") };
 
-    enum ggscope_status status = read_options(call, &self->run, err);
+    enum ggscope_status status = read_options(call, &session->run, err);
     if (status == GGSCOPE_OK)
-        status = choose_work(self, err);
+        status = choose_work(call, session, err);
     if (status == GGSCOPE_OK) {
         choose_detail(self);
         catch_signals();
-        status = open_journal(self, err);
+        status = file.path ? ggscope_verify_session_open(session, file, err) : GGSCOPE_OK;
     }
     if (status == GGSCOPE_OK) {
-        status = verify_devices(self, err);
+        status = ggscope_verify_session_run(session, err);
+        ggscope_progress("");
         conclude(self, status);
     }
-
-    ggscope_journal_close(self->journal);
-    for (size_t i = 0; i < GGSCOPE_MAX_DEVICES; i++)
-        ggscope_verify_summary_free(&self->summaries[i]);
-    ggscope_intern_free(&self->resumed);
-    ggscope_intern_free(&self->wanted);
-    ggscope_text_free(&self->key);
-    ggscope_selection_free(&self->selection);
+    ggscope_verify_session_free(session);
     free(self);
     return status;
 }

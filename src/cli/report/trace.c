@@ -1,9 +1,9 @@
 /* ggscope trace: run a program, and say where its ops ran. */
-#include "cli/report/report.h"
+#include "cli/report/view.h"
 
 #include "launch/diagnose.h"
 #include "launch/launch.h"
-#include "launch/recording.h"
+#include "launch/traced.h"
 
 static void explain_empty_trace(const struct ggscope_call *call, const struct ggscope_trace *trace, bool succeeded)
 {
@@ -23,36 +23,31 @@ static void explain_empty_trace(const struct ggscope_call *call, const struct gg
     ggscope_inform("%s", diagnosis.advice);
 }
 
-static enum ggscope_status conclude(struct ggscope_call *call, struct ggscope_recording *recording, int wait_status,
-                                    struct ggscope_error *err)
+static void warn_if_untraced(void *program, const struct ggscope_recording *recording)
 {
-    struct ggscope_trace *trace = NULL;
-    enum ggscope_status status = ggscope_recording_finish(recording, wait_status, &trace, err);
-    if (status != GGSCOPE_OK)
-        return status;
+    if (!recording->file.header)
+        ggscope_warn("there is no room for a trace, so %s runs untraced", (const char *)program);
+}
 
-    /* Once a process has opened the recording, it has taken the earlier trace's place. */
-    bool is_empty = !trace->split_count;
-    struct ggscope_error save_error;
-    enum ggscope_status saved = is_empty && !trace->note_count && !trace->process_count
-                                    ? GGSCOPE_OK
-                                    : ggscope_recording_save(recording, trace, &save_error);
-    ggscope_recording_free(recording);
-    ggscope_launch_unblock();
-
-    if (is_empty) {
-        explain_empty_trace(call, trace, wait_status == 0);
+static enum ggscope_status show(struct ggscope_call *call, const struct ggscope_launch_result *result,
+                                struct ggscope_error *err)
+{
+    if (!result->trace->split_count) {
+        explain_empty_trace(call, result->trace, result->wait_status == 0);
         call->exit_status = GGSCOPE_EXIT_BAD_CALL;
-    } else {
-        if (ggscope_printer_is_for_people(call->printer))
-            fputc('\n', stderr); /* after the program's last line, or the terminal's ^C */
-        status =
-            ggscope_report_print(call->printer, trace, &(struct ggscope_report_view){ .top = GGSCOPE_REPORT_TOP }, err);
-        if (status == GGSCOPE_OK)
-            status = ggscope_report_gate(call, trace, err);
+        return GGSCOPE_OK;
     }
-    ggscope_trace_free(trace);
-    return saved == GGSCOPE_OK ? status : ggscope_fail(err, saved, "the trace was not saved: %s", save_error.message);
+    if (ggscope_printer_is_for_people(call->printer))
+        fputc('\n', stderr); /* after the program's last line, or the terminal's ^C */
+    const struct ggscope_report_view view = { .top = GGSCOPE_REPORT_TOP };
+    struct ggscope_report report;
+    enum ggscope_status status = ggscope_report_make(result->trace, &report, err);
+    if (status == GGSCOPE_OK)
+        status = ggscope_report_print(call->printer, &report, &view, err);
+    if (status == GGSCOPE_OK)
+        status = ggscope_call_gate(call, &report, err);
+    ggscope_report_free(&report);
+    return status;
 }
 
 static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
@@ -63,25 +58,29 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
     if (!call->operand_count)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "name a program, as in: ggscope trace -- llama-bench -m MODEL");
 
-    struct ggscope_recording recording = { 0 };
-    enum ggscope_trace_mode mode = counts ? GGSCOPE_TRACE_COUNTS : step ? GGSCOPE_TRACE_STEP : GGSCOPE_TRACE_TIME;
-    enum ggscope_status status =
-        ggscope_recording_start(&recording, ggscope_call_value(call, "--save"), mode, call->operands, err);
-    if (status == GGSCOPE_OK && !recording.file.header)
-        ggscope_warn("there is no room for a trace, so %s runs untraced", call->operands[0]);
-    int wait_status = 0;
+    const struct ggscope_launch_request request = {
+        .arguments = call->operands,
+        .mode = counts ? GGSCOPE_TRACE_COUNTS
+                : step ? GGSCOPE_TRACE_STEP
+                       : GGSCOPE_TRACE_TIME,
+        .save_path = ggscope_call_value(call, "--save"),
+        .starting = warn_if_untraced,
+        .context = call->operands[0],
+    };
+    struct ggscope_launch_result result;
+    enum ggscope_status status = ggscope_launch_traced(&request, &result, err);
     if (status == GGSCOPE_OK)
-        status = ggscope_launch(call->operands, recording.settings, &wait_status, err);
-    if (status == GGSCOPE_OK)
-        status = conclude(call, &recording, wait_status, err);
-    ggscope_recording_free(&recording);
-    if (wait_status == 0)
+        status = show(call, &result, err);
+    if (result.save_error.status != GGSCOPE_OK)
+        status = ggscope_fail(err, result.save_error.status, "the trace was not saved: %s", result.save_error.message);
+    ggscope_trace_free(result.trace);
+    if (result.wait_status == 0)
         return status;
 
-    /* The program's own failure outranks ours. */
+    /* If the program failed, its status is the one to exit with. */
     if (status != GGSCOPE_OK)
         ggscope_inform("%s", err->message);
-    call->exit_status = ggscope_launch_pass_status(wait_status);
+    call->exit_status = ggscope_launch_pass_status(result.wait_status);
     return GGSCOPE_OK;
 }
 

@@ -1,0 +1,54 @@
+/* What `trace` and `report` share: printing a report. */
+#ifndef GGSCOPE_CLI_REPORT_VIEW_H
+#define GGSCOPE_CLI_REPORT_VIEW_H
+
+#include "cli/command.h"
+#include "report/report.h"
+
+#define GGSCOPE_GATE_OPTIONS                                                                                  \
+    { .name = "--fail-on-fallback", .help = "exit with 1 if an op fell back to the CPU, placement apart" },   \
+    {                                                                                                         \
+        .name = "--allow", .value = "OPS", .help = "ops that may fall back, comma-separated", .repeats = true \
+    }
+
+#define GGSCOPE_REPORT_TOP 50
+
+struct ggscope_report_view {
+    enum ggscope_grouping by;
+    bool is_detailed; /* --by was given: rates and names in the table, and little around it */
+    const char *ops;  /* the only ops in the table; NULL for all */
+    size_t top;       /* the most rows that people are shown; 0 for all */
+};
+
+/* print.c: the whole report, and its notes */
+enum ggscope_status ggscope_report_print(struct ggscope_printer *printer, const struct ggscope_report *report,
+                                         const struct ggscope_report_view *view, struct ggscope_error *err);
+/* People get all but the footnotes. csv and sql have no place for notes, so there all go to standard error. */
+void ggscope_report_print_notes(struct ggscope_printer *printer, const struct ggscope_report *report);
+void ggscope_report_print_footnotes(struct ggscope_printer *printer, const struct ggscope_report *report,
+                                    const char *label);
+json_t *ggscope_report_notes_json(const struct ggscope_report_notes *notes, bool only_warnings);
+
+/* tables.c. The table's name is "ops", "shapes", "layers", "splits", "targets" or "fallbacks". */
+void ggscope_report_table(struct ggscope_printer *printer, const struct ggscope_summary *summary,
+                          const struct ggscope_report_view *view);
+const char *ggscope_report_table_name(enum ggscope_grouping by);
+/* Tells people that `count` rows were left out. */
+void ggscope_report_omitted(struct ggscope_printer *printer, size_t count);
+
+/* run.c: the program, its ggml, devices, graphs, copies and compilation */
+void ggscope_report_print_run(struct ggscope_printer *printer, const struct ggscope_report *report);
+/* Appends "12, 1.5 GiB, 4.20 s". */
+void ggscope_report_route_totals(const struct ggscope_report_route *route, struct ggscope_text *out);
+json_t *ggscope_report_run_json(const struct ggscope_report *report);
+
+/* compare.c */
+enum ggscope_status ggscope_report_print_comparison(struct ggscope_printer *printer, char *const paths[2],
+                                                    const struct ggscope_report reports[2],
+                                                    const struct ggscope_report_view *view, struct ggscope_error *err);
+
+/* command.c: with --fail-on-fallback, prints what the gate says and sets the call's exit status. */
+enum ggscope_status ggscope_call_gate(struct ggscope_call *call, const struct ggscope_report *report,
+                                      struct ggscope_error *err);
+
+#endif
