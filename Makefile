@@ -28,6 +28,7 @@ test-deps:
 	@tools/install-packages test
 	@python3 tools/setup.py essential
 	-@python3 tools/setup.py tester
+	-@python3 tools/setup.py smollm2 whisper-tiny whisper-1.8.3
 
 test: test-deps
 	@$(MAKE)

@@ -33,8 +33,8 @@ endforeach()
 target_sources(test_observe PRIVATE src/tracer/observe/cuda/replay.c src/tracer/observe/run.c src/tracer/observe/work.c src/tracer/core/sample.c)
 
 file(GLOB e2e_tests CONFIGURE_DEPENDS tests/e2e/test_*.py)
-if(GGSCOPE_SANITIZE) # what is shipped has no sanitizers
-    list(FILTER e2e_tests EXCLUDE REGEX "/test_(demo|install|source)\\.py$")
+if(GGSCOPE_SANITIZE) # what is shipped has no sanitizers, and test_models runs none of our code
+    list(FILTER e2e_tests EXCLUDE REGEX "/test_(demo|install|models|source)\\.py$")
 endif()
 foreach(script IN LISTS e2e_tests)
     get_filename_component(name ${script} NAME_WE)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Puts ggml builds, CUPTI's headers or the linters into .deps (or $GGSCOPE_DEPS), unless they are there."""
+"""Puts ggml builds, models, CUPTI's headers or the linters into .deps (or $GGSCOPE_DEPS), unless they are there."""
 
 from __future__ import annotations
 
@@ -15,12 +15,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import builds
+import models
 
 # Debian's ggml needs a newer glibc than many systems have, so these are unpacked beside it.
 DEBIAN_RUNTIME = ["libc6", "libstdc++6", "libgomp1", "libgcc-s1"]
 LINTERS = ["ruff=0.16", "mypy=2.3", "actionlint"]
 # cupti.h, and the two packages whose headers it includes.
 CUPTI = ["nvidia-cuda-cupti==13.0.*", "nvidia-cuda-runtime==13.0.*", "nvidia-cuda-crt==13.0.*"]
+CONVERTER = ["numpy==2.*", "gguf==0.19.*", "huggingface_hub"]
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
@@ -142,7 +144,63 @@ def install_linters() -> None:
             conda_create(builds.DEPS / "lint", LINTERS)
 
 
-OTHERS: dict[str, Callable[[], None]] = {"cupti": install_cupti, "lint": install_linters}
+def converter_python() -> Path:
+    """That of an environment in which convert_model.py runs."""
+    prefix = builds.DEPS / "converter"
+    python, finished_mark = prefix / "bin/python", prefix / "finished"
+    if not (python.exists() and finished_mark.exists()):
+        subprocess.run([sys.executable, "-m", "venv", "--clear", prefix], check=True, stdout=sys.stderr)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-compile", *CONVERTER], check=True)
+        finished_mark.touch()
+    return python
+
+
+def convert(source: str, out: Path) -> None:
+    if out.exists():
+        return
+    with fetching(source):
+        out.parent.mkdir(parents=True, exist_ok=True)
+        env = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", **os.environ}
+        subprocess.run([converter_python(), builds.ROOT / "tools/convert_model.py", source, out], check=True, env=env)
+
+
+def make_file(out: Path, command: Callable[[Path], list[str | Path]]) -> None:
+    """Runs the command for a temporary path, and renames what it wrote there."""
+    if out.exists():
+        return
+    with scratch_folder() as folder:
+        words = command(folder / out.name)
+        if not shutil.which(words[0]):
+            sys.exit(f"Could not make {out.name}: {words[0]} is not installed.")
+        done = subprocess.run(words, capture_output=True, text=True, errors="replace")
+        if done.returncode != 0:
+            sys.exit(f"Could not make {out.name}:\n{done.stderr[-2000:]}")
+        (folder / out.name).rename(out)
+
+
+def quantize(source: Path, out: Path, kind: str) -> None:
+    program = install(builds.DEFAULT).program("llama-quantize")
+    make_file(out, lambda path: [program, source, path, kind])
+
+
+def install_smollm2() -> None:
+    original, *kinds = models.SMOLLM2_TYPES
+    convert(models.SMOLLM2_SOURCE, models.smollm2(original))
+    for kind in kinds:
+        quantize(models.smollm2(original), models.smollm2(kind), kind)
+
+
+def install_whisper_tiny() -> None:
+    convert(models.WHISPER_SOURCE, models.WHISPER)
+    make_file(models.SPEECH, lambda path: ["espeak-ng", "-v", "en-us", "-s", "140", "-w", path, models.SPEECH_TEXT])
+
+
+OTHERS: dict[str, Callable[[], None]] = {
+    "smollm2": install_smollm2,
+    "whisper-tiny": install_whisper_tiny,
+    "cupti": install_cupti,
+    "lint": install_linters,
+}
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""What end-to-end tests share: the built program, real ggml builds, a small model and scratch folders."""
+"""What end-to-end tests share: the built program, real ggml builds, models and scratch folders."""
 
 import csv
 import io
@@ -15,6 +15,7 @@ sys.path.insert(0, str(ROOT / "tools"))
 
 import builds  # noqa: E402
 import make_model  # noqa: E402
+import models  # noqa: E402
 
 BUILD = Path(os.environ.get("GGSCOPE_BUILD", ROOT / "build"))
 PROGRAM = BUILD / "ggscope"
@@ -68,6 +69,22 @@ def model(layers=2, embedding=256, feed_forward=512, vocabulary=512):
     if not path.exists():
         make_model.write(path, layers, embedding, feed_forward, vocabulary)
     return path
+
+
+def fetched(path, target):
+    if not path.exists():
+        raise unittest.SkipTest(f"{path.name} is not there; tools/setup.py {target} makes it")
+    return path
+
+
+def smollm2(kind="Q8_0"):
+    """SmolLM2-135M-Instruct with its real weights, in one of models.SMOLLM2_TYPES; skips if it is not there."""
+    return fetched(models.smollm2(kind), "smollm2")
+
+
+def whisper_tiny():
+    """whisper-tiny with its real weights, and a recording of models.SPEECH_TEXT; skips if they are not there."""
+    return fetched(models.WHISPER, "whisper-tiny"), fetched(models.SPEECH, "whisper-tiny")
 
 
 class Case(unittest.TestCase):
