@@ -32,6 +32,18 @@ endforeach()
 # Parts of the tracer that have no hooks in them are tested under the sanitizers too.
 target_sources(test_observe PRIVATE src/tracer/observe/cuda/replay.c src/tracer/observe/run.c src/tracer/observe/work.c src/tracer/core/sample.c)
 
+# Any two internal headers can be included together: no name means two things.
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/*.h)
+list(TRANSFORM headers REPLACE "(.+)" "#include \"\\1\"\n")
+list(JOIN headers "" headers)
+file(CONFIGURE OUTPUT all_headers.c CONTENT "@headers@" @ONLY)
+add_library(all_headers OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/all_headers.c) # only holds the flags
+target_link_libraries(all_headers PRIVATE ggscope_tool ggscope_cupti)
+add_test(NAME unit/test_headers COMMAND_EXPAND_LISTS
+         COMMAND ${CMAKE_C_COMPILER} -std=c11 -fsyntax-only -Wall -Wextra -Werror all_headers.c
+                 "-D$<JOIN:$<TARGET_PROPERTY:all_headers,COMPILE_DEFINITIONS>,;-D>"
+                 "-I$<JOIN:$<TARGET_PROPERTY:all_headers,INCLUDE_DIRECTORIES>,;-I>")
+
 file(GLOB e2e_tests CONFIGURE_DEPENDS tests/e2e/test_*.py)
 if(GGSCOPE_SANITIZE) # what is shipped has no sanitizers, and test_models runs none of our code
     list(FILTER e2e_tests EXCLUDE REGEX "/test_(demo|install|models|source)\\.py$")
