@@ -13,8 +13,8 @@
 #include "api/handle.h"
 #include "base/clock.h"
 #include "ggml/build.h"
-#include "tune/race.h"
-#include "tune/rig.h"
+#include "tune/candidates.h"
+#include "tune/timing.h"
 
 #define MAX_PAIRS 4096
 #define CACHED_CALLS 100000
@@ -45,7 +45,7 @@ static double ms_since(uint64_t start_ns)
 /* A candidate that is ready to run. */
 struct runner {
     struct ggscope_tune_shape shape;
-    struct ggscope_rig rig;
+    struct ggscope_tune_candidates candidates;
     int side;
     bool is_valid;
 };
@@ -57,10 +57,10 @@ static void start(struct runner *runner, const char *family_name, const char *sh
 
     check(ggscope_family_find(family_name, &family, &err));
     check(ggscope_shape_parse(family, shape, &runner->shape, &err));
-    check(ggscope_rig_open(&runner->rig, &build.ggml, device, &runner->shape, findings, &err));
-    if (findings[side].outcome == GGSCOPE_OUTCOME_NOT_RUN &&
-        ggscope_rig_prepare(&runner->rig, side, threads, &findings[side]))
-        ggscope_rig_validate(&runner->rig, side, &findings[side]);
+    struct ggscope_run_graph run = { &build.ggml, device, .thread_count = threads };
+    check(ggscope_candidates_open(&runner->candidates, run, &runner->shape, findings, &err));
+    if (findings[side].outcome == GGSCOPE_OUTCOME_NOT_RUN)
+        ggscope_candidates_validate(&runner->candidates, side, &findings[side]);
     runner->side = side;
     runner->is_valid = findings[side].outcome == GGSCOPE_OUTCOME_VALID;
 }
@@ -69,7 +69,7 @@ static bool run_pair_member(void *user, int index, int repeats, uint64_t *elapse
 {
     struct runner *runner = (struct runner *)user + index;
 
-    return ggscope_rig_run(&runner->rig, runner->side, repeats, elapsed_ns);
+    return ggscope_run_repeat(&runner->candidates.runs[runner->side], repeats, elapsed_ns);
 }
 
 static double time_us(struct runner *pair, int index, int repeats)
@@ -113,8 +113,8 @@ static void time_exhaustively(struct runner *pair, double seconds, double median
 
 static void stop(struct runner *pair)
 {
-    ggscope_rig_close(&pair[0].rig);
-    ggscope_rig_close(&pair[1].rig);
+    ggscope_candidates_close(&pair[0].candidates);
+    ggscope_candidates_close(&pair[1].candidates);
 }
 
 static struct ggscope_tuner *open_tuner(struct ggml_backend *backend, const char *cache_path)
@@ -230,11 +230,11 @@ static void measure_trials(int count, const char *off_shape, const char *on_shap
     require(pair[0].is_valid && pair[1].is_valid, "im2col is not valid on this device");
     time_exhaustively(pair, 1, true_us);
     for (int trial = 0; trial < count; trial++) {
-        struct ggscope_race race = {
+        struct ggscope_tune_timing timing = {
             .run = run_pair_member, .user = pair, .min_gain = defaults.min_gain, .time_limit_s = defaults.time_limit_s
         };
         double sums_us[2] = { 0 };
-        switches += ggscope_race_run(&race) == GGSCOPE_FASTER;
+        switches += ggscope_timing_compare(&timing) == GGSCOPE_FASTER;
         time_us(pair, 0, 1);
         time_us(pair, 1, 1);
         add_medians_of_five(pair, sums_us);

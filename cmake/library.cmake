@@ -1,5 +1,5 @@
 # libggscope, shared and static. The program links the static one, and so reaches its hidden functions too.
-ggscope_sources(core_sources base os ggml node catalog reason reference tune api)
+ggscope_sources(core_sources base os ggml node catalog reason reference run tune api)
 list(FILTER core_sources EXCLUDE REGEX "/interpose\\.c$") # the tracer's alone
 list(FILTER core_sources EXCLUDE REGEX "/src/tune/command/")
 add_library(ggscope_objects OBJECT ${core_sources})

@@ -50,7 +50,7 @@ static const char *const small_set[] = {
     "w=32,h=32,ic=32,oc=32,k=3", "w=64,h=64,ic=16,oc=3,k=3",  NULL,
 };
 
-static bool pose(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params)
+static bool make_inputs(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params)
 {
     const struct ggscope_ggml *ggml = problem->ggml;
     const int64_t *value = problem->shape->value;
@@ -99,7 +99,7 @@ static bool has_product(const struct ggscope_node *unfold, const struct ggscope_
 }
 
 static bool recognise(const struct ggscope_seen *seen, const struct ggscope_seen *all, size_t count,
-                      struct ggscope_sighting *out)
+                      struct ggscope_family_use *out)
 {
     const struct ggscope_node *node = seen->node;
     bool is_2d = node->params[6] == 1;
@@ -124,7 +124,7 @@ const struct ggscope_family ggscope_family_conv2d = {
     .small_set = small_set,
     .usual = ggscope_conv_usual,
     .check = ggscope_conv_check,
-    .pose = pose,
+    .make_inputs = make_inputs,
     .build = build,
     .recognise = recognise,
 };

@@ -45,7 +45,7 @@ static const char *const small_set[] = {
     NULL,
 };
 
-static bool pose(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params)
+static bool make_inputs(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params)
 {
     const struct ggscope_ggml *ggml = problem->ggml;
     const int64_t *value = problem->shape->value;
@@ -87,7 +87,7 @@ static struct ggscope_built build(const struct ggscope_problem *problem, struct 
 }
 
 static bool recognise(const struct ggscope_seen *seen, const struct ggscope_seen *all, size_t count,
-                      struct ggscope_sighting *out)
+                      struct ggscope_family_use *out)
 {
     const struct ggscope_node *node = seen->node;
 
@@ -113,7 +113,7 @@ const struct ggscope_family ggscope_family_conv3d = {
     .small_set = small_set,
     .usual = ggscope_conv_usual,
     .check = ggscope_conv_check,
-    .pose = pose,
+    .make_inputs = make_inputs,
     .build = build,
     .recognise = recognise,
 };

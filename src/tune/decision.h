@@ -27,7 +27,7 @@ struct ggscope_decision {
     enum ggscope_basis basis;
     bool is_pending; /* no choice yet: it only tells of a candidate that must not be run again */
     bool cached;
-    double ran_out_at_s; /* the time limit, if it ended the race too soon; otherwise 0 */
+    double ran_out_at_s; /* the time limit, if it ended the timing too soon; otherwise 0 */
     double probe_ms;
     double compile_ms;
     char why[768];

@@ -45,7 +45,7 @@ struct ggscope_seen {
 };
 
 /* A use of a family in a traced program. */
-struct ggscope_sighting {
+struct ggscope_family_use {
     struct ggscope_tune_shape shape;
     enum ggscope_side side;
     uint64_t runs;
@@ -66,13 +66,13 @@ struct ggscope_family {
     enum ggscope_status (*check)(const struct ggscope_tune_shape *shape, struct ggscope_error *err);
     /* Fills in the rest of a problem that has `ggml` and `shape`, and the op_params of `op`. False if this ggml lacks
      * a type. */
-    bool (*pose)(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params);
+    bool (*make_inputs)(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params);
     struct ggscope_built (*build)(const struct ggscope_problem *problem, struct ggml_context *context,
                                   enum ggscope_side side);
     /* Whether `seen`, one of `all`, stands for a use of either candidate. `out` comes with an empty shape and with
      * the runs of `seen`. A trace is outside input, so the caller checks the shape. */
     bool (*recognise)(const struct ggscope_seen *seen, const struct ggscope_seen *all, size_t count,
-                      struct ggscope_sighting *out);
+                      struct ggscope_family_use *out);
 };
 
 extern const struct ggscope_family ggscope_family_conv2d;

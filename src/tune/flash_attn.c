@@ -96,7 +96,7 @@ static enum ggscope_status check(const struct ggscope_tune_shape *shape, struct 
     return GGSCOPE_OK;
 }
 
-static bool pose(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params)
+static bool make_inputs(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params)
 {
     const struct ggscope_ggml *ggml = problem->ggml;
     const int64_t *value = problem->shape->value;
@@ -211,7 +211,7 @@ static bool is_likelier(const struct ggscope_seen *softmax, const struct ggscope
 /* Plain attention is known by its first product, and its other nodes are matched by shape, as a trace loses the link
  * between nodes that ran on different backends. */
 static bool recognise_plain(const struct ggscope_seen *seen, const struct ggscope_seen *all, size_t count,
-                            struct ggscope_sighting *out)
+                            struct ggscope_family_use *out)
 {
     const struct ggscope_node *scores = seen->node;
     const struct ggscope_seen *softmax = NULL;
@@ -242,7 +242,7 @@ static bool recognise_plain(const struct ggscope_seen *seen, const struct ggscop
 }
 
 static bool recognise(const struct ggscope_seen *seen, const struct ggscope_seen *all, size_t count,
-                      struct ggscope_sighting *out)
+                      struct ggscope_family_use *out)
 {
     const struct ggscope_layout *src = seen->node->src;
 
@@ -268,7 +268,7 @@ const struct ggscope_family ggscope_family_flash_attn = {
     .small_set = small_set,
     .usual = usual,
     .check = check,
-    .pose = pose,
+    .make_inputs = make_inputs,
     .build = build,
     .recognise = recognise,
 };

@@ -4,13 +4,13 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "tune/race.h"
-#include "tune/rig.h"
+#include "tune/candidates.h"
+#include "tune/timing.h"
 
 struct probe {
     const struct ggscope_probe_setup *setup;
     struct ggscope_decision *decision;
-    struct ggscope_rig rig;
+    struct ggscope_tune_candidates pair;
     uint64_t first_run_ns[2];
 };
 
@@ -38,8 +38,7 @@ static void validate(struct probe *probe, int side)
     if (finding->outcome != GGSCOPE_OUTCOME_NOT_RUN)
         return;
     announce(probe, side);
-    if (ggscope_rig_prepare(&probe->rig, side, probe->setup->options.threads, finding))
-        probe->first_run_ns[side] = ggscope_rig_validate(&probe->rig, side, finding);
+    probe->first_run_ns[side] = ggscope_candidates_validate(&probe->pair, side, finding);
 }
 
 static bool run_sample(void *user, int side, int repeats, uint64_t *elapsed_ns)
@@ -47,7 +46,7 @@ static bool run_sample(void *user, int side, int repeats, uint64_t *elapsed_ns)
     struct probe *probe = user;
 
     announce(probe, side);
-    if (ggscope_rig_run(&probe->rig, side, repeats, elapsed_ns))
+    if (ggscope_run_repeat(&probe->pair.runs[side], repeats, elapsed_ns))
         return true;
     ggscope_finding_set(&probe->decision->findings[side], GGSCOPE_OUTCOME_FAILED, "ggml reported a failed run");
     return false;
@@ -57,7 +56,7 @@ static enum ggscope_comparison time_valid(struct probe *probe)
 {
     struct ggscope_decision *decision = probe->decision;
     const struct ggscope_tuner_options *options = &probe->setup->options;
-    struct ggscope_race race = {
+    struct ggscope_tune_timing timing = {
         .run = run_sample, .user = probe, .min_gain = options->min_gain, .time_limit_s = options->time_limit_s
     };
     bool off_is_valid = decision->findings[GGSCOPE_OFF].outcome == GGSCOPE_OUTCOME_VALID;
@@ -65,18 +64,18 @@ static enum ggscope_comparison time_valid(struct probe *probe)
     enum ggscope_comparison comparison = GGSCOPE_NOT_FASTER;
 
     if (off_is_valid && on_is_valid)
-        comparison = ggscope_race_run(&race);
+        comparison = ggscope_timing_compare(&timing);
     else if (off_is_valid || on_is_valid)
-        ggscope_race_run_alone(&race, on_is_valid);
-    if (race.has_failed)
+        ggscope_timing_alone(&timing, on_is_valid);
+    if (timing.has_failed)
         return GGSCOPE_NOT_FASTER;
     if (comparison == GGSCOPE_UNCLEAR)
         decision->ran_out_at_s = options->time_limit_s;
 
     for (int side = 0; side < 2; side++) {
-        struct ggscope_times_summary summary = ggscope_times_summarize(&race.series[side]);
+        struct ggscope_times_summary summary = ggscope_times_summarize(&timing.series[side]);
         struct ggscope_finding *finding = &decision->findings[side];
-        finding->samples = (int)race.series[side].count;
+        finding->samples = (int)timing.series[side].count;
         finding->median_us = summary.median_us;
         finding->spread_us = summary.spread_us;
         if (finding->samples)
@@ -120,13 +119,13 @@ enum ggscope_status ggscope_decide_shape(const struct ggscope_probe_setup *setup
     struct ggscope_finding planned[2] = { 0 };
     uint64_t start_ns = ggscope_now_ns();
 
-    enum ggscope_status status =
-        ggscope_rig_open(&probe.rig, setup->ggml, setup->device, &decision->shape, planned, err);
+    struct ggscope_run_graph run = { setup->ggml, setup->device, .thread_count = setup->options.threads };
+    enum ggscope_status status = ggscope_candidates_open(&probe.pair, run, &decision->shape, planned, err);
     if (status == GGSCOPE_OK) {
         start_afresh(decision, planned, setup->options.memory_limit);
         decide(&probe, mode);
     }
-    ggscope_rig_close(&probe.rig);
+    ggscope_candidates_close(&probe.pair);
     decision->probe_ms = (double)(ggscope_now_ns() - start_ns) / 1e6 - decision->compile_ms;
     return status;
 }

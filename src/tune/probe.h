@@ -1,4 +1,4 @@
-/* Deciding one shape on one device, with no thought of caches. */
+/* Deciding one shape on one device, without the cache. */
 #ifndef GGSCOPE_TUNE_PROBE_H
 #define GGSCOPE_TUNE_PROBE_H
 
@@ -8,9 +8,8 @@ struct ggscope_probe_setup {
     const struct ggscope_ggml *ggml;
     struct ggml_backend_device *device;
     struct ggscope_tuner_options options;
-    /* Called before each step that a candidate takes on the device, so that a death can be laid at its door. Off
-     * goes first, by itself. Once on has run, a crash is on's: it may have damaged memory, and that is the safe guess.
-     */
+    /* Called before each step that a candidate takes on the device, so that a crash can be attributed to it. Off runs
+     * first. Once on has run, any crash counts as on's, since it may have damaged memory. */
     void (*watch)(void *user, const struct ggscope_decision *so_far, enum ggscope_side side);
     void *watch_user;
 };

@@ -1,4 +1,4 @@
-/* A switch is remembered for good, so it needs strong evidence. Staying put needs less. */
+/* A switch is remembered for good, so it needs strong evidence. Keeping the default needs less. */
 #include "tune/statistics.h"
 
 #include <math.h>

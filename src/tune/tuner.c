@@ -1,4 +1,4 @@
-/* A tuner's life, and the way from a question to its answer. */
+/* Opening and closing a tuner, and finding a choice in memory, in the cache or by a probe. */
 #include "tune/tuner.h"
 
 #include <stdlib.h>

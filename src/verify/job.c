@@ -34,12 +34,12 @@ static void *watch_compiler(void *argument)
 static bool open_device(struct ggscope_trial *trial)
 {
     trial->note->phase = GGSCOPE_PHASE_OPEN;
-    trial->backend = ggscope_trial_open(trial, trial->device);
+    bool is_open = ggscope_run_open(&trial->run);
     pthread_t watcher;
-    if (trial->backend && trial->launches && !trial->note->is_forked &&
+    if (is_open && trial->launches && !trial->note->is_forked &&
         pthread_create(&watcher, NULL, watch_compiler, trial) == 0)
         pthread_detach(watcher);
-    return trial->backend != NULL;
+    return is_open;
 }
 
 static bool send_no_device(struct ggscope_channel *channel, const char *why)
@@ -66,7 +66,7 @@ static bool answer(struct ggscope_trial *trial, struct ggscope_channel *channel,
     trial->note->number = request.number;
     if (request.kind == GGSCOPE_REQUEST_RENEW)
         return false;
-    if (!trial->backend && !open_device(trial))
+    if (!trial->run.backend && !open_device(trial))
         return send_no_device(channel, "ggml_backend_dev_init failed");
 
     const char *op = message->data + sizeof request;
@@ -110,7 +110,7 @@ void ggscope_verify_job(const struct ggscope_build *build, struct ggscope_channe
             break;
         if (!trial && !(trial = ggscope_trial_new(build, &request, ggscope_channel_shared(channel))))
             goes_on = send_no_device(channel, "out of memory");
-        else if (trial->is_cpu || ggscope_traits_of_device(trial->ggml, trial->device)->survives_fork)
+        else if (trial->check.is_cpu || ggscope_traits_of_device(trial->run.ggml, trial->run.device)->survives_fork)
             goes_on = serve_in_child(trial, channel, &message);
         else
             serve_from(trial, channel, &message);

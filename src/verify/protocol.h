@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "run/check.h"
 #include "verify/outcome.h"
 #include "worker/channel.h"
 
@@ -44,17 +45,6 @@ struct ggscope_reply {
     enum ggscope_reply_kind kind;
     int wait_status;
     struct ggscope_verify_outcome outcome;
-};
-
-/* Whose code runs decides who is blamed for a crash or a hang. */
-enum ggscope_phase {
-    GGSCOPE_PHASE_IDLE,
-    GGSCOPE_PHASE_OPEN,    /* starting the device */
-    GGSCOPE_PHASE_PREPARE, /* building the case and its inputs */
-    GGSCOPE_PHASE_ASK,     /* the device's supports_op */
-    GGSCOPE_PHASE_DEVICE,  /* allocating, uploading, computing, downloading */
-    GGSCOPE_PHASE_JUDGE,
-    GGSCOPE_PHASE_CPU_REFERENCE
 };
 
 /* In the memory that both sides share, where it outlives the worker. */

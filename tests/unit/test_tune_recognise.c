@@ -59,12 +59,12 @@ static void assert_found(const struct ggscope_family *family, const char *expect
     char shape[GGSCOPE_SHAPE_TEXT_SIZE];
 
     for (size_t i = 0; i < program.count; i++) {
-        struct ggscope_sighting sighting = { .runs = program.seen[i].runs };
-        ggscope_shape_init(&sighting.shape, family);
-        if (!family->recognise(&program.seen[i], program.seen, program.count, &sighting))
+        struct ggscope_family_use use = { .runs = program.seen[i].runs };
+        ggscope_shape_init(&use.shape, family);
+        if (!family->recognise(&program.seen[i], program.seen, program.count, &use))
             continue;
-        ggscope_shape_format(&sighting.shape, shape);
-        ggscope_text_printf(&found, "%d %s %s;", (int)sighting.runs, family->candidates[sighting.side], shape);
+        ggscope_shape_format(&use.shape, shape);
+        ggscope_text_printf(&found, "%d %s %s;", (int)use.runs, family->candidates[use.side], shape);
     }
     assert_string_equal(ggscope_text_string(&found), expected);
     ggscope_text_free(&found);

@@ -34,14 +34,14 @@ static enum ggscope_status add_traced(struct ggscope_tune_run *run, const struct
     enum ggscope_status status = GGSCOPE_OK;
 
     for (size_t i = 0; i < count && status == GGSCOPE_OK; i++) {
-        struct ggscope_sighting sighting = { .runs = all[i].runs };
+        struct ggscope_family_use use = { .runs = all[i].runs };
         struct ggscope_error cause;
-        ggscope_shape_init(&sighting.shape, family);
-        if (!family->recognise(&all[i], all, count, &sighting) || sighting.runs == 0)
+        ggscope_shape_init(&use.shape, family);
+        if (!family->recognise(&all[i], all, count, &use) || use.runs == 0)
             continue;
-        struct ggscope_tune_item item = { .shape = sighting.shape };
-        item.traced_runs[sighting.side] = sighting.runs;
-        if (ggscope_shape_check(&sighting.shape, &cause) == GGSCOPE_OK)
+        struct ggscope_tune_item item = { .shape = use.shape };
+        item.traced_runs[use.side] = use.runs;
+        if (ggscope_shape_check(&use.shape, &cause) == GGSCOPE_OK)
             status = add(&run->given, &item, err);
         else
             run->warn("a traced %s is left out: %s", family->name, cause.message);

@@ -5,7 +5,7 @@
 
 #include "base/hash.h"
 #include "tune/decision.h"
-#include "tune/race.h"
+#include "tune/timing.h"
 
 #define TRIALS 2000
 
@@ -36,12 +36,14 @@ static bool run(void *user, int side, int repeats, uint64_t *elapsed_ns)
     return call != machine->fails_at;
 }
 
-static enum ggscope_comparison race_on(struct machine *machine, double min_gain, double time_limit_s)
+static enum ggscope_comparison compare_on(struct machine *machine, double min_gain, double time_limit_s)
 {
-    struct ggscope_race race = { .run = run, .user = machine, .min_gain = min_gain, .time_limit_s = time_limit_s };
+    struct ggscope_tune_timing timing = {
+        .run = run, .user = machine, .min_gain = min_gain, .time_limit_s = time_limit_s
+    };
 
     machine->calls[0] = machine->calls[1] = 0;
-    return ggscope_race_run(&race);
+    return ggscope_timing_compare(&timing);
 }
 
 static int count_switches(struct machine machine, double min_gain)
@@ -49,7 +51,7 @@ static int count_switches(struct machine machine, double min_gain)
     int switches = 0;
 
     for (int trial = 0; trial < TRIALS; trial++)
-        switches += race_on(&machine, min_gain, 30) == GGSCOPE_FASTER;
+        switches += compare_on(&machine, min_gain, 30) == GGSCOPE_FASTER;
     return switches;
 }
 
@@ -88,27 +90,27 @@ static void the_gain_must_pass_the_threshold(void **state)
     assert_int_equal(count_switches(machine, 0.02), TRIALS);
 }
 
-static void a_clear_answer_ends_the_race_early(void **state)
+static void a_clear_answer_ends_the_timing_early(void **state)
 {
     struct machine hopeless = { .run_us = { 2000, 60000 } };
     struct machine slow_but_clear = { .run_us = { 4e6, 2e6 }, .jitter = 0.02 };
 
     (void)state;
-    assert_int_equal(race_on(&hopeless, 0.05, 30), GGSCOPE_NOT_FASTER);
+    assert_int_equal(compare_on(&hopeless, 0.05, 30), GGSCOPE_NOT_FASTER);
     assert_int_equal(hopeless.calls[GGSCOPE_ON], 2);
-    assert_int_equal(race_on(&slow_but_clear, 0.05, 30), GGSCOPE_FASTER);
+    assert_int_equal(compare_on(&slow_but_clear, 0.05, 30), GGSCOPE_FASTER);
     assert_int_equal(slow_but_clear.calls[GGSCOPE_ON], 3);
 }
 
-static void a_race_cut_short_has_no_winner(void **state)
+static void a_timing_cut_short_has_no_winner(void **state)
 {
     struct machine slow = { .run_us = { 4e6, 2e6 } };
     struct machine failing = { .run_us = { 2000, 1000 }, .fails_at = 7 };
 
     (void)state;
-    assert_int_equal(race_on(&slow, 0.05, 10), GGSCOPE_UNCLEAR);
+    assert_int_equal(compare_on(&slow, 0.05, 10), GGSCOPE_UNCLEAR);
     assert_int_equal(slow.calls[GGSCOPE_OFF], 1);
-    assert_int_equal(race_on(&failing, 0.05, 30), GGSCOPE_UNCLEAR);
+    assert_int_equal(compare_on(&failing, 0.05, 30), GGSCOPE_UNCLEAR);
 }
 
 static void summaries_are_robust(void **state)
@@ -164,8 +166,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(identical_candidates_rarely_switch),   cmocka_unit_test(a_real_gain_is_found),
-        cmocka_unit_test(the_gain_must_pass_the_threshold),     cmocka_unit_test(a_clear_answer_ends_the_race_early),
-        cmocka_unit_test(a_race_cut_short_has_no_winner),       cmocka_unit_test(summaries_are_robust),
+        cmocka_unit_test(the_gain_must_pass_the_threshold),     cmocka_unit_test(a_clear_answer_ends_the_timing_early),
+        cmocka_unit_test(a_timing_cut_short_has_no_winner),     cmocka_unit_test(summaries_are_robust),
         cmocka_unit_test(one_switch_follows_the_weighted_sums),
     };
     return HARNESS_RUN(tests);

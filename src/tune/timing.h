@@ -1,6 +1,6 @@
 /* Timing two candidates against each other, for no longer than it takes to be sure. */
-#ifndef GGSCOPE_TUNE_RACE_H
-#define GGSCOPE_TUNE_RACE_H
+#ifndef GGSCOPE_TUNE_TIMING_H
+#define GGSCOPE_TUNE_TIMING_H
 
 #include <stdint.h>
 
@@ -8,7 +8,7 @@
 
 #define GGSCOPE_MAX_REPEATS 32
 
-struct ggscope_race {
+struct ggscope_tune_timing {
     /* Runs candidate 0 (off) or 1 (on) `repeats` times back to back. False if that failed. Each has run once before. */
     bool (*run)(void *user, int side, int repeats, uint64_t *elapsed_ns);
     void *user;
@@ -23,9 +23,9 @@ struct ggscope_race {
 };
 
 /* Unclear if a run failed, or if time ran out too soon to tell. */
-enum ggscope_comparison ggscope_race_run(struct ggscope_race *race);
+enum ggscope_comparison ggscope_timing_compare(struct ggscope_tune_timing *timing);
 
-/* A few samples of a candidate that has no rival. */
-void ggscope_race_run_alone(struct ggscope_race *race, int side);
+/* A few samples of a candidate that is the only valid one. */
+void ggscope_timing_alone(struct ggscope_tune_timing *timing, int side);
 
 #endif
