@@ -30,6 +30,8 @@ enum {
 
 /* clang-format off */
 #define NAMED(text) { .name = (text) }
+#define NAMED_REAL(text) { .name = (text), .is_real = true }
+#define NAMED_OPTION(text) { .name = (text), .is_optional = true }
 #define ALL_AXES { COLUMNS, ROWS, NE2, NE3 }
 #define ELEMENTWISE .types = { TYPE_A, TYPE_A }, .shapes = { ALL_AXES, ALL_AXES }
 #define BUILDER(name) GGSCOPE_BUILDER(name)
@@ -37,18 +39,24 @@ enum {
 #define KERNEL_AND_INPUT(builder) BUILDER(builder), .required = 2, .roles = { "kernel", "input" }
 /* clang-format on */
 
-/* Defines a `build` that calls the row's builder, which has the signature of ggml's `like`. The arguments after the
- * context are expressions in src[], dst, and the parameters p[]. */
-#define BUILD(...) static SHARED_BUILD(__VA_ARGS__)
-#define SHARED_BUILD(name, like, ...)                                                \
+/* Each defines a `build`. Expressions may use `call`, its sources src[], its parameters p[] and the layout dst.
+ *   BUILD           calls the row's builder, which has the signature of ggml's `like`, with a context and the arguments
+ *   BUILD_VARIANT   calls a function of ggml/variants.h with the binding, a context and the arguments
+ *   BUILD_BY        returns the expression */
+#define BUILD(name, like, ...) static SHARED_BUILD(name, like, __VA_ARGS__)
+#define BUILD_VARIANT(name, function, ...) BUILD_BY(name, function(call->ggml, call->context, __VA_ARGS__))
+#define BUILD_BY(name, result) static DEFINE_BUILD(name, result)
+#define SHARED_BUILD(name, like, ...) DEFINE_BUILD(name, GGSCOPE_AS(call, like)(call->context, __VA_ARGS__))
+#define DEFINE_BUILD(name, result)                                                   \
     struct ggml_tensor *name(const struct ggscope_op_call *call)                     \
     {                                                                                \
         __attribute__((unused)) struct ggml_tensor *const *src = call->src;          \
         __attribute__((unused)) const struct ggscope_layout *dst = &call->node->dst; \
         __attribute__((unused)) const int32_t *p = call->params;                     \
-        return GGSCOPE_AS(call, like)(call->context, __VA_ARGS__);                   \
+        return (result);                                                             \
     }
 #define REAL_PARAM(index) ggscope_word_to_real(p[index])
+#define RESULT_TYPE(call) ggscope_ggml_find_type((call)->ggml, (call)->node->dst.type)
 
 /* Defines a `multiply_adds` or a `bytes_skipped` by an expression in the layouts src[] and dst. */
 #define COST(name, count)                                                                        \

@@ -5,9 +5,9 @@
 
 /* clang-format off */
 static const ggscope_params flash_params = {
-    { "scale", .is_real = true }, { "max_bias", .is_real = true, .is_optional = true },
-    { "logit_softcap", .is_real = true, .is_optional = true }, { "prec", .is_optional = true, .names = ggscope_precisions },
-    { "n_kv_max", .is_optional = true }, NAMED("indexed_bias"),
+    NAMED_REAL("scale"), { "max_bias", .is_real = true, .is_optional = true },
+    { "logit_softcap", .is_real = true, .is_optional = true },
+    { "prec", .is_optional = true, .names = ggscope_precisions }, NAMED_OPTION("n_kv_max"), NAMED("indexed_bias"),
 };
 /* clang-format on */
 

@@ -8,8 +8,7 @@ static struct ggml_tensor *build_add(const struct ggscope_op_call *call)
     const struct ggscope_ggml *ggml = call->ggml;
     if (strcmp(call->node->dst.type, call->node->src[0].type) == 0)
         return ggscope_op_build_2(call);
-    int type = ggscope_ggml_find_type(ggml, call->node->dst.type);
-    return ggml->add_cast ? ggml->add_cast(call->context, call->src[0], call->src[1], type) : NULL;
+    return ggml->add_cast ? ggml->add_cast(call->context, call->src[0], call->src[1], RESULT_TYPE(call)) : NULL;
 }
 
 /* clang-format off */

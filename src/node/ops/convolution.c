@@ -3,21 +3,18 @@
 
 /* clang-format off */
 static const ggscope_params conv_1d_params = { NAMED("s0"), NAMED("p0"), NAMED("d0") };
-static const ggscope_params conv_2d_params = { NAMED("s0"), NAMED("s1"), NAMED("p0"), NAMED("p1"), NAMED("d0"), NAMED("d1") };
+static const ggscope_params conv_2d_params = {
+    NAMED("s0"), NAMED("s1"), NAMED("p0"), NAMED("p1"), NAMED("d0"), NAMED("d1"),
+};
 const ggscope_params ggscope_conv_3d_params = {
-    NAMED("s0"), NAMED("s1"), NAMED("s2"), NAMED("p0"), NAMED("p1"), NAMED("p2"),
-    NAMED("d0"), NAMED("d1"), NAMED("d2"), NAMED("ic"), NAMED("n"), NAMED("oc"),
+    NAMED("s0"), NAMED("s1"), NAMED("s2"), NAMED("p0"), NAMED("p1"), NAMED("p2"), NAMED("d0"), NAMED("d1"), NAMED("d2"),
+    NAMED("ic"), NAMED("n"), NAMED("oc"),
 };
 static const ggscope_params transpose_2d_params = { NAMED("stride") };
 /* clang-format on */
 
-static struct ggml_tensor *build_conv_3d(const struct ggscope_op_call *call)
-{
-    const int32_t *p = call->params;
-    const struct ggscope_conv_3d conv = { { p[0], p[1], p[2] }, { p[3], p[4], p[5] }, { p[6], p[7], p[8] }, p[9] };
-    return ggscope_ggml_conv_3d_direct(call->ggml, call->context, call->src[0], call->src[1], &conv);
-}
-
+BUILD_VARIANT(build_conv_3d, ggscope_ggml_conv_3d_direct, src[0], src[1],
+              &(struct ggscope_conv_3d){ { p[0], p[1], p[2] }, { p[3], p[4], p[5] }, { p[6], p[7], p[8] }, p[9] })
 BUILD(build_conv_2d, conv_2d_direct, src[0], src[1], p[0], p[1], p[2], p[3], p[4], p[5])
 BUILD(build_transpose_1d, conv_transpose_1d, src[0], src[1], p[0], p[1], p[2])
 BUILD(build_transpose_2d, conv_transpose_2d_p0, src[0], src[1], p[0])

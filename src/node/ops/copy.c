@@ -13,7 +13,7 @@ static struct ggml_tensor *build_cpy(const struct ggscope_op_call *call)
     const struct ggscope_ggml *ggml = call->ggml;
     if (call->src[1])
         return ggml->cpy(call->context, call->src[0], call->src[1]);
-    return ggml->cast(call->context, call->src[0], ggscope_ggml_find_type(ggml, call->node->dst.type));
+    return ggml->cast(call->context, call->src[0], RESULT_TYPE(call));
 }
 
 BUILD(build_set, set, src[0], src[1], (uint32_t)p[0], (uint32_t)p[1], (uint32_t)p[2], (uint32_t)p[3])

@@ -1,8 +1,8 @@
 /* DeepSeek V4's hyper-connections, which mix several residual streams. */
 #include "node/family.h"
 
-static const ggscope_params comb_params = { { "eps", .is_real = true }, NAMED("n_iter") };
-static const ggscope_params pre_params = { { "scale", .is_real = true }, NAMED("gated") };
+static const ggscope_params comb_params = { NAMED_REAL("eps"), NAMED("n_iter") };
+static const ggscope_params pre_params = { NAMED_REAL("scale"), NAMED("gated") };
 
 static struct ggml_tensor *build_pre(const struct ggscope_op_call *call)
 {

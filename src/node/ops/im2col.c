@@ -8,22 +8,11 @@ static const ggscope_params im2col_params = {
 static const ggscope_params col2im_params = { NAMED("s0"), NAMED("oc"), NAMED("p0") };
 /* clang-format on */
 
-static int result_type(const struct ggscope_op_call *call)
-{
-    return ggscope_ggml_find_type(call->ggml, call->node->dst.type);
-}
-
-static struct ggml_tensor *build_im2col_back(const struct ggscope_op_call *call)
-{
-    const int32_t *p = call->params;
-    struct ggscope_layout dst = call->node->dst;
-    return call->ggml->im2col_back(call->context, call->src[0], call->src[1], dst.ne, p[0], p[1], p[2], p[3], p[4],
-                                   p[5], p[6] != 0);
-}
-
-BUILD(build_im2col, im2col, src[0], src[1], p[0], p[1], p[2], p[3], p[4], p[5], p[6] != 0, result_type(call))
+BUILD(build_im2col_back, im2col_back, src[0], src[1], (int64_t[]){ dst->ne[0], dst->ne[1], dst->ne[2], dst->ne[3] },
+      p[0], p[1], p[2], p[3], p[4], p[5], p[6] != 0)
+BUILD(build_im2col, im2col, src[0], src[1], p[0], p[1], p[2], p[3], p[4], p[5], p[6] != 0, RESULT_TYPE(call))
 BUILD(build_im2col_3d, im2col_3d, src[0], src[1], p[9], p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8],
-      result_type(call))
+      RESULT_TYPE(call))
 BUILD(build_col2im, col2im_1d, src[0], p[0], p[1], p[2])
 
 /* clang-format off */

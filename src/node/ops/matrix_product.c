@@ -3,8 +3,7 @@
 
 /* clang-format off */
 static const ggscope_params product_params = {
-    [0] = { "prec", .is_optional = true, .names = ggscope_precisions },
-    [1] = { "hint", .is_optional = true },
+    [0] = { "prec", .is_optional = true, .names = ggscope_precisions }, [1] = NAMED_OPTION("hint"),
     [3] = { "src1_prec", .is_optional = true, .names = ggscope_precisions },
 };
 /* clang-format on */
@@ -21,16 +20,8 @@ static struct ggml_tensor *set_product_params(const struct ggscope_op_call *call
     return result;
 }
 
-static struct ggml_tensor *build_mul_mat(const struct ggscope_op_call *call)
-{
-    return set_product_params(call, ggscope_op_build_2(call));
-}
-
-static struct ggml_tensor *build_mul_mat_id(const struct ggscope_op_call *call)
-{
-    return set_product_params(call, ggscope_op_build_3(call));
-}
-
+BUILD_BY(build_mul_mat, set_product_params(call, ggscope_op_build_2(call)))
+BUILD_BY(build_mul_mat_id, set_product_params(call, ggscope_op_build_3(call)))
 COST(product_cost, ELEMENTS(*dst) * src[0].ne[0])
 COST(outer_product_cost, ELEMENTS(*dst) * src[0].ne[1])
 COST(unpicked_experts, ggscope_layout_bytes_after(&src[0], ELEMENTS(src[2]), src[0].ne[2]))

@@ -1,8 +1,8 @@
 /* Normalisation of rows and of groups of channels. */
 #include "node/family.h"
 
-static const ggscope_params norm_params = { { "eps", .is_real = true } };
-static const ggscope_params group_norm_params = { NAMED("n_groups"), { "eps", .is_real = true } };
+static const ggscope_params norm_params = { NAMED_REAL("eps") };
+static const ggscope_params group_norm_params = { NAMED("n_groups"), NAMED_REAL("eps") };
 
 BUILD(build_group_norm, group_norm, src[0], p[0], REAL_PARAM(1))
 

@@ -3,23 +3,19 @@
 
 #include <string.h>
 
+#define ROPE_MULTIPLE_POSITIONS 8 /* a bit of the mode */
+
 /* clang-format off */
-enum {
-    ROPE_MULTIPLE_POSITIONS = 8 /* a bit of the mode */
-};
 static const struct ggscope_named_value rope_modes[] = {
     { "normal", 0 }, { "neox", 2 }, { "mrope", 8 }, { "vision", 24 }, { "imrope", 40 }, { 0 },
 };
 static const ggscope_params rope_params = {
-    [1] = NAMED("n_dims"), { "mode", .names = rope_modes }, { "no_truncate", .is_optional = true }, NAMED("n_ctx_orig"),
-    { "freq_base", .is_real = true }, { "freq_scale", .is_real = true }, { "ext_factor", .is_real = true, .is_optional = true },
-    { "attn_factor", .is_real = true }, { "beta_fast", .is_real = true }, { "beta_slow", .is_real = true },
-    NAMED("section0"), NAMED("section1"), NAMED("section2"), NAMED("section3"),
-    { "n_offs", .is_optional = true },
+    [1] = NAMED("n_dims"), { "mode", .names = rope_modes }, NAMED_OPTION("no_truncate"), NAMED("n_ctx_orig"),
+    NAMED_REAL("freq_base"), NAMED_REAL("freq_scale"), { "ext_factor", .is_real = true, .is_optional = true },
+    NAMED_REAL("attn_factor"), NAMED_REAL("beta_fast"), NAMED_REAL("beta_slow"), NAMED("section0"), NAMED("section1"),
+    NAMED("section2"), NAMED("section3"), NAMED_OPTION("n_offs"),
 };
-static const ggscope_params arange_params = {
-    { "start", .is_real = true }, { "stop", .is_real = true }, { "step", .is_real = true },
-};
+static const ggscope_params arange_params = { NAMED_REAL("start"), NAMED_REAL("stop"), NAMED_REAL("step") };
 static const ggscope_params timestep_params = { NAMED("dim"), NAMED("max_period") };
 /* clang-format on */
 
@@ -49,16 +45,8 @@ static struct ggml_tensor *build_rope_with(const struct ggscope_op_call *call, _
     return result;
 }
 
-static struct ggml_tensor *build_rope(const struct ggscope_op_call *call)
-{
-    return build_rope_with(call, call->node->dst.is_view ? call->ggml->rope_multi_inplace : call->ggml->rope_multi);
-}
-
-static struct ggml_tensor *build_rope_back(const struct ggscope_op_call *call)
-{
-    return build_rope_with(call, call->ggml->rope_multi_back);
-}
-
+BUILD_BY(build_rope, build_rope_with(call, dst->is_view ? call->ggml->rope_multi_inplace : call->ggml->rope_multi))
+BUILD_BY(build_rope_back, build_rope_with(call, call->ggml->rope_multi_back))
 BUILD(build_arange, arange, REAL_PARAM(0), REAL_PARAM(1), REAL_PARAM(2))
 BUILD(build_timestep, timestep_embedding, src[0], p[0], p[1])
 

@@ -4,20 +4,8 @@
 #include <string.h>
 
 static const ggscope_params scan_params = { NAMED("snapshots") };
-static const ggscope_params linear_params = { { "scale", .is_real = true } };
+static const ggscope_params linear_params = { NAMED_REAL("scale") };
 static const ggscope_params delta_params = { NAMED("snapshots"), NAMED("n_pend"), NAMED("keep") };
-
-static struct ggml_tensor *build_scan(const struct ggscope_op_call *call)
-{
-    struct ggml_tensor *const *src = call->src;
-    const struct ggscope_ssm_scan sources = { src[0], src[1], src[2], src[3], src[4], src[5], src[6] };
-    return ggscope_ggml_ssm_scan(call->ggml, call->context, &sources, call->params[0]);
-}
-
-static int64_t at_least_one(int32_t snapshots)
-{
-    return snapshots > 1 ? snapshots : 1;
-}
 
 /* Before there was a count of snapshots, there was one. */
 static void decode_scan(struct ggscope_node *node)
@@ -29,7 +17,7 @@ static void decode_scan(struct ggscope_node *node)
 static bool derive_scan(int64_t *const ne[GGSCOPE_NODE_TENSORS], const int32_t *params)
 {
     const int64_t *state = ne[1], *x = ne[2];
-    ne[0][0] = x[0] * x[1] * x[2] * x[3] + at_least_one(params[0]) * state[0] * state[1] * state[2] * x[3];
+    ne[0][0] = x[0] * x[1] * x[2] * x[3] + (params[0] > 1 ? params[0] : 1) * state[0] * state[1] * state[2] * x[3];
     if (ne[4][0] != 1)
         ne[4][0] = state[0];
     return ne[7] != NULL; /* the op without `ids` has other shapes */
@@ -117,6 +105,8 @@ static bool derive_delta(int64_t *const ne[GGSCOPE_NODE_TENSORS], const int32_t 
     return true;
 }
 
+BUILD_VARIANT(build_scan, ggscope_ggml_ssm_scan,
+              &(struct ggscope_ssm_scan){ src[0], src[1], src[2], src[3], src[4], src[5], src[6] }, p[0])
 BUILD(build_wkv6, rwkv_wkv6, src[0], src[1], src[2], src[3], src[4], src[5])
 BUILD(build_wkv7, rwkv_wkv7, src[0], src[1], src[2], src[3], src[4], src[5], src[6])
 BUILD(build_linear, gated_linear_attn, src[0], src[1], src[2], src[3], src[4], REAL_PARAM(0))

@@ -4,17 +4,14 @@
 static const struct ggscope_named_value orders[] = { { "ascending", 0 }, { "descending", 1 }, { 0 } };
 static const ggscope_params argsort_params = { { "order", .is_optional = true, .names = orders } };
 
-static struct ggml_tensor *build_top_k(const struct ggscope_op_call *call)
-{
-    return ggscope_ggml_top_k(call->ggml, call->context, call->src[0], (int)call->node->dst.ne[0]);
-}
-
 /* A row is never shorter than the k that are taken from it. */
 static bool derive_top_k(int64_t *const ne[GGSCOPE_NODE_TENSORS], const int32_t *params)
 {
     (void)params;
     return ne[0][0] <= ne[1][0];
 }
+
+BUILD_VARIANT(build_top_k, ggscope_ggml_top_k, src[0], (int)dst->ne[0])
 
 /* clang-format off */
 const struct ggscope_op ggscope_ops_reduction[] = {

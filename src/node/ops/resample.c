@@ -4,19 +4,15 @@
 /* clang-format off */
 static const struct ggscope_named_value pools[] = { { "max", 0 }, { "avg", 1 }, { 0 } };
 static const struct ggscope_named_value scale_modes[] = {
-    { "nearest", 0 },
-    { "bilinear", 1 },
-    { "bicubic", 2 },
-    { "bilinear|align_corners", 1 | 256 },
-    { "bicubic|align_corners", 2 | 256 },
-    { "bilinear|antialias", 1 | 512 },
-    { 0 },
+    { "nearest", 0 }, { "bilinear", 1 }, { "bicubic", 2 }, { "bilinear|align_corners", 1 | 256 },
+    { "bicubic|align_corners", 2 | 256 }, { "bilinear|antialias", 1 | 512 }, { 0 },
 };
 static const ggscope_params pool_1d_params = {
     { "pool", .is_optional = true, .names = pools }, NAMED("k0"), NAMED("s0"), NAMED("p0"),
 };
 static const ggscope_params pool_2d_params = {
-    { "pool", .is_optional = true, .names = pools }, NAMED("k0"), NAMED("k1"), NAMED("s0"), NAMED("s1"), NAMED("p0"), NAMED("p1"),
+    { "pool", .is_optional = true, .names = pools }, NAMED("k0"), NAMED("k1"), NAMED("s0"), NAMED("s1"), NAMED("p0"),
+    NAMED("p1"),
 };
 static const ggscope_params upscale_params = { { "mode", .is_optional = true, .names = scale_modes } };
 /* clang-format on */
@@ -31,12 +27,7 @@ static float pool_padding(const struct ggscope_op_call *call, int axis)
     return (float)padding + (is_whole ? 0.0F : 0.5F);
 }
 
-static struct ggml_tensor *build_upscale(const struct ggscope_op_call *call)
-{
-    return ggscope_ggml_interpolate(call->ggml, call->context, call->src[0], call->node->dst.ne,
-                                    (uint32_t)call->params[0]);
-}
-
+BUILD_VARIANT(build_upscale, ggscope_ggml_interpolate, src[0], dst->ne, (uint32_t)p[0])
 BUILD(build_pool_1d, pool_1d, src[0], p[0], p[1], p[2], p[3])
 BUILD(build_pool_2d, pool_2d, src[0], p[0], p[1], p[2], p[3], p[4], pool_padding(call, 0), pool_padding(call, 1))
 BUILD(build_pool_2d_back, pool_2d_back, src[0], src[1], p[0], p[1], p[2], p[3], p[4], (float)p[5], (float)p[6])

@@ -4,20 +4,14 @@
 /* clang-format off */
 static const ggscope_params concat_params = { NAMED("dim") };
 static const ggscope_params pad_params = {
-    NAMED("lp0"), NAMED("rp0"), NAMED("lp1"), NAMED("rp1"),
-    NAMED("lp2"), NAMED("rp2"), NAMED("lp3"), NAMED("rp3"), { "circular", .is_optional = true },
+    NAMED("lp0"), NAMED("rp0"), NAMED("lp1"), NAMED("rp1"), NAMED("lp2"), NAMED("rp2"), NAMED("lp3"), NAMED("rp3"),
+    NAMED_OPTION("circular"),
 };
 static const ggscope_params reflect_params = { NAMED("p0"), NAMED("p1") };
 static const ggscope_params roll_params = {
-    { "shift0", .is_optional = true }, { "shift1", .is_optional = true },
-    { "shift2", .is_optional = true }, { "shift3", .is_optional = true },
+    NAMED_OPTION("shift0"), NAMED_OPTION("shift1"), NAMED_OPTION("shift2"), NAMED_OPTION("shift3"),
 };
 /* clang-format on */
-
-static struct ggml_tensor *build_pad(const struct ggscope_op_call *call)
-{
-    return ggscope_ggml_pad(call->ggml, call->context, call->src[0], call->params, call->params[8] != 0);
-}
 
 /* Until September 2025 padding came only after the data, and its widths were not stored. */
 static void decode_pad(struct ggscope_node *node)
@@ -27,6 +21,7 @@ static void decode_pad(struct ggscope_node *node)
             node->params[2 * i + 1] = (int32_t)((uint64_t)node->dst.ne[i] - (uint64_t)node->src[0].ne[i]);
 }
 
+BUILD_VARIANT(build_pad, ggscope_ggml_pad, src[0], p, p[8] != 0)
 BUILD(build_repeat_back, repeat_back, src[0], ggscope_op_result_shape(call))
 BUILD(build_concat, concat, src[0], src[1], p[0])
 BUILD(build_pad_reflect, pad_reflect_1d, src[0], p[0], p[1])

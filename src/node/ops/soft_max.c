@@ -3,7 +3,7 @@
 
 /* clang-format off */
 static const ggscope_params soft_max_params = {
-    { "scale", .is_real = true }, { "max_bias", .is_real = true, .is_optional = true },
+    NAMED_REAL("scale"), { "max_bias", .is_real = true, .is_optional = true },
 };
 /* clang-format on */
 

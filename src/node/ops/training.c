@@ -1,7 +1,7 @@
 /* The loss, optimiser steps, and the gradients of the loss, of activations and of norms. */
 #include "node/family.h"
 
-static const ggscope_params norm_params = { { "eps", .is_real = true } };
+static const ggscope_params norm_params = { NAMED_REAL("eps") };
 
 static struct ggml_tensor *build_adamw(const struct ggscope_op_call *call)
 {

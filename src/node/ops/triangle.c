@@ -5,7 +5,7 @@
 static const struct ggscope_named_value triangles[] = {
     { "upper_diag", 0 }, { "upper", 1 }, { "lower_diag", 2 }, { "lower", 3 }, { 0 },
 };
-static const ggscope_params diag_mask_params = { { "n_past", .is_optional = true } };
+static const ggscope_params diag_mask_params = { NAMED_OPTION("n_past") };
 static const ggscope_params tri_params = { { "tri_type", .is_optional = true, .names = triangles } };
 /* clang-format on */
 

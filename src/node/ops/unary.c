@@ -4,23 +4,15 @@
 #include <string.h>
 
 /* clang-format off */
-static const ggscope_params scale_params = { { "scale", .is_real = true },
-                                             { "bias", .is_real = true, .is_optional = true } };
-static const ggscope_params clamp_params = { { "min", .is_real = true }, { "max", .is_real = true } };
-static const ggscope_params leaky_relu_params = { { "negative_slope", .is_real = true } };
-static const ggscope_params fill_params = { { "value", .is_real = true } };
+static const ggscope_params scale_params = { NAMED_REAL("scale"), { "bias", .is_real = true, .is_optional = true } };
+static const ggscope_params clamp_params = { NAMED_REAL("min"), NAMED_REAL("max") };
+static const ggscope_params leaky_relu_params = { NAMED_REAL("negative_slope") };
+static const ggscope_params fill_params = { NAMED_REAL("value") };
 /* The two alphas are as ggml stores them, after a softplus. */
 static const ggscope_params xielu_params = {
-    [1] = { "alpha_n", .is_real = true },
-    { "alpha_p", .is_real = true },
-    { "beta", .is_real = true },
-    { "eps", .is_real = true },
+    [1] = NAMED_REAL("alpha_n"), NAMED_REAL("alpha_p"), NAMED_REAL("beta"), NAMED_REAL("eps"),
 };
-static const ggscope_params glu_params = {
-    [1] = { "swapped", .is_optional = true },
-    { "alpha", .is_real = true },
-    { "limit", .is_real = true },
-};
+static const ggscope_params glu_params = { [1] = NAMED_OPTION("swapped"), NAMED_REAL("alpha"), NAMED_REAL("limit") };
 /* clang-format on */
 
 /* Word 0 is the build's number for what the node's name already says. */

@@ -248,10 +248,10 @@ static const ggscope_domains top_k_mask_domains = {
 };
 
 const struct ggscope_definition ggscope_reference_attention_ops[] = {
-    { "FLASH_ATTN_EXT", GGSCOPE_TOLERANCE_ATTENTION, .reals = "scale max_bias logit_softcap", .plan = plan_attention,
-      .row = attention, .domains = attention_domains },
-    { "LIGHTNING_INDEXER", GGSCOPE_TOLERANCE_PRODUCT, .plan = plan_indexer, .element = indexer,
-      .domains = lightning_indexer_domains },
-    { "TOP_K_MASK", GGSCOPE_TOLERANCE_EXACT, .row = top_k_mask, .domains = top_k_mask_domains },
+    { "FLASH_ATTN_EXT", GGSCOPE_TOLERANCE_ATTENTION, attention_domains, .reals = "scale max_bias logit_softcap",
+      .plan = plan_attention, .row = attention },
+    { "LIGHTNING_INDEXER", GGSCOPE_TOLERANCE_PRODUCT, lightning_indexer_domains, .plan = plan_indexer,
+      .element = indexer },
+    { "TOP_K_MASK", GGSCOPE_TOLERANCE_EXACT, top_k_mask_domains, .row = top_k_mask },
     { 0 },
 };

@@ -55,9 +55,9 @@ static const ggscope_domains div_domains = { [1] = { .low = 0.25, .high = 4 } };
 const struct ggscope_definition ggscope_reference_binary_ops[] = {
     { "ADD", GGSCOPE_TOLERANCE_ARITHMETIC, .span = ggscope_span_binary, .function = add },
     { "ADD1", GGSCOPE_TOLERANCE_ARITHMETIC, .span = ggscope_span_binary, .function = add },
-    { "ADD_ID", GGSCOPE_TOLERANCE_ARITHMETIC, .span = add_chosen_row, .function = add, .domains = add_id_domains },
+    { "ADD_ID", GGSCOPE_TOLERANCE_ARITHMETIC, add_id_domains, .span = add_chosen_row, .function = add },
     { "SUB", GGSCOPE_TOLERANCE_ARITHMETIC, .span = ggscope_span_binary, .function = subtract },
     { "MUL", GGSCOPE_TOLERANCE_ARITHMETIC, .span = ggscope_span_binary, .function = multiply },
-    { "DIV", GGSCOPE_TOLERANCE_ARITHMETIC, .span = ggscope_span_binary, .function = divide, .domains = div_domains },
+    { "DIV", GGSCOPE_TOLERANCE_ARITHMETIC, div_domains, .span = ggscope_span_binary, .function = divide },
     { 0 },
 };

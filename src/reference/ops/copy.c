@@ -48,7 +48,7 @@ GGSCOPE_FUNCTION(accumulate, x + y, fabs(x) + fabs(y))
 static const ggscope_domains cpy_domains = { [0] = { -1, 1, .unit = ggscope_unit_of_cast } };
 
 const struct ggscope_definition ggscope_reference_copy_ops[] = {
-    { "CPY", GGSCOPE_TOLERANCE_CONVERSION, .span = copy, .domains = cpy_domains },
+    { "CPY", GGSCOPE_TOLERANCE_CONVERSION, cpy_domains, .span = copy },
     { "CONT", GGSCOPE_TOLERANCE_EXACT, .span = copy },
     { "DUP", GGSCOPE_TOLERANCE_EXACT, .span = copy },
     { "SLEEP", GGSCOPE_TOLERANCE_EXACT, .span = copy },

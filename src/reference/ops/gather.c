@@ -111,11 +111,11 @@ static const ggscope_domains set_rows_domains = {
 static const ggscope_domains get_rows_back_domains = { [1] = { 0, 1, .unit = dst_rows } };
 
 const struct ggscope_definition ggscope_reference_gather_ops[] = {
-    { "GET_ROWS", GGSCOPE_TOLERANCE_CONVERSION, .span = get_rows, .domains = get_rows_domains },
-    { "SET_ROWS", GGSCOPE_TOLERANCE_EXACT, .plan = plan_search, .span = set_rows, .domains = set_rows_domains,
+    { "GET_ROWS", GGSCOPE_TOLERANCE_CONVERSION, get_rows_domains, .span = get_rows },
+    { "SET_ROWS", GGSCOPE_TOLERANCE_EXACT, set_rows_domains, .plan = plan_search, .span = set_rows,
       .takes_empty_source = true },
-    { "GET_ROWS_BACK", GGSCOPE_TOLERANCE_SUM, .plan = plan_search, .span = get_rows_back,
-      .domains = get_rows_back_domains, .takes_empty_source = true },
+    { "GET_ROWS_BACK", GGSCOPE_TOLERANCE_SUM, get_rows_back_domains, .plan = plan_search, .span = get_rows_back,
+      .takes_empty_source = true },
     { "WIN_PART", GGSCOPE_TOLERANCE_EXACT, .span = window_part },
     { "WIN_UNPART", GGSCOPE_TOLERANCE_EXACT, .integers = "w", .plan = plan_window_unpart, .span = window_unpart },
     { "GET_REL_POS", GGSCOPE_TOLERANCE_EXACT, .span = get_relative_positions },

@@ -142,9 +142,9 @@ static const ggscope_domains mul_mat_id_domains = { [1] = { -1, 1, .arrange = ar
                                                             .arrange = ggscope_arrange_distinct } };
 
 const struct ggscope_definition ggscope_reference_matrix_product_ops[] = {
-    { "MUL_MAT", GGSCOPE_TOLERANCE_PRODUCT, .plan = plan_product, .span = mul_mat, .domains = mul_mat_domains,
-      .is_product = true, .takes_empty_source = true },
-    { "MUL_MAT_ID", GGSCOPE_TOLERANCE_PRODUCT, .plan = plan_experts, .span = mul_mat_id, .domains = mul_mat_id_domains,
+    { "MUL_MAT", GGSCOPE_TOLERANCE_PRODUCT, mul_mat_domains, .plan = plan_product, .span = mul_mat, .is_product = true,
+      .takes_empty_source = true },
+    { "MUL_MAT_ID", GGSCOPE_TOLERANCE_PRODUCT, mul_mat_id_domains, .plan = plan_experts, .span = mul_mat_id,
       .is_product = true },
     { "OUT_PROD", GGSCOPE_TOLERANCE_PRODUCT, .plan = plan_outer, .span = out_prod, .is_product = true,
       .takes_empty_source = true },

@@ -102,12 +102,11 @@ static void group_norm(struct ggscope_job *job, const int64_t *at, int64_t count
 static const ggscope_domains off_centre_domains = { [0] = { .low = -1, .high = 2 } };
 
 const struct ggscope_definition ggscope_reference_normalisation_ops[] = {
-    { "NORM", GGSCOPE_TOLERANCE_SUM, .reals = "eps", .plan = ggscope_plan_rows, .row = norm,
-      .domains = off_centre_domains },
-    { "RMS_NORM", GGSCOPE_TOLERANCE_SUM, .reals = "eps", .plan = ggscope_plan_rows, .row = rms_norm,
-      .domains = off_centre_domains },
+    { "NORM", GGSCOPE_TOLERANCE_SUM, off_centre_domains, .reals = "eps", .plan = ggscope_plan_rows, .row = norm },
+    { "RMS_NORM", GGSCOPE_TOLERANCE_SUM, off_centre_domains, .reals = "eps", .plan = ggscope_plan_rows,
+      .row = rms_norm },
     { "L2_NORM", GGSCOPE_TOLERANCE_SUM, .reals = "eps", .plan = ggscope_plan_rows, .row = l2_norm },
-    { "GROUP_NORM", GGSCOPE_TOLERANCE_SUM, .integers = "n_groups", .reals = "eps", .plan = plan_groups,
-      .span = group_norm, .domains = off_centre_domains },
+    { "GROUP_NORM", GGSCOPE_TOLERANCE_SUM, off_centre_domains, .integers = "n_groups", .reals = "eps",
+      .plan = plan_groups, .span = group_norm },
     { 0 },
 };

@@ -179,10 +179,10 @@ static const ggscope_domains rope_domains = { [1] = { .low = 0, .high = 1024 }, 
 static const ggscope_domains timestep_embedding_domains = { [0] = { .low = 0, .high = 1000 } };
 
 const struct ggscope_definition ggscope_reference_position_ops[] = {
-    { "ROPE", GGSCOPE_TOLERANCE_SINE, ROPE_PARAMS, .plan = plan_rope, .row = rope, .domains = rope_domains },
-    { "ROPE_BACK", GGSCOPE_TOLERANCE_SINE, ROPE_PARAMS, .plan = plan_rope, .row = rope_back, .domains = rope_domains },
-    { "TIMESTEP_EMBEDDING", GGSCOPE_TOLERANCE_SINE, .integers = "dim max_period", .element = timestep_embedding,
-      .domains = timestep_embedding_domains },
+    { "ROPE", GGSCOPE_TOLERANCE_SINE, rope_domains, ROPE_PARAMS, .plan = plan_rope, .row = rope },
+    { "ROPE_BACK", GGSCOPE_TOLERANCE_SINE, rope_domains, ROPE_PARAMS, .plan = plan_rope, .row = rope_back },
+    { "TIMESTEP_EMBEDDING", GGSCOPE_TOLERANCE_SINE, timestep_embedding_domains, .integers = "dim max_period",
+      .element = timestep_embedding },
     { "ARANGE", GGSCOPE_TOLERANCE_ARITHMETIC, .reals = "start step", .element = arange },
     { 0 },
 };

@@ -409,13 +409,13 @@ static const ggscope_domains delta_domains = {
 };
 
 const struct ggscope_definition ggscope_reference_recurrent_ops[] = {
-    { "RWKV_WKV6", GGSCOPE_TOLERANCE_RECURRENCE, .plan = plan_linear, .whole = wkv6, .domains = rwkv_wkv6_domains },
-    { "RWKV_WKV7", GGSCOPE_TOLERANCE_RECURRENCE, .plan = plan_linear, .whole = wkv7, .domains = rwkv_wkv7_domains },
-    { "GATED_LINEAR_ATTN", GGSCOPE_TOLERANCE_RECURRENCE, .reals = "scale", .plan = plan_linear, .whole = gated_linear,
-      .domains = gated_linear_domains },
-    { "SSM_SCAN", GGSCOPE_TOLERANCE_CHUNKED, .plan = plan_selective, .whole = selective, .domains = ssm_scan_domains },
-    { "GATED_DELTA_NET", GGSCOPE_TOLERANCE_CHUNKED, .integers = "keep snapshots", .plan = plan_delta,
-      .whole = gated_delta, .domains = delta_domains },
+    { "RWKV_WKV6", GGSCOPE_TOLERANCE_RECURRENCE, rwkv_wkv6_domains, .plan = plan_linear, .whole = wkv6 },
+    { "RWKV_WKV7", GGSCOPE_TOLERANCE_RECURRENCE, rwkv_wkv7_domains, .plan = plan_linear, .whole = wkv7 },
+    { "GATED_LINEAR_ATTN", GGSCOPE_TOLERANCE_RECURRENCE, gated_linear_domains, .reals = "scale", .plan = plan_linear,
+      .whole = gated_linear },
+    { "SSM_SCAN", GGSCOPE_TOLERANCE_CHUNKED, ssm_scan_domains, .plan = plan_selective, .whole = selective },
+    { "GATED_DELTA_NET", GGSCOPE_TOLERANCE_CHUNKED, delta_domains, .integers = "keep snapshots", .plan = plan_delta,
+      .whole = gated_delta },
     { "SSM_CONV", GGSCOPE_TOLERANCE_SUM, .plan = plan_ssm_conv, .element = ssm_conv },
     { 0 },
 };

@@ -54,9 +54,9 @@ static const ggscope_domains soft_max_domains = {
 static const ggscope_domains soft_max_back_domains = { [1] = { 0.1, 1, .arrange = ggscope_arrange_probabilities } };
 
 const struct ggscope_definition ggscope_reference_soft_max_ops[] = {
-    { "SOFT_MAX", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, .reals = "scale max_bias", .plan = plan_soft_max, .row = soft_max,
-      .domains = soft_max_domains },
-    { "SOFT_MAX_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, .reals = "scale", .plan = ggscope_plan_rows,
-      .row = soft_max_back, .domains = soft_max_back_domains },
+    { "SOFT_MAX", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, soft_max_domains, .reals = "scale max_bias", .plan = plan_soft_max,
+      .row = soft_max },
+    { "SOFT_MAX_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, soft_max_back_domains, .reals = "scale",
+      .plan = ggscope_plan_rows, .row = soft_max_back },
     { 0 },
 };

@@ -109,17 +109,17 @@ static const ggscope_domains opt_step_sgd_domains = { [2] = { .low = 0.1, .high 
 static const ggscope_domains backward_domains = { [1] = { .low = -4, .high = 4 } };
 
 const struct ggscope_definition ggscope_reference_training_ops[] = {
-    { "CROSS_ENTROPY_LOSS", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, .plan = ggscope_plan_rows, .element = cross_entropy,
-      .domains = cross_entropy_loss_domains },
-    { "CROSS_ENTROPY_LOSS_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, .plan = plan_cross_entropy_back,
-      .row = cross_entropy_back, .domains = cross_entropy_loss_back_domains },
-    { "OPT_STEP_ADAMW", GGSCOPE_TOLERANCE_EXPONENTIAL, .element = adamw, .domains = opt_step_adamw_domains,
+    { "CROSS_ENTROPY_LOSS", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, cross_entropy_loss_domains, .plan = ggscope_plan_rows,
+      .element = cross_entropy },
+    { "CROSS_ENTROPY_LOSS_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, cross_entropy_loss_back_domains,
+      .plan = plan_cross_entropy_back, .row = cross_entropy_back },
+    { "OPT_STEP_ADAMW", GGSCOPE_TOLERANCE_EXPONENTIAL, opt_step_adamw_domains, .element = adamw,
       .updates = 1 << 2 | 1 << 3 },
-    { "OPT_STEP_SGD", GGSCOPE_TOLERANCE_EXPONENTIAL, .element = sgd, .domains = opt_step_sgd_domains },
+    { "OPT_STEP_SGD", GGSCOPE_TOLERANCE_EXPONENTIAL, opt_step_sgd_domains, .element = sgd },
     { "RMS_NORM_BACK", GGSCOPE_TOLERANCE_SUM, .reals = "eps", .plan = ggscope_plan_rows, .row = rms_norm_back },
-    { "SIGMOID_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = ggscope_span_binary, .function = sigmoid_back,
-      .domains = backward_domains },
-    { "SILU_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL, .span = ggscope_span_binary, .function = silu_back,
-      .domains = backward_domains },
+    { "SIGMOID_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL, backward_domains, .span = ggscope_span_binary,
+      .function = sigmoid_back },
+    { "SILU_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL, backward_domains, .span = ggscope_span_binary,
+      .function = silu_back },
     { 0 },
 };

@@ -72,7 +72,6 @@ const struct ggscope_definition ggscope_reference_triangle_ops[] = {
     { "DIAG_MASK_INF", GGSCOPE_TOLERANCE_EXACT, .integers = "n_past", .element = future_to_infinity },
     { "DIAG_MASK_ZERO", GGSCOPE_TOLERANCE_EXACT, .integers = "n_past", .element = future_to_zero },
     { "TRI", GGSCOPE_TOLERANCE_EXACT, .integers = "tri_type", .element = triangle },
-    { "SOLVE_TRI", GGSCOPE_TOLERANCE_CHUNKED, .plan = plan_solve, .whole = solve_triangular,
-      .domains = solve_tri_domains },
+    { "SOLVE_TRI", GGSCOPE_TOLERANCE_CHUNKED, solve_tri_domains, .plan = plan_solve, .whole = solve_triangular },
     { 0 },
 };
