@@ -16,7 +16,7 @@ struct ggscope_case_op {
     struct ggml_tensor *(*build)(struct ggscope_recipe *recipe); /* NULL if this ggml cannot make the case */
     const char *const *rows;                                     /* ends with NULL; see rows.h for the syntax */
     const char *variant_of; /* for a name that upstream gives to a use of another op: it is read, and never listed */
-    bool (*exists)(const struct ggscope_ggml *ggml); /* where having the function does not settle it */
+    bool (*exists)(const struct ggscope_ggml *ggml); /* for an op whose function is not enough to tell */
 };
 
 /* Each family is an array of ops that ends with one that has no name. */

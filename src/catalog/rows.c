@@ -45,7 +45,7 @@ static const struct {
 #include "ggml/functions.def"
 };
 
-/* Each is a part of the one before. */
+/* Each class is a subset of the one before. */
 enum type_class {
     ANY,
     WEIGHT,

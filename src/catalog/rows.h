@@ -5,7 +5,7 @@
  *   key=*quant       this build's types of a class, as one alternative among others:
  *                    *any, *weight (f32, and all that ggml converts to it), *quant (the weights stored in blocks),
  *                    *small (those whose block divides 64)
- *   needs=function   only on builds that have ggml_function, which can also date a change that has no name
+ *   needs=function   only on builds that have ggml_function, which can stand in for a change of the same date
  *
  * Keys left out take their fallbacks, and a type that the build lacks is skipped. */
 #ifndef GGSCOPE_CATALOG_ROWS_H

@@ -1,4 +1,4 @@
-/* Rebuilding a node on the build at hand. */
+/* Rebuilding a node on the loaded ggml. */
 #include <string.h>
 
 #include "ggml/guard.h"
@@ -130,7 +130,8 @@ static enum ggscope_status compare(const struct rebuild *rebuild, struct ggscope
     ggscope_node_capture(rebuild->call.ggml, rebuild->result, &made);
     if (rebuild->op->decode)
         rebuild->op->decode(&made);
-    /* Of a source that this build does not keep and decoding supplied, there is no telling whether it was a view. */
+    /* Decoding adds the sources that an older build does not store. It cannot know if they were views, so ignore that.
+     */
     for (int i = 0; i < GGSCOPE_MAX_SRC; i++)
         if (!rebuild->result->src[i] && made.src[i].type[0])
             made.src[i].is_view = wanted->src[i].is_view;

@@ -56,7 +56,7 @@ uint64_t ggscope_layout_bytes(const struct ggscope_layout *layout)
     uint64_t nb[4];
     if (ggscope_layout_packed_strides(layout, nb))
         return nb[3] * (uint64_t)layout->ne[3];
-    /* With the block size unknown, the span of the strides is the best there is. */
+    /* With the block size unknown, use the span of the strides. */
     uint64_t span = 0;
     for (int i = 1; i < 4; i++)
         if (layout->nb[i] * (uint64_t)layout->ne[i] > span)

@@ -1,4 +1,4 @@
-/* Sizes and strides from a type's name, with no ggml at hand. */
+/* Sizes and strides from a type's name, without a loaded ggml. */
 #ifndef GGSCOPE_NODE_LAYOUT_H
 #define GGSCOPE_NODE_LAYOUT_H
 
@@ -9,7 +9,7 @@ struct ggscope_layout_block {
     uint32_t elements, bytes;
 };
 
-/* NULL for a type that is newer than we are, or a fork's. */
+/* NULL for a type that is not in our table: a newer one, or a fork's. */
 const struct ggscope_layout_block *ggscope_layout_block_find(const char *type);
 
 /* The strides of a new tensor of the layout's type and shape. False if the type is not known. */

@@ -1,4 +1,4 @@
-/* A node is one op exactly, by name and never by a build's numbers, so that it can cross builds and machines. */
+/* A node describes one op exactly. Ops and types are stored by name, so it is valid on any build and machine. */
 #ifndef GGSCOPE_NODE_NODE_H
 #define GGSCOPE_NODE_NODE_H
 
@@ -26,7 +26,7 @@ struct ggscope_node {
     int32_t params[GGSCOPE_MAX_OP_PARAMS]; /* op_params; once decoded, at the newest ggml's positions */
 };
 
-/* Copies what a live tensor says, with its op_params raw. Allocates nothing and needs libc alone. */
+/* Copies the fields of a live tensor, with its op_params raw. Allocates nothing and needs libc alone. */
 void ggscope_node_capture(const struct ggscope_ggml *ggml, const struct ggml_tensor *tensor, struct ggscope_node *out);
 
 /* Turns captured op_params into their build-independent form. Everything below takes decoded nodes. */
@@ -39,7 +39,7 @@ enum ggscope_status ggscope_node_parse(const char *op, const char *params, struc
                                        struct ggscope_error *err);
 
 /* Makes the sources as views of fresh leaf tensors in `context`, and the node through this build's own builder, under
- * ggml/guard.h. GGSCOPE_ERR_NO_TYPE if the build lacks a type, GGSCOPE_ERR_MISSING if it cannot make that very node
+ * ggml/guard.h. GGSCOPE_ERR_NO_TYPE if the build lacks a type, GGSCOPE_ERR_MISSING if it cannot make exactly that node
  * for another reason, GGSCOPE_ERR_GGML if the builder aborts. */
 enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct ggml_context *context,
                                        const struct ggscope_node *node, struct ggml_tensor **out,
@@ -63,11 +63,11 @@ float ggscope_node_real(const struct ggscope_node *node, const char *name);
 /* Its place in `params`, or -1. */
 int ggscope_node_param_index(const struct ggscope_node *node, const char *name);
 
-/* What the op calls a source: "K", "mask", "weights"; "src3" where we know no better. */
+/* What the op calls a source: "K", "mask", "weights"; "src3" if it has no name. */
 const char *ggscope_node_role(const struct ggscope_node *node, size_t source_index);
 
 /* Arithmetic operations of one run, with a multiply-add as two; 0 for an op that only moves data. It is exact for
- * products, convolutions and attention (with no credit for a mask), and counts one for each element elsewhere. */
+ * products, convolutions and attention (masked cells included), and counts one for each element elsewhere. */
 uint64_t ggscope_node_flops(const struct ggscope_node *node);
 /* The bytes that one run must read and write. Of a table or a set of experts, only the part picked counts. */
 uint64_t ggscope_node_bytes(const struct ggscope_node *node);

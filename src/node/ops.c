@@ -5,16 +5,16 @@
 #include "base/array.h"
 
 /* The parameters of a program's own op are addresses, which mean nothing outside that run. */
-static void forget_addresses(struct ggscope_node *node)
+static void clear_addresses(struct ggscope_node *node)
 {
     memset(node->params, 0, sizeof node->params);
 }
 
 static const struct ggscope_op custom_ops[] = {
-    { "CUSTOM", .decode = forget_addresses },
-    { "MAP_CUSTOM1", .decode = forget_addresses },
-    { "MAP_CUSTOM2", .decode = forget_addresses },
-    { "MAP_CUSTOM3", .decode = forget_addresses },
+    { "CUSTOM", .decode = clear_addresses },
+    { "MAP_CUSTOM1", .decode = clear_addresses },
+    { "MAP_CUSTOM2", .decode = clear_addresses },
+    { "MAP_CUSTOM3", .decode = clear_addresses },
     { 0 },
 };
 

@@ -62,7 +62,7 @@ struct ggscope_op {
      * source. False if no builder would take the shapes. */
     bool (*derive)(int64_t *const ne[GGSCOPE_NODE_TENSORS], const int32_t *params);
 
-    /* Brings what an older build left in a captured node to the newest form. Harmless on a decoded node. */
+    /* Brings what an older build left in a captured node to the newest form. Changes nothing in a decoded node. */
     void (*decode)(struct ggscope_node *node);
 
     /* The cost. With none of these, a run takes one operation for each element and touches every byte once. */

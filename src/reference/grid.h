@@ -1,4 +1,4 @@
-/* A long sum in f16 may honestly lose more than a dropped term would. So the factors of long products are drawn from a
+/* A long sum in f16 may correctly lose more than a dropped term would. So the factors of long products are drawn from a
  * few multiples of one step, which every order of summing adds exactly, and the tolerance need not grow. */
 #ifndef GGSCOPE_REFERENCE_GRID_H
 #define GGSCOPE_REFERENCE_GRID_H

@@ -151,7 +151,7 @@ const struct ggscope_term *ggscope_job_piece(struct ggscope_job *job, const int6
 enum ggscope_status ggscope_job_finish(const struct ggscope_job *job, struct ggscope_error *err)
 {
     for (size_t i = 0; i < GGSCOPE_MAX_SRC; i++)
-        if (job->src[i].strayed)
+        if (job->src[i].read_outside)
             return ggscope_fail(err, GGSCOPE_ERR_MISSING, "%s has no defined result here: it would read outside %s",
                                 job->node->op, ggscope_node_role(job->node, i));
     return GGSCOPE_OK;

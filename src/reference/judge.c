@@ -37,7 +37,7 @@ static void check_all(struct check *check)
     } while (ggscope_tensor_next_row(&check->job.dst, at));
 }
 
-/* Some ops give infinities or -1 by right, so a suspect piece is computed until one has proved wrong. */
+/* An infinity or -1 can be correct, so pieces that hold one are computed, until a wrong one is found. */
 static void find_blanks(struct check *check, int64_t width)
 {
     struct ggscope_tensor *output = &check->job.dst;

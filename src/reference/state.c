@@ -43,7 +43,7 @@ double ggscope_random_fraction(uint64_t *state)
     return (double)(int64_t)(ggscope_random(state) >> 11) * 0x1p-53;
 }
 
-/* The amplitude changes every 16 values, so that a kernel which takes the wrong scale is found out. */
+/* The amplitude changes every 16 values, so that a kernel which takes the wrong scale is caught. */
 static void quantise_block(const struct ggscope_type *type, uint64_t *random, char *block)
 {
     double values[GGSCOPE_MAX_BLOCK];

@@ -181,7 +181,7 @@ bool ggscope_tensor_init(struct ggscope_tensor *tensor, const struct ggscope_ggm
         return false;
 
     tensor->data = (char *)data;
-    tensor->strayed = false;
+    tensor->read_outside = false;
     tensor->decoded_from = NULL;
     tensor->packed = true;
     size_t packed_stride = tensor->type.size;
@@ -225,7 +225,7 @@ static inline bool holds(const struct ggscope_tensor *tensor, const int64_t *at)
 
 static void stray(struct ggscope_tensor *tensor, int64_t count, double *out)
 {
-    tensor->strayed = true;
+    tensor->read_outside = true;
     memset(out, 0, (size_t)count * sizeof *out);
 }
 
@@ -241,7 +241,7 @@ double ggscope_tensor_get(struct ggscope_tensor *tensor, const int64_t *at)
 {
     double value = 0;
     if (!holds(tensor, at))
-        tensor->strayed = true;
+        tensor->read_outside = true;
     else if (tensor->type.encoding == GGSCOPE_BLOCKS)
         value = decode_block(tensor, ggscope_tensor_address(tensor, at))[at[0] % tensor->type.block];
     else

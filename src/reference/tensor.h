@@ -35,7 +35,7 @@ bool ggscope_type_can_write(const struct ggscope_type *type);
 /* Packs whole blocks. Integers are truncated, as ggml's casts are. */
 void ggscope_type_encode(const struct ggscope_type *type, const double *values, int64_t count, char *out);
 
-/* An index is an array of four. A read outside the shape gives 0 and sets `strayed`, since ggml's builders accept
+/* An index is an array of four. A read outside the shape gives 0 and sets `read_outside`, since ggml's builders accept
  * some operands that do not fit each other. */
 struct ggscope_tensor {
     char *data; /* NULL for a source that is absent */
@@ -43,7 +43,7 @@ struct ggscope_tensor {
     int64_t ne[4];
     size_t nb[4];
     bool packed;
-    bool strayed;
+    bool read_outside;
     const char *decoded_from;
     float decoded[GGSCOPE_MAX_BLOCK];
 };

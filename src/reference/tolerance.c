@@ -97,7 +97,7 @@ struct ggscope_tolerance ggscope_tolerance_for(const struct ggscope_ggml *ggml, 
 
     const struct ggscope_tolerance_rule *rule = ggscope_tolerance_rule(ggml, node);
     tolerance.relative = rule->base + rule->growth * sqrt((double)terms) + rule->roundings * tolerance.relative;
-    /* A rule this loose allows for f16 inside the kernel, and so for its underflow. */
+    /* A rule with this large a base allows for f16 inside the kernel, and so for its underflow. */
     if (rule->base >= 2e-3)
         tolerance.absolute = 0x1p-14;
     return tolerance;

@@ -1,4 +1,4 @@
-/* How far an honest result may lie from the true one. */
+/* How far a correct result may lie from the true one. */
 #ifndef GGSCOPE_REFERENCE_TOLERANCE_H
 #define GGSCOPE_REFERENCE_TOLERANCE_H
 

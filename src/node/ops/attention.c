@@ -11,7 +11,7 @@ static const ggscope_params flash_params = {
 };
 /* clang-format on */
 
-/* A setting that this build lacks stays unset, which the caller's comparison then finds. */
+/* A setting that this build lacks stays unset, and ggscope_node_build then reports the difference. */
 static struct ggml_tensor *build_flash(const struct ggscope_op_call *call)
 {
     const struct ggscope_ggml *ggml = call->ggml;

@@ -16,7 +16,7 @@ static struct ggml_tensor *build_pre(const struct ggscope_op_call *call)
 
 static struct ggml_tensor *build_post(const struct ggscope_op_call *call)
 {
-    /* An older builder would follow a NULL `comb`. It became optional with the gated form of DSV4_HC_PRE. */
+    /* An older builder would dereference a NULL `comb`. It became optional with the gated form of DSV4_HC_PRE. */
     if (!call->src[3] && !call->ggml->dsv4_hc_pre_gated)
         return NULL;
     return call->ggml->dsv4_hc_post(call->context, call->src[0], call->src[1], call->src[2], call->src[3]);

@@ -8,7 +8,7 @@ static const ggscope_params product_params = {
 };
 /* clang-format on */
 
-/* A setting that this build lacks stays unset, which the caller's comparison then finds. */
+/* A setting that this build lacks stays unset, and ggscope_node_build then reports the difference. */
 static struct ggml_tensor *set_product_params(const struct ggscope_op_call *call, struct ggml_tensor *result)
 {
     const struct ggscope_ggml *ggml = call->ggml;

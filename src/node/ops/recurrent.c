@@ -7,7 +7,7 @@ static const ggscope_params scan_params = { NAMED("snapshots") };
 static const ggscope_params linear_params = { NAMED_REAL("scale") };
 static const ggscope_params delta_params = { NAMED("snapshots"), NAMED("n_pend"), NAMED("keep") };
 
-/* Before there was a count of snapshots, there was one. */
+/* Builds without this parameter keep one snapshot. */
 static void decode_scan(struct ggscope_node *node)
 {
     if (!node->params[0])

@@ -17,7 +17,8 @@ static const ggscope_params pool_2d_params = {
 static const ggscope_params upscale_params = { { "mode", .is_optional = true, .names = scale_modes } };
 /* clang-format on */
 
-/* The builder takes a real padding, sizes the result by it and stores it truncated. Half a pixel shows in the size. */
+/* The builder takes a real padding, sizes the result by it and stores it truncated. A fraction that was cut off is
+ * recovered from the result's size. */
 static float pool_padding(const struct ggscope_op_call *call, int axis)
 {
     const int32_t *p = call->params;

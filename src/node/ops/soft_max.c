@@ -16,7 +16,7 @@ static struct ggml_tensor *build_soft_max(const struct ggscope_op_call *call)
     struct ggml_tensor *result = NULL;
     if (build)
         result = build(call->context, call->src[0], call->src[1], scale, max_bias);
-    else if (ggml->soft_max_inplace) /* all that there was until September 2025 */
+    else if (ggml->soft_max_inplace) /* the only in-place form until September 2025 */
         result = ggml->soft_max_inplace(call->context, call->src[0]);
     if (result && call->src[2] && ggml->soft_max_add_sinks)
         ggml->soft_max_add_sinks(result, call->src[2]);

@@ -15,13 +15,13 @@ static const ggscope_params xielu_params = {
 static const ggscope_params glu_params = { [1] = NAMED_OPTION("swapped"), NAMED_REAL("alpha"), NAMED_REAL("limit") };
 /* clang-format on */
 
-/* Word 0 is the build's number for what the node's name already says. */
-static void forget_number(struct ggscope_node *node)
+/* Word 0 is this build's number of the unary or GLU op. The node's name says the same on every build. */
+static void clear_op_number(struct ggscope_node *node)
 {
     node->params[0] = 0;
 }
 
-/* ggml's name tables have no bounds check, but the scan ends inside them: the op's own builder is there. */
+/* ggml's name tables have no bounds check, but the name is always found: the build has this op's builder. */
 static int find_number(const char *(*name_of)(int), const char *name)
 {
     int number = 0;
@@ -86,9 +86,9 @@ BUILD(build_leaky_relu, leaky_relu, src[0], REAL_PARAM(0), dst->is_view)
 
 /* clang-format off */
 #define MATH(builder) ggscope_op_build_1, ONE_INPUT(builder), .in_place = BUILDER(builder##_inplace), ELEMENTWISE
-#define UNARY(builder) build_unary, ONE_INPUT(builder), ELEMENTWISE, .decode = forget_number
+#define UNARY(builder) build_unary, ONE_INPUT(builder), ELEMENTWISE, .decode = clear_op_number
 #define GLU(builder) BUILDER(builder), .required = 1, .roles = { "input", "gate" }, .params = glu_params, \
-    .types = { TYPE_A, TYPE_A, TYPE_A }, .shapes = { ALL_AXES, ALL_AXES, ALL_AXES }, .decode = forget_number
+    .types = { TYPE_A, TYPE_A, TYPE_A }, .shapes = { ALL_AXES, ALL_AXES, ALL_AXES }, .decode = clear_op_number
 
 const struct ggscope_op ggscope_ops_unary[] = {
     { "SQR", MATH(sqr) },
@@ -122,7 +122,7 @@ const struct ggscope_op ggscope_ops_unary[] = {
     { "STEP", UNARY(step) },
     { "TANH", UNARY(tanh) },
     { "TRUNC", UNARY(trunc) },
-    { "XIELU", build_xielu, ONE_INPUT(xielu), .params = xielu_params, ELEMENTWISE, .decode = forget_number },
+    { "XIELU", build_xielu, ONE_INPUT(xielu), .params = xielu_params, ELEMENTWISE, .decode = clear_op_number },
     { "GEGLU", build_glu, GLU(geglu) },
     { "GEGLU_ERF", build_glu, GLU(geglu_erf) },
     { "GEGLU_QUICK", build_glu, GLU(geglu_quick) },

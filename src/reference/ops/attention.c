@@ -212,7 +212,7 @@ static void arrange_values(struct ggscope_draw *draw)
                              fmin(sqrt((double)ne[1]) / 3, 100));
 }
 
-/* Makes logits about 1 in size whatever the scale, or 3 where a cap has to show. */
+/* Makes logits about 1 in size whatever the scale, or 3 so that logit_softcap has an effect. */
 static double query_unit(const struct ggscope_node *node)
 {
     double gain = fabs((double)ggscope_node_real(node, "scale")) * sqrt((double)node->src[0].ne[0]);

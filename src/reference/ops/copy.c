@@ -34,7 +34,7 @@ static void patch(struct ggscope_job *job, struct ggscope_term *out)
     for (int64_t row = 0; row < ggscope_tensor_rows(part); row++, ggscope_tensor_next_row(part, at)) {
         int64_t start = (at[1] * view[0] + at[2] * view[1] + at[3] * view[2] + view[3]) / (int64_t)job->dst.type.size;
         if (start < 0 || start + part->ne[0] > elements) {
-            job->src[0].strayed = true;
+            job->src[0].read_outside = true;
             return;
         }
         for (at[0] = 0; at[0] < part->ne[0]; at[0]++)

@@ -299,7 +299,7 @@ static const double *delta_vector(struct scan *scan, int slot, int source, int64
 }
 
 /* The state decays, and then moves by beta toward giving the value for the key. The sources start at `keys`. */
-static void learn(struct scan *scan, int keys, int64_t token, double beta)
+static void apply_delta(struct scan *scan, int keys, int64_t token, double beta)
 {
     const double *key = delta_vector(scan, 0, keys, token);
     const double *value = delta_vector(scan, 1, keys + 1, token);
@@ -317,7 +317,7 @@ static void learn(struct scan *scan, int keys, int64_t token, double beta)
     }
 }
 
-/* Tokens left pending by the last batch are learnt first, with no output. */
+/* Tokens left pending by the last batch update the state first, with no output. */
 static bool start_delta(struct scan *scan)
 {
     struct ggscope_tensor *src = scan->job->src;
@@ -325,14 +325,14 @@ static bool start_delta(struct scan *scan)
     int64_t pending = src[PENDING_K].ne[2];
     int64_t replayed = src[PENDING_COUNT].data ? (int64_t)GGSCOPE_AT(&src[PENDING_COUNT], scan->sequence) : 0;
     for (int64_t token = 0; token < ggscope_min(replayed, pending); token++)
-        learn(scan, PENDING_K, token,
-              GGSCOPE_AT(&src[PENDING_GATE_AND_BETA], 0, scan->head, pending + token, scan->sequence));
+        apply_delta(scan, PENDING_K, token,
+                    GGSCOPE_AT(&src[PENDING_GATE_AND_BETA], 0, scan->head, pending + token, scan->sequence));
     return scan->job->integer[0] != 0;
 }
 
 static void step_delta(struct scan *scan, int64_t token)
 {
-    learn(scan, DELTA_K, token, GGSCOPE_AT(&scan->job->src[DELTA_BETA], 0, scan->head, token, scan->sequence));
+    apply_delta(scan, DELTA_K, token, GGSCOPE_AT(&scan->job->src[DELTA_BETA], 0, scan->head, token, scan->sequence));
     const double *query = delta_vector(scan, 0, DELTA_Q, token);
     for (int64_t i = 0; i < scan->rows; i++)
         scan->output[i] =
@@ -387,7 +387,7 @@ static double replay_choices(const struct ggscope_node *node)
 
 GGSCOPE_UNIT(src0_batches, src[0], 3)
 
-/* These make each state decay. */
+/* Decays and gates lie where a state shrinks from token to token. */
 static const ggscope_domains rwkv_wkv6_domains = { [4] = { .low = 0.3, .high = 0.95 } };
 static const ggscope_domains rwkv_wkv7_domains = {
     [1] = { .low = 0.3, .high = 0.9 },

@@ -56,7 +56,7 @@ static struct ggscope_term count_equal(struct ggscope_job *job, const int64_t *a
     return ggscope_exact((double)equal);
 }
 
-/* Ops that give indices by value. Equal values may come in any order, so the output under judgement has a say. */
+/* Ops that give indices by value. Equal values may come in any order, so any valid order is accepted. */
 
 struct entry {
     double key;

@@ -199,7 +199,7 @@ static struct ggscope_term filtered(struct ggscope_job *job, const int64_t *at, 
 }
 
 /* ggml divides by a ratio in f32, so an output exactly on a border between pixels may take the one before it, unless
- * the ratio is a power of two. Whichever choice is nearest to the output under judgement stands. */
+ * the ratio is a power of two. Whichever choice is nearest to the output being judged is taken. */
 static struct ggscope_term upscale(struct ggscope_job *job, const int64_t *at)
 {
     bool is_nearest = (job->integer[0] & MODE_BITS) == MODE_NEAREST;
