@@ -2,7 +2,6 @@
 #include "ggml/backends.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 
 #include "base/array.h"
 #include "ggml/traits.h"
+#include "os/loader.h"
 
 #define PREFIX "libggml-"
 #define MAX_FAMILIES 32
@@ -81,20 +81,21 @@ static void load_linked(struct loader *loader, const char *folder, const char *s
     snprintf(path, sizeof path, "%s/libggml%s", folder, suffix);
     if (access(path, F_OK) != 0)
         return;
-    void *handle = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    void *handle = ggscope_os_library_open(path, GGSCOPE_OS_GLOBAL);
     if (!handle) {
-        warn(loader, path, dlerror());
+        warn(loader, path, ggscope_os_loader_error());
         return;
     }
-    loader->registered_count = (size_t(*)(void))dlsym(handle, "ggml_backend_reg_count");
-    loader->registered_at = (struct ggml_backend_reg * (*)(size_t)) dlsym(handle, "ggml_backend_reg_get");
+    loader->registered_count = (size_t(*)(void))ggscope_os_symbol("ggml_backend_reg_count", handle);
+    loader->registered_at = (struct ggml_backend_reg * (*)(size_t)) ggscope_os_symbol("ggml_backend_reg_get", handle);
     if (!loader->registered_count || !loader->registered_at)
         return;
-    loader->register_module = (struct ggml_backend_reg * (*)(const char *)) dlsym(handle, "ggml_backend_load");
+    loader->register_module =
+        (struct ggml_backend_reg * (*)(const char *)) ggscope_os_symbol("ggml_backend_load", handle);
     for (size_t i = 0; i < loader->registered_count(); i++)
         add_devices(loader, loader->registered_at(i));
     for (const struct ggscope_backend_traits *traits = ggscope_traits_table; traits->name; traits++) {
-        bool is_idle = traits->registry_symbol && dlsym(handle, traits->registry_symbol);
+        bool is_idle = traits->registry_symbol && ggscope_os_symbol(traits->registry_symbol, handle);
         for (size_t i = 0; is_idle && i < loader->registered_count(); i++)
             is_idle = strcmp(loader->build->ggml.backend_reg_name(loader->registered_at(i)), traits->name) != 0;
         if (is_idle)
@@ -105,21 +106,21 @@ static void load_linked(struct loader *loader, const char *folder, const char *s
 /* A module's entry point; or, where libggml is not there to do it, that of a backend meant to be linked. */
 static registration_getter find_entry(const struct loader *loader, void *handle, const char *family)
 {
-    void *entry = dlsym(handle, "ggml_backend_init");
+    void *entry = ggscope_os_symbol("ggml_backend_init", handle);
     if (!entry && !loader->register_module) {
         char symbol[64];
         snprintf(symbol, sizeof symbol, "ggml_backend_%s_reg",
                  strcmp(family, "vulkan") == 0 ? "vk"
                  : strcmp(family, "hip") == 0  ? "cuda"
                                                : family);
-        entry = dlsym(handle, symbol);
+        entry = ggscope_os_symbol(symbol, handle);
     }
     return (registration_getter)entry;
 }
 
 static int score_of(void *handle)
 {
-    int (*score)(void) = (int (*)(void))dlsym(handle, "ggml_backend_score");
+    int (*score)(void) = (int (*)(void))ggscope_os_symbol("ggml_backend_score", handle);
     return score ? score() : 1;
 }
 
@@ -148,9 +149,9 @@ static void consider(struct loader *loader, const char *folder, const char *file
     if (!family || asprintf(&path, "%s/%s", folder, file) < 0)
         return;
 
-    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *handle = ggscope_os_library_open(path, GGSCOPE_OS_LOCAL);
     if (!handle)
-        warn(loader, path, dlerror());
+        warn(loader, path, ggscope_os_loader_error());
     int score = handle && find_entry(loader, handle, name) ? score_of(handle) : 0;
     if (score > family->score) {
         struct family beaten = *family;
@@ -160,8 +161,7 @@ static void consider(struct loader *loader, const char *folder, const char *file
         path = beaten.path;
         handle = beaten.handle;
     }
-    if (handle)
-        dlclose(handle);
+    ggscope_os_library_close(handle);
     free(path);
 }
 
@@ -268,10 +268,10 @@ void ggscope_backends_load(struct ggscope_build *build, const char *library)
 
     const char *extra = getenv("GGML_BACKEND_PATH");
     if (extra && extra[0]) {
-        void *handle = dlopen(extra, RTLD_NOW | RTLD_LOCAL);
+        void *handle = ggscope_os_library_open(extra, GGSCOPE_OS_LOCAL);
         if (handle)
             start_module(&loader, extra, handle, "");
         else
-            warn(&loader, extra, dlerror());
+            warn(&loader, extra, ggscope_os_loader_error());
     }
 }

@@ -1,14 +1,14 @@
 #include "ggml/driver.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
-#include "base/text.h"
 #include "ggml/traits.h"
+#include "os/loader.h"
+#include "os/system.h"
 
 #define MAX_PHYSICAL_DEVICES 64
 
@@ -30,11 +30,12 @@ static bool describe_vulkan_device(PFN_vkGetPhysicalDeviceProperties2 get_proper
 
 static void query_vulkan(void *library, const char *description, struct ggscope_driver *out)
 {
-    PFN_vkCreateInstance create = (PFN_vkCreateInstance)dlsym(library, "vkCreateInstance");
-    PFN_vkDestroyInstance destroy = (PFN_vkDestroyInstance)dlsym(library, "vkDestroyInstance");
-    PFN_vkEnumeratePhysicalDevices list = (PFN_vkEnumeratePhysicalDevices)dlsym(library, "vkEnumeratePhysicalDevices");
+    PFN_vkCreateInstance create = (PFN_vkCreateInstance)ggscope_os_symbol("vkCreateInstance", library);
+    PFN_vkDestroyInstance destroy = (PFN_vkDestroyInstance)ggscope_os_symbol("vkDestroyInstance", library);
+    PFN_vkEnumeratePhysicalDevices list =
+        (PFN_vkEnumeratePhysicalDevices)ggscope_os_symbol("vkEnumeratePhysicalDevices", library);
     PFN_vkGetPhysicalDeviceProperties2 get_properties =
-        (PFN_vkGetPhysicalDeviceProperties2)dlsym(library, "vkGetPhysicalDeviceProperties2");
+        (PFN_vkGetPhysicalDeviceProperties2)ggscope_os_symbol("vkGetPhysicalDeviceProperties2", library);
     VkApplicationInfo application = { .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .apiVersion = VK_API_VERSION_1_2 };
     VkInstanceCreateInfo info = { .sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application };
     VkInstance instance = VK_NULL_HANDLE;
@@ -50,26 +51,15 @@ static void query_vulkan(void *library, const char *description, struct ggscope_
     destroy(instance, NULL);
 }
 
-/* The CUDA driver tells only the API level that it offers; its release is in the kernel module's version line. */
-static void read_nvidia_release(char release[32])
-{
-    char word[64];
-    FILE *stream = fopen("/proc/driver/nvidia/version", "re");
-    while (stream && !release[0] && fscanf(stream, "%63s", word) == 1)
-        if (strchr(word, '.') && !word[strspn(word, "0123456789.")])
-            ggscope_copy_string(release, 32, word);
-    if (stream)
-        fclose(stream);
-}
-
+/* The CUDA driver tells only the API level that it offers; its release is the kernel module's. */
 static void query_cuda(void *library, struct ggscope_driver *out)
 {
-    int (*get_version)(int *) = (int (*)(int *))dlsym(library, "cuDriverGetVersion");
+    int (*get_version)(int *) = (int (*)(int *))ggscope_os_symbol("cuDriverGetVersion", library);
     int version = 0;
-    char release[32] = "";
+    char release[32];
     if (!get_version || get_version(&version) != 0)
         return;
-    read_nvidia_release(release);
+    ggscope_os_nvidia_release(release);
     snprintf(out->version, sizeof out->version, "CUDA %d.%d%s%s", version / 1000, version % 1000 / 10,
              release[0] ? ", NVIDIA " : "", release);
 }
@@ -83,12 +73,12 @@ void ggscope_driver_query(const struct ggscope_ggml *ggml, struct ggml_backend_d
     if (api == GGSCOPE_DRIVER_API_NONE)
         return;
     /* The backend has loaded it already, perhaps from a folder that is not on the search path. */
-    void *library = dlopen(is_vulkan ? "libvulkan.so.1" : "libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    void *library = ggscope_os_library_open(is_vulkan ? "libvulkan.so.1" : "libcuda.so.1", GGSCOPE_OS_IF_LOADED);
     if (!library)
         return;
     if (is_vulkan)
         query_vulkan(library, ggml->backend_dev_description(device), out);
     else
         query_cuda(library, out);
-    dlclose(library);
+    ggscope_os_library_close(library);
 }

@@ -1,8 +1,5 @@
 /* Naming a build, including one that does not name itself. */
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +8,8 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "ggml/binding.h"
+#include "os/loader.h"
+#include "os/system.h"
 
 static bool is_known(const char *text)
 {
@@ -20,16 +19,12 @@ static bool is_known(const char *text)
 static void find_file(const struct ggscope_ggml *ggml, char *path, size_t capacity)
 {
     /* A type's name lies in ggml's own file, whereas a function's address may be the program's stub for it. */
-    Dl_info info;
-    struct link_map *map = NULL;
+    struct ggscope_os_object object;
     char resolved[PATH_MAX];
-    path[0] = '\0';
-    if (!dladdr1(ggml->type_name(GGSCOPE_TYPE_F32), &info, (void **)&map, RTLD_DL_LINKMAP) || !map || !map->l_name[0]) {
-        if (realpath("/proc/self/exe", resolved))
-            ggscope_copy_string(path, capacity, resolved);
-        return;
-    }
-    ggscope_copy_string(path, capacity, realpath(map->l_name, resolved) ? resolved : map->l_name);
+    if (ggscope_os_object_at(ggml->type_name(GGSCOPE_TYPE_F32), &object) && object.path[0])
+        ggscope_copy_string(path, capacity, realpath(object.path, resolved) ? resolved : object.path);
+    else
+        ggscope_copy_string(path, capacity, ggscope_os_program_path(resolved) ? resolved : "");
 }
 
 static void hash_file(const char *path, char *out, size_t capacity)

@@ -1,21 +1,16 @@
 /* From whatever the user names to the file of libggml-base. */
-#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
-#include <link.h>
-#include <spawn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/array.h"
 #include "base/file.h"
 #include "ggml/build.h"
+#include "os/loader.h"
 
 #define BASE_NAME "libggml-base.so"
 
@@ -67,54 +62,19 @@ static bool find_in_folder(const char *folder, char *library, size_t capacity)
     return false;
 }
 
-/* Starts ldd, which knows the run paths and LD_LIBRARY_PATH and does not run the program. */
-static FILE *open_ldd(const char *file, pid_t *child)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return NULL;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    char *arguments[] = { "ldd", (char *)file, NULL };
-    int error = posix_spawnp(child, "ldd", &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    FILE *stream = error ? NULL : fdopen(ends[0], "r");
-    if (!stream)
-        close(ends[0]);
-    return stream;
-}
-
 static enum ggscope_status find_linked(const char *file, char *library, size_t capacity, struct ggscope_error *err)
 {
-    pid_t child = 0;
-    FILE *stream = open_ldd(file, &child);
-    if (!stream)
+    int failure = ggscope_os_library_find_linked(file, BASE_NAME, library, capacity);
+    if (failure == ENOEXEC)
         return ggscope_fail(err, GGSCOPE_ERR_LOAD, "cannot run ldd on %s; name ggml's folder instead", file);
-    enum ggscope_status status =
-        ggscope_fail(err, GGSCOPE_ERR_LOAD,
-                     "%s is not linked to " BASE_NAME ": if ggml is built into it statically, name a shared build "
-                     "(-DBUILD_SHARED_LIBS=ON) instead",
-                     file);
-    char line[PATH_MAX + 256];
-    while (fgets(line, sizeof line, stream)) {
-        char *arrow = strstr(line, " => ");
-        if (!arrow || !ggscope_starts_with(line + strspn(line, " \t"), BASE_NAME))
-            continue;
-        char *address = strrchr(arrow, '(');
-        if (address)
-            address[-1] = '\0';
-        status =
-            address && ggscope_copy_string(library, capacity, arrow + 4)
-                ? GGSCOPE_OK
-                : ggscope_fail(err, GGSCOPE_ERR_LOAD, "%s needs " BASE_NAME ", which the loader cannot find", file);
-    }
-    fclose(stream);
-    while (waitpid(child, NULL, 0) < 0 && errno == EINTR) {
-    }
-    return status;
+    if (failure == ENOLINK)
+        return ggscope_fail(err, GGSCOPE_ERR_LOAD, "%s needs " BASE_NAME ", which the loader cannot find", file);
+    if (failure)
+        return ggscope_fail(err, GGSCOPE_ERR_LOAD,
+                            "%s is not linked to " BASE_NAME ": if ggml is built into it statically, name a shared "
+                            "build (-DBUILD_SHARED_LIBS=ON) instead",
+                            file);
+    return GGSCOPE_OK;
 }
 
 static enum ggscope_status find_for_file(const char *file, char *library, size_t capacity, struct ggscope_error *err)
@@ -156,17 +116,6 @@ static enum ggscope_status find_named(const char *path, char *library, size_t ca
                         path);
 }
 
-static bool find_by_loader(const char *soname, char *library, size_t capacity)
-{
-    void *handle = dlopen(soname, RTLD_LAZY | RTLD_LOCAL);
-    struct link_map *map = NULL;
-    bool found =
-        handle && dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 && ggscope_copy_string(library, capacity, map->l_name);
-    if (handle)
-        dlclose(handle);
-    return found;
-}
-
 static bool find_installed(char *library, size_t capacity)
 {
     static const char *const programs[] = { "llama-bench", "llama-cli", "llama-server", "whisper-cli",
@@ -178,7 +127,7 @@ static bool find_installed(char *library, size_t capacity)
             find_for_file(program, library, capacity, NULL) == GGSCOPE_OK)
             return true;
     for (size_t i = 0; i < GGSCOPE_COUNT(sonames); i++)
-        if (find_by_loader(sonames[i], library, capacity))
+        if (ggscope_os_library_find(sonames[i], library, capacity))
             return true;
     return find_in_folder("/usr/local", library, capacity) || find_in_folder("/usr", library, capacity) ||
            (ggscope_program_find("ollama", program, sizeof program) &&

@@ -1,12 +1,11 @@
 /* Which tensor types a build has. ggml exports no count, and ggml_type_name does not check its argument. */
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "ggml/binding.h"
+#include "os/file.h"
 
 /* Every supported build's table reaches this far; its holes have a block size of 0. */
 #define OLDEST_TYPE_COUNT 39
@@ -29,10 +28,9 @@ enum ggscope_status ggscope_ggml_list_types(struct ggscope_ggml *ggml, struct gg
 {
     if (!ggml->gguf_init_from_file || !ggml->gguf_free)
         return ggscope_fail(err, GGSCOPE_ERR_LOAD, "it has no gguf_init_from_file, which tells its types");
-    int descriptor = memfd_create("ggscope-type", MFD_CLOEXEC);
+    char path[32];
+    int descriptor = ggscope_os_memory_file(path);
     bool written = descriptor >= 0;
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
 
     for (uint32_t type = 0; written && type < GGSCOPE_MAX_TYPES; type++) {
         struct probe_file file = { { 'G', 'G', 'U', 'F' }, 3, 1, 0, 1, { 't' }, 1, 1024, type, 0, { 0 } };

@@ -1,15 +1,10 @@
 #include "launch/diagnose.h"
 
-#include <fcntl.h>
 #include <limits.h>
-#include <link.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/xattr.h>
-#include <unistd.h>
 
 #include "base/file.h"
+#include "os/executable.h"
+#include "os/file.h"
 
 #define REBUILD_ADVICE \
     "Build it with shared libraries (cmake -DBUILD_SHARED_LIBS=ON), or link the tracer in: see <ggscope/trace.h>."
@@ -52,70 +47,32 @@ static const struct ggscope_diagnosis unseen = {
     false,
 };
 
-struct image {
-    const char *bytes;
-    size_t size;
-};
-
-static bool contains(struct image image, const char *text)
+static struct ggscope_diagnosis diagnose_file(const struct ggscope_os_executable *file)
 {
-    return memmem(image.bytes, image.size, text, strlen(text)) != NULL;
-}
-
-static bool has_interpreter(struct image image)
-{
-    const ElfW(Ehdr) *header = (const void *)image.bytes;
-    for (size_t i = 0; i < header->e_phnum; i++) {
-        ElfW(Phdr) segment;
-        if (header->e_phoff > image.size || (i + 1) * sizeof segment > image.size - header->e_phoff)
-            break;
-        memcpy(&segment, image.bytes + header->e_phoff + i * sizeof segment, sizeof segment);
-        if (segment.p_type == PT_INTERP)
-            return true;
-    }
-    return false;
-}
-
-static struct ggscope_diagnosis diagnose_image(struct image image)
-{
-    if (memcmp(image.bytes, ELFMAG, SELFMAG) != 0)
+    if (file->gains_privileges)
+        return privileged;
+    if (!file->is_binary)
         return unseen;
-    if (image.bytes[EI_CLASS] != (sizeof(void *) == 8 ? ELFCLASS64 : ELFCLASS32))
+    if (file->has_other_word_size)
         return other_word_size;
     /* A message of ggml's allocator, which no stripping or garbage collection of sections removes. */
-    if (contains(image, "not enough space in the context's memory pool"))
-        return contains(image, "github.com/ollama/ollama") ? ollama : static_ggml;
-    if (!has_interpreter(image) && !contains(image, "--library-path")) /* the loader itself has none either */
+    if (ggscope_os_executable_contains(file, "not enough space in the context's memory pool"))
+        return ggscope_os_executable_contains(file, "github.com/ollama/ollama") ? ollama : static_ggml;
+    if (file->is_static)
         return static_program;
-    return contains(image, "libggml-base.so") || contains(image, "libllama.so") || contains(image, "libwhisper.so")
-               ? idle
-               : unseen;
-}
-
-static bool gains_privileges(int descriptor, const struct stat *status)
-{
-    return (status->st_mode & S_ISUID && status->st_uid != getuid()) ||
-           (status->st_mode & S_ISGID && status->st_gid != getgid()) ||
-           (getuid() != 0 && fgetxattr(descriptor, "security.capability", NULL, 0) > 0);
+    bool uses_ggml = ggscope_os_executable_contains(file, "libggml-base.so") ||
+                     ggscope_os_executable_contains(file, "libllama.so") ||
+                     ggscope_os_executable_contains(file, "libwhisper.so");
+    return uses_ggml ? idle : unseen;
 }
 
 struct ggscope_diagnosis ggscope_trace_diagnose(const char *program)
 {
     char path[PATH_MAX];
-    int descriptor = ggscope_program_find(program, path, sizeof path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (descriptor < 0)
+    struct ggscope_os_executable file;
+    if (!ggscope_program_find(program, path, sizeof path) || !ggscope_os_executable_map(path, &file))
         return unseen;
-    struct ggscope_diagnosis diagnosis = unseen;
-    struct stat status;
-    if (fstat(descriptor, &status) == 0 && (size_t)status.st_size >= sizeof(ElfW(Ehdr))) {
-        size_t size = (size_t)status.st_size;
-        void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-        if (bytes != MAP_FAILED) {
-            diagnosis =
-                gains_privileges(descriptor, &status) ? privileged : diagnose_image((struct image){ bytes, size });
-            munmap(bytes, size);
-        }
-    }
-    close(descriptor);
+    struct ggscope_diagnosis diagnosis = diagnose_file(&file);
+    ggscope_os_unmap((void *)file.bytes, file.size);
     return diagnosis;
 }

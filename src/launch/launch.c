@@ -1,18 +1,17 @@
 #include "launch/launch.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/array.h"
+#include "os/process.h"
+#include "os/system.h"
 
 /* A signal for a group reaches its members one after another. */
 #define WITNESS_PATIENCE_NS 20000000
@@ -32,8 +31,7 @@ struct witness {
 static _Noreturn void serve_as_witness(int socket)
 {
     /* Under another name, so that `pkill ggscope` does not look like a signal for the group. */
-    prctl(PR_SET_NAME, "signal-witness");
-    memset(program_invocation_name, ' ', strlen(program_invocation_name));
+    ggscope_os_rename_process("signal-witness");
     int number;
     while (recv(socket, &number, sizeof number, 0) == sizeof number) {
         sigset_t one;
@@ -48,9 +46,9 @@ static _Noreturn void serve_as_witness(int socket)
 static struct witness start_witness(void)
 {
     int sockets[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0)
+    if (!ggscope_os_socket_pair(sockets))
         return (struct witness){ .pid = -1, .socket = -1 };
-    pid_t pid = fork();
+    pid_t pid = ggscope_os_fork();
     if (pid == 0) {
         close(sockets[0]);
         serve_as_witness(sockets[1]);
@@ -63,10 +61,7 @@ static void stop_witness(struct witness witness)
 {
     if (witness.socket >= 0)
         close(witness.socket);
-    if (witness.pid > 0) {
-        kill(witness.pid, SIGKILL);
-        waitpid(witness.pid, NULL, 0);
-    }
+    ggscope_os_kill_and_wait(witness.pid);
 }
 
 static bool went_to_group(struct witness witness, int number)
@@ -84,34 +79,6 @@ static sigset_t watched_signals(void)
     for (size_t i = 0; i < GGSCOPE_COUNT(passed_signals); i++)
         sigaddset(&set, passed_signals[i]);
     return set;
-}
-
-/* Returns 0, or the errno of the fork or exec that failed. */
-static int start_program(char *const *arguments, char *const *settings, int output, pid_t *pid)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return errno;
-    pid_t parent = getpid();
-    *pid = fork();
-    int failure = *pid < 0 ? errno : 0;
-    if (*pid == 0) {
-        /* SIGKILL cannot be caught and passed on, so the kernel is asked to. */
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() != parent)
-            raise(SIGKILL);
-        sigprocmask(SIG_SETMASK, &callers_mask, NULL);
-        while (*settings && putenv(*settings) == 0)
-            settings++;
-        if (!*settings && (!output || dup2(output, STDOUT_FILENO) >= 0))
-            execvp(arguments[0], arguments);
-        failure = errno;
-        _exit(write(ends[1], &failure, sizeof failure) < 0);
-    }
-    close(ends[1]);
-    if (*pid > 0 && read(ends[0], &failure, sizeof failure) == sizeof failure)
-        waitpid(*pid, NULL, 0);
-    close(ends[0]);
-    return failure;
 }
 
 static int wait_passing_signals(pid_t pid, struct witness witness, int *wait_status)
@@ -133,8 +100,15 @@ enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings
     sigprocmask(SIG_BLOCK, &watched, &callers_mask);
 
     struct witness witness = start_witness();
-    pid_t pid = -1;
-    int failure = start_program(arguments, settings, output, &pid);
+    struct ggscope_os_command command = {
+        .arguments = (const char *const *)arguments,
+        .settings = (const char *const *)settings,
+        .descriptors = { STDIN_FILENO, output ? output : STDOUT_FILENO },
+        .descriptor_count = 2,
+        .signal_mask = &callers_mask,
+    };
+    pid_t pid = 0;
+    int failure = ggscope_os_spawn(&command, &pid);
     /* The program has inherited its own dispositions. A closed pipe or a size limit must not change our status. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -156,7 +130,7 @@ void ggscope_launch_unblock(void)
 static void end_by_signal(void)
 {
     fflush(NULL);
-    prctl(PR_SET_DUMPABLE, 0); /* our core would replace the program's */
+    ggscope_os_disable_core_dumps(); /* our core would replace the program's */
     sigset_t one;
     sigemptyset(&one);
     sigaddset(&one, ending_signal);

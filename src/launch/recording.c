@@ -13,17 +13,13 @@
 #include "base/clock.h"
 #include "worker/self.h"
 
-#define LINK_NAME "libggscope-trace.so"
-
 /* Returns 0 or an errno. */
 static int make_folder(struct ggscope_recording *recording)
 {
-    if (recording->folder[0])
-        return 0;
     const char *parents[] = { getenv("TMPDIR"), "/tmp", "/dev/shm" };
     int failure = ENOENT;
     for (size_t i = 0; i < GGSCOPE_COUNT(parents); i++) {
-        if (!parents[i] || parents[i][0] != '/' || strpbrk(parents[i], GGSCOPE_LOADER_SPECIALS))
+        if (!parents[i] || parents[i][0] != '/')
             continue;
         snprintf(recording->folder, sizeof recording->folder, "%s/ggscope-XXXXXX", parents[i]);
         if (mkdtemp(recording->folder))
@@ -113,33 +109,12 @@ static void store_command(struct ggscope_trace_header *header, char *const *argu
     ggscope_text_free(&text);
 }
 
-static enum ggscope_status find_library(struct ggscope_recording *recording, char path[PATH_MAX + 32],
-                                        struct ggscope_error *err)
-{
-    char real[PATH_MAX];
-    enum ggscope_status status = ggscope_self_tracer(real, sizeof real, err);
-    if (status != GGSCOPE_OK)
-        return status;
-    ggscope_copy_string(path, PATH_MAX, real);
-    if (!strpbrk(real, GGSCOPE_LOADER_SPECIALS))
-        return GGSCOPE_OK;
-    int failure = make_folder(recording);
-    snprintf(path, PATH_MAX + 32, "%s/" LINK_NAME, recording->folder);
-    if (failure || symlink(real, path) != 0)
-        return ggscope_fail(err, GGSCOPE_ERR_IO, "LD_PRELOAD cannot name %s, and no link to it could be made: %s", real,
-                            strerror(failure ? failure : errno));
-    return GGSCOPE_OK;
-}
-
 static enum ggscope_status make_settings(struct ggscope_recording *recording, struct ggscope_error *err)
 {
-    char library[PATH_MAX + 32];
-    enum ggscope_status status = find_library(recording, library, err);
+    struct ggscope_text texts[GGSCOPE_SETTING_COUNT] = { 0 };
+    enum ggscope_status status = ggscope_self_preload_settings(&texts[0], &texts[1], err);
     if (status != GGSCOPE_OK)
         return status;
-
-    struct ggscope_text texts[GGSCOPE_SETTING_COUNT] = { 0 };
-    ggscope_self_preload_settings(library, &texts[0], &texts[1]);
     ggscope_text_printf(&texts[2], GGSCOPE_ENV_TRACE "=%s", recording->path);
     ggscope_text_printf(&texts[3], GGSCOPE_ENV_TRACE_RUN "=%" PRIx64, recording->file.header->run);
     ggscope_text_printf(&texts[4], GGSCOPE_ENV_TRACE_MODE "=%s", ggscope_trace_mode_name(recording->file.header->mode));
@@ -198,13 +173,6 @@ enum ggscope_status ggscope_recording_save(struct ggscope_recording *recording, 
     return in_place ? GGSCOPE_OK : status; /* with no room for the compressed copy, the live file is as good */
 }
 
-static void remove_in_folder(const struct ggscope_recording *recording, const char *name)
-{
-    char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%s/%s", recording->folder, name);
-    unlink(path);
-}
-
 void ggscope_recording_free(struct ggscope_recording *recording)
 {
     if (recording->file.header) {
@@ -214,8 +182,7 @@ void ggscope_recording_free(struct ggscope_recording *recording)
         ggscope_live_file_close(&recording->file);
     }
     if (recording->folder[0]) {
-        remove_in_folder(recording, "trace");
-        remove_in_folder(recording, LINK_NAME);
+        unlink(recording->path);
         rmdir(recording->folder);
     }
     for (size_t i = 0; i < GGSCOPE_SETTING_COUNT; i++)

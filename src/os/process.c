@@ -27,21 +27,20 @@ static size_t count_strings(const char *const *strings)
     return count;
 }
 
+/* This process's environment and then `settings`, without any that a later setting replaces. */
 static const char **merge_environment(const char *const *settings)
 {
-    const char *const *inherited = (const char *const *)environ;
-    size_t setting_count = count_strings(settings);
-    const char **merged = calloc(setting_count + count_strings(inherited) + 1, sizeof *merged);
-    size_t count = 0;
-    for (; merged && inherited && *inherited; inherited++) {
+    size_t inherited_count = count_strings((const char *const *)environ);
+    size_t total = inherited_count + count_strings(settings);
+    const char **merged = calloc(total + 1, sizeof *merged);
+    for (size_t i = 0, count = 0; merged && i < total; i++) {
+        const char *entry = i < inherited_count ? environ[i] : settings[i - inherited_count];
         bool replaced = false;
-        for (size_t i = 0; i < setting_count; i++)
-            replaced |= strncmp(*inherited, settings[i], strcspn(settings[i], "=") + 1) == 0;
+        for (size_t later = i < inherited_count ? 0 : i - inherited_count + 1; later < total - inherited_count; later++)
+            replaced |= strncmp(entry, settings[later], strcspn(settings[later], "=") + 1) == 0;
         if (!replaced)
-            merged[count++] = *inherited;
+            merged[count++] = entry;
     }
-    for (size_t i = 0; merged && i < setting_count; i++)
-        merged[count++] = settings[i];
     return merged;
 }
 
@@ -50,8 +49,10 @@ static _Noreturn void execute(const struct ggscope_os_command *command, const ch
 {
     bool is_ready = true;
     for (int i = 0; is_ready && i < command->descriptor_count; i++) {
-        int given = command->descriptors[i] < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : command->descriptors[i];
-        is_ready = dup2(given, i) == i && fcntl(i, F_SETFD, 0) == 0;
+        int given = command->descriptors[i];
+        if (given < 0)
+            given = ggscope_os_descriptor_raise(open("/dev/null", O_RDONLY | O_CLOEXEC));
+        is_ready = given == i || dup2(given, i) == i;
     }
     if (is_ready && sigprocmask(SIG_SETMASK, command->signal_mask, NULL) == 0)
         execvpe(command->arguments[0], (char *const *)command->arguments, (char *const *)environment);

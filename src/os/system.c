@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "base/file.h"
 
@@ -39,11 +38,7 @@ void ggscope_os_rename_process(const char *name)
 
 void ggscope_os_disable_core_dumps(void)
 {
-    /* A limit of 1, unlike 0, also stops dumps that are piped to a collector. */
-    struct rlimit core;
-    if (getrlimit(RLIMIT_CORE, &core) != 0 || core.rlim_max == 0 ||
-        setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, core.rlim_max }) != 0)
-        prctl(PR_SET_DUMPABLE, 0);
+    prctl(PR_SET_DUMPABLE, 0);
 }
 
 int ggscope_os_processor_count(void)

@@ -14,6 +14,7 @@ bool ggscope_os_program_path(char path[PATH_MAX]);
 bool ggscope_os_loader_command_line(struct ggscope_text *words);
 /* Changes the name that ps and pkill see. */
 void ggscope_os_rename_process(const char *name);
+/* For the last moments of a process: it also keeps debuggers out. */
 void ggscope_os_disable_core_dumps(void);
 
 /* How many processors this process may run on; 0 if unknown. */

@@ -8,12 +8,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "os/file.h"
 
 #define HEADER "ggscope tune cache, version "
 #define VERSION 1
@@ -189,7 +189,7 @@ static enum ggscope_status lock(const char *path, int *descriptor, struct ggscop
     *descriptor = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (*descriptor < 0 && errno == EACCES)
         *descriptor = open(lock_path, O_RDONLY | O_CLOEXEC); /* another user made it */
-    while (*descriptor < 0 || flock(*descriptor, LOCK_EX | LOCK_NB) != 0) {
+    while (*descriptor < 0 || !ggscope_os_file_lock(*descriptor, false)) {
         if (*descriptor < 0 || (errno != EWOULDBLOCK && errno != EINTR))
             return ggscope_fail(err, GGSCOPE_ERR_IO, "cannot lock %s: %s", lock_path, strerror(errno));
         if (ggscope_now_ns() - start_ns > LOCK_PATIENCE_NS)
@@ -231,7 +231,7 @@ static enum ggscope_status change(const char *path, struct scan *scan, bool (*fi
         status = write_back(scan, path, err);
 
     if (descriptor >= 0) {
-        flock(descriptor, LOCK_UN); /* closing would not, if another thread has forked meanwhile */
+        ggscope_os_file_unlock(descriptor); /* closing would not, if another thread has forked meanwhile */
         close(descriptor);
     }
     ggscope_text_free(&scan->content);

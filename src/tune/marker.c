@@ -7,12 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "os/file.h"
 #include "tune/cache.h"
 
 #define INFIX ".running-"
@@ -37,7 +37,7 @@ enum ggscope_status ggscope_marker_place(struct ggscope_marker *marker, const ch
 
     ggscope_text_add_char(&content, (char)('0' + side));
     ggscope_entry_format(entry, &content);
-    if (!marker->is_placed || content.failed || flock(marker->descriptor, LOCK_EX) != 0 ||
+    if (!marker->is_placed || content.failed || !ggscope_os_file_lock(marker->descriptor, true) ||
         !ggscope_write_all(marker->descriptor, content.data, content.size)) {
         status = ggscope_fail(err, GGSCOPE_ERR_IO, "cannot write beside %s: %s", cache_path, strerror(errno));
         ggscope_marker_remove(marker);
@@ -99,7 +99,7 @@ static void collect_one(const char *cache_path, const char *path)
         return;
     /* Reading by name, once locked, fails for a marker that its living owner has just removed. */
     if (fstat(descriptor, &info) == 0 && S_ISREG(info.st_mode) &&
-        (info.st_size > 0 || time(NULL) - info.st_mtime > EMPTY_GRACE_S) && flock(descriptor, LOCK_EX | LOCK_NB) == 0 &&
+        (info.st_size > 0 || time(NULL) - info.st_mtime > EMPTY_GRACE_S) && ggscope_os_file_lock(descriptor, false) &&
         ggscope_file_read(path, MAX_BYTES, &content, NULL) == GGSCOPE_OK && record_death(cache_path, &content))
         unlink(path);
     ggscope_text_free(&content);

@@ -9,7 +9,6 @@ struct ggscope_verify_environment {
     struct ggscope_error warning; /* why the tracer is not among them */
     struct ggscope_text preload;
     struct ggscope_text sanitizer;
-    int tracer_descriptor;
 };
 
 /* False if memory ran out. Free it either way. */

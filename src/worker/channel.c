@@ -4,14 +4,13 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "ggml/guard.h"
+#include "os/file.h"
 #include "worker/protocol.h"
 #include "worker/worker.h"
 
@@ -70,7 +69,6 @@ void *ggscope_channel_shared(struct ggscope_channel *channel)
 
 static void set_up_process(void)
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* Ctrl-C is the command's to handle; dying of it here would look like a crash. */
     signal(SIGINT, SIG_IGN);
     /* Crashes are routine here. A limit of 1, unlike 0, also stops dumps that are piped to a collector. */
@@ -86,10 +84,8 @@ _Noreturn void ggscope_channel_serve(ggscope_job job, const char *ggml_path, boo
 {
     static struct ggscope_build build;
     static struct ggscope_greeting greeting;
-    struct ggscope_channel channel = {
-        mmap(NULL, GGSCOPE_WORKER_SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, GGSCOPE_SHARED_DESCRIPTOR, 0),
-    };
-    if (channel.shared == MAP_FAILED) {
+    struct ggscope_channel channel = { ggscope_os_map_shared(GGSCOPE_SHARED_DESCRIPTOR, GGSCOPE_WORKER_SHARED_SIZE) };
+    if (!channel.shared) {
         fputs("ggscope: " GGSCOPE_WORKER_OPTION " is how ggscope starts its own workers\n", stderr);
         _exit(2);
     }

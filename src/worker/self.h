@@ -4,8 +4,6 @@
 
 #include "base/text.h"
 
-#include <stddef.h>
-
 /* main calls this first. */
 void ggscope_self_init(int argc, char **argv);
 
@@ -13,13 +11,9 @@ void ggscope_self_init(int argc, char **argv);
  * was started through one. */
 const char *const *ggscope_self_command(void);
 
-/* The absolute path of the preloaded library: beside the program in a build tree, or where an install puts it. */
-enum ggscope_status ggscope_self_tracer(char *path, size_t capacity, struct ggscope_error *err);
-
-/* LD_PRELOAD has no quoting: the loader splits at the first two, and expands the third. */
-#define GGSCOPE_LOADER_SPECIALS " :$"
-
-/* Appends the two "NAME=value" settings that preload `tracer` into a child, after what the environment has. */
-void ggscope_self_preload_settings(const char *tracer, struct ggscope_text *preload, struct ggscope_text *sanitizer);
+/* Appends the two "NAME=value" settings that preload the tracer into a child, after what the environment has. The
+ * tracer is beside the program in a build tree, or where an install puts it. */
+enum ggscope_status ggscope_self_preload_settings(struct ggscope_text *preload, struct ggscope_text *sanitizer,
+                                                  struct ggscope_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* Starting a worker's process: the part of a worker that is particular to Linux. */
+/* Starting a worker's process, with its channel, log and shared memory. */
 #ifndef GGSCOPE_WORKER_SPAWN_H
 #define GGSCOPE_WORKER_SPAWN_H
 

@@ -64,7 +64,7 @@ class Loading(harness.Case):
 
     def test_a_library_that_is_not_ggml(self):
         self.library("libggml-base.so", "int unrelated;")
-        self.assertIn("it has no ggml_", self.ggscope("devices", "--ggml", ".", build=None, status=2).stderr)
+        self.assertIn("this ggml has no ggml_", self.ggscope("devices", "--ggml", ".", build=None, status=2).stderr)
 
     def test_a_broken_module_is_reported_with_the_loaders_message(self):
         self.copy_of_ollama()

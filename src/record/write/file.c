@@ -3,17 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/fs.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "os/file.h"
 
 const char *ggscope_trace_mode_name(enum ggscope_trace_mode mode)
 {
@@ -29,24 +27,13 @@ void ggscope_live_file_pending_path(const char *path, uint64_t run, char out[GGS
 
 static int map(int descriptor, size_t size, struct ggscope_live_file *out)
 {
-    void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-    if (address == MAP_FAILED)
+    void *address = ggscope_os_map_shared(descriptor, size);
+    if (!address)
         return errno;
-    /* Without locks only joining by hand is lost. */
-    struct flock lock = { .l_type = F_RDLCK, .l_whence = SEEK_SET };
-    fcntl(descriptor, F_OFD_SETLK, &lock);
+    /* Where the file system has no locks, only joining a recording by hand stops working. */
+    ggscope_os_file_mark_in_use(descriptor);
     *out = (struct ggscope_live_file){ .header = address, .size = size, .descriptor = descriptor };
     return 0;
-}
-
-/* Btrfs would need fresh space for every page that is written twice. */
-static void forbid_copy_on_write(int descriptor)
-{
-    int flags[2] = { 0 }; /* declared as a long, used as an int */
-    if (ioctl(descriptor, FS_IOC_GETFLAGS, flags) == 0) {
-        flags[0] |= FS_NOCOW_FL;
-        ioctl(descriptor, FS_IOC_SETFLAGS, flags);
-    }
 }
 
 static int allocate(int descriptor, size_t *size)
@@ -58,9 +45,7 @@ static int allocate(int descriptor, size_t *size)
     for (*size = GGSCOPE_TRACE_FULL_SIZE; *size >= GGSCOPE_TRACE_LEAST_SIZE; *size /= 2) {
         if (limit.rlim_cur != RLIM_INFINITY && *size > limit.rlim_cur)
             continue; /* trying would raise SIGXFSZ */
-        do
-            failure = posix_fallocate(descriptor, 0, (off_t)*size);
-        while (failure == EINTR);
+        failure = ggscope_os_file_allocate(descriptor, *size);
         if (failure != ENOSPC && failure != EDQUOT && failure != EFBIG)
             break;
         if (ftruncate(descriptor, 0) != 0)
@@ -89,7 +74,6 @@ int ggscope_live_file_create(const char *path, enum ggscope_trace_mode mode, str
     if (descriptor < 0)
         return errno;
 
-    forbid_copy_on_write(descriptor);
     size_t size = 0;
     int failure = allocate(descriptor, &size);
     if (!failure)
@@ -111,12 +95,6 @@ int ggscope_live_file_create(const char *path, enum ggscope_trace_mode mode, str
     return 0;
 }
 
-static bool is_locked(int descriptor)
-{
-    struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
-    return fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
-
 static bool is_recording(int descriptor, uint64_t run, size_t *size)
 {
     struct stat status;
@@ -129,7 +107,8 @@ static bool is_recording(int descriptor, uint64_t run, size_t *size)
     lay_out(&expected, (uint32_t)*size);
     return memcmp(header.magic, GGSCOPE_TRACE_MAGIC, sizeof header.magic) == 0 &&
            header.version == GGSCOPE_TRACE_VERSION && header.index_start == expected.index_start &&
-           header.index_capacity == expected.index_capacity && (run ? header.run == run : is_locked(descriptor));
+           header.index_capacity == expected.index_capacity &&
+           (run ? header.run == run : ggscope_os_file_is_used_by_others(descriptor));
 }
 
 int ggscope_live_file_join(const char *path, uint64_t run, struct ggscope_live_file *out)
@@ -146,14 +125,14 @@ int ggscope_live_file_join(const char *path, uint64_t run, struct ggscope_live_f
 
 bool ggscope_live_file_is_shared(const struct ggscope_live_file *file)
 {
-    return is_locked(file->descriptor);
+    return ggscope_os_file_is_used_by_others(file->descriptor);
 }
 
 void ggscope_live_file_close(struct ggscope_live_file *file)
 {
     if (!file->header)
         return;
-    munmap(file->header, file->size);
+    ggscope_os_unmap(file->header, file->size);
     close(file->descriptor);
     file->header = NULL;
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "os/system.h"
 #include "record/write/file.h"
 
 #define PROBE_LIMIT 512
@@ -35,7 +36,7 @@ static int join_or_create(const char *path, enum ggscope_trace_mode mode, struct
     int failure = ggscope_live_file_create(path, mode, file);
     if (failure)
         return failure;
-    snprintf(file->header->command, sizeof file->header->command, "%s", program_invocation_short_name);
+    snprintf(file->header->command, sizeof file->header->command, "%s", ggscope_os_program_name());
 
     char pending[GGSCOPE_TRACE_PATH_SIZE];
     ggscope_live_file_pending_path(path, file->header->run, pending);
