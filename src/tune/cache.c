@@ -21,8 +21,8 @@
 
 /* One pass over the file. */
 struct scan {
-    /* Returns whether to keep the entry. */
-    bool (*keeps)(const struct ggscope_entry *entry, void *user);
+    void (*visit)(const struct ggscope_entry *entry, void *user); /* for a pass that only reads */
+    bool (*keeps)(const struct ggscope_entry *entry, void *user); /* for one that rewrites */
     void *user;
     struct ggscope_text content;
     struct ggscope_text *kept; /* gets the lines that stay; may be NULL */
@@ -64,7 +64,9 @@ static bool scan_line(struct scan *scan, const char *line, size_t size, size_t n
     enum ggscope_line kind = scan->version ? ggscope_entry_parse(line, size, &entry) : GGSCOPE_LINE_DAMAGED;
     if (kind == GGSCOPE_LINE_DAMAGED && scan->damaged_count++ == 0)
         scan->first_damaged = number;
-    return kind == GGSCOPE_LINE_ENTRY ? scan->keeps(&entry, scan->user) : kind == GGSCOPE_LINE_FOREIGN;
+    if (kind == GGSCOPE_LINE_ENTRY && scan->visit)
+        scan->visit(&entry, scan->user);
+    return kind == GGSCOPE_LINE_ENTRY && scan->keeps ? scan->keeps(&entry, scan->user) : kind == GGSCOPE_LINE_FOREIGN;
 }
 
 static bool is_blank(char c)
@@ -128,24 +130,10 @@ static enum ggscope_status report_damage(const struct scan *scan, const char *pa
                         scan->damaged_count);
 }
 
-struct visitor {
-    void (*visit)(const struct ggscope_entry *entry, void *user);
-    void *user;
-};
-
-static bool visit_entry(const struct ggscope_entry *entry, void *user)
-{
-    const struct visitor *visitor = user;
-
-    visitor->visit(entry, visitor->user);
-    return true;
-}
-
 enum ggscope_status ggscope_cache_read(const char *path, void (*visit)(const struct ggscope_entry *entry, void *user),
                                        void *user, struct ggscope_error *err)
 {
-    struct visitor visitor = { visit, user };
-    struct scan scan = { .keeps = visit_entry, .user = &visitor };
+    struct scan scan = { .visit = visit, .user = user };
     enum ggscope_status status = scan_file(&scan, path, err);
 
     ggscope_text_free(&scan.content);
@@ -246,8 +234,8 @@ struct addition {
     bool was_there;
 };
 
-/* Memory limits that rule out different candidates ask different questions. */
-static bool asks_the_same(const struct ggscope_entry *a, const struct ggscope_entry *b)
+/* Entries made under memory limits that rule out different candidates are kept side by side. */
+static bool has_same_key(const struct ggscope_entry *a, const struct ggscope_entry *b)
 {
     for (int side = 0; side < 2; side++) {
         if ((a->decision.findings[side].outcome == GGSCOPE_OUTCOME_OVER_LIMIT) !=
@@ -258,13 +246,13 @@ static bool asks_the_same(const struct ggscope_entry *a, const struct ggscope_en
            ggscope_setting_equals(&a->setting, &b->setting);
 }
 
-static bool outlives_addition(const struct ggscope_entry *old, void *user)
+static bool is_kept_on_addition(const struct ggscope_entry *old, void *user)
 {
     struct addition *addition = user;
     double old_limit_s = old->decision.ran_out_at_s;
     double new_limit_s = addition->entry->decision.ran_out_at_s;
 
-    if (addition->was_there || !asks_the_same(old, addition->entry))
+    if (addition->was_there || !has_same_key(old, addition->entry))
         return true;
     bool had_more_time = old_limit_s > 0 && (new_limit_s == 0 || new_limit_s > old_limit_s);
     if (addition->overwrite || old->decision.is_pending || had_more_time)
@@ -286,7 +274,7 @@ enum ggscope_status ggscope_cache_store(const char *path, struct ggscope_entry *
                                         struct ggscope_error *err)
 {
     struct addition addition = { entry, overwrite, false };
-    struct scan scan = { .keeps = outlives_addition, .user = &addition };
+    struct scan scan = { .keeps = is_kept_on_addition, .user = &addition };
 
     return change(path, &scan, finish_addition, err);
 }
@@ -297,7 +285,7 @@ struct removal {
     size_t count;
 };
 
-static bool outlives_removal(const struct ggscope_entry *entry, void *user)
+static bool is_kept_on_removal(const struct ggscope_entry *entry, void *user)
 {
     struct removal *removal = user;
     bool goes = !removal->picks || removal->picks(entry, removal->user);
@@ -319,7 +307,7 @@ enum ggscope_status ggscope_cache_remove(const char *path, bool (*picks)(const s
                                          void *user, size_t *removed, struct ggscope_error *err)
 {
     struct removal removal = { picks, user, 0 };
-    struct scan scan = { .keeps = outlives_removal, .user = &removal };
+    struct scan scan = { .keeps = is_kept_on_removal, .user = &removal };
     bool is_absent = access(path, F_OK) != 0 && errno == ENOENT;
 
     enum ggscope_status status = is_absent ? GGSCOPE_OK : change(path, &scan, finish_removal, err);

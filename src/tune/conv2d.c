@@ -50,23 +50,6 @@ static const char *const small_set[] = {
     "w=32,h=32,ic=32,oc=32,k=3", "w=64,h=64,ic=16,oc=3,k=3",  NULL,
 };
 
-static bool make_inputs(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params)
-{
-    const struct ggscope_ggml *ggml = problem->ggml;
-    const int64_t *value = problem->shape->value;
-    int type = ggscope_ggml_find_type(ggml, ggscope_conv_types[value[GGSCOPE_CONV_TYPE]]);
-
-    if (type < 0)
-        return false;
-    problem->inputs[0] = ggml->new_tensor_4d(context, type, value[GGSCOPE_CONV_KERNEL], value[GGSCOPE_CONV_KERNEL + 1],
-                                             value[GGSCOPE_CONV_IC], value[GGSCOPE_CONV_OC]);
-    problem->inputs[1] =
-        ggml->new_tensor_4d(context, GGSCOPE_TYPE_F32, value[GGSCOPE_CONV_SIZE], value[GGSCOPE_CONV_SIZE + 1],
-                            value[GGSCOPE_CONV_IC], value[GGSCOPE_CONV_BATCH]);
-    ggscope_conv_params(problem->shape, 2, params);
-    return true;
-}
-
 static struct ggscope_built build(const struct ggscope_problem *problem, struct ggml_context *context,
                                   enum ggscope_side side)
 {
@@ -124,7 +107,7 @@ const struct ggscope_family ggscope_family_conv2d = {
     .small_set = small_set,
     .usual = ggscope_conv_usual,
     .check = ggscope_conv_check,
-    .make_inputs = make_inputs,
+    .make_inputs = ggscope_conv_make_inputs,
     .build = build,
     .recognise = recognise,
 };

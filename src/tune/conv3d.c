@@ -5,13 +5,6 @@
 
 #include "ggml/variants.h"
 
-/* In op_params, after the strides, paddings and dilations. IM2COL_3D has only the first. */
-enum {
-    PARAM_IC = 9,
-    PARAM_BATCH,
-    PARAM_OC
-};
-
 static const struct ggscope_shape_key keys[] = {
     { "w", GGSCOPE_CONV_SIZE, 1, 1, GGSCOPE_SHAPE_MAX_SIZE, false, NULL },
     { "h", GGSCOPE_CONV_SIZE + 1, 1, 1, GGSCOPE_SHAPE_MAX_SIZE, false, NULL },
@@ -45,28 +38,6 @@ static const char *const small_set[] = {
     NULL,
 };
 
-static bool make_inputs(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params)
-{
-    const struct ggscope_ggml *ggml = problem->ggml;
-    const int64_t *value = problem->shape->value;
-    const int64_t *kernel = &value[GGSCOPE_CONV_KERNEL];
-    const int64_t *size = &value[GGSCOPE_CONV_SIZE];
-    int64_t channels = value[GGSCOPE_CONV_IC];
-    int type = ggscope_ggml_find_type(ggml, ggscope_conv_types[value[GGSCOPE_CONV_TYPE]]);
-
-    if (type < 0)
-        return false;
-    problem->inputs[0] =
-        ggml->new_tensor_4d(context, type, kernel[0], kernel[1], kernel[2], channels * value[GGSCOPE_CONV_OC]);
-    problem->inputs[1] =
-        ggml->new_tensor_4d(context, GGSCOPE_TYPE_F32, size[0], size[1], size[2], channels * value[GGSCOPE_CONV_BATCH]);
-    ggscope_conv_params(problem->shape, 3, params);
-    params[PARAM_IC] = (int32_t)channels;
-    params[PARAM_BATCH] = (int32_t)value[GGSCOPE_CONV_BATCH];
-    params[PARAM_OC] = (int32_t)value[GGSCOPE_CONV_OC];
-    return true;
-}
-
 static struct ggscope_built build(const struct ggscope_problem *problem, struct ggml_context *context,
                                   enum ggscope_side side)
 {
@@ -99,7 +70,8 @@ static bool recognise(const struct ggscope_seen *seen, const struct ggscope_seen
         out->side = GGSCOPE_OFF;
     else
         return false;
-    ggscope_conv_describe(&out->shape, 3, node->src[0].ne, node->src[1].ne, node->params[PARAM_IC], node->params);
+    ggscope_conv_describe(&out->shape, 3, node->src[0].ne, node->src[1].ne, node->params[GGSCOPE_CONV_3D_PARAM_IC],
+                          node->params);
     return ggscope_conv_set_type(&out->shape, node->src[0].type);
 }
 
@@ -113,7 +85,7 @@ const struct ggscope_family ggscope_family_conv3d = {
     .small_set = small_set,
     .usual = ggscope_conv_usual,
     .check = ggscope_conv_check,
-    .make_inputs = make_inputs,
+    .make_inputs = ggscope_conv_make_inputs,
     .build = build,
     .recognise = recognise,
 };

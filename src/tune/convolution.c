@@ -41,6 +41,26 @@ enum ggscope_status ggscope_conv_check(const struct ggscope_tune_shape *shape, s
     return GGSCOPE_OK;
 }
 
+bool ggscope_conv_make_inputs(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params)
+{
+    const int64_t *value = problem->shape->value;
+    const int64_t *kernel = &value[GGSCOPE_CONV_KERNEL], *size = &value[GGSCOPE_CONV_SIZE];
+    int64_t ic = value[GGSCOPE_CONV_IC], oc = value[GGSCOPE_CONV_OC], batch = value[GGSCOPE_CONV_BATCH];
+    int type = ggscope_ggml_find_type(problem->ggml, ggscope_conv_types[value[GGSCOPE_CONV_TYPE]]);
+    bool is_3d = size[2] > 0; /* then the input channels are folded into the last dimension */
+
+    if (type < 0)
+        return false;
+    problem->inputs[0] =
+        problem->ggml->new_tensor_4d(context, type, kernel[0], kernel[1], is_3d ? kernel[2] : ic, is_3d ? ic * oc : oc);
+    problem->inputs[1] = problem->ggml->new_tensor_4d(context, GGSCOPE_TYPE_F32, size[0], size[1], is_3d ? size[2] : ic,
+                                                      is_3d ? ic * batch : batch);
+    ggscope_conv_params(problem->shape, is_3d ? 3 : 2, params);
+    if (is_3d)
+        memcpy(&params[GGSCOPE_CONV_3D_PARAM_IC], (int32_t[]){ ic, batch, oc }, 3 * sizeof *params);
+    return true;
+}
+
 void ggscope_conv_describe(struct ggscope_tune_shape *shape, int axes, const int64_t *kernel_ne,
                            const int64_t *input_ne, int64_t channels, const int32_t *params)
 {

@@ -17,6 +17,9 @@ enum {
     GGSCOPE_CONV_TYPE
 };
 
+/* In op_params, after the strides, paddings and dilations. In CONV_3D the batch and the output channels follow. */
+#define GGSCOPE_CONV_3D_PARAM_IC 9
+
 /* Of the kernel, ending in NULL. */
 extern const char *const ggscope_conv_types[];
 
@@ -35,6 +38,7 @@ extern const char *const ggscope_conv_types[];
 
 int64_t ggscope_conv_usual(const struct ggscope_tune_shape *shape, int slot);
 enum ggscope_status ggscope_conv_check(const struct ggscope_tune_shape *shape, struct ggscope_error *err);
+bool ggscope_conv_make_inputs(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params);
 
 /* Sets a shape from what ggml's builders take. `params` are each axis's stride, then padding, then dilation, as in the
  * op_params of all four ops. In 3D, `channels` says how to divide the last dimensions. The shape is not yet checked. */

@@ -69,7 +69,7 @@ static void warn_once(const struct ggscope_tuner *tuner, bool *has_warned, const
     *has_warned = true;
 }
 
-/* Whether a decision was made under limits that rule out what these do. */
+/* Whether a cached decision holds under these limits on memory and time. */
 static bool suits_limits(const struct ggscope_decision *decision, const struct ggscope_tuner_options *options)
 {
     for (int side = 0; side < 2; side++) {
@@ -165,7 +165,7 @@ static void make_entry(const struct ggscope_tuner *tuner, const struct ggscope_d
     ggscope_date_now(entry->date);
 }
 
-struct guard {
+struct crash_guard {
     struct ggscope_tuner *tuner;
     struct ggscope_marker marker;
     bool has_tried;
@@ -173,7 +173,7 @@ struct guard {
 
 static void keep_marker(void *user, const struct ggscope_decision *so_far, enum ggscope_side side)
 {
-    struct guard *guard = user;
+    struct crash_guard *guard = user;
     struct ggscope_tuner *tuner = guard->tuner;
 
     if (!guard->has_tried) {
@@ -206,7 +206,7 @@ static enum ggscope_status measure(struct ggscope_tuner *tuner, struct ggscope_d
                                    struct ggscope_error *err)
 {
     struct ggscope_probe_setup setup = tuner->setup;
-    struct guard guard = { .tuner = tuner };
+    struct crash_guard guard = { .tuner = tuner };
 
     if (!setup.watch && tuner->cache_path[0]) {
         setup.watch = keep_marker;
