@@ -112,6 +112,25 @@ class Guest(tracing.Case):
         self.assertEqual(self.output, "caught 7\nstatus 0\n")
         self.assertEqual(table(report, "runs"), {("ADD", "CPU"): (1,)})
 
+    def test_a_missing_function_costs_only_the_part_that_needs_it(self):
+        program = self.compile("cc", "linked_tracer.c", "-lggscope-trace")
+        both = {("SOFT_MAX", "host"), ("SOFT_MAX", "placement")}
+        for hidden, purpose, causes in (
+            ("ggml_gallocr_new", None, both),
+            ("ggml_backend_sched_get_backend", "following the scheduler", {("SOFT_MAX", "host")}),
+            ("ggml_backend_dev_supports_op", "explaining fallbacks", {("SOFT_MAX", "host")}),
+            ("ggml_backend_buffer_is_host", "explaining fallbacks", {("SOFT_MAX", "host")}),
+            ("ggml_graph_add_node", "running nodes one at a time", both),
+        ):
+            with self.subTest(hidden):
+                done = self.execute([program, "own.trace"], env={**harness.module(), "HIDE": hidden})
+                self.assertEqual(done.stdout, "0 0.1192\n" * 2)
+                report = self.json("report", "own.trace", build=None)
+                self.assertEqual((report["run"]["graphs"], tracing.causes(report)), (2, causes))
+                self.assertEqual(f"has no {hidden}, which {purpose} needs" in str(report), purpose is not None)
+        refused = self.execute([program, "own.trace"], env={"HIDE": "ggml_graph_nodes"})
+        self.assertIn("this ggml has no ggml_graph_nodes, which tracing needs", refused.stderr)
+
     def test_linked_in(self):
         """Linked last, the tracer hooks nothing, just as with a static ggml."""
         program = self.compile("cc", "linked_tracer.c", "-lggscope-trace")

@@ -1,6 +1,7 @@
 /* A program that links the tracer in: linked_tracer [TRACE]. It computes a graph on a backend and another through the
- * scheduler, on the first device, and prints their results. */
+ * scheduler, on the first device, and prints their results. The tracer is not shown the function that $HIDE names. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include <ggscope/static.h>
 #include <ggscope/trace.h>
@@ -34,10 +35,15 @@ static void print(enum ggml_status status)
     printf("%d %.4f\n", status, first);
 }
 
+static void *lookup(const char *symbol, void *hidden)
+{
+    return hidden && strcmp(symbol, hidden) == 0 ? NULL : ggscope_static_lookup(symbol, NULL);
+}
+
 int main(int argc, char **argv)
 {
     struct ggscope_error err;
-    enum ggscope_status started = ggscope_trace_start(argc > 1 ? argv[1] : NULL, ggscope_static_lookup, NULL, &err);
+    enum ggscope_status started = ggscope_trace_start(argc > 1 ? argv[1] : NULL, lookup, getenv("HIDE"), &err);
 
     if (started != GGSCOPE_OK)
         (void)fprintf(stderr, "not traced: %s\n", err.message);

@@ -167,6 +167,8 @@ struct ggml_cgraph *ggscope_backend_step_graph(struct ggscope_backend *backend, 
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
 
     if (!backend->step_graph) {
+        if (!ggscope_session_can(GGSCOPE_FEATURE_GRAPH_BUILDING, "running nodes one at a time"))
+            return NULL;
         struct ggml_init_params params = { .mem_size = ggml->graph_overhead_custom(1, false), .no_alloc = true };
         if (!(backend->step_context = ggml->init(params)))
             return NULL;

@@ -17,7 +17,8 @@ static const char *device_of(const tensor_t *tensor)
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
     struct ggml_backend_buffer *buffer = tensor ? buffer_of(tensor) : NULL;
 
-    if (!buffer || ggml->backend_buffer_is_host(buffer))
+    if (!buffer || !ggscope_session_can(GGSCOPE_FEATURE_BUFFERS, "following copies") ||
+        ggml->backend_buffer_is_host(buffer))
         return NULL;
 
     struct ggml_backend_device *device = ggml->backend_buft_get_device(ggml->backend_buffer_get_type(buffer));
@@ -159,7 +160,8 @@ backend_t ggscope_on_backend_sched_get_tensor_backend(ggscope_real_backend_sched
     backend_t backend = real(scheduler, tensor);
 
     (void)caller;
-    if (!schedule || !backend || schedule->input_count == GGSCOPE_MAX_SPLIT_INPUTS)
+    if (!schedule || !backend || schedule->input_count == GGSCOPE_MAX_SPLIT_INPUTS ||
+        !ggscope_ggml_has(&ggscope_session.ggml, GGSCOPE_FEATURE_BUFFERS))
         return backend;
     remove_input(schedule, tensor, NULL);
     schedule->inputs[schedule->input_count++] = (struct ggscope_split_input){ tensor, backend };

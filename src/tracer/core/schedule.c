@@ -105,6 +105,8 @@ static bool on_node(struct ggml_tensor *node, bool is_asking, void *user)
 static void start_stepping(struct stepper *stepper, struct ggml_backend_sched *scheduler)
 {
     ggscope_thread_is_busy = true;
+    if (!ggscope_ggml_has(&ggscope_session.ggml, GGSCOPE_FEATURE_SCHEDULER))
+        return;
     if (scheduler == scheduler_with_callback) {
         ggscope_session_note("Graphs with a callback of the program's own are missing from this trace, because this "
                              "ggml hides its calls and can only be traced through that callback.");
@@ -133,6 +135,7 @@ static int trace_schedule(struct ggml_backend_sched *scheduler, struct ggml_cgra
 {
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
     int saved_errno = errno;
+    bool can_ask = ggscope_session_can(GGSCOPE_FEATURE_SCHEDULER, "following the scheduler");
     struct ggscope_schedule schedule;
     GGSCOPE_CLEANUP(finish)
     struct stepper stepper = {
@@ -145,7 +148,7 @@ static int trace_schedule(struct ggml_backend_sched *scheduler, struct ggml_cgra
     schedule.split_count = 0;
     schedule.input_count = 0;
     /* Backends that were made without ggml_backend_dev_init turn up here. */
-    for (int i = 0; i < ggml->backend_sched_get_n_backends(scheduler); i++)
+    for (int i = 0; can_ask && i < ggml->backend_sched_get_n_backends(scheduler); i++)
         ggscope_device_get(ggml->backend_get_device(ggml->backend_sched_get_backend(scheduler, i)));
     GGSCOPE_EMIT(graph_began, );
     ggscope_thread_schedule = &schedule;

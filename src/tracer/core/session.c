@@ -86,6 +86,17 @@ void ggscope_session_give_up(const char *why)
     dprintf(STDERR_FILENO, "ggscope: %s\n", text);
 }
 
+bool ggscope_session_can(unsigned features, const char *purpose)
+{
+    struct ggscope_error err;
+
+    if (ggscope_ggml_require(&ggscope_session.ggml, features, purpose, &err) == GGSCOPE_OK)
+        return true;
+    ggscope_error_set(&err, err.status, "This trace is incomplete: %s.", err.message);
+    ggscope_session_note(err.message);
+    return false;
+}
+
 static enum ggscope_status start_clients(struct ggscope_error *err)
 {
     enum ggscope_status status = GGSCOPE_OK;
@@ -99,11 +110,9 @@ static enum ggscope_status bind_locked(ggscope_resolver resolve, void *user, str
 {
     struct ggscope_ggml *ggml = &ggscope_session.ggml;
     enum ggscope_status status = ggscope_ggml_bind(ggml, resolve, user, err);
-    unsigned features = GGSCOPE_FEATURES_TRACING | GGSCOPE_FEATURES_REASONS | GGSCOPE_FEATURE_BUFFERS |
-                        GGSCOPE_FEATURE_SCHEDULER | GGSCOPE_FEATURE_GRAPH_BUILDING;
 
     if (status == GGSCOPE_OK)
-        status = ggscope_ggml_require(ggml, features, "tracing", err);
+        status = ggscope_ggml_require(ggml, GGSCOPE_FEATURES_TRACING, "tracing", err);
     if (status != GGSCOPE_OK)
         return status;
     ggscope_work_bind(ggml);

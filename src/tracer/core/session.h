@@ -43,6 +43,9 @@ enum ggscope_status ggscope_session_start(const char *path, ggscope_resolver res
 #define ggscope_session_note(text) GGSCOPE_EMIT(note, text, false)
 #define ggscope_session_footnote(text) GGSCOPE_EMIT(note, text, true)
 
+/* Whether the bound ggml has `features`, beyond GGSCOPE_FEATURES_TRACING. If not, a note says what `purpose` lacks. */
+bool ggscope_session_can(unsigned features, const char *purpose);
+
 /* Stops tracing, with one warning. */
 void ggscope_session_give_up(const char *why);
 

@@ -48,7 +48,7 @@ enum ggscope_cause ggscope_cause_find(const struct ggml_tensor *node, struct ggs
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
     const struct ggscope_tracer_device *gpu = ggscope_gpu_after(NULL);
 
-    if (!gpu)
+    if (!gpu || !ggscope_session_can(GGSCOPE_FEATURES_REASONS | GGSCOPE_FEATURE_BUFFERS, "explaining fallbacks"))
         return GGSCOPE_CAUSE_NONE;
     /* llama.cpp keeps its embeddings there on purpose, whatever the GPU would say. */
     if (strcmp(ggml->op_desc(node), "GET_ROWS") == 0 && is_host_weights(ggml, node->src[0])) {
