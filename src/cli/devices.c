@@ -1,20 +1,19 @@
 /* ggscope devices */
 #include <string.h>
 
-#include "base/array.h"
 #include "cli/machine_view.h"
 
-static const struct ggscope_column columns[] = {
-    { .key = "name", .title = "Device" },
-    { .key = "backend", .title = "Backend" },
-    { .key = "type", .title = "Type" },
-    { .title = "Memory" },
-    { .key = "description", .title = "Description" },
-    { .key = "driver", .title = "Driver" },
-    { .key = "memory_free_bytes", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "memory_total_bytes", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "warning" },
-};
+#define COLUMNS(X)                                                                                                   \
+    X("name", "Device", TEXT, .text = device->name)                                                                  \
+    X("backend", "Backend", TEXT, .text = device->backend)                                                           \
+    X("type", "Type", TEXT, .text = ggscope_device_type_name(device->type))                                          \
+    X(NULL, "Memory", TEXT, .text = memory.data)                                                                     \
+    X("description", "Description", TEXT, .text = device->description)                                               \
+    X("driver", "Driver", TEXT, .text = device->driver.version,                                                      \
+      .is_null = strcmp(device->driver.version, "unknown") == 0)                                                     \
+    X("memory_free_bytes", NULL, INTEGER, .integer = (int64_t)device->free_bytes, .is_null = !device->total_bytes)   \
+    X("memory_total_bytes", NULL, INTEGER, .integer = (int64_t)device->total_bytes, .is_null = !device->total_bytes) \
+    X("warning", NULL, TEXT, .text = device->warning, .is_null = !device->warning[0])
 
 static void print_device(struct ggscope_printer *printer, const struct ggscope_machine_device *device)
 {
@@ -22,18 +21,7 @@ static void print_device(struct ggscope_printer *printer, const struct ggscope_m
     struct ggscope_text memory = { 0 };
     if (device->total_bytes)
         ggscope_text_add_size(&memory, device->total_bytes);
-    struct ggscope_cell cells[GGSCOPE_COUNT(columns)] = {
-        { .text = device->name },
-        { .text = device->backend },
-        { .text = ggscope_device_type_name(device->type) },
-        { .text = memory.data },
-        { .text = device->description },
-        { .text = device->driver.version, .is_null = strcmp(device->driver.version, "unknown") == 0 },
-        { .integer = (int64_t)device->free_bytes, .is_null = !device->total_bytes },
-        { .integer = (int64_t)device->total_bytes, .is_null = !device->total_bytes },
-        { .text = device->warning, .is_null = !device->warning[0] },
-    };
-    ggscope_printer_row(printer, cells);
+    GGSCOPE_PRINT_ROW(printer, COLUMNS);
     ggscope_text_free(&memory);
 }
 
@@ -48,7 +36,7 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
     status = ggscope_machine_select(machine, ggscope_call_value(call, "-b"), selected, err);
     if (status == GGSCOPE_OK) {
         ggscope_print_build(call->printer, machine);
-        ggscope_printer_table(call->printer, "devices", columns, GGSCOPE_COUNT(columns));
+        GGSCOPE_PRINT_TABLE(call->printer, "devices", COLUMNS);
         for (size_t i = 0; i < machine->device_count; i++)
             if (selected[i])
                 print_device(call->printer, &machine->devices[i]);

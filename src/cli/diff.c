@@ -12,36 +12,24 @@
 
 static const char *const kind_names[] = { "changed", "added", "removed" };
 
+#define CHANGE_COLUMNS(X)                                                                      \
+    X("change", NULL, TEXT, .text = kind_names[kind])                                          \
+    X("backend", NULL, TEXT, .text = change->backend)                                          \
+    X("device", "Device", TEXT, .text = change->device)                                        \
+    X("op", "Op", TEXT, .text = change->op)                                                    \
+    X("old", "Old", TEXT, .text = change->before ? ggscope_answer_name(change->before) : NULL) \
+    X("new", "New", TEXT, .text = change->after ? ggscope_answer_name(change->after) : NULL,   \
+      .tone = ggscope_diff_is_regression(change) ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_GOOD)       \
+    X("params", "Parameters", TEXT, .text = latest->params)                                    \
+    X("old_params", NULL, TEXT, .text = respelled ? change->before->params : NULL)             \
+    X("reason", NULL, TEXT, .text = latest->reason, .is_null = !*latest->reason)
+
 static void print_change(struct ggscope_printer *printer, size_t kind, const struct ggscope_diff_change *change)
 {
     const struct ggscope_matrix_case *latest = change->latest;
     bool respelled = change->before && strcmp(change->before->params, latest->params) != 0;
-    const struct ggscope_cell cells[] = {
-        { .text = kind_names[kind] },
-        { .text = change->backend },
-        { .text = change->device },
-        { .text = change->op },
-        { .text = change->before ? ggscope_answer_name(change->before) : NULL },
-        { .text = change->after ? ggscope_answer_name(change->after) : NULL,
-          .tone = ggscope_diff_is_regression(change) ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_GOOD },
-        { .text = latest->params },
-        { .text = respelled ? change->before->params : NULL },
-        { .text = latest->reason, .is_null = !*latest->reason },
-    };
-    ggscope_printer_row(printer, cells);
+    GGSCOPE_PRINT_ROW(printer, CHANGE_COLUMNS);
 }
-
-static const struct ggscope_column change_columns[] = {
-    { .key = "change" },
-    { .key = "backend" },
-    { .key = "device", .title = "Device" },
-    { .key = "op", .title = "Op" },
-    { .key = "old", .title = "Old" },
-    { .key = "new", .title = "New" },
-    { .key = "params", .title = "Parameters" },
-    { .key = "old_params" },
-    { .key = "reason" },
-};
 
 /* csv and sql get one table, so that a script sees all three kinds. */
 static void print_for_scripts(struct ggscope_printer *printer, const struct ggscope_diff *diff)
@@ -52,8 +40,7 @@ static void print_for_scripts(struct ggscope_printer *printer, const struct ggsc
     ggscope_printer_value(printer, "regressions", json_integer((json_int_t)diff->regression_count));
     for (size_t kind = 0; kind < GGSCOPE_CHANGE_KINDS; kind++) {
         if (!flat || kind == 0)
-            ggscope_printer_table(printer, flat ? "changes" : kind_names[kind], change_columns,
-                                  GGSCOPE_COUNT(change_columns));
+            GGSCOPE_PRINT_TABLE(printer, flat ? "changes" : kind_names[kind], CHANGE_COLUMNS);
         for (size_t i = 0; i < diff->lists[kind].count; i++)
             print_change(printer, kind, &diff->lists[kind].items[i]);
     }
@@ -106,7 +93,7 @@ static void print_for_people(struct ggscope_printer *printer, const struct ggsco
             print_counts(printer, kind, changes, changes + count);
             continue;
         }
-        ggscope_printer_table(printer, kind_names[kind], change_columns, GGSCOPE_COUNT(change_columns));
+        GGSCOPE_PRINT_TABLE(printer, kind_names[kind], CHANGE_COLUMNS);
         for (size_t i = 0; i < count; i++)
             print_change(printer, kind, &changes[i]);
     }

@@ -34,18 +34,26 @@ const struct ggscope_command *ggscope_command_find(const char *name, struct ggsc
     return NULL;
 }
 
+const struct ggscope_option *ggscope_option_at(const struct ggscope_command *command, size_t index)
+{
+    const struct ggscope_option *const lists[] = { command->options, ggscope_common_options };
+    for (size_t i = 0; i < 2; i++)
+        for (const struct ggscope_option *option = lists[i]; option && option->name; option++)
+            if (index-- == 0)
+                return option;
+    return NULL;
+}
+
 static const struct ggscope_option *find_option(const struct ggscope_command *command, const char *name,
                                                 struct ggscope_error *err)
 {
-    const struct ggscope_option *const lists[] = { command->options, ggscope_common_options };
     struct ggscope_suggestion suggestion = { .typed = name };
-    for (size_t i = 0; i < 2; i++) {
-        for (const struct ggscope_option *option = lists[i]; option && option->name; option++) {
-            if (strcmp(option->name, name) == 0)
-                return option;
-            if (strlen(name) > 2)
-                ggscope_suggestion_offer(&suggestion, option->name);
-        }
+    const struct ggscope_option *option = NULL;
+    for (size_t i = 0; (option = ggscope_option_at(command, i)); i++) {
+        if (strcmp(option->name, name) == 0)
+            return option;
+        if (strlen(name) > 2)
+            ggscope_suggestion_offer(&suggestion, option->name);
     }
     if (command == &ggscope_command_overview)
         ggscope_error_set(err, GGSCOPE_ERR_INPUT, "unknown option %s%s", name,

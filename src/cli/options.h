@@ -16,6 +16,9 @@ extern const struct ggscope_command ggscope_command_overview;
 /* NULL, and an error with a suggestion, if there is none of that name. */
 const struct ggscope_command *ggscope_command_find(const char *name, struct ggscope_error *err);
 
+/* The command's own options, then the common ones, then NULL. */
+const struct ggscope_option *ggscope_option_at(const struct ggscope_command *command, size_t index);
+
 /* Fills in all of `call` but the printer. The call points into `words`; free it whatever the result. */
 enum ggscope_status ggscope_call_parse(char **words, size_t word_count, struct ggscope_call *call,
                                        enum ggscope_format *format, struct ggscope_error *err);

@@ -4,22 +4,21 @@
 #include "cli/options.h"
 #include "support/probe_summary.h"
 
-static const struct ggscope_column device_columns[] = {
-    { .key = "name", .title = "Device" },
-    { .key = "backend" },
-    { .key = "type" },
-    { .key = "full_ops", .title = "Ops: full", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "partial_ops", .title = "partial", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "refused_ops", .title = "none", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "accepted_cases", .title = "Cases: accepted", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "probed_cases", .title = "of", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "description", .title = "Description" },
-};
+#define DEVICE_COLUMNS(X)                                                                                     \
+    X("name", "Device", TEXT, .text = device->name)                                                           \
+    X("backend", NULL, TEXT, .text = device->backend)                                                         \
+    X("type", NULL, TEXT, .text = ggscope_device_type_name(device->type))                                     \
+    X("full_ops", "Ops: full", INTEGER, .integer = (int64_t)coverage.full_ops, .tone = GGSCOPE_TONE_GOOD)     \
+    X("partial_ops", "partial", INTEGER, .integer = (int64_t)coverage.partial_ops, .tone = GGSCOPE_TONE_WARN) \
+    X("refused_ops", "none", INTEGER, .integer = (int64_t)coverage.refused_ops, .tone = GGSCOPE_TONE_BAD)     \
+    X("accepted_cases", "Cases: accepted", INTEGER, .integer = (int64_t)coverage.accepted_cases)              \
+    X("probed_cases", "of", INTEGER, .integer = (int64_t)coverage.answered_cases)                             \
+    X("description", "Description", TEXT, .text = device->description)
 
 static bool print_coverage(struct ggscope_printer *printer, const struct ggscope_probe *probe,
                            const struct ggscope_case_list *cases)
 {
-    ggscope_printer_table(printer, "devices", device_columns, GGSCOPE_COUNT(device_columns));
+    GGSCOPE_PRINT_TABLE(printer, "devices", DEVICE_COLUMNS);
     for (size_t i = 0; i < probe->machine->device_count; i++) {
         const struct ggscope_machine_device *device = &probe->machine->devices[i];
         struct ggscope_device_summary summary = { 0 };
@@ -28,18 +27,7 @@ static bool print_coverage(struct ggscope_printer *printer, const struct ggscope
         ggscope_device_summary_free(&summary);
         if (!fine)
             return false;
-        struct ggscope_cell cells[GGSCOPE_COUNT(device_columns)] = {
-            { .text = device->name },
-            { .text = device->backend },
-            { .text = ggscope_device_type_name(device->type) },
-            { .integer = (int64_t)coverage.full_ops, .tone = GGSCOPE_TONE_GOOD },
-            { .integer = (int64_t)coverage.partial_ops, .tone = GGSCOPE_TONE_WARN },
-            { .integer = (int64_t)coverage.refused_ops, .tone = GGSCOPE_TONE_BAD },
-            { .integer = (int64_t)coverage.accepted_cases },
-            { .integer = (int64_t)coverage.answered_cases },
-            { .text = device->description },
-        };
-        ggscope_printer_row(printer, cells);
+        GGSCOPE_PRINT_ROW(printer, DEVICE_COLUMNS);
     }
     return true;
 }

@@ -16,7 +16,7 @@ static void write_reply(FILE *stream, const struct ggscope_completion *completio
 static void write_command(FILE *stream, const struct ggscope_command *command, const char *name)
 {
     const struct ggscope_option *option = NULL;
-    for (size_t i = 0; (option = ggscope_manual_option_at(command, i)); i++) {
+    for (size_t i = 0; (option = ggscope_option_at(command, i)); i++) {
         if (!option->value)
             continue;
         struct ggscope_completion completion = ggscope_completion_of(command, option);
@@ -24,7 +24,7 @@ static void write_command(FILE *stream, const struct ggscope_command *command, c
         write_reply(stream, &completion);
     }
     fprintf(stream, "    %s,*,-*) request=(-W '", name);
-    for (size_t i = 0; (option = ggscope_manual_option_at(command, i)); i++)
+    for (size_t i = 0; (option = ggscope_option_at(command, i)); i++)
         fprintf(stream, "%s%s", i ? " " : "", option->name);
     fprintf(stream, "') ;;\n    %s,*) ", name);
     if (name[0]) {

@@ -40,7 +40,7 @@ static void write_command(FILE *stream, const struct ggscope_command *command)
     fputc('\n', stream);
 
     const struct ggscope_option *option = NULL;
-    for (size_t i = 0; (option = ggscope_manual_option_at(command, i)); i++) {
+    for (size_t i = 0; (option = ggscope_option_at(command, i)); i++) {
         bool is_long = option->name[1] == '-';
         write_start(stream, command);
         fprintf(stream, " -%c %s%s", is_long ? 'l' : 's', option->name + 1 + is_long, option->value ? " -r" : "");

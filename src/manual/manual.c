@@ -9,16 +9,6 @@
 #include "cli/help.h"
 #include "cli/options.h"
 
-const struct ggscope_option *ggscope_manual_option_at(const struct ggscope_command *command, size_t index)
-{
-    const struct ggscope_option *const lists[] = { command->options, ggscope_common_options };
-    for (size_t i = 0; i < GGSCOPE_COUNT(lists); i++)
-        for (const struct ggscope_option *option = lists[i]; option && option->name; option++)
-            if (index-- == 0)
-                return option;
-    return NULL;
-}
-
 static void list_words(const struct ggscope_command *command, const struct ggscope_option *option,
                        struct ggscope_text *words)
 {

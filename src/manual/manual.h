@@ -24,7 +24,4 @@ struct ggscope_completion {
 struct ggscope_completion ggscope_completion_of(const struct ggscope_command *command,
                                                 const struct ggscope_option *option);
 
-/* The command's own options, then the common ones, then NULL. */
-const struct ggscope_option *ggscope_manual_option_at(const struct ggscope_command *command, size_t index);
-
 #endif

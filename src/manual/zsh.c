@@ -26,7 +26,7 @@ static void write_arguments(FILE *stream, const struct ggscope_command *command)
 {
     struct ggscope_text word = { 0 };
     const struct ggscope_option *option = NULL;
-    for (size_t i = 0; (option = ggscope_manual_option_at(command, i)); i++) {
+    for (size_t i = 0; (option = ggscope_option_at(command, i)); i++) {
         ggscope_text_printf(&word, "%s%s[", option->repeats ? "*" : "", option->name);
         for (const char *c = option->help; *c; c++)
             ggscope_text_printf(&word, "%s%c", *c == '[' || *c == ']' || *c == '\\' ? "\\" : "", *c);

@@ -88,6 +88,18 @@ void ggscope_printer_table(struct ggscope_printer *printer, const char *name, co
 /* One cell for each column. */
 void ggscope_printer_row(struct ggscope_printer *printer, const struct ggscope_cell *cells);
 
+/* A long table keeps each column beside its cell, in one list of X(key, title, KIND, members of the cell). The members
+ * are evaluated only where a row is printed. People get reals to three significant digits. */
+#define GGSCOPE_LISTED_COLUMN(key, title, kind, ...) { key, title, GGSCOPE_KIND_##kind, -1 },
+#define GGSCOPE_LISTED_CELL(key, title, kind, ...) { __VA_ARGS__ },
+#define GGSCOPE_PRINT_ROW(printer, list) \
+    ggscope_printer_row(printer, (struct ggscope_cell[]){ list(GGSCOPE_LISTED_CELL) })
+#define GGSCOPE_PRINT_TABLE(printer, name, list)                                       \
+    do {                                                                               \
+        static const struct ggscope_column listed[] = { list(GGSCOPE_LISTED_COLUMN) }; \
+        ggscope_printer_table(printer, name, listed, sizeof listed / sizeof *listed);  \
+    } while (0)
+
 /* For what is not a flat table. Takes over the reference to `value`. */
 void ggscope_printer_value(struct ggscope_printer *printer, const char *name, json_t *value);
 

@@ -8,8 +8,6 @@
 
 struct collection {
     struct ggscope_case_list *out;
-    void (*warn)(void *context, const char *message);
-    void *context;
     struct ggscope_text key;
     struct ggscope_intern cases;
     uint64_t *first_asker; /* by case: a hash of the file and device whose rows brought it */
@@ -38,19 +36,12 @@ static enum ggscope_status collect(void *context, const struct ggscope_result_ro
     return GGSCOPE_OK;
 }
 
-static void pass_on_warning(void *context, const char *message)
-{
-    const struct collection *collection = context;
-    if (collection->warn)
-        collection->warn(collection->context, message);
-}
-
 enum ggscope_status ggscope_results_read_cases(const char *path, void (*warn)(void *context, const char *message),
                                                void *context, struct ggscope_case_list *out, struct ggscope_error *err)
 {
-    struct collection collection = { .out = out, .warn = warn, .context = context };
+    struct collection collection = { .out = out };
     const struct ggscope_result_reader reader = {
-        .row = collect, .warn = pass_on_warning, .context = &collection, .cases_only = true
+        .row = collect, .context = &collection, .warn = warn, .warn_context = context, .cases_only = true
     };
     enum ggscope_status status = ggscope_results_read(&path, 1, &reader, err);
     ggscope_text_free(&collection.key);

@@ -38,7 +38,7 @@ static bool compare_cases(struct search *search, const struct ggscope_matrix_bac
     return fine;
 }
 
-static bool consult(struct search *search, bool whole_op, const struct ggscope_matrix_backend *other)
+static bool compare_backend(struct search *search, bool whole_op, const struct ggscope_matrix_backend *other)
 {
     struct ggscope_gap *gap = search->gap;
     const struct ggscope_matrix_tally *tally = &other->cells[gap->op].tally;
@@ -77,8 +77,8 @@ static void gap_free(struct ggscope_gap *gap)
     free(gap->others);
 }
 
-static bool inquire(const struct ggscope_matrix *matrix, const struct ggscope_matrix_backend *backend, size_t op,
-                    struct ggscope_gaps *out)
+static bool find_gap(const struct ggscope_matrix *matrix, const struct ggscope_matrix_backend *backend, size_t op,
+                     struct ggscope_gaps *out)
 {
     struct ggscope_gap gap = { .op = op, .others = calloc(matrix->backend_count + 1, sizeof(const char *)) };
     struct search search = { .gap = &gap };
@@ -87,7 +87,7 @@ static bool inquire(const struct ggscope_matrix *matrix, const struct ggscope_ma
     bool whole_op = backend->cells[op].tally.supported == 0;
     bool fine = gap.others && search.cases && search.wanted;
     for (size_t i = 0; fine && i < matrix->backend_count; i++)
-        fine = &matrix->backends[i] == backend || consult(&search, whole_op, &matrix->backends[i]);
+        fine = &matrix->backends[i] == backend || compare_backend(&search, whole_op, &matrix->backends[i]);
     if (fine && gap.other_count == 0 && search.others_were_asked) {
         out->refused_by_all[out->refused_by_all_count++] = op;
     } else if (fine && (fine = describe(&search, whole_op))) {
@@ -122,7 +122,7 @@ bool ggscope_gaps_find(const struct ggscope_matrix *matrix, const struct ggscope
         return false;
     for (size_t op = 0; op < matrix->op_count; op++) {
         const struct ggscope_matrix_tally *tally = &backend->cells[op].tally;
-        if (tally->supported < tally->probed && !inquire(matrix, backend, op, out))
+        if (tally->supported < tally->probed && !find_gap(matrix, backend, op, out))
             return false;
     }
     qsort(out->items, out->count, sizeof *out->items, compare_gaps);

@@ -261,13 +261,6 @@ static enum ggscope_status add_row(void *matrix, const struct ggscope_result_row
     return ggscope_matrix_add(matrix, row, err);
 }
 
-static void pass_on_warning(void *context, const char *message)
-{
-    const struct ggscope_matrix_options *options = &((const struct ggscope_matrix *)context)->rows->options;
-    if (options->warn)
-        options->warn(options->context, message);
-}
-
 enum ggscope_status ggscope_matrix_load(const char *const *paths, size_t path_count,
                                         const struct ggscope_matrix_options *options, struct ggscope_matrix **out,
                                         struct ggscope_error *err)
@@ -275,7 +268,9 @@ enum ggscope_status ggscope_matrix_load(const char *const *paths, size_t path_co
     struct ggscope_matrix *matrix = ggscope_matrix_new(options);
     if (!matrix)
         return ggscope_fail_memory(err);
-    const struct ggscope_result_reader reader = { .row = add_row, .warn = pass_on_warning, .context = matrix };
+    const struct ggscope_result_reader reader = {
+        .row = add_row, .context = matrix, .warn = options->warn, .warn_context = options->context
+    };
     enum ggscope_status status = ggscope_results_read(paths, path_count, &reader, err);
     if (status == GGSCOPE_OK)
         status = ggscope_matrix_finish(matrix, err);

@@ -161,7 +161,7 @@ static int compare_candidates(const void *first, const void *second)
     return (a->index > b->index) - (a->index < b->index);
 }
 
-/* Leaves out a case with no shared key: nothing would speak for its partner. */
+/* Leaves out a case with no shared key: there is nothing to pair it by. */
 static size_t list_candidates(const struct pairing *pairing, struct candidate *out)
 {
     size_t listed = 0;

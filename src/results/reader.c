@@ -77,7 +77,7 @@ static void deliver_warnings(struct reading *reading)
     note_overflow(reading, &reading->contradictory, "further lines that contradict themselves");
     const struct ggscope_text *all = &reading->warnings;
     for (size_t at = 0; reading->reader->warn && at < all->size; at += strlen(all->data + at) + 1)
-        reading->reader->warn(reading->reader->context, all->data + at);
+        reading->reader->warn(reading->reader->warn_context, all->data + at);
 }
 
 static const struct ggscope_csv_field *field(const struct reading *reading, enum ggscope_result_column column)
@@ -229,7 +229,7 @@ static bool is_filler(const struct ggscope_csv *csv)
     return quotes % 2 == 0;
 }
 
-/* Tells the remains of a row from a log line or a footer. */
+/* Whether a line is a damaged row rather than a log line or a footer. */
 static bool is_broken_row(struct reading *reading)
 {
     struct ggscope_csv *csv = &reading->csv;
@@ -323,7 +323,7 @@ static enum ggscope_status conclude(struct reading *reading, bool optional, stru
         char message[4200];
         snprintf(message, sizeof message, "%s: file skipped: it holds no results", path);
         if (reading->reader->warn)
-            reading->reader->warn(reading->reader->context, message);
+            reading->reader->warn(reading->reader->warn_context, message);
         return GGSCOPE_OK;
     }
     if (reading->layout.count == 0)

@@ -58,7 +58,7 @@ struct ggscope_result_reader {
     /* A status other than GGSCOPE_OK ends the reading with that status. */
     enum ggscope_status (*row)(void *context, const struct ggscope_result_row *row, struct ggscope_error *err);
     void (*warn)(void *context, const char *message); /* "FILE:LINE: ..."; may be NULL */
-    void *context;
+    void *context, *warn_context;
     bool cases_only; /* only op_name and op_params are needed, and rows of any test_mode count */
     bool unfinished; /* a stopped run's file: a last row that is cut off is dropped, and having no row is fine */
 };

@@ -101,12 +101,6 @@ static enum ggscope_status copy_row(void *context, const struct ggscope_result_r
     return status != GGSCOPE_OK ? status : options->record(options->context, &record, err);
 }
 
-static void pass_warning(void *context, const char *message)
-{
-    const struct ggscope_journal_options *options = &((struct ggscope_journal *)context)->options;
-    options->warn(options->context, message);
-}
-
 /* Takes over the descriptor. */
 static enum ggscope_status begin_file(struct ggscope_journal *journal, int descriptor, struct ggscope_error *err)
 {
@@ -124,7 +118,8 @@ static enum ggscope_status begin_file(struct ggscope_journal *journal, int descr
 static enum ggscope_status continue_file(struct ggscope_journal *journal, mode_t mode, struct ggscope_error *err)
 {
     const char *path = journal->options.path;
-    struct ggscope_result_reader reader = { check_row, pass_warning, journal, .unfinished = true };
+    struct ggscope_result_reader reader = { check_row, journal->options.warn, journal, journal->options.context,
+                                            .unfinished = true };
     enum ggscope_status status = ggscope_results_read_file(path, &reader, err);
     if (status != GGSCOPE_OK)
         return ggscope_fail(err, status, "cannot resume %s: %s", path, err->message);

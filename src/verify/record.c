@@ -3,87 +3,52 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/array.h"
-
-static const struct ggscope_column columns[] = {
-    { .key = "backend_name" },
-    { .key = "op_name" },
-    { .key = "op_params" },
-    { .key = "test_mode" },
-    { .key = "supported", .kind = GGSCOPE_KIND_BOOLEAN },
-    { .key = "result" },
-    { .key = "target" },
-    { .key = "host", .kind = GGSCOPE_KIND_BOOLEAN },
-    { .key = "error", .kind = GGSCOPE_KIND_REAL },
-    { .key = "tolerance", .kind = GGSCOPE_KIND_REAL },
-    { .key = "reference" },
-    { .key = "detail" },
-    { .key = "series", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "seed", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "command" },
-    { .key = "shrunk_params" },
-    { .key = "bytes", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "time_us", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "backend_reg_name" },
-    { .key = "device_description" },
-    { .key = "driver" },
-    { .key = "build_commit" },
-    { .key = "ggml_version" },
-    { .key = "test_time" },
-    { .key = "compared", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "outputs", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "format_version", .kind = GGSCOPE_KIND_INTEGER },
-};
-
 bool ggscope_verify_record_is_finding(const struct ggscope_verify_record *record)
 {
     return record->series > 0 || ggscope_outcome_is_failure(&record->outcome);
 }
 
+#define COLUMNS(X)                                                                                        \
+    X("backend_name", NULL, TEXT, .text = record->device->name)                                           \
+    X("op_name", NULL, TEXT, .text = record->op)                                                          \
+    X("op_params", NULL, TEXT, .text = record->params)                                                    \
+    X("test_mode", NULL, TEXT, .text = "verify")                                                          \
+    X("supported", NULL, BOOLEAN, .integer = outcome->claim == GGSCOPE_CLAIM_YES,                         \
+      .is_null = outcome->claim == GGSCOPE_CLAIM_UNKNOWN)                                                 \
+    X("result", NULL, TEXT, .text = ggscope_row_verdict_name(outcome->result))                            \
+    X("target", NULL, TEXT, .text = outcome->target, .is_null = !*outcome->target)                        \
+    X("host", NULL, BOOLEAN, .integer = outcome->is_host)                                                 \
+    X("error", NULL, REAL, .real = outcome->error)                                                        \
+    X("tolerance", NULL, REAL, .real = outcome->tolerance)                                                \
+    X("reference", NULL, TEXT, .text = outcome->reference, .is_null = !*outcome->reference)               \
+    X("detail", NULL, TEXT, .text = outcome->detail, .is_null = !*outcome->detail)                        \
+    X("series", NULL, INTEGER, .integer = (int64_t)record->series, .is_null = !record->series)            \
+    X("seed", NULL, INTEGER, .integer = (int64_t)seed)                                                    \
+    X("command", NULL, TEXT, .text = record->command, .is_null = !*record->command)                       \
+    X("shrunk_params", NULL, TEXT, .text = record->shrunk, .is_null = !*record->shrunk)                   \
+    X("bytes", NULL, INTEGER, .integer = (int64_t)outcome->bytes, .is_null = !outcome->bytes)             \
+    X("time_us", NULL, INTEGER, .integer = (int64_t)((outcome->device_ns + 999) / 1000),                  \
+      .is_null = !outcome->device_ns)                                                                     \
+    X("backend_reg_name", NULL, TEXT, .text = record->device->backend)                                    \
+    X("device_description", NULL, TEXT, .text = record->device->description)                              \
+    X("driver", NULL, TEXT, .text = record->device->driver.version)                                       \
+    X("build_commit", NULL, TEXT, .text = ggml->commit)                                                   \
+    X("ggml_version", NULL, TEXT, .text = ggml->version)                                                  \
+    X("test_time", NULL, TEXT, .text = record->time)                                                      \
+    X("compared", NULL, INTEGER, .integer = (int64_t)outcome->compared, .is_null = outcome->outputs == 0) \
+    X("outputs", NULL, INTEGER, .integer = (int64_t)outcome->outputs, .is_null = !outcome->outputs)       \
+    X("format_version", NULL, INTEGER, .integer = GGSCOPE_RESULTS_VERSION)
+
 void ggscope_verify_record_table(struct ggscope_printer *printer)
 {
-    ggscope_printer_table(printer, "results", columns, GGSCOPE_COUNT(columns));
-}
-
-static struct ggscope_cell count_or_null(uint64_t count)
-{
-    return (struct ggscope_cell){ .integer = (int64_t)count, .is_null = count == 0 };
+    GGSCOPE_PRINT_TABLE(printer, "results", COLUMNS);
 }
 
 void ggscope_verify_record_print(struct ggscope_printer *printer, const struct ggscope_verify_record *record,
                                  const struct ggscope_identity *ggml, uint64_t seed)
 {
     const struct ggscope_verify_outcome *outcome = &record->outcome;
-    const struct ggscope_cell cells[GGSCOPE_COUNT(columns)] = {
-        { .text = record->device->name },
-        { .text = record->op },
-        { .text = record->params },
-        { .text = "verify" },
-        { .integer = outcome->claim == GGSCOPE_CLAIM_YES, .is_null = outcome->claim == GGSCOPE_CLAIM_UNKNOWN },
-        { .text = ggscope_row_verdict_name(outcome->result) },
-        ggscope_optional_cell(outcome->target),
-        { .integer = outcome->is_host },
-        { .real = outcome->error },
-        { .real = outcome->tolerance },
-        ggscope_optional_cell(outcome->reference),
-        ggscope_optional_cell(outcome->detail),
-        count_or_null(record->series),
-        { .integer = (int64_t)seed },
-        ggscope_optional_cell(record->command),
-        ggscope_optional_cell(record->shrunk),
-        count_or_null(outcome->bytes),
-        count_or_null((outcome->device_ns + 999) / 1000),
-        { .text = record->device->backend },
-        { .text = record->device->description },
-        { .text = record->device->driver.version },
-        { .text = ggml->commit },
-        { .text = ggml->version },
-        { .text = record->time },
-        { .integer = (int64_t)outcome->compared, .is_null = outcome->outputs == 0 },
-        count_or_null(outcome->outputs),
-        { .integer = GGSCOPE_RESULTS_VERSION },
-    };
-    ggscope_printer_row(printer, cells);
+    GGSCOPE_PRINT_ROW(printer, COLUMNS);
 }
 
 static const char *text_field(const struct ggscope_result_row *row, const char *column)

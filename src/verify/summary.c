@@ -15,9 +15,9 @@ static void count_record(struct ggscope_verify_tally *tally, const struct ggscop
 
 static bool keep_string(struct ggscope_verify_summary *summary, const char **string)
 {
-    uint32_t id = ggscope_intern_add_string(&summary->strings, *string, NULL);
-    *string = id == GGSCOPE_NO_ID ? "" : ggscope_intern_key(&summary->strings, id);
-    return id != GGSCOPE_NO_ID;
+    const char *kept = ggscope_intern_keep(&summary->strings, *string, strlen(*string));
+    *string = kept ? kept : "";
+    return kept != NULL;
 }
 
 static bool is_better_example(const struct ggscope_verify_record *record, const struct ggscope_verify_record *example)

@@ -52,7 +52,7 @@ static enum ggscope_status read_bytes(const char *bytes, size_t size, bool unfin
     ggscope_text_free(&out->rows);
     *out = (struct received){ 0 };
     const struct ggscope_result_reader reader = {
-        .row = receive, .warn = count_warning, .context = out, .unfinished = unfinished
+        .row = receive, .warn = count_warning, .context = out, .warn_context = out, .unfinished = unfinished
     };
     return ggscope_results_read_file(save(bytes, size), &reader, err);
 }

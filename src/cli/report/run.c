@@ -1,7 +1,6 @@
 /* The run around the ops: the program, its ggml, devices, graphs, copies and compilation. */
 #include "cli/report/view.h"
 
-#include "base/array.h"
 #include "output/escape.h"
 #include "record/write/file.h"
 
@@ -78,62 +77,40 @@ static void tell_run(struct ggscope_printer *printer, const struct ggscope_repor
     ggscope_text_free(&line);
 }
 
-static struct ggscope_cell time_cell(uint64_t elapsed_ns)
-{
-    return (struct ggscope_cell){ .real = (double)elapsed_ns / 1e3, .is_null = !elapsed_ns };
-}
+#define DEVICE_COLUMNS(X)                                                              \
+    X("name", NULL, TEXT, .text = device->name)                                        \
+    X("backend", NULL, TEXT, .text = device->backend)                                  \
+    X("description", NULL, TEXT, .text = device->description)                          \
+    X("type", NULL, TEXT, .text = device->type)                                        \
+    X("observer", NULL, TEXT, .text = device->observer, .is_null = !*device->observer) \
+    X("stepped", NULL, BOOLEAN, .integer = device->stepped)                            \
+    X("why", NULL, TEXT, .text = device->why, .is_null = !*device->why)                \
+    X("compilations", NULL, INTEGER, .integer = (int64_t)device->compile_count)        \
+    X("compile_us", NULL, REAL, .real = (double)device->compile_ns / 1e3, .is_null = !device->compile_ns)
 
 static void list_devices(struct ggscope_printer *printer, const struct ggscope_trace *trace)
 {
-    static const struct ggscope_column columns[] = {
-        { .key = "name" },
-        { .key = "backend" },
-        { .key = "description" },
-        { .key = "type" },
-        { .key = "observer" },
-        { .key = "stepped", .kind = GGSCOPE_KIND_BOOLEAN },
-        { .key = "why" },
-        { .key = "compilations", .kind = GGSCOPE_KIND_INTEGER },
-        { .key = "compile_us", .kind = GGSCOPE_KIND_REAL },
-    };
-    ggscope_printer_table(printer, ggscope_printer_format(printer) == GGSCOPE_FORMAT_SQL ? "trace_devices" : "devices",
-                          columns, GGSCOPE_COUNT(columns));
+    GGSCOPE_PRINT_TABLE(printer, ggscope_printer_format(printer) == GGSCOPE_FORMAT_SQL ? "trace_devices" : "devices",
+                        DEVICE_COLUMNS);
     for (size_t i = 0; i < trace->device_count; i++) {
         const struct ggscope_trace_device *device = &trace->devices[i];
-        ggscope_printer_row(printer, (struct ggscope_cell[]){
-                                         { .text = device->name },
-                                         { .text = device->backend },
-                                         { .text = device->description },
-                                         { .text = device->type },
-                                         ggscope_optional_cell(device->observer),
-                                         { .integer = device->stepped },
-                                         ggscope_optional_cell(device->why),
-                                         { .integer = (int64_t)device->compile_count },
-                                         time_cell(device->compile_ns),
-                                     });
+        GGSCOPE_PRINT_ROW(printer, DEVICE_COLUMNS);
     }
 }
 
+#define ROUTE_COLUMNS(X)                                                                                    \
+    X("from", NULL, TEXT, .text = routes[i].largest->from)                                                  \
+    X("to", NULL, TEXT, .text = routes[i].largest->to)                                                      \
+    X("count", NULL, INTEGER, .integer = (int64_t)routes[i].count)                                          \
+    X("bytes", NULL, INTEGER, .integer = (int64_t)routes[i].bytes)                                          \
+    X("total_us", NULL, REAL, .real = (double)routes[i].elapsed_ns / 1e3, .is_null = !routes[i].elapsed_ns) \
+    X("largest_tensor", NULL, TEXT, .text = routes[i].largest->name, .is_null = !*routes[i].largest->name)
+
 static void list_routes(struct ggscope_printer *printer, const struct ggscope_report_route *routes, size_t count)
 {
-    static const struct ggscope_column columns[] = {
-        { .key = "from" },
-        { .key = "to" },
-        { .key = "count", .kind = GGSCOPE_KIND_INTEGER },
-        { .key = "bytes", .kind = GGSCOPE_KIND_INTEGER },
-        { .key = "total_us", .kind = GGSCOPE_KIND_REAL },
-        { .key = "largest_tensor" },
-    };
-    ggscope_printer_table(printer, "copies", columns, GGSCOPE_COUNT(columns));
+    GGSCOPE_PRINT_TABLE(printer, "copies", ROUTE_COLUMNS);
     for (size_t i = 0; i < count; i++)
-        ggscope_printer_row(printer, (struct ggscope_cell[]){
-                                         { .text = routes[i].largest->from },
-                                         { .text = routes[i].largest->to },
-                                         { .integer = (int64_t)routes[i].count },
-                                         { .integer = (int64_t)routes[i].bytes },
-                                         time_cell(routes[i].elapsed_ns),
-                                         ggscope_optional_cell(routes[i].largest->name),
-                                     });
+        GGSCOPE_PRINT_ROW(printer, ROUTE_COLUMNS);
 }
 
 static json_t *build_json(const struct ggscope_trace_process *process)

@@ -6,75 +6,47 @@
 
 #include "report/names.h"
 
+#define FIELDS(X)                                                 \
+    X(OP, "op", "Op", TEXT, 0)                                    \
+    X(TARGET, "target", "Target", TEXT, 0)                        \
+    X(ASSIGNED, "assigned", "Assigned", TEXT, 0)                  \
+    X(CAUSE, "cause", "Cause", TEXT, 0)                           \
+    X(LAYER, "layer", "Layer", INTEGER, 0)                        \
+    X(GRAPH, "graph", "Graph", INTEGER, 0)                        \
+    X(SPLIT, "split", "Split", INTEGER, 0)                        \
+    X(DEVICE, "device", "Device", TEXT, 0)                        \
+    X(NODES, "nodes", "Nodes", INTEGER, 0)                        \
+    X(CALLS, "runs", "Runs", INTEGER, 0)                          \
+    X(CALL_US, "call_us", NULL, REAL, 0)                          \
+    X(RUNS, "runs", "Runs", INTEGER, 0)                           \
+    X(LAUNCHES, "launches", "Launches", INTEGER, 0)               \
+    X(TRANSFERS, "transfers", "Copies/fills", INTEGER, 0)         \
+    X(FUSED, "fused", "Fused", INTEGER, 0)                        \
+    X(TOTAL_US, "total_us", "Total us", REAL, 0)                  \
+    X(ESTIMATED_US, "estimated_us", "Estimated us", REAL, 0)      \
+    X(AVERAGE_US, "avg_us", "Avg us", REAL, 1)                    \
+    X(SHARE, "share", NULL, REAL, 0)                              \
+    X(PERCENT, NULL, "Time %", REAL, 1)                           \
+    X(GFLOPS, "gflop_per_s", "GFLOP/s", REAL, -1)                 \
+    X(GIGABYTES, "gb_per_s", "GB/s", REAL, -1)                    \
+    X(SHAPE, "shape", "Shape", TEXT, 0)                           \
+    X(TENSORS, "tensors", "Tensors", TEXT, 0)                     \
+    X(OPS, "ops", "Ops", TEXT, 0)                                 \
+    X(FIRST, "first_tensor", "First tensor", TEXT, 0)             \
+    X(LAST, "last_tensor", NULL, TEXT, 0)                         \
+    X(COSTLIEST, "costliest_tensor", "Costliest tensor", TEXT, 0) \
+    X(REASON, "reason", NULL, TEXT, 0)                            \
+    X(NODE, "node", NULL, TEXT, 0)                                \
+    X(NEAREST, "nearest", NULL, TEXT, 0)
+
+#define AS_NAME(field, key, title, kind, decimals) field,
+#define AS_COLUMN(field, key, title, kind, decimals) [field] = { key, title, GGSCOPE_KIND_##kind, decimals },
+
 enum field {
     END,
-    OP,
-    TARGET,
-    ASSIGNED,
-    CAUSE,
-    LAYER,
-    GRAPH,
-    SPLIT,
-    DEVICE,
-    NODES,
-    CALLS,
-    CALL_US,
-    RUNS,
-    LAUNCHES,
-    TRANSFERS,
-    FUSED,
-    TOTAL_US,
-    ESTIMATED_US,
-    AVERAGE_US,
-    SHARE,
-    PERCENT,
-    GFLOPS,
-    GIGABYTES,
-    SHAPE,
-    TENSORS,
-    OPS,
-    FIRST,
-    LAST,
-    COSTLIEST,
-    REASON,
-    NODE,
-    NEAREST,
-    FIELD_COUNT
+    FIELDS(AS_NAME) FIELD_COUNT
 };
-
-static const struct ggscope_column columns[FIELD_COUNT] = {
-    [OP] = { "op", "Op", GGSCOPE_KIND_TEXT, 0 },
-    [TARGET] = { "target", "Target", GGSCOPE_KIND_TEXT, 0 },
-    [ASSIGNED] = { "assigned", "Assigned", GGSCOPE_KIND_TEXT, 0 },
-    [CAUSE] = { "cause", "Cause", GGSCOPE_KIND_TEXT, 0 },
-    [LAYER] = { "layer", "Layer", GGSCOPE_KIND_INTEGER, 0 },
-    [GRAPH] = { "graph", "Graph", GGSCOPE_KIND_INTEGER, 0 },
-    [SPLIT] = { "split", "Split", GGSCOPE_KIND_INTEGER, 0 },
-    [DEVICE] = { "device", "Device", GGSCOPE_KIND_TEXT, 0 },
-    [NODES] = { "nodes", "Nodes", GGSCOPE_KIND_INTEGER, 0 },
-    [CALLS] = { "runs", "Runs", GGSCOPE_KIND_INTEGER, 0 },
-    [CALL_US] = { "call_us", NULL, GGSCOPE_KIND_REAL, 0 },
-    [RUNS] = { "runs", "Runs", GGSCOPE_KIND_INTEGER, 0 },
-    [LAUNCHES] = { "launches", "Launches", GGSCOPE_KIND_INTEGER, 0 },
-    [TRANSFERS] = { "transfers", "Copies/fills", GGSCOPE_KIND_INTEGER, 0 },
-    [FUSED] = { "fused", "Fused", GGSCOPE_KIND_INTEGER, 0 },
-    [TOTAL_US] = { "total_us", "Total us", GGSCOPE_KIND_REAL, 0 },
-    [ESTIMATED_US] = { "estimated_us", "Estimated us", GGSCOPE_KIND_REAL, 0 },
-    [AVERAGE_US] = { "avg_us", "Avg us", GGSCOPE_KIND_REAL, 1 },
-    [SHARE] = { "share", NULL, GGSCOPE_KIND_REAL, 0 },
-    [PERCENT] = { NULL, "Time %", GGSCOPE_KIND_REAL, 1 },
-    [GFLOPS] = { "gflop_per_s", "GFLOP/s", GGSCOPE_KIND_REAL, -1 },
-    [GIGABYTES] = { "gb_per_s", "GB/s", GGSCOPE_KIND_REAL, -1 },
-    [SHAPE] = { "shape", "Shape", GGSCOPE_KIND_TEXT, 0 },
-    [TENSORS] = { "tensors", "Tensors", GGSCOPE_KIND_TEXT, 0 },
-    [OPS] = { "ops", "Ops", GGSCOPE_KIND_TEXT, 0 },
-    [FIRST] = { "first_tensor", "First tensor", GGSCOPE_KIND_TEXT, 0 },
-    [LAST] = { "last_tensor", NULL, GGSCOPE_KIND_TEXT, 0 },
-    [COSTLIEST] = { "costliest_tensor", "Costliest tensor", GGSCOPE_KIND_TEXT, 0 },
-    [REASON] = { "reason", NULL, GGSCOPE_KIND_TEXT, 0 },
-    [NODE] = { "node", NULL, GGSCOPE_KIND_TEXT, 0 },
-    [NEAREST] = { "nearest", NULL, GGSCOPE_KIND_TEXT, 0 },
-};
+static const struct ggscope_column columns[FIELD_COUNT] = { FIELDS(AS_COLUMN) };
 
 #define COST LAUNCHES, TOTAL_US, AVERAGE_US, SHARE, PERCENT, ESTIMATED_US, FUSED, TRANSFERS
 

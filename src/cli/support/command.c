@@ -51,7 +51,7 @@ static void list_ops(const struct ggscope_support_view *view)
 }
 
 /* Rows for programs go to a file, where nobody would notice those that hold no answer. */
-static void warn_of_gaps(const struct ggscope_support_view *view)
+static void warn_of_unanswered(const struct ggscope_support_view *view)
 {
     const struct ggscope_machine *machine = view->probe->machine;
     size_t count = 0;
@@ -91,7 +91,7 @@ static bool show(const struct ggscope_call *call, const struct ggscope_selection
     if (ggscope_call_has(call, "--list-ops")) {
         list_ops(&view);
     } else if (!ggscope_printer_is_for_people(call->printer)) {
-        warn_of_gaps(&view);
+        warn_of_unanswered(&view);
         return ggscope_support_print_data(&view);
     } else if (ggscope_call_has_typed_cases(call, selection)) {
         ggscope_support_print_answers(&view);

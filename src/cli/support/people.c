@@ -19,20 +19,6 @@ static const struct ggscope_column op_columns[] = {
     { .title = "The rest" },
 };
 
-static const struct ggscope_column rule_columns[] = {
-    { .title = "Device" },
-    { .title = "Op" },
-    { .title = "Cases", .kind = GGSCOPE_KIND_INTEGER },
-    { .title = "Rule" },
-};
-
-static const struct ggscope_column node_columns[] = {
-    { .title = "Op" },
-    { .title = "Runs", .kind = GGSCOPE_KIND_INTEGER },
-    { .title = "Shapes" },
-    { .title = "Reason" },
-};
-
 static const struct ggscope_column answer_columns[] = { { .title = "Device" },
                                                         { .title = "Answer" },
                                                         { .title = "Reason" } };
@@ -45,8 +31,8 @@ static enum ggscope_tone tone_of(const char *status)
                                             : GGSCOPE_TONE_DIM;
 }
 
-/* That nothing near is accepted either is no news about an op of which nothing is. */
-static bool has_news(const struct ggscope_op_summary *op)
+/* False for an op that is refused throughout, with "nothing near is accepted" as its only reason. */
+static bool has_useful_rules(const struct ggscope_op_summary *op)
 {
     const struct ggscope_intern *reasons = &op->rules.reasons;
     return op->counts[GGSCOPE_VERDICT_ACCEPTED] || reasons->count != 1 ||
@@ -57,7 +43,7 @@ static bool describe_rest(const struct ggscope_op_summary *op, bool with_rules, 
 {
     struct ggscope_rule rules[RULES_IN_LINE];
     size_t count = 0;
-    if (with_rules && has_news(op) && !ggscope_rules_sum(&op->rules, rules, RULES_IN_LINE, &count))
+    if (with_rules && has_useful_rules(op) && !ggscope_rules_sum(&op->rules, rules, RULES_IN_LINE, &count))
         return false;
     ggscope_text_truncate(out, 0);
     for (size_t i = 0; i < count; i++)
@@ -103,6 +89,12 @@ static bool print_ops(const struct ggscope_support_view *view, const char *devic
     return fine;
 }
 
+#define RULE_COLUMNS(X)                                              \
+    X(NULL, "Device", TEXT, .text = device)                          \
+    X(NULL, "Op", TEXT, .text = summary->ops[i].op)                  \
+    X(NULL, "Cases", INTEGER, .integer = (int64_t)rules[rule].count) \
+    X(NULL, "Rule", TEXT, .text = rules[rule].text)
+
 static bool print_rules(const struct ggscope_support_view *view, const char *device,
                         const struct ggscope_device_summary *summary)
 {
@@ -110,25 +102,26 @@ static bool print_rules(const struct ggscope_support_view *view, const char *dev
     for (size_t i = 0; i < summary->op_count; i++) {
         struct ggscope_rule rules[RULES_IN_DEPTH];
         size_t count = 0;
-        if (has_news(&summary->ops[i]) && !ggscope_rules_sum(&summary->ops[i].rules, rules, RULES_IN_DEPTH, &count))
+        if (has_useful_rules(&summary->ops[i]) &&
+            !ggscope_rules_sum(&summary->ops[i].rules, rules, RULES_IN_DEPTH, &count))
             return false;
         if (count && !has_table)
-            ggscope_printer_table(view->printer, "rules", rule_columns, GGSCOPE_COUNT(rule_columns));
+            GGSCOPE_PRINT_TABLE(view->printer, "rules", RULE_COLUMNS);
         has_table |= count > 0;
         for (size_t rule = 0; rule < count; rule++) {
-            const struct ggscope_cell cells[GGSCOPE_COUNT(rule_columns)] = {
-                { .text = device },
-                { .text = summary->ops[i].op },
-                { .integer = (int64_t)rules[rule].count },
-                { .text = rules[rule].text },
-            };
-            ggscope_printer_row(view->printer, cells);
+            GGSCOPE_PRINT_ROW(view->printer, RULE_COLUMNS);
         }
     }
     if (has_table)
         ggscope_printer_note(view->printer, GGSCOPE_TONE_DIM, GGSCOPE_RULES_NOTE);
     return true;
 }
+
+#define NODE_COLUMNS(X)                                          \
+    X(NULL, "Op", TEXT, .text = item->op)                        \
+    X(NULL, "Runs", INTEGER, .integer = (int64_t)item->count)    \
+    X(NULL, "Shapes", TEXT, .text = ggscope_text_string(shapes)) \
+    X(NULL, "Reason", TEXT, .text = answer->reason)
 
 static void print_refused_node(const struct ggscope_support_view *view, const struct ggscope_case *item,
                                const struct ggscope_answer *answer, struct ggscope_text *shapes)
@@ -139,13 +132,7 @@ static void print_refused_node(const struct ggscope_support_view *view, const st
         ggscope_node_summarize(&node, shapes);
     else
         ggscope_text_add(shapes, item->params);
-    const struct ggscope_cell cells[GGSCOPE_COUNT(node_columns)] = {
-        { .text = item->op },
-        { .integer = (int64_t)item->count },
-        { .text = ggscope_text_string(shapes) },
-        { .text = answer->reason },
-    };
-    ggscope_printer_row(view->printer, cells);
+    GGSCOPE_PRINT_ROW(view->printer, NODE_COLUMNS);
 }
 
 static bool print_workload_verdict(const struct ggscope_support_view *view, size_t device_index,
@@ -165,7 +152,7 @@ static bool print_workload_verdict(const struct ggscope_support_view *view, size
     ggscope_printer_note(view->printer, GGSCOPE_TONE_WARN, "%s refuses %zu of the %zu nodes probed:", device, refused,
                          coverage->answered_cases);
     struct ggscope_text shapes = { 0 };
-    ggscope_printer_table(view->printer, "refused", node_columns, GGSCOPE_COUNT(node_columns));
+    GGSCOPE_PRINT_TABLE(view->printer, "refused", NODE_COLUMNS);
     for (size_t i = 0; i < view->cases->count; i++)
         if (view->probe->answers[device_index][i].verdict == GGSCOPE_VERDICT_REFUSED)
             print_refused_node(view, &view->cases->items[i], &view->probe->answers[device_index][i], &shapes);

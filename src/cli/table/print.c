@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/array.h"
 #include "results/matrix_json.h"
 #include "results/page.h"
 
@@ -56,42 +55,40 @@ static bool print_grid(struct ggscope_printer *printer, const struct ggscope_mat
     return fine;
 }
 
+#define DEVICE_COLUMNS(X)                                                            \
+    X(NULL, "Backend", TEXT, .text = matrix->backends[i].name)                       \
+    X(NULL, "Device", TEXT, .text = device->name)                                    \
+    X(NULL, "Full", INTEGER, .integer = counts[GGSCOPE_SUPPORT_FULL])                \
+    X(NULL, "Partial", INTEGER, .integer = counts[GGSCOPE_SUPPORT_PARTIAL])          \
+    X(NULL, "None", INTEGER, .integer = counts[GGSCOPE_SUPPORT_NONE])                \
+    X(NULL, "Not probed", INTEGER, .integer = counts[GGSCOPE_SUPPORT_UNPROBED])      \
+    X(NULL, "ggml", TEXT, .text = device->build, .is_null = !*device->build)         \
+    X(NULL, "Date", TEXT, .text = device->last_date, .is_null = !*device->last_date) \
+    X(NULL, "Description", TEXT, .text = device->description, .is_null = !*device->description)
+
 static void print_devices(struct ggscope_printer *printer, const struct ggscope_matrix *matrix, bool upstream)
 {
-    static const struct ggscope_column columns[] = {
-        { .title = "Backend" },
-        { .title = "Device" },
-        { .title = "Full", .kind = GGSCOPE_KIND_INTEGER },
-        { .title = "Partial", .kind = GGSCOPE_KIND_INTEGER },
-        { .title = "None", .kind = GGSCOPE_KIND_INTEGER },
-        { .title = "Not probed", .kind = GGSCOPE_KIND_INTEGER },
-        { .title = "ggml" },
-        { .title = "Date" },
-        { .title = "Description" },
-    };
     ggscope_printer_heading(printer, "Devices");
-    ggscope_printer_table(printer, "devices", columns, GGSCOPE_COUNT(columns));
+    GGSCOPE_PRINT_TABLE(printer, "devices", DEVICE_COLUMNS);
     for (size_t i = 0; i < matrix->backend_count; i++) {
         for (size_t k = 0; k < matrix->backends[i].device_count; k++) {
             const struct ggscope_matrix_device *device = &matrix->backends[i].devices[k];
             int64_t counts[GGSCOPE_SUPPORT_FULL + 1] = { 0 };
             for (size_t op = 0; op < matrix->op_count; op++)
                 counts[ggscope_page_support(&device->entries[op].tally, upstream)]++;
-            const struct ggscope_cell cells[] = {
-                { .text = matrix->backends[i].name },
-                { .text = device->name },
-                { .integer = counts[GGSCOPE_SUPPORT_FULL] },
-                { .integer = counts[GGSCOPE_SUPPORT_PARTIAL] },
-                { .integer = counts[GGSCOPE_SUPPORT_NONE] },
-                { .integer = counts[GGSCOPE_SUPPORT_UNPROBED] },
-                { .text = device->build, .is_null = !*device->build },
-                { .text = device->last_date, .is_null = !*device->last_date },
-                { .text = device->description, .is_null = !*device->description },
-            };
-            ggscope_printer_row(printer, cells);
+            GGSCOPE_PRINT_ROW(printer, DEVICE_COLUMNS);
         }
     }
 }
+
+#define CELL_COLUMNS(X)                                                                                       \
+    X("op", NULL, TEXT, .text = op)                                                                           \
+    X("backend", NULL, TEXT, .text = backend)                                                                 \
+    X("status", NULL, TEXT, .text = ggscope_support_name(ggscope_page_support(&cell->tally, upstream)))       \
+    X("supported", NULL, INTEGER, .integer = (int64_t)cell->tally.supported)                                  \
+    X("probed", NULL, INTEGER, .integer = (int64_t)cell->tally.probed)                                        \
+    X("false_claims", NULL, INTEGER, .integer = (int64_t)failed, .is_null = failed + cell->tally.passed == 0) \
+    X("reasons", NULL, TEXT, .text = reasons.data)
 
 static bool print_cell_row(struct ggscope_printer *printer, const char *op, const char *backend,
                            const struct ggscope_matrix_cell *cell, bool upstream)
@@ -102,16 +99,7 @@ static bool print_cell_row(struct ggscope_printer *printer, const char *op, cons
     for (size_t i = 0; i < count; i++)
         ggscope_text_printf(&reasons, "%s%" PRIu64 " %s.", i > 0 ? " " : "", rules[i].count, rules[i].text);
     uint64_t failed = ggscope_tally_failed(&cell->tally);
-    const struct ggscope_cell cells[] = {
-        { .text = op },
-        { .text = backend },
-        { .text = ggscope_support_name(ggscope_page_support(&cell->tally, upstream)) },
-        { .integer = (int64_t)cell->tally.supported },
-        { .integer = (int64_t)cell->tally.probed },
-        { .integer = (int64_t)failed, .is_null = failed + cell->tally.passed == 0 },
-        { .text = reasons.data },
-    };
-    ggscope_printer_row(printer, cells);
+    GGSCOPE_PRINT_ROW(printer, CELL_COLUMNS);
     bool fine = !reasons.failed;
     ggscope_text_free(&reasons);
     return fine;
@@ -119,16 +107,7 @@ static bool print_cell_row(struct ggscope_printer *printer, const char *op, cons
 
 static bool print_cells(struct ggscope_printer *printer, const struct ggscope_matrix *matrix, bool upstream)
 {
-    static const struct ggscope_column columns[] = {
-        { .key = "op" },
-        { .key = "backend" },
-        { .key = "status" },
-        { .key = "supported", .kind = GGSCOPE_KIND_INTEGER },
-        { .key = "probed", .kind = GGSCOPE_KIND_INTEGER },
-        { .key = "false_claims", .kind = GGSCOPE_KIND_INTEGER },
-        { .key = "reasons" },
-    };
-    ggscope_printer_table(printer, "cells", columns, GGSCOPE_COUNT(columns));
+    GGSCOPE_PRINT_TABLE(printer, "cells", CELL_COLUMNS);
     bool fine = true;
     for (size_t op = 0; op < matrix->op_count; op++) {
         for (size_t i = 0; fine && i < matrix->backend_count; i++)

@@ -22,7 +22,7 @@ struct verification {
 
 static atomic_int stop_signal;
 
-/* A later Ctrl-C ends the program at once. One that follows closely does not, since timeout(1) sends each twice. */
+/* A second signal exits at once, unless it comes within half a second: timeout(1) sends each signal twice. */
 static void on_signal(int number)
 {
     static _Atomic uint64_t first_ns;

@@ -11,17 +11,6 @@
 #include "base/array.h"
 #include "output/escape.h"
 
-static const struct ggscope_column case_columns[] = {
-    { .title = "Device" },
-    { .title = "Result" },
-    { .title = "Target" },
-    { .title = "Error", .kind = GGSCOPE_KIND_REAL, .decimals = -1 },
-    { .title = "Tolerance", .kind = GGSCOPE_KIND_REAL, .decimals = -1 },
-    { .title = "Reference" },
-    { .title = "Compared" },
-    { .title = "Case" },
-};
-
 static const struct ggscope_column tally_columns[] = {
     { "backend_name", NULL, GGSCOPE_KIND_TEXT, 0 },
     { "op_name", "Op", GGSCOPE_KIND_TEXT, 0 },
@@ -53,12 +42,6 @@ static enum ggscope_tone tone_of(enum ggscope_row_verdict result)
     }
 }
 
-/* These choose kernels and devices, so a report is not repeatable without them. */
-static bool is_ggml_setting(const char *setting)
-{
-    return ggscope_starts_with(setting, "GGML_");
-}
-
 static void show_build(const struct ggscope_verify_view *view)
 {
     const struct ggscope_identity *ggml = &view->machine->ggml;
@@ -68,9 +51,20 @@ static void show_build(const struct ggscope_verify_view *view)
                          ggml->version, ggml->commit, system.sysname, system.machine, ggscope_version(),
                          view->setup->settings.seed);
     for (char **setting = environ; *setting; setting++)
-        if (is_ggml_setting(*setting))
+        if (ggscope_starts_with(*setting, "GGML_")) /* these choose kernels and devices */
             ggscope_printer_note(view->printer, GGSCOPE_TONE_DIM, "with %s", *setting);
 }
+
+#define CASE_COLUMNS(X)                                                                                          \
+    X(NULL, "Device", TEXT, .text = record->device->name)                                                        \
+    X(NULL, "Result", TEXT, .text = ggscope_row_verdict_name(outcome->result), .tone = tone_of(outcome->result)) \
+    X(NULL, "Target", TEXT, .text = target[0] ? target : NULL,                                                   \
+      .tone = outcome->is_host ? GGSCOPE_TONE_WARN : GGSCOPE_TONE_PLAIN)                                         \
+    X(NULL, "Error", REAL, .real = outcome->error)                                                               \
+    X(NULL, "Tolerance", REAL, .real = outcome->tolerance)                                                       \
+    X(NULL, "Reference", TEXT, .text = outcome->reference[0] ? outcome->reference : NULL)                        \
+    X(NULL, "Compared", TEXT, .text = outcome->outputs ? compared : NULL)                                        \
+    X(NULL, "Case", TEXT, .text = ggscope_text_string(&name))
 
 static void begin(struct ggscope_verify_view *view)
 {
@@ -83,7 +77,7 @@ static void begin(struct ggscope_verify_view *view)
     }
     show_build(view);
     if (view->lists_cases)
-        ggscope_printer_table(view->printer, "results", case_columns, GGSCOPE_COUNT(case_columns));
+        GGSCOPE_PRINT_TABLE(view->printer, "results", CASE_COLUMNS);
 }
 
 static void show_case(const struct ggscope_verify_view *view, const struct ggscope_verify_record *record)
@@ -94,17 +88,7 @@ static void show_case(const struct ggscope_verify_view *view, const struct ggsco
     const char *target = outcome->is_host ? "CPU (host)" : outcome->target;
     char compared[48];
     snprintf(compared, sizeof compared, "%" PRIu64 " of %" PRIu64, outcome->compared, outcome->outputs);
-    const struct ggscope_cell cells[] = {
-        { .text = record->device->name },
-        { .text = ggscope_row_verdict_name(outcome->result), .tone = tone_of(outcome->result) },
-        { .text = target[0] ? target : NULL, .tone = outcome->is_host ? GGSCOPE_TONE_WARN : GGSCOPE_TONE_PLAIN },
-        { .real = outcome->error },
-        { .real = outcome->tolerance },
-        { .text = outcome->reference[0] ? outcome->reference : NULL },
-        { .text = outcome->outputs ? compared : NULL },
-        { .text = ggscope_text_string(&name) },
-    };
-    ggscope_printer_row(view->printer, cells);
+    GGSCOPE_PRINT_ROW(view->printer, CASE_COLUMNS);
     ggscope_text_free(&name);
 }
 

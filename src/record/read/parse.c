@@ -15,7 +15,7 @@ struct parser {
     uint32_t *numbers; /* by offset / 8: 1 + the record's place in its array, once it is accepted */
     struct ggscope_intern graphs, device_names;
     uint64_t total; /* of every counter */
-    bool damaged;   /* the record being read is */
+    bool damaged;   /* whether the record being read is damaged */
     bool out_of_memory;
 };
 
@@ -53,7 +53,7 @@ static size_t keep(const struct parser *parser, size_t *element_count)
     return parser->damaged ? 0 : ++*element_count;
 }
 
-/* A counter that a record may end before. In a live file it may be read later than its whole, and so exceed it. */
+/* A counter that a record may end before. It is part of `whole`, but a live file can show it larger. */
 #define OPTIONAL_PART(stored, part, whole) \
     ((stored)->head.size < sizeof *(stored) ? 0 : (stored)->part < (stored)->whole ? (stored)->part : (stored)->whole)
 
