@@ -32,6 +32,9 @@ endforeach()
 # Parts of the tracer that have no hooks in them are tested under the sanitizers too.
 target_sources(test_observe PRIVATE src/tracer/observe/cuda/replay.c src/tracer/observe/run.c src/tracer/observe/work.c src/tracer/core/sample.c)
 
+# It finds the tracer beside itself, as the program does.
+set_target_properties(test_launch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
 # Any two internal headers can be included together: no name means two things.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/*.h)
 list(TRANSFORM headers REPLACE "(.+)" "#include \"\\1\"\n")

@@ -99,6 +99,13 @@ enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings
     sigset_t watched = watched_signals();
     sigprocmask(SIG_BLOCK, &watched, &callers_mask);
 
+    static void (*on_pipe)(int), (*on_size)(int); /* the caller's dispositions, which every program inherits */
+    static bool has_launched;
+    if (has_launched) {
+        signal(SIGPIPE, on_pipe);
+        signal(SIGXFSZ, on_size);
+    }
+    has_launched = true;
     struct witness witness = start_witness();
     struct ggscope_os_command command = {
         .arguments = (const char *const *)arguments,
@@ -110,8 +117,8 @@ enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings
     pid_t pid = 0;
     int failure = ggscope_os_spawn(&command, &pid);
     /* The program has inherited its own dispositions. A closed pipe or a size limit must not change our status. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    on_pipe = signal(SIGPIPE, SIG_IGN);
+    on_size = signal(SIGXFSZ, SIG_IGN);
     if (!failure)
         failure = wait_passing_signals(pid, witness, wait_status);
     stop_witness(witness);
