@@ -17,15 +17,17 @@ struct ggscope_pair ggscope_pair_read(const char **text)
     };
     const char *start = *text, *at = start, *equals = NULL;
     for (size_t depth = 0;; at++) {
-        unsigned char kind = kinds[(unsigned char)*at];
-        if (kind == PLAIN)
-            continue;
+        unsigned char kind;
+        while ((kind = kinds[(unsigned char)*at]) == PLAIN)
+            at++;
         if (kind == END || (kind == COMMA && depth == 0))
             break;
-        if (kind == EQUALS && !equals)
-            equals = at;
-        depth += kind == OPEN;
-        depth -= kind == CLOSE && depth > 0;
+        if (kind == EQUALS)
+            equals = equals ? equals : at;
+        else if (kind == OPEN)
+            depth++;
+        else if (kind == CLOSE && depth > 0)
+            depth--;
     }
     *text = *at ? at + 1 : NULL;
     return (struct ggscope_pair){ { start, (size_t)(at - start) },
