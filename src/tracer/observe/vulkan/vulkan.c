@@ -155,47 +155,24 @@ static void after_launch(struct ggscope_watch *watch, VkCommandBuffer commands, 
     errno = saved_errno;
 }
 
-void vkCmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z)
-{
-    struct ggscope_watch *watch = before_launch(commands, GGSCOPE_LAUNCH_KERNEL);
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define LAUNCH_HOOK(name, kind, parameters, ...)                                      \
+    void name(VkCommandBuffer commands, GGSCOPE_UNWRAP parameters)                    \
+    {                                                                                 \
+        struct ggscope_watch *watch = before_launch(commands, GGSCOPE_LAUNCH_##kind); \
+        REAL(name)(commands, __VA_ARGS__);                                            \
+        after_launch(watch, commands, GGSCOPE_LAUNCH_##kind);                         \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
-    REAL(vkCmdDispatch)(commands, x, y, z);
-    after_launch(watch, commands, GGSCOPE_LAUNCH_KERNEL);
-}
-
-void vkCmdDispatchIndirect(VkCommandBuffer commands, VkBuffer buffer, VkDeviceSize offset)
-{
-    struct ggscope_watch *watch = before_launch(commands, GGSCOPE_LAUNCH_KERNEL);
-
-    REAL(vkCmdDispatchIndirect)(commands, buffer, offset);
-    after_launch(watch, commands, GGSCOPE_LAUNCH_KERNEL);
-}
-
-void vkCmdCopyBuffer(VkCommandBuffer commands, VkBuffer source, VkBuffer destination, uint32_t region_count,
-                     const VkBufferCopy *regions)
-{
-    struct ggscope_watch *watch = before_launch(commands, GGSCOPE_LAUNCH_TRANSFER);
-
-    REAL(vkCmdCopyBuffer)(commands, source, destination, region_count, regions);
-    after_launch(watch, commands, GGSCOPE_LAUNCH_TRANSFER);
-}
-
-void vkCmdFillBuffer(VkCommandBuffer commands, VkBuffer buffer, VkDeviceSize offset, VkDeviceSize size, uint32_t value)
-{
-    struct ggscope_watch *watch = before_launch(commands, GGSCOPE_LAUNCH_TRANSFER);
-
-    REAL(vkCmdFillBuffer)(commands, buffer, offset, size, value);
-    after_launch(watch, commands, GGSCOPE_LAUNCH_TRANSFER);
-}
-
-void vkCmdUpdateBuffer(VkCommandBuffer commands, VkBuffer buffer, VkDeviceSize offset, VkDeviceSize size,
-                       const void *bytes)
-{
-    struct ggscope_watch *watch = before_launch(commands, GGSCOPE_LAUNCH_TRANSFER);
-
-    REAL(vkCmdUpdateBuffer)(commands, buffer, offset, size, bytes);
-    after_launch(watch, commands, GGSCOPE_LAUNCH_TRANSFER);
-}
+LAUNCH_HOOK(vkCmdDispatch, KERNEL, (uint32_t x, uint32_t y, uint32_t z), x, y, z)
+LAUNCH_HOOK(vkCmdDispatchIndirect, KERNEL, (VkBuffer buffer, VkDeviceSize offset), buffer, offset)
+LAUNCH_HOOK(vkCmdCopyBuffer, TRANSFER, (VkBuffer from, VkBuffer to, uint32_t count, const VkBufferCopy *regions), from,
+            to, count, regions)
+LAUNCH_HOOK(vkCmdFillBuffer, TRANSFER, (VkBuffer buffer, VkDeviceSize offset, VkDeviceSize size, uint32_t value),
+            buffer, offset, size, value)
+LAUNCH_HOOK(vkCmdUpdateBuffer, TRANSFER, (VkBuffer buffer, VkDeviceSize offset, VkDeviceSize size, const void *bytes),
+            buffer, offset, size, bytes)
 
 static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
                   struct ggscope_observer_choice *choice)
