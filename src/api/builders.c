@@ -82,9 +82,9 @@ static struct ggml_tensor *convolve(struct ggscope_tuner *tuner, struct ggml_con
 
     const struct ggscope_problem problem = { tuner->setup.ggml, &shape, { kernel, input }, 0 };
     ggscope_shape_init(&shape, family);
-    ggscope_conv_describe(&shape, axes, kernel->ne, input->ne, axes == 2 ? input->ne[2] : channels, params);
-    bool can_tune =
-        ggscope_conv_set_type(&shape, problem.ggml->type_name(kernel->type)) && input->type == GGSCOPE_TYPE_F32;
+    bool can_tune = ggscope_conv_describe(&shape, axes, problem.ggml->type_name(kernel->type), kernel->ne, input->ne,
+                                          axes == 2 ? input->ne[2] : channels, params) &&
+                    input->type == GGSCOPE_TYPE_F32;
     if (problem.ggml->is_quantized(kernel->type) || problem.ggml->is_quantized(input->type))
         return refuse(err, family, "ggml cannot convolve quantized tensors");
     return choose_and_build(tuner, context, &problem, can_tune, err);

@@ -1,6 +1,5 @@
 #include "catalog/rows.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"

@@ -101,4 +101,8 @@ json_t *ggscope_identity_json(const struct ggscope_identity *identity);
 /* In the order of cli/commands.def, ending in NULL. */
 extern const struct ggscope_command *const ggscope_commands[];
 
+void ggscope_print_build(struct ggscope_printer *printer, const struct ggscope_machine *machine);
+/* Warnings about devices, backends and modules. The machine must have been described with details. */
+void ggscope_print_machine_warnings(struct ggscope_printer *printer, const struct ggscope_machine *machine);
+
 #endif

@@ -1,7 +1,7 @@
 /* ggscope devices */
 #include <string.h>
 
-#include "cli/machine_view.h"
+#include "cli/command.h"
 
 #define COLUMNS(X)                                                                                                   \
     X("name", "Device", TEXT, .text = device->name)                                                                  \

@@ -90,10 +90,9 @@ static enum ggscope_status print_gaps(struct ggscope_printer *printer, const str
 {
     struct ggscope_gaps gaps = { 0 };
     bool fine = ggscope_gaps_find(matrix, backend, &gaps);
-    enum ggscope_format format = ggscope_printer_format(printer);
     if (fine) {
         ggscope_printer_heading(printer, "What %s could implement next", backend->name);
-        if (format == GGSCOPE_FORMAT_JSON || format == GGSCOPE_FORMAT_HTML)
+        if (ggscope_printer_is_document(printer))
             print_json(printer, matrix, backend, &gaps);
         else if (gaps.count > 0 || !ggscope_printer_is_for_people(printer))
             print_rows(printer, matrix, &gaps);

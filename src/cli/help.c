@@ -1,8 +1,7 @@
-#include "cli/help.h"
+/* The texts that are made from the commands' descriptions. */
+#include "cli/options.h"
 
 #include <string.h>
-
-#include "cli/options.h"
 
 #define WIDTH 80
 #define OPTION_COLUMN 24

@@ -1,4 +1,5 @@
-#include "cli/machine_view.h"
+/* The lines about a build and its devices that `devices` and the overview share. */
+#include "cli/command.h"
 
 #include <string.h>
 

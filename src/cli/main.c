@@ -2,7 +2,6 @@
 #include <signal.h>
 #include <string.h>
 
-#include "cli/help.h"
 #include "cli/options.h"
 #include "worker/self.h"
 

@@ -24,4 +24,11 @@ enum ggscope_status ggscope_call_parse(char **words, size_t word_count, struct g
                                        enum ggscope_format *format, struct ggscope_error *err);
 void ggscope_call_free(struct ggscope_call *call);
 
+/* --help. The overview's is the help of the whole program. */
+void ggscope_help_write(const struct ggscope_command *command, FILE *stream);
+
+/* The values that an option accepts under this command, as "a|b|c"; nothing if it accepts any. */
+void ggscope_option_choices(const struct ggscope_command *command, const struct ggscope_option *option,
+                            struct ggscope_text *out);
+
 #endif

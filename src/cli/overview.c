@@ -1,6 +1,6 @@
 /* ggscope, with no command */
 #include "base/array.h"
-#include "cli/machine_view.h"
+#include "cli/command.h"
 #include "cli/options.h"
 #include "support/probe_summary.h"
 

@@ -1,5 +1,5 @@
 /* ggml's own loader searches the current directory and passes over a broken module in silence, so it is not used. */
-#include "ggml/backends.h"
+#include "ggml/build.h"
 
 #include <dirent.h>
 #include <limits.h>
@@ -8,7 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/array.h"
 #include "ggml/traits.h"
 #include "os/loader.h"
 

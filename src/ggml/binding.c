@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "ggml/self_check.h"
 
 static const struct {
     const char *name;

@@ -100,4 +100,7 @@ const char *ggscope_device_type_name(enum ggscope_device_type type);
 /* Does nothing on a backend that has no thread count. */
 void ggscope_ggml_set_threads(const struct ggscope_ggml *ggml, struct ggml_backend *backend, int thread_count);
 
+/* Part of binding: compares ggml/abi.h with the build, and fills in name_size and has_compute_flag. */
+enum ggscope_status ggscope_ggml_self_check(struct ggscope_ggml *ggml, struct ggscope_error *err);
+
 #endif

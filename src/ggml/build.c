@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ggml/backends.h"
 #include "os/loader.h"
 
 enum ggscope_status ggscope_build_load(const char *path, struct ggscope_build *build, struct ggscope_error *err)

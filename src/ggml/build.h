@@ -23,4 +23,7 @@ enum ggscope_status ggscope_build_locate(const char *path, char *library, size_t
 /* `path` is as for ggscope_build_locate. */
 enum ggscope_status ggscope_build_load(const char *path, struct ggscope_build *build, struct ggscope_error *err);
 
+/* Part of loading: fills in the devices and warnings. `library` is the libggml-base that is already bound. */
+void ggscope_backends_load(struct ggscope_build *build, const char *library);
+
 #endif

@@ -1,9 +1,10 @@
-#include "ggml/self_check.h"
+/* Comparing ggml/abi.h with the loaded build before any pointer read from a tensor is followed. */
+#include "ggml/binding.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define ARENA_SIZE 32768
+#define CONTEXT_SIZE 32768
 #define LONGEST_NAME 1024
 #define OVERHEAD_BESIDE_NAME 304 /* ggml_object, our ggml_tensor, and the 16 bytes after the name */
 
@@ -30,10 +31,10 @@ static const char *check_getters(const struct ggscope_ggml *ggml, struct ggml_te
     return NULL;
 }
 
-static const char *check_context(const struct ggscope_ggml *ggml, struct ggml_context *context, const void *arena)
+static const char *check_context(const struct ggscope_ggml *ggml, struct ggml_context *context, const void *memory)
 {
-    bool same = (!ggml->get_mem_buffer || ggml->get_mem_buffer(context) == arena) &&
-                (!ggml->get_mem_size || ggml->get_mem_size(context) == ARENA_SIZE) &&
+    bool same = (!ggml->get_mem_buffer || ggml->get_mem_buffer(context) == memory) &&
+                (!ggml->get_mem_size || ggml->get_mem_size(context) == CONTEXT_SIZE) &&
                 (!ggml->get_no_alloc || ggml->get_no_alloc(context));
     return same ? NULL : "ggml_init_params has other fields";
 }
@@ -92,19 +93,20 @@ enum ggscope_status ggscope_ggml_self_check(struct ggscope_ggml *ggml, struct gg
         return ggscope_fail(err, GGSCOPE_ERR_LOAD, "its layout is incompatible: a tensor takes %zu bytes", overhead);
     ggml->name_size = overhead - OVERHEAD_BESIDE_NAME;
 
-    void *arena = aligned_alloc(64, ARENA_SIZE);
-    if (!arena)
+    void *memory = aligned_alloc(64, CONTEXT_SIZE);
+    if (!memory)
         return ggscope_fail_memory(err);
-    const char *difference = check_getters(ggml, memset(arena, 0, overhead));
+    const char *difference = check_getters(ggml, memset(memory, 0, overhead));
     bool can_build = !difference && ggml->init && ggml->free && ggml->new_tensor;
-    struct ggml_context *context = can_build ? ggml->init((struct ggml_init_params){ ARENA_SIZE, arena, true }) : NULL;
+    struct ggml_context *context =
+        can_build ? ggml->init((struct ggml_init_params){ CONTEXT_SIZE, memory, true }) : NULL;
     if (context) {
-        difference = check_context(ggml, context, arena);
+        difference = check_context(ggml, context, memory);
         difference = difference ? difference : check_tensor(ggml, context);
         difference = difference ? difference : check_nodes(ggml, context);
         ggml->free(context);
     }
-    free(arena);
+    free(memory);
     if (can_build && !context)
         return ggscope_fail_memory(err);
     return difference ? ggscope_fail(err, GGSCOPE_ERR_LOAD, "its layout is incompatible: %s", difference) : GGSCOPE_OK;

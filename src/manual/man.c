@@ -2,7 +2,6 @@
 #include <ggscope/ggscope.h>
 
 #include "base/array.h"
-#include "cli/help.h"
 #include "cli/options.h"
 #include "manual/manual.h"
 

@@ -6,7 +6,6 @@
 
 #include "base/array.h"
 #include "catalog/catalog.h"
-#include "cli/help.h"
 #include "cli/options.h"
 
 static void list_words(const struct ggscope_command *command, const struct ggscope_option *option,

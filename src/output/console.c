@@ -174,7 +174,7 @@ static void write_band(struct ggscope_printer *printer, const struct shown_colum
 {
     const char *end = printer->held.data + printer->held.size;
     for (const char *cell = printer->held.data; cell < end;) {
-        size_t spaces = 0; /* owed, and written only if more text follows */
+        size_t spaces = 0; /* padding, written only if more text follows */
         for (size_t i = 0; i < count; i++, cell = next_cell(cell)) {
             if (i > 0 && (i < band->first || i >= band->end))
                 continue;

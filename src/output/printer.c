@@ -188,3 +188,8 @@ bool ggscope_printer_is_for_people(const struct ggscope_printer *printer)
 {
     return printer->writer->for_people;
 }
+
+bool ggscope_printer_is_document(const struct ggscope_printer *printer)
+{
+    return printer->format == GGSCOPE_FORMAT_JSON || printer->format == GGSCOPE_FORMAT_HTML;
+}

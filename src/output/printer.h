@@ -58,12 +58,6 @@ struct ggscope_cell {
     enum ggscope_tone tone;
 };
 
-/* A cell that is null if the text is empty. */
-static inline struct ggscope_cell ggscope_optional_cell(const char *text)
-{
-    return (struct ggscope_cell){ .text = text[0] ? text : NULL };
-}
-
 struct ggscope_printer;
 
 /* `page` names the command, for html. NULL if memory ran out. */
@@ -74,6 +68,8 @@ enum ggscope_status ggscope_printer_close(struct ggscope_printer *printer, struc
 enum ggscope_format ggscope_printer_format(const struct ggscope_printer *printer);
 /* True for console and md. */
 bool ggscope_printer_is_for_people(const struct ggscope_printer *printer);
+/* True for json and html, which can hold nested values. */
+bool ggscope_printer_is_document(const struct ggscope_printer *printer);
 
 GGSCOPE_PRINTF(2) void ggscope_printer_heading(struct ggscope_printer *printer, const char *format, ...);
 /* One line of plain text; it is escaped like a cell. */

@@ -213,7 +213,7 @@ static bool may_need_trimming(const char *text, const char *end)
     return (signed char)text[0] <= ' ' || (signed char)end[-1] <= ' ';
 }
 
-/* The short way through what programs write: quoted fields with a separator right behind and nothing to undo. */
+/* The fast path, for what programs write: quoted fields with a separator right behind and nothing to undo. */
 static char *scan_tidy_fields(struct ggscope_csv *csv, char *at, char separator)
 {
     char *end = csv->record_end;

@@ -36,7 +36,7 @@ const char *ggscope_answer_name(const struct ggscope_matrix_case *answer)
     return answer->claim == GGSCOPE_CLAIM_NO ? "no" : "both";
 }
 
-/* 2 if it works, 1 if only by some rows' account, 0 if not. */
+/* 2 if it works, 1 if only some rows say so, 0 if not. */
 static int standing(const struct ggscope_matrix_case *answer)
 {
     if (!(answer->claim & GGSCOPE_CLAIM_YES) || ggscope_row_verdict_is_failure(answer->verdict))

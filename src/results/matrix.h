@@ -1,4 +1,4 @@
-/* Result rows merged into ops by backends. Everything is sorted, so the order of files and rows leaves no mark. */
+/* Result rows merged into ops by backends. Everything is sorted, so the order of files and rows does not matter. */
 #ifndef GGSCOPE_RESULTS_MATRIX_H
 #define GGSCOPE_RESULTS_MATRIX_H
 

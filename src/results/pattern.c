@@ -67,7 +67,7 @@ static bool is_missing(const struct search *search, uint32_t word)
     return search->uses[word].remaining > 0 && !search->uses[word].accepted;
 }
 
-/* A clause is as good as the cases it covers. Long lists of values, shapes and conditions fit by chance more easily. */
+/* A clause scores by the cases it covers. Long lists of values, shapes and conditions fit by chance more easily. */
 static void consider(struct search *search, uint32_t condition, struct clause *best)
 {
     const struct ggscope_words *words = &search->words;

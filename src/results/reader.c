@@ -103,7 +103,7 @@ static void remember(struct ggscope_text *known, const struct ggscope_csv_field 
     ggscope_text_add_bytes(known, given->text, given->size);
 }
 
-/* A last line with no line break may be whole, or cut inside its last field. Without quotes only the row before tells.
+/* A last line with no line break may be whole, or cut inside its last field. Without quotes, the previous row decides.
  */
 static bool last_field_is_cut(const struct reading *reading)
 {
@@ -287,7 +287,7 @@ static enum ggscope_status read_line(struct reading *reading, struct ggscope_err
     enum ggscope_status status = fault == not_a_row ? GGSCOPE_OK : check_version(reading, err);
     if (status != GGSCOPE_OK)
         return status;
-    /* Where any answer will do, a repeated header passes for a row; unlike most rows, it has no key=value. */
+    /* When no answer column is needed, a repeated header looks like a row; unlike most rows, it has no key=value. */
     bool lenient = !fault && (cases_only || row.claim == GGSCOPE_CLAIM_UNKNOWN);
     if (fault || (lenient && !memchr(reading->csv.line, '=', reading->csv.line_size))) {
         bool is_header = false;

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "os/executable.h"
+#include "os/file.h"
 #include "support/probe.h"
 
 static enum ggscope_status add_answers(struct ggscope_matrix *matrix, const struct ggscope_probe *probe,
@@ -43,25 +45,18 @@ static void pass_on_warnings(char *lines, const struct ggscope_matrix_options *o
         options->warn(options->context, line);
 }
 
-static bool is_program(const char *path)
-{
-    char magic[4] = { 0 };
-    FILE *file = fopen(path, "rb");
-    bool matches = file && fread(magic, 1, sizeof magic, file) == sizeof magic && memcmp(magic, "\177ELF", 4) == 0;
-    if (file)
-        fclose(file);
-    return matches;
-}
-
 static bool is_build(const char *path)
 {
     struct stat info;
+    struct ggscope_os_executable file = { 0 };
     char library[PATH_MAX];
     if (stat(path, &info) != 0)
         return false;
     if (S_ISDIR(info.st_mode))
         return ggscope_build_locate(path, library, sizeof library, NULL) == GGSCOPE_OK;
-    return S_ISREG(info.st_mode) && is_program(path);
+    if (S_ISREG(info.st_mode) && ggscope_os_executable_map(path, &file))
+        ggscope_os_unmap((void *)file.bytes, file.size);
+    return file.is_binary;
 }
 
 enum ggscope_status ggscope_matrix_load_or_probe(const char *path, const struct ggscope_matrix_options *options,

@@ -9,8 +9,8 @@
 /* ggscope/tune.txt in $XDG_CACHE_HOME, or in ~/.cache. */
 enum ggscope_status ggscope_cache_default_path(char *path, size_t capacity, struct ggscope_error *err);
 
-/* Visits each entry in order. A file that does not exist is empty. If some of it is damaged, the rest is visited and
- * the result is GGSCOPE_ERR_INPUT; that of a newer version is GGSCOPE_ERR_MISSING. */
+/* Visits each entry in order, if `visit` is not NULL. A file that does not exist is empty. If some of it is damaged,
+ * the rest is visited and the result is GGSCOPE_ERR_INPUT; that of a newer version is GGSCOPE_ERR_MISSING. */
 enum ggscope_status ggscope_cache_read(const char *path, void (*visit)(const struct ggscope_entry *entry, void *user),
                                        void *user, struct ggscope_error *err);
 

@@ -93,8 +93,8 @@ static bool recognise(const struct ggscope_seen *seen, const struct ggscope_seen
         out->side = GGSCOPE_OFF;
     else
         return false;
-    ggscope_conv_describe(&out->shape, 2, node->src[0].ne, node->src[1].ne, node->src[1].ne[2], node->params);
-    return ggscope_conv_set_type(&out->shape, node->src[0].type);
+    return ggscope_conv_describe(&out->shape, 2, node->src[0].type, node->src[0].ne, node->src[1].ne,
+                                 node->src[1].ne[2], node->params);
 }
 
 const struct ggscope_family ggscope_family_conv2d = {

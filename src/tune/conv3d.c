@@ -70,9 +70,8 @@ static bool recognise(const struct ggscope_seen *seen, const struct ggscope_seen
         out->side = GGSCOPE_OFF;
     else
         return false;
-    ggscope_conv_describe(&out->shape, 3, node->src[0].ne, node->src[1].ne, node->params[GGSCOPE_CONV_3D_PARAM_IC],
-                          node->params);
-    return ggscope_conv_set_type(&out->shape, node->src[0].type);
+    return ggscope_conv_describe(&out->shape, 3, node->src[0].type, node->src[0].ne, node->src[1].ne,
+                                 node->params[GGSCOPE_CONV_3D_PARAM_IC], node->params);
 }
 
 const struct ggscope_family ggscope_family_conv3d = {

@@ -61,10 +61,11 @@ bool ggscope_conv_make_inputs(struct ggscope_problem *problem, struct ggml_conte
     return true;
 }
 
-void ggscope_conv_describe(struct ggscope_tune_shape *shape, int axes, const int64_t *kernel_ne,
-                           const int64_t *input_ne, int64_t channels, const int32_t *params)
+bool ggscope_conv_describe(struct ggscope_tune_shape *shape, int axes, const char *kernel_type,
+                           const int64_t *kernel_ne, const int64_t *input_ne, int64_t channels, const int32_t *params)
 {
     int64_t folded = axes == 3 && channels > 0 ? channels : 1;
+    int type = ggscope_word_index(ggscope_conv_types, kernel_type, strlen(kernel_type));
 
     for (int axis = 0; axis < axes; axis++) {
         shape->value[GGSCOPE_CONV_SIZE + axis] = input_ne[axis];
@@ -75,14 +76,8 @@ void ggscope_conv_describe(struct ggscope_tune_shape *shape, int axes, const int
     shape->value[GGSCOPE_CONV_IC] = channels;
     shape->value[GGSCOPE_CONV_OC] = kernel_ne[3] / folded;
     shape->value[GGSCOPE_CONV_BATCH] = input_ne[3] / folded;
-}
-
-bool ggscope_conv_set_type(struct ggscope_tune_shape *shape, const char *name)
-{
-    int index = ggscope_word_index(ggscope_conv_types, name, strlen(name));
-
-    shape->value[GGSCOPE_CONV_TYPE] = index < 0 ? 0 : index;
-    return index >= 0;
+    shape->value[GGSCOPE_CONV_TYPE] = type < 0 ? 0 : type;
+    return type >= 0;
 }
 
 void ggscope_conv_params(const struct ggscope_tune_shape *shape, int axes, int32_t *params)

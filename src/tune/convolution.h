@@ -41,11 +41,10 @@ enum ggscope_status ggscope_conv_check(const struct ggscope_tune_shape *shape, s
 bool ggscope_conv_make_inputs(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params);
 
 /* Sets a shape from what ggml's builders take. `params` are each axis's stride, then padding, then dilation, as in the
- * op_params of all four ops. In 3D, `channels` says how to divide the last dimensions. The shape is not yet checked. */
-void ggscope_conv_describe(struct ggscope_tune_shape *shape, int axes, const int64_t *kernel_ne,
-                           const int64_t *input_ne, int64_t channels, const int32_t *params);
-/* False if kernels of this type cannot be tuned. */
-bool ggscope_conv_set_type(struct ggscope_tune_shape *shape, const char *name);
+ * op_params of all four ops. In 3D, `channels` says how to divide the last dimensions. The shape is not yet checked.
+ * False if kernels of this type cannot be tuned. */
+bool ggscope_conv_describe(struct ggscope_tune_shape *shape, int axes, const char *kernel_type,
+                           const int64_t *kernel_ne, const int64_t *input_ne, int64_t channels, const int32_t *params);
 /* The other way round, for `params`. */
 void ggscope_conv_params(const struct ggscope_tune_shape *shape, int axes, int32_t *params);
 

@@ -9,8 +9,6 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "base/file.h"
-
 struct ggscope_journal {
     struct ggscope_journal_options options;
     struct ggscope_printer *printer;

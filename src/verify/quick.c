@@ -1,4 +1,5 @@
-#include "verify/quick.h"
+/* The sample of cases that --quick runs. */
+#include "verify/session.h"
 
 #include <stdlib.h>
 

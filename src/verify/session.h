@@ -34,4 +34,7 @@ enum ggscope_status ggscope_verify_session_open(struct ggscope_verify_session *s
 enum ggscope_status ggscope_verify_session_run(struct ggscope_verify_session *session, struct ggscope_error *err);
 void ggscope_verify_session_free(struct ggscope_verify_session *session);
 
+/* For --quick: keeps each op's first case and a few more, spread evenly over the rest. False if memory ran out. */
+bool ggscope_quick_sample(struct ggscope_case_list *list);
+
 #endif

@@ -3,7 +3,6 @@
 #include "verify/shrink.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"

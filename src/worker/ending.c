@@ -1,4 +1,5 @@
-#include "worker/ending.h"
+/* Putting into words how a process ended. */
+#include "worker/worker.h"
 
 #include <signal.h>
 #include <string.h>

@@ -13,7 +13,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "os/process.h"
-#include "worker/ending.h"
 #include "worker/protocol.h"
 #include "worker/spawn.h"
 

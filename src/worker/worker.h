@@ -60,4 +60,7 @@ uint64_t ggscope_worker_cpu_ns(const struct ggscope_worker *worker);
  * and they can still be read after its death. */
 void *ggscope_worker_shared(struct ggscope_worker *worker);
 
+/* How a process ended, in words. `wait_status` is waitpid's; `log` is the last of what the process printed. */
+void ggscope_ending_describe(int wait_status, const char *log, struct ggscope_worker_end *out);
+
 #endif

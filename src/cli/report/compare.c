@@ -79,6 +79,14 @@ static void print_pairs(struct ggscope_printer *printer, const struct ggscope_re
     ggscope_printer_flush(printer); /* `columns` must outlast the table */
 }
 
+#define FALLBACK_COLUMNS(X)                                               \
+    X("op", "Fallback", TEXT, .text = row->op)                            \
+    X("cause", "Cause", TEXT, .text = ggscope_cause_name(row->cause))     \
+    X("change", "Change", TEXT, .text = change.text, .tone = change.tone) \
+    X("runs_a", "Runs A", INTEGER, .integer = pair->runs[0])              \
+    X("runs_b", "Runs B", INTEGER, .integer = pair->runs[1])              \
+    X("reason", "Reason", TEXT, .text = ggscope_text_string(&reason))
+
 static void print_fallback(struct ggscope_printer *printer, const struct ggscope_report_pair *pair)
 {
     const struct ggscope_row *row = pair->either, *a = pair->rows[0], *b = pair->rows[1];
@@ -87,24 +95,13 @@ static void print_fallback(struct ggscope_printer *printer, const struct ggscope
         change = (struct ggscope_cell){ .text = b ? "new" : "gone", .tone = b ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_GOOD };
     struct ggscope_text reason = { 0 };
     ggscope_fallback_reason(row, &reason);
-    ggscope_printer_row(printer, (struct ggscope_cell[]){
-                                     { .text = row->op },
-                                     { .text = ggscope_cause_name(row->cause) },
-                                     change,
-                                     { .integer = pair->runs[0] },
-                                     { .integer = pair->runs[1] },
-                                     { .text = ggscope_text_string(&reason) },
-                                 });
+    GGSCOPE_PRINT_ROW(printer, FALLBACK_COLUMNS);
     ggscope_text_free(&reason);
 }
 
 static void print_fallbacks(struct ggscope_printer *printer, const struct ggscope_report_pairs *causes)
 {
-    static const struct ggscope_column columns[] = {
-        { "op", "Fallback", GGSCOPE_KIND_TEXT, 0 },      { "cause", "Cause", GGSCOPE_KIND_TEXT, 0 },
-        { "change", "Change", GGSCOPE_KIND_TEXT, 0 },    { "runs_a", "Runs A", GGSCOPE_KIND_INTEGER, 0 },
-        { "runs_b", "Runs B", GGSCOPE_KIND_INTEGER, 0 }, { "reason", "Reason", GGSCOPE_KIND_TEXT, 0 },
-    };
+    static const struct ggscope_column columns[] = { FALLBACK_COLUMNS(GGSCOPE_LISTED_COLUMN) };
     if (ggscope_printer_is_for_people(printer) && !causes->count)
         return;
     start_table(printer, "fallbacks", columns, GGSCOPE_COUNT(columns));

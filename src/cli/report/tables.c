@@ -85,7 +85,7 @@ static double rate(double amount, const struct ggscope_row *row)
 /* NULL if there is no site, or it has no name. */
 static const char *name_of(const struct ggscope_trace_site *site)
 {
-    return site ? ggscope_optional_cell(ggscope_site_name(site)).text : NULL;
+    return site && ggscope_site_name(site)[0] ? ggscope_site_name(site) : NULL;
 }
 
 static void add_node_text(const struct ggscope_trace_site *site, struct ggscope_text *out)
@@ -120,7 +120,7 @@ static const char *text_of(enum field field, const struct ggscope_row *row, stru
     case COSTLIEST:
         return name_of(row->costliest);
     case NEAREST:
-        return ggscope_optional_cell(row->costliest->nearest).text;
+        return row->costliest->nearest[0] ? row->costliest->nearest : NULL;
     case REASON:
         ggscope_fallback_reason(row, scratch);
         break;

@@ -3,7 +3,7 @@
 
 #include "base/array.h"
 #include "catalog/catalog.h"
-#include "cli/machine_view.h"
+#include "cli/command.h"
 #include "cli/selection.h"
 #include "cli/support/view.h"
 

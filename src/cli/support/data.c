@@ -122,14 +122,13 @@ static void print_summary(const struct ggscope_support_view *view)
 
 bool ggscope_support_print_data(const struct ggscope_support_view *view)
 {
-    enum ggscope_format format = ggscope_printer_format(view->printer);
-    bool is_csv = format == GGSCOPE_FORMAT_CSV;
+    bool is_csv = ggscope_printer_format(view->printer) == GGSCOPE_FORMAT_CSV;
     struct ggscope_text unprobed_ops = { 0 };
     for (size_t i = 0; view->is_whole_catalog && i < view->probe->unknown_ops.count; i++)
         ggscope_text_printf(&unprobed_ops, "%s%s", i ? " " : "", view->probe->unknown_ops.items[i].op);
     char date[GGSCOPE_DATE_SIZE];
     ggscope_date_now(date);
-    if (format == GGSCOPE_FORMAT_JSON || format == GGSCOPE_FORMAT_HTML)
+    if (ggscope_printer_is_document(view->printer))
         print_summary(view);
     ggscope_printer_table(view->printer, "results", is_csv ? csv_columns : columns,
                           is_csv ? GGSCOPE_COUNT(csv_columns) : GGSCOPE_COUNT(columns));

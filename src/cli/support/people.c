@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "cli/machine_view.h"
+#include "cli/command.h"
 #include "cli/support/view.h"
 
 enum {

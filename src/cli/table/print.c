@@ -128,13 +128,12 @@ static void print_document(struct ggscope_printer *printer, const struct ggscope
 
 bool ggscope_table_print(struct ggscope_printer *printer, const struct ggscope_matrix *matrix, bool upstream)
 {
-    enum ggscope_format format = ggscope_printer_format(printer);
-    if (format == GGSCOPE_FORMAT_CSV || format == GGSCOPE_FORMAT_SQL)
-        return print_cells(printer, matrix, upstream);
-    if (format == GGSCOPE_FORMAT_JSON || format == GGSCOPE_FORMAT_HTML) {
+    if (ggscope_printer_is_document(printer)) {
         print_document(printer, matrix, upstream);
         return true;
     }
+    if (!ggscope_printer_is_for_people(printer))
+        return print_cells(printer, matrix, upstream);
     if (!print_grid(printer, matrix, upstream))
         return false;
     print_devices(printer, matrix, upstream);

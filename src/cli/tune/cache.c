@@ -1,6 +1,5 @@
 /* `ggscope tune --list` and `--clear`. They need no ggml. */
 #include "tune/cache.h"
-#include "base/array.h"
 #include "cli/tune/tune.h"
 #include "output/escape.h"
 #include "tune/marker.h"
@@ -14,19 +13,18 @@ struct listing {
 };
 
 /* People get the setting as a heading. */
-static const struct ggscope_column columns[] = {
-    { .key = "family", .title = "Family" },
-    { .key = "shape", .title = "Shape" },
-    { .key = "choice", .title = "Choice" },
-    { .key = "date", .title = "Date" },
-    { .key = "why", .title = "Why" },
-    { .key = "device" },
-    { .key = "driver" },
-    { .key = "ggml" },
-    { .key = "threads", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "environment" },
-    { .key = "min_gain", .kind = GGSCOPE_KIND_REAL },
-};
+#define COLUMNS(X)                                                                                             \
+    X("family", "Family", TEXT, .text = family->name)                                                          \
+    X("shape", "Shape", TEXT, .text = shape)                                                                   \
+    X("choice", "Choice", TEXT, .text = family->candidates[decision->choice], .is_null = decision->is_pending) \
+    X("date", "Date", TEXT, .text = entry->date)                                                               \
+    X("why", "Why", TEXT, .text = decision->why)                                                               \
+    X("device", NULL, TEXT, .text = entry->setting.device)                                                     \
+    X("driver", NULL, TEXT, .text = entry->setting.driver)                                                     \
+    X("ggml", NULL, TEXT, .text = entry->setting.ggml)                                                         \
+    X("threads", NULL, INTEGER, .integer = entry->setting.threads)                                             \
+    X("environment", NULL, TEXT, .text = entry->setting.environment)                                           \
+    X("min_gain", NULL, REAL, .real = entry->setting.min_gain)
 
 static bool passes(const struct ggscope_entry *entry, void *user)
 {
@@ -66,7 +64,7 @@ static void start_section(struct listing *listing, const struct ggscope_setting 
         ggscope_text_printf(&line, "; %s", setting->environment);
     ggscope_printer_heading(listing->printer, "%s", setting->device);
     ggscope_printer_note(listing->printer, GGSCOPE_TONE_DIM, "%s", ggscope_text_string(&line));
-    ggscope_printer_table(listing->printer, "choices", columns, GGSCOPE_COUNT(columns));
+    GGSCOPE_PRINT_TABLE(listing->printer, "choices", COLUMNS);
     ggscope_text_free(&line);
     listing->last_setting = *setting;
 }
@@ -89,55 +87,35 @@ static void list_entry(const struct ggscope_entry *entry, void *user)
         start_section(listing, &entry->setting);
 
     ggscope_shape_format(&decision->shape, shape);
-    const struct ggscope_cell cells[GGSCOPE_COUNT(columns)] = {
-        { .text = family->name },
-        { .text = shape },
-        { .text = family->candidates[decision->choice], .is_null = decision->is_pending },
-        { .text = entry->date },
-        { .text = decision->why },
-        { .text = entry->setting.device },
-        { .text = entry->setting.driver },
-        { .text = entry->setting.ggml },
-        { .integer = entry->setting.threads },
-        { .text = entry->setting.environment },
-        { .real = entry->setting.min_gain },
-    };
-    ggscope_printer_row(listing->printer, cells);
-}
-
-static void ignore_entry(const struct ggscope_entry *entry, void *user)
-{
-    (void)entry;
-    (void)user;
+    GGSCOPE_PRINT_ROW(listing->printer, COLUMNS);
 }
 
 enum ggscope_status ggscope_tune_list(struct ggscope_printer *printer, struct ggscope_tune_run *run,
                                       struct ggscope_error *err)
 {
     const char *path = run->settings.cache_path;
-    enum ggscope_format format = ggscope_printer_format(printer);
     struct listing listing = { .run = run, .printer = printer };
 
     /* A first pass, so that nothing is printed of a file that is refused. */
     ggscope_marker_collect(path);
-    enum ggscope_status status = ggscope_cache_read(path, ignore_entry, NULL, err);
+    enum ggscope_status status = ggscope_cache_read(path, NULL, NULL, err);
     if (status == GGSCOPE_ERR_INPUT)
         ggscope_warn("%s", err->message);
     else if (status != GGSCOPE_OK)
         return status;
 
-    if (format == GGSCOPE_FORMAT_JSON || format == GGSCOPE_FORMAT_HTML) {
+    if (ggscope_printer_is_document(printer)) {
         if (!(listing.choices = json_array()))
             return ggscope_fail_memory(err);
     } else if (!ggscope_printer_is_for_people(printer)) {
-        ggscope_printer_table(printer, "choices", columns, GGSCOPE_COUNT(columns));
+        GGSCOPE_PRINT_TABLE(printer, "choices", COLUMNS);
     }
     ggscope_cache_read(path, list_entry, &listing, NULL);
     ggscope_printer_value(printer, "cache", ggscope_json_text(path));
     if (listing.choices)
         ggscope_printer_value(printer, "choices", listing.choices);
-    ggscope_printer_note(printer, GGSCOPE_TONE_DIM, "%zu %s in %s", listing.count,
-                         listing.count == 1 ? "choice" : "choices", path);
+    ggscope_printer_note(printer, GGSCOPE_TONE_DIM, "%zu choice%s in %s", listing.count, ggscope_plural(listing.count),
+                         path);
     return GGSCOPE_OK;
 }
 
@@ -153,7 +131,7 @@ enum ggscope_status ggscope_tune_clear(struct ggscope_printer *printer, struct g
         return ggscope_fail(err, status, "nothing was cleared: %s", err->message);
     ggscope_printer_value(printer, "cache", ggscope_json_text(path));
     ggscope_printer_value(printer, "removed", json_integer((json_int_t)removed));
-    ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "Removed %zu %s from %s", removed,
-                         removed == 1 ? "choice" : "choices", path);
+    ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "Removed %zu choice%s from %s", removed, ggscope_plural(removed),
+                         path);
     return GGSCOPE_OK;
 }

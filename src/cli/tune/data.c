@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "cli/tune/tune.h"
 #include "output/escape.h"
 
@@ -135,24 +134,25 @@ static void print_document(struct ggscope_printer *printer, const struct ggscope
     ggscope_printer_value(printer, "verdicts", verdicts);
 }
 
-static const struct ggscope_column columns[] = {
-    { .key = "family" },
-    { .key = "shape" },
-    { .key = "device" },
-    { .key = "runs", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "choice" },
-    { .key = "cached", .kind = GGSCOPE_KIND_BOOLEAN },
-    { .key = "why" },
-    { .key = "candidate" },
-    { .key = "valid", .kind = GGSCOPE_KIND_BOOLEAN },
-    { .key = "outcome" },
-    { .key = "median_us", .kind = GGSCOPE_KIND_REAL },
-    { .key = "spread_us", .kind = GGSCOPE_KIND_REAL },
-    { .key = "samples", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "memory_bytes", .kind = GGSCOPE_KIND_INTEGER },
-    { .key = "error", .kind = GGSCOPE_KIND_REAL },
-    { .key = "tolerance", .kind = GGSCOPE_KIND_REAL },
-};
+#define COLUMNS(X)                                                                                                 \
+    X("family", NULL, TEXT, .text = family->name)                                                                  \
+    X("shape", NULL, TEXT, .text = shape)                                                                          \
+    X("device", NULL, TEXT, .text = group->device->name)                                                           \
+    X("runs", NULL, INTEGER, .integer = (int64_t)ggscope_tune_item_runs(&group->shapes.items[index]),              \
+      .is_null = !is_workload(group))                                                                              \
+    X("choice", NULL, TEXT, .text = family->candidates[decision->choice])                                          \
+    X("cached", NULL, BOOLEAN, .integer = decision->cached)                                                        \
+    X("why", NULL, TEXT, .text = decision->why)                                                                    \
+    X("candidate", NULL, TEXT, .text = family->candidates[side])                                                   \
+    X("valid", NULL, BOOLEAN, .integer = finding->outcome == GGSCOPE_OUTCOME_VALID,                                \
+      .is_null = !validity_is_known(finding))                                                                      \
+    X("outcome", NULL, TEXT, .text = ggscope_outcome_names[finding->outcome])                                      \
+    X("median_us", NULL, REAL, .real = ggscope_tune_median_us(finding))                                            \
+    X("spread_us", NULL, REAL, .real = spread_us(finding))                                                         \
+    X("samples", NULL, INTEGER, .integer = finding->samples)                                                       \
+    X("memory_bytes", NULL, INTEGER, .integer = (int64_t)finding->memory_bytes, .is_null = !finding->memory_bytes) \
+    X("error", NULL, REAL, .real = if_judged(finding, finding->error))                                             \
+    X("tolerance", NULL, REAL, .real = if_judged(finding, finding->tolerance))
 
 static void print_rows(struct ggscope_printer *printer, const struct ggscope_tune_group *group, size_t index)
 {
@@ -163,37 +163,17 @@ static void print_rows(struct ggscope_printer *printer, const struct ggscope_tun
     ggscope_shape_format(&decision->shape, shape);
     for (int side = 0; side < 2; side++) {
         const struct ggscope_finding *finding = &decision->findings[side];
-        const struct ggscope_cell cells[GGSCOPE_COUNT(columns)] = {
-            { .text = family->name },
-            { .text = shape },
-            { .text = group->device->name },
-            { .integer = (int64_t)ggscope_tune_item_runs(&group->shapes.items[index]), .is_null = !is_workload(group) },
-            { .text = family->candidates[decision->choice] },
-            { .integer = decision->cached },
-            { .text = decision->why },
-            { .text = family->candidates[side] },
-            { .integer = finding->outcome == GGSCOPE_OUTCOME_VALID, .is_null = !validity_is_known(finding) },
-            { .text = ggscope_outcome_names[finding->outcome] },
-            { .real = ggscope_tune_median_us(finding) },
-            { .real = spread_us(finding) },
-            { .integer = finding->samples },
-            { .integer = (int64_t)finding->memory_bytes, .is_null = !finding->memory_bytes },
-            { .real = if_judged(finding, finding->error) },
-            { .real = if_judged(finding, finding->tolerance) },
-        };
-        ggscope_printer_row(printer, cells);
+        GGSCOPE_PRINT_ROW(printer, COLUMNS);
     }
 }
 
 void ggscope_tune_print_data(struct ggscope_printer *printer, const struct ggscope_tune_run *run)
 {
-    enum ggscope_format format = ggscope_printer_format(printer);
-
-    if (format == GGSCOPE_FORMAT_JSON || format == GGSCOPE_FORMAT_HTML) {
+    if (ggscope_printer_is_document(printer)) {
         print_document(printer, run);
         return;
     }
-    ggscope_printer_table(printer, "choices", columns, GGSCOPE_COUNT(columns));
+    GGSCOPE_PRINT_TABLE(printer, "choices", COLUMNS);
     for (size_t i = 0; i < run->group_count; i++) {
         for (size_t item = 0; item < run->groups[i].shapes.count; item++)
             print_rows(printer, &run->groups[i], item);

@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "cli/selection.h"
 #include "cli/verify/view.h"
-#include "verify/quick.h"
 #include "verify/session.h"
 
 enum {

@@ -293,12 +293,11 @@ static void complete_document(const struct ggscope_verify_view *view)
 
 void ggscope_verify_view_end(struct ggscope_verify_view *view)
 {
-    enum ggscope_format format = ggscope_printer_format(view->printer);
     begin(view);
     if (ggscope_printer_is_for_people(view->printer)) {
         show_devices(view);
         ggscope_printer_heading(view->printer, view->is_complete ? "Total" : "Total until the run was stopped");
-    } else if (format == GGSCOPE_FORMAT_JSON || format == GGSCOPE_FORMAT_HTML) {
+    } else if (ggscope_printer_is_document(view->printer)) {
         complete_document(view);
     }
     show_totals(view);
