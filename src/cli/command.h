@@ -38,6 +38,8 @@ struct ggscope_command {
     const struct ggscope_example *examples; /* ends with an empty one */
     const char *own_formats;                /* "perfetto": more --output names, which the command writes by itself */
     bool runs_program;                      /* options end at the first operand, and the printer is standard error */
+    bool may_run_program;                   /* it also takes "-- PROGRAM [ARGUMENT...]", as the call's `program` */
+    bool reports_beside_program;            /* with such a program, the printer is standard error */
     /* A status other than GGSCOPE_OK prints `err` and exits with GGSCOPE_EXIT_BAD_CALL. */
     enum ggscope_status (*run)(struct ggscope_call *call, struct ggscope_error *err);
     ggscope_job job; /* what a worker started under this command's name runs; may be NULL */
@@ -55,6 +57,7 @@ struct ggscope_call {
     struct ggscope_printer *printer; /* open, in that format; console for one of `own_formats` */
     char **operands;                 /* ends with NULL */
     size_t operand_count;
+    char **program; /* the words after "--" for `may_run_program`, ending with NULL; NULL without them */
     struct ggscope_given_option *given;
     size_t given_count;
     int exit_status; /* the command sets it for a finding */

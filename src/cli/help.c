@@ -54,8 +54,8 @@ void ggscope_help_write(const struct ggscope_command *command, FILE *stream)
     if (is_program)
         fputs("Usage: ggscope [--ggml PATH] [COMMAND] [OPTIONS]\n\n", stream);
     else
-        fprintf(stream, "Usage: ggscope %s [OPTIONS]%s%s\n\n", command->name, command->operands ? " " : "",
-                command->operands ? command->operands : "");
+        fprintf(stream, "Usage: ggscope %s [OPTIONS]%s%s%s\n\n", command->name, command->operands ? " " : "",
+                command->operands ? command->operands : "", command->may_run_program ? GGSCOPE_PROGRAM_USAGE : "");
     write_wrapped(command->description, 0, stream);
 
     if (is_program) {

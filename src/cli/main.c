@@ -24,14 +24,15 @@ static enum ggscope_status run(struct ggscope_call *call, enum ggscope_format fo
         printf("ggscope %s\n", ggscope_version());
         return GGSCOPE_OK;
     }
-    call->printer = ggscope_printer_open(format, command->name, command->runs_program ? stderr : stdout);
+    bool is_beside_program = command->runs_program || (call->program && command->reports_beside_program);
+    call->printer = ggscope_printer_open(format, command->name, is_beside_program ? stderr : stdout);
     if (!call->printer)
         return ggscope_fail_memory(err);
     enum ggscope_status status = command->run(call, err);
     ggscope_progress("");
     enum ggscope_status closed = ggscope_printer_close(call->printer, status == GGSCOPE_OK ? err : NULL);
     /* A program's own status stands even if standard error would not take the report. */
-    return status == GGSCOPE_OK && !command->runs_program ? closed : status;
+    return status == GGSCOPE_OK && !is_beside_program ? closed : status;
 }
 
 int main(int argc, char **argv)

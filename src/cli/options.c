@@ -133,8 +133,10 @@ static enum ggscope_status take_operand(char *word, struct ggscope_call *call, s
 {
     if (call->command != &ggscope_command_overview) {
         if (!call->command->operands)
-            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s takes only options, not '%s'; see ggscope %s --help",
-                                call->command->name, word, call->command->name);
+            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s takes only options, not '%s'%s; see ggscope %s --help",
+                                call->command->name, word,
+                                call->command->may_run_program ? " (a program goes after --)" : "",
+                                call->command->name);
         call->operands[call->operand_count++] = word;
         return GGSCOPE_OK;
     }
@@ -164,6 +166,13 @@ enum ggscope_status ggscope_call_parse(char **words, size_t word_count, struct g
     bool options_ended = false;
     for (size_t at = 0; at < word_count; at++) {
         enum ggscope_status status = GGSCOPE_OK;
+        if (!options_ended && strcmp(words[at], "--") == 0 && call->command->may_run_program) {
+            call->program = at + 1 < word_count ? words + at + 1 : NULL;
+            if (!call->program)
+                return ggscope_fail(err, GGSCOPE_ERR_INPUT, "name a program after --, as in: ggscope %s -- %s",
+                                    call->command->name, "llama-bench -m MODEL");
+            break;
+        }
         if (!options_ended && strcmp(words[at], "--") == 0)
             options_ended = true;
         else if (!options_ended && words[at][0] == '-' && words[at][1])

@@ -4,6 +4,9 @@
 
 #include "cli/command.h"
 
+/* Ends the usage line of a command that may run a program. */
+#define GGSCOPE_PROGRAM_USAGE " [-- PROGRAM [ARGUMENT...]]"
+
 /* In the order of enum ggscope_format. */
 #define GGSCOPE_FORMAT_NAMES "console|csv|json|md|sql|html"
 

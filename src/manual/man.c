@@ -82,7 +82,10 @@ void ggscope_manual_write_man(FILE *stream)
     fputs(".SH COMMANDS\n", stream);
     for (const struct ggscope_command *const *command = ggscope_commands; *command; command++) {
         fprintf(stream, ".SS\nggscope %s ", (*command)->name);
-        write_line(stream, (*command)->operands ? (*command)->operands : "");
+        char usage[256];
+        snprintf(usage, sizeof usage, "%s%s", (*command)->operands ? (*command)->operands : "",
+                 (*command)->may_run_program ? GGSCOPE_PROGRAM_USAGE : "");
+        write_line(stream, usage);
         write_line(stream, (*command)->description);
         write_options(stream, *command, (*command)->options);
         write_examples(stream, *command);
