@@ -20,10 +20,10 @@ CONDA = {
     "whisper-1.8.3": ["whisper.cpp=1.8.3"],
     "ollama-0.24.0": ["ollama=0.24.0=cpu*"],
 }
-DEBIAN = {"debian-0": ["libggml0"], "debian-1": ["libggml1", "libggml-dev"]}
+DEBIAN = {"debian-0": ["libggml0"], "debian-1": ["libggml1", "libggml-dev", "libggml1-backend-rpc"]}
 ALL = [*CONDA, *DEBIAN]
 ESSENTIAL = ["llama-5649", DEFAULT, "ollama-0.24.0"]
-TESTER = "debian-1"  # its test-backend-ops is what `make test` compares with
+TESTER = "debian-1"  # its test-backend-ops is what `make test` compares with, and it has the RPC backend
 
 NO_VULKAN = {"VK_DRIVER_FILES": os.devnull, "VK_ICD_FILENAMES": os.devnull}
 
@@ -64,6 +64,8 @@ class Build:
 
     def is_installed(self) -> bool:
         if self.unfinished_mark.exists():
+            return False
+        if self.name == TESTER and not any(self.libraries.rglob("libggml-rpc.so")):
             return False
         return any(self.libraries.glob("libggml-base.so*")) or any(self.libraries.glob("ollama/libggml-base.so*"))
 

@@ -38,7 +38,11 @@ class Ggml:
         return ctypes.CDLL(str(files[0]), mode=os.RTLD_LOCAL, use_errno=True)
 
     def backend(self, name):
-        """`name` is "cpu", "vulkan" or the like, or a module's file."""
+        """`name` is "cpu", "vulkan" or the like, a module's file, or an RPC server's HOST:PORT."""
+        if ":" in name and "/" not in name:
+            connect = self.open("rpc").ggml_backend_rpc_init
+            connect.restype = c_void_p
+            return connect(name.encode(), 0)
         library = ctypes.CDLL(name) if "/" in name else self.open(name)
         function = getattr(library, f"ggml_backend_{'vk' if name == 'vulkan' else name}_reg", None)
         function = function or library.ggml_backend_init
