@@ -16,7 +16,7 @@ class Support(harness.Case):
         for name in harness.MATRIX:
             with self.subTest(name):
                 program = [*harness.ggml(name).launcher, harness.BUILD / "tests" / "test_node_catalog"]
-                done = self.execute(program, env={"GGSCOPE_TEST_BUILD": name})
+                done = self.execute(program, env={"GGSCOPE_TEST_BUILD": name, "GGSCOPE_DEPS": harness.builds.DEPS})
                 self.assertNotIn("SKIPPED", done.stdout + done.stderr)
 
     def test_a_node_crosses_builds_that_encode_it_differently(self):
