@@ -9,6 +9,7 @@
 
 struct ggscope_backend;
 struct ggscope_split;
+struct ggscope_split_call;
 struct ggscope_submission;
 struct ggscope_tracer_device;
 
@@ -56,6 +57,11 @@ struct ggscope_client {
     void (*compiled)(const struct ggscope_tracer_device *device, struct ggscope_compiled compiled);
     void (*backend_idle)(struct ggscope_backend *backend); /* its device has finished all that it was given */
     void (*copied)(const struct ggscope_tracer_copy *copy);
+
+    /* The program gives a tensor these bytes. This can come before `start`. */
+    void (*uploading)(const struct ggml_tensor *tensor, const void *bytes, size_t offset, size_t size);
+    /* Computes each split in the tracer's place, and returns ggml's status. At most one client has it. */
+    int (*compute)(const struct ggscope_split_call *call);
 };
 
 #define GGSCOPE_CLIENT(name) extern const struct ggscope_client ggscope_client_##name;

@@ -101,9 +101,20 @@ static void end(struct ggscope_tracer_copy *copy)
     GGSCOPE_CLEANUP(end)                              \
     __attribute__((unused)) struct ggscope_tracer_copy copy = begin(caller, source, destination, size, is_queued)
 
+static void announce_upload(const void *caller, const tensor_t *tensor, const void *data, size_t offset, size_t size)
+{
+    if (!ggscope_session_needs_nodes())
+        return;
+    for (const struct ggscope_client **client = ggscope_clients; *client; client++) {
+        if ((*client)->uploading && ggscope_session_bind(caller))
+            (*client)->uploading(tensor, data, offset, size);
+    }
+}
+
 void ggscope_on_backend_tensor_set(ggscope_real_backend_tensor_set real, const void *caller, tensor_t *tensor,
                                    const void *data, size_t offset, size_t size)
 {
+    announce_upload(caller, tensor, data, offset, size);
     COPYING(NULL, tensor, size, false);
 
     real(tensor, data, offset, size);

@@ -223,23 +223,21 @@ static void finish_whole(struct ggscope_split *split, bool succeeded, uint64_t e
         ggscope_device_step(split->backend->device, "this version does not show which node it has reached");
 }
 
-int ggscope_split_compute(struct ggscope_split *split, struct ggml_cgraph *graph,
-                          int (*compute)(struct ggml_cgraph *graph, void *user), void *user)
+static int compute_whole(const struct ggscope_split_call *call)
 {
+    struct ggscope_split *split = call->split;
     const struct ggscope_observer *observer = observer_of(split);
 
-    if (split->is_stepped && split->node_count > 0 && ggscope_backend_step_graph(split->backend, split->nodes[0]))
-        return compute_in_steps(split, compute, user);
     if (split->node_count == 0 ||
         !begin_watch(split, 0, split->node_count, observer ? observer->attribution : GGSCOPE_ATTRIBUTION_NONE))
-        return compute(graph, user);
+        return call->compute(call->graph, call->user);
     if (split->is_described) {
         split->submission->watch.run.work = is_on_cpu(split) ? split->plan->work : NULL; /* CUDA may reorder nodes */
         split->submission->watch.run.on_reach = mark_node;
         split->submission->watch.run.user = split;
     }
 
-    int status = compute(graph, user);
+    int status = call->compute(call->graph, call->user);
     /* All that can be known of an unobserved backend's time is when it has finished. */
     if (!observer && ggscope_session.is_timed)
         wait_for_device(split);
@@ -249,4 +247,18 @@ int ggscope_split_compute(struct ggscope_split *split, struct ggml_cgraph *graph
     if (split->plan)
         finish_whole(split, status == GGSCOPE_GGML_SUCCESS, elapsed_ns);
     return status;
+}
+
+int ggscope_split_compute(struct ggscope_split *split, struct ggml_cgraph *graph,
+                          int (*compute)(struct ggml_cgraph *graph, void *user), void *user)
+{
+    const struct ggscope_split_call call = { split, graph, compute, user, compute_whole };
+
+    for (const struct ggscope_client **client = ggscope_clients; *client; client++) {
+        if ((*client)->compute)
+            return (*client)->compute(&call);
+    }
+    if (split->is_stepped && split->node_count > 0 && ggscope_backend_step_graph(split->backend, split->nodes[0]))
+        return compute_in_steps(split, compute, user);
+    return compute_whole(&call);
 }

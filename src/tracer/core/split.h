@@ -35,6 +35,17 @@ void ggscope_split_close(struct ggscope_split *split);
 int ggscope_split_compute(struct ggscope_split *split, struct ggml_cgraph *graph,
                           int (*compute)(struct ggml_cgraph *graph, void *user), void *user);
 
+/* What a client gets that computes splits itself. */
+struct ggscope_split_call {
+    struct ggscope_split *split;
+    struct ggml_cgraph *graph;
+    /* Gives any graph to the split's backend, unobserved. */
+    int (*compute)(struct ggml_cgraph *graph, void *user);
+    void *user;
+    /* Gives it the split's own graph, observed and never stepped. Call it at most once. */
+    int (*compute_whole)(const struct ggscope_split_call *call);
+};
+
 /* For a caller that steps by itself. Begin gives false for a node that needs no computing; otherwise compute the node,
  * wait for the backend, and call end. */
 bool ggscope_split_step_begin(struct ggscope_split *split, int32_t position);
