@@ -21,6 +21,12 @@ struct ggscope_option {
     bool repeats;        /* may be given more than once */
 };
 
+/* A row for the options of any command that starts workers. They then have the servers' devices too. */
+#define GGSCOPE_RPC_OPTION                                                                              \
+    {                                                                                                   \
+        .name = "--rpc", .value = "HOST:PORT,...", .help = "also use the devices of ggml's RPC servers" \
+    }
+
 struct ggscope_example {
     const char *what;    /* "Check one case" */
     const char *command; /* "ggscope verify --case ..." */

@@ -56,6 +56,7 @@ const struct ggscope_command ggscope_command_devices = {
     .options =
         (const struct ggscope_option[]){
             { .name = "-b", .value = "NAMES", .help = "only these devices or backends, comma-separated" },
+            GGSCOPE_RPC_OPTION,
             { 0 },
         },
     .examples =

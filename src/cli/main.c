@@ -1,8 +1,10 @@
 #include <ggscope/ggscope.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/options.h"
+#include "ggml/rpc.h"
 #include "worker/self.h"
 
 static _Noreturn void serve(char **words)
@@ -11,6 +13,20 @@ static _Noreturn void serve(char **words)
                                                 ? &ggscope_command_overview
                                                 : ggscope_command_find(words[0], NULL);
     ggscope_channel_serve(command ? command->job : NULL, words[2], strcmp(words[1], "details") == 0);
+}
+
+/* Every worker inherits --rpc, whichever part of the command starts it. */
+static enum ggscope_status pass_servers_on(const struct ggscope_call *call, struct ggscope_error *err)
+{
+    const char *servers = ggscope_call_value(call, "--rpc");
+    unsetenv(GGSCOPE_RPC_VARIABLE);
+    if (!servers)
+        return GGSCOPE_OK;
+    if (call->program)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "a program uses its own devices, so give --rpc to the program");
+    if (ggscope_rpc_check_list(servers, err) != GGSCOPE_OK)
+        return err->status;
+    return setenv(GGSCOPE_RPC_VARIABLE, servers, 1) == 0 ? GGSCOPE_OK : ggscope_fail_memory(err);
 }
 
 static enum ggscope_status run(struct ggscope_call *call, enum ggscope_format format, struct ggscope_error *err)
@@ -24,6 +40,8 @@ static enum ggscope_status run(struct ggscope_call *call, enum ggscope_format fo
         printf("ggscope %s\n", ggscope_version());
         return GGSCOPE_OK;
     }
+    if (pass_servers_on(call, err) != GGSCOPE_OK)
+        return err->status;
     bool is_beside_program = command->runs_program || (call->program && command->reports_beside_program);
     call->printer = ggscope_printer_open(format, command->name, is_beside_program ? stderr : stdout);
     if (!call->printer)

@@ -70,6 +70,8 @@ static void add_devices(struct loader *loader, struct ggml_backend_reg *registra
     }
     /* A build with a GPU backend and no GPU in the list is what many of its users come to ask about. */
     const char *name = build->ggml.backend_reg_name(registration);
+    if (ggscope_traits_of_backend(name)->is_remote)
+        build->rpc = registration;
     if (count == 0 && !ggscope_traits_of_backend(name)->starts_without_devices)
         ggscope_text_printf(&build->idle_backends, "%s\n", name);
 }

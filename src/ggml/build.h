@@ -12,6 +12,7 @@ struct ggscope_build {
     struct ggscope_identity identity;
     struct ggml_backend_device *devices[GGSCOPE_MAX_DEVICES];
     size_t device_count;
+    struct ggml_backend_reg *rpc;      /* the RPC backend, or NULL */
     struct ggscope_text warnings;      /* a line for each module that did not load */
     struct ggscope_text idle_backends; /* a line with the name of each backend that found no device */
 };

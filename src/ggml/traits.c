@@ -10,7 +10,7 @@ const struct ggscope_backend_traits ggscope_traits_table[] = {
     { "OpenCL", .compiles_kernels = true },
     { "OPENVINO", .compiles_kernels = true },
     { "ROCm", .compiles_kernels = true },
-    { "RPC", .starts_without_devices = true },
+    { "RPC", .is_remote = true, .starts_without_devices = true },
     { "SYCL", .compiles_kernels = true },
     { "Vulkan", .driver_api = GGSCOPE_DRIVER_API_VULKAN, .compiles_kernels = true, .compilation_is_seen = true,
       .has_partial_clear = true, .registry_symbol = "ggml_backend_vk_reg",

@@ -14,12 +14,15 @@ static void write_word(FILE *stream, struct ggscope_text *word)
 
 static void add_action(struct ggscope_text *word, const char *label, const struct ggscope_completion *completion)
 {
+    ggscope_text_add(word, completion->kind == GGSCOPE_COMPLETE_PROGRAM ? ":::" : ":");
+    for (; *label; label++)
+        ggscope_text_printf(word, "%s%c", *label == ':' ? "\\" : "", *label);
     if (completion->kind == GGSCOPE_COMPLETE_WORDS)
-        ggscope_text_printf(word, ":%s:(%s)", label, completion->words);
+        ggscope_text_printf(word, ":(%s)", completion->words);
     else if (completion->kind == GGSCOPE_COMPLETE_PROGRAM)
-        ggscope_text_printf(word, ":::%s:_normal", label);
+        ggscope_text_add(word, ":_normal");
     else
-        ggscope_text_printf(word, ":%s:%s", label, completion->kind == GGSCOPE_COMPLETE_FILES ? "_files" : " ");
+        ggscope_text_add(word, completion->kind == GGSCOPE_COMPLETE_FILES ? ":_files" : ": ");
 }
 
 static void write_arguments(FILE *stream, const struct ggscope_command *command)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "ggml/rpc.h"
 #include "ggml/traits.h"
 #include "reference/reference.h"
 
@@ -118,8 +119,10 @@ bool ggscope_run_allocate_nodes(struct ggscope_run_graph *run)
 
 static int time_graph(const struct ggscope_run_graph *run, struct ggml_cgraph *graph, uint64_t *elapsed_ns)
 {
+    ggscope_rpc_wait(run->ggml, run->backend); /* for uploads that are still on their way */
     uint64_t start_ns = ggscope_now_ns();
     int status = run->ggml->backend_graph_compute(run->backend, graph);
+    ggscope_rpc_wait(run->ggml, run->backend);
     *elapsed_ns = ggscope_now_ns() - start_ns;
     return status;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ggml/rpc.h"
 #include "support/probe_protocol.h"
 #include "worker/supervisor.h"
 
@@ -28,6 +29,8 @@ static bool record(struct run *run, int verdict, const char *reason, const char 
 {
     uint32_t device = run->request.devices[run->answered % run->request.device_count];
     struct ggscope_answer *answer = &run->probe->answers[device][run->answered / run->request.device_count];
+    if (verdict == GGSCOPE_VERDICT_ACCEPTED && run->probe->machine->devices[device].accepts_anything)
+        reason = GGSCOPE_RPC_ACCEPTS_ANYTHING;
     *answer = (struct ggscope_answer){ verdict & ~GGSCOPE_PROBE_LACKS_TYPE, keep(run->probe, reason),
                                        keep(run->probe, neighbour), verdict & GGSCOPE_PROBE_LACKS_TYPE };
     run->answered++;

@@ -1,5 +1,6 @@
 #include "verify/environment.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "tracer/launches.h"
@@ -15,6 +16,9 @@ bool ggscope_verify_environment_make(struct ggscope_verify_environment *out,
         *setting++ = "OMP_WAIT_POLICY=passive";
     /* An abort would otherwise start a debugger. */
     *setting++ = "GGML_NO_BACKTRACE=1";
+    /* A server takes one client at a time, and its end must not cost the other devices. */
+    snprintf(out->server, sizeof out->server, GGSCOPE_RPC_VARIABLE "=%s", device->is_remote ? device->description : "");
+    *setting++ = out->server;
 
     if (device->type == GGSCOPE_DEVICE_CPU ||
         ggscope_self_preload_settings(&out->preload, &out->sanitizer, &out->warning) != GGSCOPE_OK)

@@ -2,13 +2,15 @@
 #ifndef GGSCOPE_VERIFY_ENVIRONMENT_H
 #define GGSCOPE_VERIFY_ENVIRONMENT_H
 
+#include "ggml/rpc.h"
 #include "worker/machine.h"
 
 struct ggscope_verify_environment {
-    const char *settings[6];      /* "NAME=value", ending in NULL */
+    const char *settings[7];      /* "NAME=value", ending in NULL */
     struct ggscope_error warning; /* why the tracer is not among them */
     struct ggscope_text preload;
     struct ggscope_text sanitizer;
+    char server[sizeof GGSCOPE_RPC_VARIABLE + GGSCOPE_RPC_ENDPOINT_SIZE];
 };
 
 /* False if memory ran out. Free it either way. */

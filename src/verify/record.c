@@ -1,7 +1,10 @@
 #include "verify/record.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "ggml/rpc.h"
 
 bool ggscope_verify_record_is_finding(const struct ggscope_verify_record *record)
 {
@@ -109,6 +112,10 @@ void ggscope_verify_command(struct ggscope_text *out, const struct ggscope_verif
     }
     ggscope_text_add(out, " verify -b ");
     ggscope_text_add_shell_word(out, setup->device->name);
+    if (setup->device->is_remote) {
+        ggscope_text_add(out, " --rpc ");
+        ggscope_text_add_shell_word(out, getenv(GGSCOPE_RPC_VARIABLE));
+    }
     ggscope_text_printf(out, " --seed %" PRIu64, settings->seed);
     if (settings->timeout_s != usual.timeout_s)
         ggscope_text_printf(out, " --timeout %g", settings->timeout_s);

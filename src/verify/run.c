@@ -111,7 +111,8 @@ static void run_confirmed(struct job *job, const struct ggscope_case *item, stru
     bool died = runner->has_died;
     if (first.result == GGSCOPE_ROW_UNSUPPORTED)
         job->series.count--;
-    if (!(died || first.result == GGSCOPE_ROW_WRONG) || job->series.count == 1)
+    /* A remote device crashes with its server, so there is none left to confirm it. */
+    if (!(died ? !runner->setup->device->is_remote : first.result == GGSCOPE_ROW_WRONG) || job->series.count == 1)
         return;
 
     ggscope_verify_runner_renew(runner);

@@ -70,7 +70,7 @@ static struct ggscope_verify_outcome blame(struct ggscope_verify_runner *runner,
 static bool send_request(struct ggscope_verify_runner *runner, enum ggscope_request_kind kind,
                          const struct ggscope_case *item)
 {
-    struct ggscope_request request = { kind, runner->setup->device_index, ++runner->request_count,
+    struct ggscope_request request = { kind, (uint32_t)runner->setup->device->lone_index, ++runner->request_count,
                                        runner->setup->settings };
     struct ggscope_text *message = &runner->supervisor.message;
     ggscope_text_truncate(message, 0);
@@ -147,7 +147,7 @@ static bool start_case(struct ggscope_verify_runner *runner, const struct ggscop
     const struct ggscope_verify_setup *setup = runner->setup;
     struct ggscope_supervisor *supervisor = &runner->supervisor;
     supervisor->options = (struct ggscope_worker_options){ "verify", setup->ggml_path, setup->environment, false };
-    supervisor->devices[setup->device_index] = setup->device;
+    supervisor->devices[setup->device->lone_index] = setup->device;
     supervisor->interrupted = setup->stop;
     ggscope_supervisor_start(supervisor, &runner->err);
     if (*setup->stop)

@@ -105,7 +105,10 @@ static enum ggscope_status verify_device(struct ggscope_verify_session *session,
     session->done_count = 0;
     session->start_ns = ggscope_now_ns();
 
+    size_t job_count = run->job_count;
+    run->job_count = device->is_remote ? 1 : job_count;
     enum ggscope_status status = ggscope_verify_run(run, err);
+    run->job_count = job_count;
     ggscope_verify_environment_free(&environment);
     free(cases);
     return status;

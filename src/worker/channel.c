@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #include "ggml/guard.h"
 #include "os/file.h"
 #include "worker/protocol.h"
+#include "worker/servers.h"
 #include "worker/worker.h"
 
 struct ggscope_channel {
@@ -93,13 +95,15 @@ _Noreturn void ggscope_channel_serve(ggscope_job job, const char *ggml_path, boo
     set_up_process();
 
     struct ggscope_error error;
-    bool loaded = ggscope_build_load(ggml_path, &build, &error) == GGSCOPE_OK;
+    bool loaded = ggscope_build_load(ggml_path, &build, &error) == GGSCOPE_OK &&
+                  ggscope_servers_connect(&build, channel.shared, &error) == GGSCOPE_OK;
     if (loaded) {
         ggscope_guard_install(&build.ggml);
         ggscope_machine_describe(&build, details, &greeting.machine);
     } else {
         greeting.error = error;
     }
+    memset(channel.shared, 0, GGSCOPE_RPC_ENDPOINT_SIZE);
     if (ggscope_channel_send(&channel, &greeting, sizeof greeting) && loaded && job)
         job(&build, &channel);
     /* Drivers' exit handlers are slow, and some crash. */

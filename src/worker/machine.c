@@ -5,6 +5,8 @@
 
 #include "base/suggest.h"
 #include "ggml/cpu_features.h"
+#include "ggml/rpc.h"
+#include "ggml/traits.h"
 
 static void find_warning(const struct ggscope_ggml *ggml, struct ggml_backend_device *handle,
                          struct ggscope_machine_device *device)
@@ -17,6 +19,8 @@ static void find_warning(const struct ggscope_ggml *ggml, struct ggml_backend_de
         ggscope_text_printf(&warning, "this build does not use %s, which the processor has", unused.data);
     if (device->driver.is_software)
         ggscope_text_add(&warning, "this is a software driver: it runs on the processor, not on a GPU");
+    if (device->accepts_anything)
+        ggscope_text_add(&warning, GGSCOPE_RPC_ACCEPTS_ANYTHING);
     ggscope_copy_string(device->warning, sizeof device->warning, warning.data);
     ggscope_text_free(&unused);
     ggscope_text_free(&warning);
@@ -31,6 +35,8 @@ static void describe_device(const struct ggscope_ggml *ggml, struct ggml_backend
                         registration ? ggml->backend_reg_name(registration) : device->name);
     ggscope_copy_string(device->description, sizeof device->description, ggml->backend_dev_description(handle));
     device->type = ggscope_ggml_device_type(ggml, handle);
+    device->is_remote = ggscope_traits_of_device(ggml, handle)->is_remote;
+    device->accepts_anything = ggscope_rpc_accepts_anything(ggml, handle);
     if (!details)
         return;
     /* On CUDA this creates a context, which takes a large part of a second. */
@@ -48,8 +54,12 @@ void ggscope_machine_describe(const struct ggscope_build *build, bool details, s
     memset(out, 0, sizeof *out);
     out->ggml = build->identity;
     out->device_count = build->device_count;
-    for (size_t i = 0; i < build->device_count; i++)
-        describe_device(&build->ggml, build->devices[i], details, &out->devices[i]);
+    for (size_t i = 0; i < build->device_count; i++) {
+        struct ggscope_machine_device *device = &out->devices[i];
+        describe_device(&build->ggml, build->devices[i], details, device);
+        for (const struct ggscope_machine_device *earlier = out->devices; earlier < device; earlier++)
+            device->lone_index += !earlier->is_remote || strcmp(earlier->description, device->description) == 0;
+    }
     ggscope_copy_string(out->warnings, sizeof out->warnings, build->warnings.data);
     ggscope_copy_string(out->idle_backends, sizeof out->idle_backends, build->idle_backends.data);
 }

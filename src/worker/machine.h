@@ -10,6 +10,9 @@ struct ggscope_machine_device {
     char backend[128]; /* the registry's name: "Vulkan" */
     char description[256];
     enum ggscope_device_type type;
+    bool is_remote;        /* then its description is its server's HOST:PORT */
+    bool accepts_anything; /* see ggml/rpc.h */
+    size_t lone_index;     /* its index in a worker that is connected to no server but its own */
     /* Only with `details`: */
     uint64_t free_bytes, total_bytes;
     struct ggscope_driver driver;

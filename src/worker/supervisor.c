@@ -19,8 +19,10 @@ enum ggscope_status ggscope_supervisor_start(struct ggscope_supervisor *supervis
     for (size_t i = 0; i < GGSCOPE_MAX_DEVICES && status == GGSCOPE_OK; i++) {
         const struct ggscope_machine_device *wanted = supervisor->devices[i];
         const struct ggscope_machine_device *found = &ggscope_worker_machine(supervisor->worker)->devices[i];
-        /* When a GPU drops out, the next one takes over its name too. */
-        if (wanted && (strcmp(wanted->name, found->name) != 0 || strcmp(wanted->description, found->description) != 0))
+        /* When a GPU drops out, the next one takes over its name too. A remote device's number depends on which
+         * other servers this worker has. */
+        if (wanted && ((!wanted->is_remote && strcmp(wanted->name, found->name) != 0) ||
+                       strcmp(wanted->description, found->description) != 0))
             status = ggscope_fail(err, GGSCOPE_ERR_GGML, "the device %s (%s) is gone since the worker was restarted",
                                   wanted->name, wanted->description);
     }

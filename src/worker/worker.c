@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "os/process.h"
 #include "worker/protocol.h"
+#include "worker/servers.h"
 #include "worker/spawn.h"
 
 #define LOG_KEPT 8192
@@ -123,6 +124,14 @@ static bool await_event(struct ggscope_worker *worker, int timeout_ms)
     return true;
 }
 
+static void describe_end(struct ggscope_worker *worker, int wait_status, struct ggscope_worker_end *out)
+{
+    read_log(worker);
+    ggscope_ending_describe(wait_status, worker->log, out);
+    out->is_external = out->signal == SIGKILL || out->signal == SIGTERM || out->signal == SIGHUP ||
+                       out->signal == SIGINT || out->signal == SIGQUIT;
+}
+
 static void reap(struct ggscope_worker *worker)
 {
     if (worker->process.id == 0)
@@ -130,7 +139,7 @@ static void reap(struct ggscope_worker *worker)
     /* A process that has closed its channel by dying keeps its own status. One that broke the protocol is ended. */
     int status = ggscope_os_kill_and_wait(worker->process.id);
     worker->process.id = 0;
-    ggscope_worker_describe_child(worker, status, &worker->end);
+    describe_end(worker, status, &worker->end);
     worker->end.is_external &= worker->has_hung_up; /* otherwise the SIGKILL was ours */
 }
 
@@ -173,15 +182,35 @@ bool ggscope_worker_send(struct ggscope_worker *worker, const void *bytes, size_
     return send_all(worker, (const char *)&header, sizeof header) && send_all(worker, bytes, size);
 }
 
+/* Waits for the first message. `server` gets the RPC server that the worker was last talking to, or "". */
+static enum ggscope_worker_event await_start(struct ggscope_worker *worker, struct ggscope_text *message,
+                                             char server[GGSCOPE_RPC_ENDPOINT_SIZE])
+{
+    enum ggscope_worker_event event = GGSCOPE_WORKER_TIMEOUT;
+    for (int waited_ms = 0; event == GGSCOPE_WORKER_TIMEOUT; waited_ms += GGSCOPE_WORKER_POLL_MS) {
+        if (waited_ms >= 1000 * (server[0] ? GGSCOPE_SERVER_TIMEOUT_S : START_TIMEOUT_S))
+            break;
+        event = ggscope_worker_receive(worker, GGSCOPE_WORKER_POLL_MS, message);
+        if (memcmp(server, worker->process.shared, GGSCOPE_RPC_ENDPOINT_SIZE - 1) != 0)
+            waited_ms = 0;
+        memcpy(server, worker->process.shared, GGSCOPE_RPC_ENDPOINT_SIZE - 1);
+    }
+    return event;
+}
+
 static enum ggscope_status await_greeting(struct ggscope_worker *worker, struct ggscope_error *err)
 {
     struct ggscope_text message = { 0 };
-    enum ggscope_worker_event event = ggscope_worker_receive(worker, START_TIMEOUT_S * 1000, &message);
+    char server[GGSCOPE_RPC_ENDPOINT_SIZE] = "";
+    enum ggscope_worker_event event = await_start(worker, &message, server);
     bool greeted = event == GGSCOPE_WORKER_MESSAGE && message.size == sizeof worker->greeting;
     if (greeted)
         memcpy(&worker->greeting, message.data, sizeof worker->greeting);
     ggscope_text_free(&message);
 
+    if (!greeted && server[0])
+        return ggscope_servers_explain(server, worker->log, event == GGSCOPE_WORKER_ENDED ? worker->end.text : NULL,
+                                       err);
     if (event == GGSCOPE_WORKER_TIMEOUT)
         return ggscope_fail(err, GGSCOPE_ERR_GGML, "ggml and its backends did not load within %d s", START_TIMEOUT_S);
     if (!greeted)
@@ -238,10 +267,7 @@ const struct ggscope_worker_end *ggscope_worker_end(const struct ggscope_worker 
 
 void ggscope_worker_describe_child(struct ggscope_worker *worker, int wait_status, struct ggscope_worker_end *out)
 {
-    read_log(worker);
-    ggscope_ending_describe(wait_status, worker->log, out);
-    out->is_external = out->signal == SIGKILL || out->signal == SIGTERM || out->signal == SIGHUP ||
-                       out->signal == SIGINT || out->signal == SIGQUIT;
+    describe_end(worker, wait_status, out);
     forget_log(worker);
 }
 

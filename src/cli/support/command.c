@@ -73,6 +73,9 @@ static void warn_of_unanswered(const struct ggscope_support_view *view)
     }
     if (count > NAMED_PROBLEMS)
         ggscope_warn("%zu more got no answer; `supported` is empty in their rows", count - NAMED_PROBLEMS);
+    for (size_t i = 0; i < machine->device_count; i++)
+        if (view->probe->answers[i] && machine->devices[i].accepts_anything)
+            ggscope_warn(GGSCOPE_SUPPORT_NOT_KNOWN, machine->devices[i].name);
     for (size_t i = 0; view->is_whole_catalog && i < view->probe->unknown_ops.count; i++)
         ggscope_inform("%s is not probed: the catalogue has no case of it", view->probe->unknown_ops.items[i].op);
 }
@@ -153,6 +156,7 @@ const struct ggscope_command ggscope_command_support = {
     .options =
         (const struct ggscope_option[]){
             { .name = "-b", .value = "NAMES", .help = "only these devices or backends, comma-separated" },
+            GGSCOPE_RPC_OPTION,
             GGSCOPE_SELECTION_OPTIONS,
             { .name = "--no-reasons", .help = "do not look for the nearest accepted case" },
             { .name = "--timeout", .value = "S", .help = "give up on a question after this many seconds (default 60)" },

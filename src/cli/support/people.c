@@ -167,6 +167,10 @@ static bool print_device(const struct ggscope_support_view *view, size_t device_
     struct ggscope_device_summary summary = { 0 };
     const struct ggscope_coverage *coverage = &summary.coverage;
     ggscope_printer_heading(view->printer, "%s: %s", device->name, device->description);
+    if (device->accepts_anything) {
+        ggscope_printer_note(view->printer, GGSCOPE_TONE_WARN, GGSCOPE_SUPPORT_NOT_KNOWN, device->name);
+        return true;
+    }
     bool fine = ggscope_probe_summarize(view->probe, view->cases, device_index, &summary) &&
                 print_ops(view, device->name, &summary, !in_depth && !view->is_workload);
     if (fine && view->is_workload)

@@ -3,7 +3,13 @@
 #define GGSCOPE_CLI_SUPPORT_VIEW_H
 
 #include "cli/command.h"
+#include "ggml/rpc.h"
 #include "support/probe_summary.h"
+
+/* A format, for the name of a device that accepts anything. */
+#define GGSCOPE_SUPPORT_NOT_KNOWN                                                                                      \
+    "What %s can run is not known: " GGSCOPE_RPC_ACCEPTS_ANYTHING ". Run support on the server's machine, or compute " \
+    "cases with verify --rpc."
 
 struct ggscope_support_view {
     struct ggscope_printer *printer;

@@ -12,11 +12,11 @@
 /* An option, and others that make no sense beside it. */
 static const struct {
     const char *option;
-    const char *others[13];
+    const char *others[14];
 } conflicts[] = {
-#define MEASURING                                                                                                    \
-    "-b", "--workload", "--set", "--mode", "--threads", "--min-gain", "--memory-limit", "--time-limit", "--timeout", \
-        "--retune", "--no-cache"
+#define MEASURING                                                                                                \
+    "-b", "--rpc", "--workload", "--set", "--mode", "--threads", "--min-gain", "--memory-limit", "--time-limit", \
+        "--timeout", "--retune", "--no-cache"
     { "--list", { "--clear", MEASURING } },   { "--clear", { MEASURING } },
 #undef MEASURING
     { "--shape", { "--workload", "--set" } }, { "--workload", { "--set" } }, { "--no-cache", { "--cache" } },
@@ -128,6 +128,7 @@ static enum ggscope_status run_tune(struct ggscope_call *call, struct ggscope_er
 
 static const struct ggscope_option options[] = {
     { .name = "-b", .value = "NAMES", .help = "only these devices or backends, comma-separated" },
+    GGSCOPE_RPC_OPTION,
     { .name = "--shape", .value = "TEXT", .help = "a shape to decide; may be given again", .repeats = true },
     { .name = "--workload", .value = "TRACE", .help = "the shapes that a traced program ran, weighted by their runs" },
     { .name = "--set",

@@ -194,6 +194,7 @@ static enum ggscope_status run_verify(struct ggscope_call *call, struct ggscope_
 
 static const struct ggscope_option options[] = {
     { .name = "-b", .value = "NAMES", .help = "only these devices or backends, comma-separated" },
+    GGSCOPE_RPC_OPTION,
     GGSCOPE_SELECTION_OPTIONS,
     { .name = "--quick", .help = "only a few cases of each op" },
     { .name = "--seed", .value = "N", .help = "the seed of the inputs (default 1)" },
