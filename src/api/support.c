@@ -18,11 +18,8 @@ enum ggscope_status ggscope_support_query(const struct ggscope *scope, struct gg
     bool supported = scope->ggml.backend_dev_supports_op(device, node);
     if (!supported)
         ggscope_reason_find(&scope->ggml, device, node, &reason, &accepted);
-    if (reason.found) {
-        ggscope_text_printf(&nearest, "%s(", accepted.op);
-        ggscope_node_format(&accepted, &nearest);
-        ggscope_text_add_char(&nearest, ')');
-    }
+    if (reason.found)
+        ggscope_node_format_whole(&accepted, &nearest);
 
     enum ggscope_status status = nearest.failed ? ggscope_fail_memory(err) : GGSCOPE_OK;
     if (status == GGSCOPE_OK) {

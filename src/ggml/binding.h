@@ -97,6 +97,10 @@ enum ggscope_device_type ggscope_ggml_device_type(const struct ggscope_ggml *ggm
 /* "cpu", "gpu", "igpu", "accel" or "other". */
 const char *ggscope_device_type_name(enum ggscope_device_type type);
 
+/* Whether the buffer is in the host's memory. ggml_backend_buffer_is_host denies that of the CPU's repacked and AMX
+ * weights, since it means that the bytes have the usual layout. It needs GGSCOPE_FEATURE_BUFFERS. */
+bool ggscope_ggml_is_host_memory(const struct ggscope_ggml *ggml, struct ggml_backend_buffer *buffer);
+
 /* Does nothing on a backend that has no thread count. */
 void ggscope_ggml_set_threads(const struct ggscope_ggml *ggml, struct ggml_backend *backend, int thread_count);
 

@@ -26,6 +26,14 @@ const char *ggscope_device_type_name(enum ggscope_device_type type)
     return names[(size_t)type < GGSCOPE_COUNT(names) ? type : GGSCOPE_DEVICE_OTHER];
 }
 
+bool ggscope_ggml_is_host_memory(const struct ggscope_ggml *ggml, struct ggml_backend_buffer *buffer)
+{
+    if (ggml->backend_buffer_is_host(buffer))
+        return true;
+    struct ggml_backend_device *device = ggml->backend_buft_get_device(ggml->backend_buffer_get_type(buffer));
+    return device && ggscope_ggml_device_type(ggml, device) == GGSCOPE_DEVICE_CPU;
+}
+
 void ggscope_ggml_set_threads(const struct ggscope_ggml *ggml, struct ggml_backend *backend, int thread_count)
 {
     struct ggml_backend_device *device = ggml->backend_get_device(backend);

@@ -81,12 +81,18 @@ static sigset_t watched_signals(void)
     return set;
 }
 
-static int wait_passing_signals(pid_t pid, struct witness witness, int *wait_status)
+static int wait_passing_signals(pid_t pid, struct witness witness, const struct ggscope_launch_watch *watch,
+                                int *wait_status)
 {
     sigset_t watched = watched_signals();
     pid_t ended;
     while ((ended = waitpid(pid, wait_status, WNOHANG)) == 0) {
-        int number = sigwaitinfo(&watched, NULL);
+        const struct timespec poll = { .tv_nsec = GGSCOPE_LAUNCH_POLL_MS * 1000000L };
+        int number = watch ? sigtimedwait(&watched, NULL, &poll) : sigwaitinfo(&watched, NULL);
+        if (watch && watch->is_over(watch->context)) {
+            *wait_status = ggscope_os_kill_and_wait(pid);
+            return 0;
+        }
         if (number > 0 && number != SIGCHLD && !(went_to_group(witness, number) && getpgid(pid) == getpgrp()))
             kill(pid, number);
     }
@@ -95,6 +101,13 @@ static int wait_passing_signals(pid_t pid, struct witness witness, int *wait_sta
 
 enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings, int output, int *wait_status,
                                    struct ggscope_error *err)
+{
+    return ggscope_launch_watched(arguments, settings, output, NULL, wait_status, err);
+}
+
+enum ggscope_status ggscope_launch_watched(char *const *arguments, char *const *settings, int output,
+                                           const struct ggscope_launch_watch *watch, int *wait_status,
+                                           struct ggscope_error *err)
 {
     sigset_t watched = watched_signals();
     sigprocmask(SIG_BLOCK, &watched, &callers_mask);
@@ -120,7 +133,7 @@ enum ggscope_status ggscope_launch(char *const *arguments, char *const *settings
     on_pipe = signal(SIGPIPE, SIG_IGN);
     on_size = signal(SIGXFSZ, SIG_IGN);
     if (!failure)
-        failure = wait_passing_signals(pid, witness, wait_status);
+        failure = wait_passing_signals(pid, witness, watch, wait_status);
     stop_witness(witness);
     return failure ? ggscope_fail(err, GGSCOPE_ERR_IO, "cannot run %s: %s", arguments[0], strerror(failure))
                    : GGSCOPE_OK;

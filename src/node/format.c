@@ -136,3 +136,10 @@ void ggscope_node_summarize(const struct ggscope_node *node, struct ggscope_text
     ggscope_text_add(out, has_source ? " -> " : "");
     add_type_and_shape(out, &node->dst);
 }
+
+void ggscope_node_format_whole(const struct ggscope_node *node, struct ggscope_text *out)
+{
+    ggscope_text_printf(out, "%s(", node->op);
+    ggscope_node_format(node, out);
+    ggscope_text_add_char(out, ')');
+}

@@ -35,6 +35,8 @@ void ggscope_node_decode(struct ggscope_node *node);
 /* Appends the `key=value,...` part of the text form OP(dst=...,src0=...,eps=...). It always starts with "dst=", which
  * tells it from a case's. */
 void ggscope_node_format(const struct ggscope_node *node, struct ggscope_text *out);
+/* Appends all of it, with the op and the parentheses. */
+void ggscope_node_format_whole(const struct ggscope_node *node, struct ggscope_text *out);
 enum ggscope_status ggscope_node_parse(const char *op, const char *params, struct ggscope_node *out,
                                        struct ggscope_error *err);
 

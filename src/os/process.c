@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -9,6 +10,9 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "base/array.h"
+#include "base/file.h"
 
 pid_t ggscope_os_fork(void)
 {
@@ -105,6 +109,46 @@ uint64_t ggscope_os_cpu_time_ns(pid_t child)
     if (child <= 0 || clock_getcpuclockid(child, &clock) != 0 || clock_gettime(clock, &used) != 0)
         return 0;
     return (uint64_t)used.tv_sec * 1000000000U + (uint64_t)used.tv_nsec;
+}
+
+struct children {
+    pid_t ids[256];
+    size_t count;
+};
+
+static void list_children(struct children *out)
+{
+    char path[64];
+    struct ggscope_text list = { 0 };
+    snprintf(path, sizeof path, "/proc/self/task/%d/children", (int)getpid());
+    ggscope_file_read(path, 1 << 20, &list, NULL);
+    out->count = 0;
+    for (char *at = list.data; at && out->count < GGSCOPE_COUNT(out->ids); out->count++)
+        if ((out->ids[out->count] = (pid_t)strtol(at, &at, 10)) <= 0)
+            break;
+    ggscope_text_free(&list);
+}
+
+bool ggscope_os_adopt_orphans(void)
+{
+    struct children earlier;
+    list_children(&earlier);
+    return earlier.count == 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
+}
+
+void ggscope_os_kill_descendants(void)
+{
+    for (bool has_killed = true; has_killed;) {
+        struct children children;
+        list_children(&children);
+        has_killed = false;
+        for (size_t i = 0; i < children.count; i++) {
+            if (kill(children.ids[i], SIGKILL) != 0) /* it has become another user's */
+                continue;
+            ggscope_os_wait(children.ids[i]);
+            has_killed = true;
+        }
+    }
 }
 
 int ggscope_os_descriptor_raise(int descriptor)

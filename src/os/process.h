@@ -27,6 +27,12 @@ int ggscope_os_kill_and_wait(pid_t child);
 /* Of all its threads; 0 if unknown. */
 uint64_t ggscope_os_cpu_time_ns(pid_t child);
 
+/* From now on, a descendant whose parent ends becomes this process's child. It declines if there are children already,
+ * as a shell can leave them before an exec, since their orphans could not be told from ours. */
+bool ggscope_os_adopt_orphans(void);
+/* After that: kills and waits for every child, then for their children, and so on. */
+void ggscope_os_kill_descendants(void);
+
 /* Moves a descriptor to GGSCOPE_OS_MAX_DESCRIPTORS or above, as a command's must be, so that handing over one cannot
  * overwrite another. -1 stays -1. */
 int ggscope_os_descriptor_raise(int descriptor);

@@ -227,7 +227,6 @@ static bool find_changes(struct search *search)
 void ggscope_reason_find(const struct ggscope_ggml *ggml, struct ggml_backend_device *device,
                          const struct ggml_tensor *refused, struct ggscope_reason *out, struct ggscope_node *accepted)
 {
-    static const char elsewhere[] = "refused where its sources are stored; the same node is accepted on new tensors";
     struct search search;
     search.device = device;
     search.trial.count = 0;
@@ -242,7 +241,7 @@ void ggscope_reason_find(const struct ggscope_ggml *ggml, struct ggml_backend_de
     if (!out->found)
         memcpy(out->text, GGSCOPE_REASON_NONE, sizeof GGSCOPE_REASON_NONE);
     else if (search.trial.count == 0)
-        memcpy(out->text, elsewhere, sizeof elsewhere);
+        memcpy(out->text, GGSCOPE_REASON_ELSEWHERE, sizeof GGSCOPE_REASON_ELSEWHERE);
     else
         ggscope_changes_phrase(&search.draft, &search.trial, out->text, sizeof out->text);
 

@@ -12,6 +12,8 @@
 #define GGSCOPE_REASON_NONE "refused, as was every nearby type, layout and size tried"
 /* The whole text when every source had to be made contiguous. */
 #define GGSCOPE_REASON_LAYOUT "refused unless contiguous"
+/* The whole text when a live node was refused only for its buffers. */
+#define GGSCOPE_REASON_ELSEWHERE "refused where its sources are stored; the same node is accepted on new tensors"
 /* Leads from the first change to the others, when it took several. */
 #define GGSCOPE_REASON_FURTHER ", together with "
 

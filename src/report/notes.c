@@ -66,8 +66,12 @@ static void note_ending(struct ggscope_report_notes *notes, const struct ggscope
     if (header->flags & GGSCOPE_TRACE_OUTLIVED)
         ggscope_report_notes_add(notes, GGSCOPE_TONE_WARN,
                                  "A process that it started was still recording when the program ended.");
+    const struct ggscope_trace_site *unplaceable = ggscope_trace_unplaceable(trace);
+    if (unplaceable)
+        ggscope_report_notes_add(notes, GGSCOPE_TONE_BAD, "%s", unplaceable->reason);
     for (size_t i = 0; i < trace->running_count; i++)
-        note_activity(notes, GGSCOPE_TONE_WARN, "Last running:", trace->running[i].site, trace->running[i].split);
+        if (!unplaceable || trace->running[i].site != unplaceable)
+            note_activity(notes, GGSCOPE_TONE_WARN, "Last running:", trace->running[i].site, trace->running[i].split);
     if (!trace->running_count && trace->last_split && header->ending != GGSCOPE_ENDING_EXIT)
         note_activity(notes, GGSCOPE_TONE_DIM, "No graph was being submitted then. The last was", NULL,
                       trace->last_split);

@@ -46,6 +46,10 @@ void ggscope_report_free(struct ggscope_report *report);
 void ggscope_report_add_verdict(struct ggscope_report *report);
 void ggscope_fallback_reason(const struct ggscope_row *row, struct ggscope_text *out);
 
+/* verdict.c: the site of a tensor that ggml's scheduler could not place, and aborted at; or NULL. Its reason is a
+ * whole sentence. */
+const struct ggscope_trace_site *ggscope_trace_unplaceable(const struct ggscope_trace *trace);
+
 /* notes.c. The first is a step of ggscope_report_make. */
 void ggscope_report_add_notes(struct ggscope_report *report);
 GGSCOPE_PRINTF(3)

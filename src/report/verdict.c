@@ -56,12 +56,28 @@ static bool is_partial(const struct ggscope_trace *trace)
     return trace->header->flags & GGSCOPE_TRACE_LOST;
 }
 
+const struct ggscope_trace_site *ggscope_trace_unplaceable(const struct ggscope_trace *trace)
+{
+    for (size_t i = 0; i < trace->running_count; i++)
+        if (trace->running[i].site && trace->running[i].site->reason[0] && !trace->running[i].split->stored->node_count)
+            return trace->running[i].site;
+    return NULL;
+}
+
 void ggscope_report_add_verdict(struct ggscope_report *report)
 {
     struct ggscope_text *out = &report->verdict.text;
     size_t fallen = count_ops(&report->fallbacks, false), placed = count_ops(&report->fallbacks, true);
     bool observed = report->targets.count && !ggscope_summary_find_target(&report->targets, GGSCOPE_TARGET_UNOBSERVED);
     report->verdict.tone = fallen ? GGSCOPE_TONE_BAD : observed ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_WARN;
+    const struct ggscope_trace_site *unplaceable = ggscope_trace_unplaceable(report->trace);
+    if (unplaceable) {
+        report->verdict.tone = GGSCOPE_TONE_BAD;
+        ggscope_text_printf(out, "ggml aborted, because it could place %s on no device%s", unplaceable->op,
+                            report->targets.count ? "; until then, " : "");
+        if (!report->targets.count)
+            return;
+    }
     if (!report->targets.count) {
         ggscope_text_add(out, "no node was seen to do any work");
         return;

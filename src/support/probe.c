@@ -9,8 +9,6 @@
 #include "support/probe_protocol.h"
 #include "worker/supervisor.h"
 
-#define DEFAULT_TIMEOUT_MS 60000
-
 struct run {
     const struct ggscope_probe_options *options;
     const struct ggscope_case_list *cases;
@@ -88,7 +86,7 @@ static struct ggscope_supervisor_limit time_limit(const void *context)
 {
     const struct run *run = context;
     const struct ggscope_probe_page *page = ggscope_worker_shared(run->supervisor.worker);
-    double limit_s = (run->options->timeout_ms ? run->options->timeout_ms : DEFAULT_TIMEOUT_MS) / 1e3;
+    double limit_s = (run->options->timeout_ms ? run->options->timeout_ms : GGSCOPE_PROBE_TIMEOUT_MS) / 1e3;
     bool is_idle = page->stage == GGSCOPE_PROBE_IDLE; /* still reading the request, which is no question's time */
     return (struct ggscope_supervisor_limit){ is_idle ? INFINITY : limit_s, .phase = is_idle, .step = page->size };
 }

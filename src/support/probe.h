@@ -4,6 +4,8 @@
 
 #include "selection/selection.h"
 
+#define GGSCOPE_PROBE_TIMEOUT_MS 60000
+
 enum ggscope_probe_verdict {
     GGSCOPE_VERDICT_UNPROBED, /* this build cannot make the case, so no device was asked */
     GGSCOPE_VERDICT_CRASHED,  /* the question got an abort, a crash or a hang, which is not a refusal */

@@ -69,11 +69,8 @@ static void explain(struct job *job)
         return;
     }
     ggscope_text_truncate(&job->neighbour, 0);
-    if (job->reason.found && job->request.neighbours) {
-        ggscope_text_printf(&job->neighbour, "%s(", job->accepted.op);
-        ggscope_node_format(&job->accepted, &job->neighbour);
-        ggscope_text_add_char(&job->neighbour, ')');
-    }
+    if (job->reason.found && job->request.neighbours)
+        ggscope_node_format_whole(&job->accepted, &job->neighbour);
     answer(job, GGSCOPE_VERDICT_REFUSED, job->reason.text,
            job->neighbour.failed ? "" : ggscope_text_string(&job->neighbour));
 }

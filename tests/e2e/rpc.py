@@ -15,7 +15,8 @@ def reserve_port(case):
     """A bound socket that does not listen, so connections to it are refused. ggml's server can bind it as well."""
     holder = socket.socket()
     case.addCleanup(holder.close)
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):  # the second is for llama-server
+        holder.setsockopt(socket.SOL_SOCKET, option, 1)
     holder.bind(("127.0.0.1", 0))
     return holder
 

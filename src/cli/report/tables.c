@@ -93,9 +93,7 @@ static void add_node_text(const struct ggscope_trace_site *site, struct ggscope_
     struct ggscope_node node;
     if (!site || !ggscope_trace_node(site, &node))
         return;
-    ggscope_text_printf(out, "%s(", node.op);
-    ggscope_node_format(&node, out);
-    ggscope_text_add_char(out, ')');
+    ggscope_node_format_whole(&node, out);
 }
 
 static const char *text_of(enum field field, const struct ggscope_row *row, struct ggscope_text *scratch)

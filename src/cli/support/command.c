@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/selection.h"
 #include "cli/support/view.h"
+#include "output/escape.h"
 
 enum {
     NAMED_PROBLEMS = 10
@@ -81,7 +82,7 @@ static void warn_of_unanswered(const struct ggscope_support_view *view)
 }
 
 static bool show(const struct ggscope_call *call, const struct ggscope_selection *selection,
-                 const struct ggscope_probe *probe)
+                 const struct ggscope_probe *probe, const struct ggscope_program_probe *program)
 {
     bool is_filtered = selection->ops || selection->pattern;
     const struct ggscope_support_view view = {
@@ -89,14 +90,16 @@ static bool show(const struct ggscope_call *call, const struct ggscope_selection
         .probe = probe,
         .cases = &selection->cases,
         .is_whole_catalog = !selection->has_source && !is_filtered,
-        .is_workload = ggscope_call_has(call, "--workload"),
+        .is_workload = ggscope_call_has(call, "--workload") || program,
+        .program = program,
+        .favours_gpus = program && program->has_gpu && !ggscope_call_has(call, "-b"),
     };
     if (ggscope_call_has(call, "--list-ops")) {
         list_ops(&view);
     } else if (!ggscope_printer_is_for_people(call->printer)) {
         warn_of_unanswered(&view);
         return ggscope_support_print_data(&view);
-    } else if (ggscope_call_has_typed_cases(call, selection)) {
+    } else if (!program && ggscope_call_has_typed_cases(call, selection)) {
         ggscope_support_print_answers(&view);
     } else {
         return ggscope_support_print_summary(&view, is_filtered);
@@ -126,10 +129,72 @@ static enum ggscope_status probe_and_show(const struct ggscope_call *call, struc
         status = ggscope_probe_check_cases(&probe, &selection->cases, is_typed, err);
     if (status == GGSCOPE_OK) {
         ggscope_warn_lines(ggscope_text_string(&selection->warnings));
-        status = show(call, selection, &probe) ? GGSCOPE_OK : ggscope_fail_memory(err);
+        status = show(call, selection, &probe, NULL) ? GGSCOPE_OK : ggscope_fail_memory(err);
     }
     ggscope_probe_free(&probe);
     return status;
+}
+
+static void still_waiting(const char *program)
+{
+    ggscope_inform("%s has shown no graph yet; if it is a server that loads a model on demand, send it a request",
+                   program);
+}
+
+static void tell(struct ggscope_printer *printer, enum ggscope_tone tone, const char *sentence)
+{
+    if (ggscope_printer_is_for_people(printer))
+        ggscope_printer_note(printer, tone, "%s", sentence);
+    else
+        ggscope_warn("%s", sentence);
+}
+
+static void print_program_notes(struct ggscope_printer *printer, struct ggscope_program_probe *program)
+{
+    json_t *notes = json_array();
+    for (char *rest = program->notes.data, *line; rest && (line = strsep(&rest, "\n"))[0];) {
+        notes = ggscope_json_append(notes, ggscope_json_text(line));
+        tell(printer, GGSCOPE_TONE_WARN, line);
+    }
+    if (program->abort.size)
+        tell(printer, GGSCOPE_TONE_BAD, program->abort.data);
+    ggscope_printer_value(printer, "notes", notes);
+    ggscope_printer_value(printer, "abort", program->abort.size ? ggscope_json_text(program->abort.data) : json_null());
+}
+
+static enum ggscope_status probe_program(const struct ggscope_call *call, struct ggscope_selection *selection,
+                                         double timeout_s, struct ggscope_error *err)
+{
+    const struct ggscope_probe_options options = {
+        .devices = ggscope_call_value(call, "-b"),
+        .reasons = !ggscope_call_has(call, "--no-reasons"),
+        .timeout_ms = (int)(timeout_s * 1000),
+    };
+    struct ggscope_probe probe = { 0 };
+    struct ggscope_program_probe program = { 0 };
+    enum ggscope_status status =
+        ggscope_program_probe_run(call->program, &options, still_waiting, selection, &probe, &program, err);
+    if (status == GGSCOPE_OK) {
+        ggscope_warn_lines(ggscope_text_string(&selection->warnings));
+        status = show(call, selection, &probe, &program) ? GGSCOPE_OK : ggscope_fail_memory(err);
+        print_program_notes(call->printer, &program);
+    }
+    ggscope_program_probe_free(&program);
+    ggscope_probe_free(&probe);
+    return status;
+}
+
+static enum ggscope_status check_program_call(const struct ggscope_call *call, struct ggscope_error *err)
+{
+    static const char *const others[] = { "--case", "--cases", "--workload", "--list-ops" };
+    const char *ops = ggscope_call_value(call, "-o");
+    for (size_t i = 0; i < GGSCOPE_COUNT(others); i++)
+        if (ggscope_call_has(call, others[i]))
+            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s cannot go with a program, whose nodes are the cases",
+                                others[i]);
+    if (ops && strchr(ops, '('))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "with a program, -o takes only names of ops");
+    return GGSCOPE_OK;
 }
 
 static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
@@ -137,10 +202,12 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
     struct ggscope_selection selection = { .keeps_repeats = true };
     double timeout_s = 0;
     enum ggscope_status status = ggscope_call_real(call, "--timeout", 0.01, 86400, &timeout_s, err);
+    if (status == GGSCOPE_OK && call->program)
+        status = check_program_call(call, err);
     if (status == GGSCOPE_OK)
         status = ggscope_call_selection(call, &selection, err);
     if (status == GGSCOPE_OK)
-        status = probe_and_show(call, &selection, timeout_s, err);
+        status = (call->program ? probe_program : probe_and_show)(call, &selection, timeout_s, err);
     ggscope_selection_free(&selection);
     return status;
 }
@@ -152,7 +219,9 @@ const struct ggscope_command ggscope_command_support = {
         "Asks each device about a catalogue of cases for every op of the build, or about the cases that you name. "
         "Nothing is computed, so a yes is the device's claim; verify checks it.\n"
         "For a refused case it changes types, layouts and sizes, asks again, and reports the nearest case that is "
-        "accepted. The csv output is what table reads, and has the columns of ggml's test-backend-ops first.",
+        "accepted. The csv output is what table reads, and has the columns of ggml's test-backend-ops first.\n"
+        "With a program, the cases are the nodes of the graphs that it prepares while it loads, and its own ggml and "
+        "devices are asked. It is ended before it computes, and its output goes to standard error.",
     .options =
         (const struct ggscope_option[]){
             { .name = "-b", .value = "NAMES", .help = "only these devices or backends, comma-separated" },
@@ -167,11 +236,14 @@ const struct ggscope_command ggscope_command_support = {
         (const struct ggscope_example[]){
             { "Which attention cases does Vulkan refuse, and why?", "ggscope support -b vulkan -o FLASH_ATTN_EXT" },
             { "One case, as a bug report quotes it", "ggscope support --case 'MUL_MAT(type_a=q4_0,type_b=f16)'" },
+            { "Will this model, with these flags, run on my GPU?",
+              "ggscope support -- llama-server -m model.gguf -fa on -ctk iq4_nl" },
             { "Which of a traced program's ops would a device refuse?",
               "ggscope support --workload run.trace -b Vulkan0" },
             { "A result file for the support table", "ggscope support -b Vulkan0 --output csv > Vulkan0.csv" },
             { 0 },
         },
+    .may_run_program = true,
     .run = run,
     .job = ggscope_probe_job,
 };

@@ -50,7 +50,8 @@ static void print_rows(const struct ggscope_support_view *view, size_t device_in
         { .text = machine->ggml.commit },
         { .text = machine->ggml.version },
         { .text = date },
-        [13] = { .text = unprobed_ops ? FORMAT_VERSION : NULL, .is_null = !unprobed_ops && !view->is_workload },
+        [13] = { .text = unprobed_ops ? FORMAT_VERSION : NULL,
+                 .is_null = !unprobed_ops && (!view->is_workload || view->program) },
     };
     for (size_t i = 0; i < view->cases->count; i++) {
         const struct ggscope_case *item = &view->cases->items[i];

@@ -123,6 +123,13 @@ static bool print_rules(const struct ggscope_support_view *view, const char *dev
     X(NULL, "Shapes", TEXT, .text = ggscope_text_string(shapes)) \
     X(NULL, "Reason", TEXT, .text = answer->reason)
 
+#define PROGRAM_NODE_COLUMNS(X)                                                         \
+    X(NULL, "Op", TEXT, .text = item->op)                                               \
+    X(NULL, "In a graph", INTEGER, .integer = (int64_t)item->count)                     \
+    X(NULL, "Such as", TEXT, .text = view->program->tensors[item - view->cases->items]) \
+    X(NULL, "Shapes", TEXT, .text = ggscope_text_string(shapes))                        \
+    X(NULL, "Reason", TEXT, .text = answer->reason)
+
 static void print_refused_node(const struct ggscope_support_view *view, const struct ggscope_case *item,
                                const struct ggscope_answer *answer, struct ggscope_text *shapes)
 {
@@ -132,7 +139,10 @@ static void print_refused_node(const struct ggscope_support_view *view, const st
         ggscope_node_summarize(&node, shapes);
     else
         ggscope_text_add(shapes, item->params);
-    GGSCOPE_PRINT_ROW(view->printer, NODE_COLUMNS);
+    if (view->program)
+        GGSCOPE_PRINT_ROW(view->printer, PROGRAM_NODE_COLUMNS);
+    else
+        GGSCOPE_PRINT_ROW(view->printer, NODE_COLUMNS);
 }
 
 static bool print_workload_verdict(const struct ggscope_support_view *view, size_t device_index,
@@ -152,7 +162,10 @@ static bool print_workload_verdict(const struct ggscope_support_view *view, size
     ggscope_printer_note(view->printer, GGSCOPE_TONE_WARN, "%s refuses %zu of the %zu nodes probed:", device, refused,
                          coverage->answered_cases);
     struct ggscope_text shapes = { 0 };
-    GGSCOPE_PRINT_TABLE(view->printer, "refused", NODE_COLUMNS);
+    if (view->program)
+        GGSCOPE_PRINT_TABLE(view->printer, "refused", PROGRAM_NODE_COLUMNS);
+    else
+        GGSCOPE_PRINT_TABLE(view->printer, "refused", NODE_COLUMNS);
     for (size_t i = 0; i < view->cases->count; i++)
         if (view->probe->answers[device_index][i].verdict == GGSCOPE_VERDICT_REFUSED)
             print_refused_node(view, &view->cases->items[i], &view->probe->answers[device_index][i], &shapes);
@@ -171,9 +184,15 @@ static bool print_device(const struct ggscope_support_view *view, size_t device_
         ggscope_printer_note(view->printer, GGSCOPE_TONE_WARN, GGSCOPE_SUPPORT_NOT_KNOWN, device->name);
         return true;
     }
+    bool is_aside = view->favours_gpus && device->type != GGSCOPE_DEVICE_GPU && device->type != GGSCOPE_DEVICE_IGPU;
     bool fine = ggscope_probe_summarize(view->probe, view->cases, device_index, &summary) &&
-                print_ops(view, device->name, &summary, !in_depth && !view->is_workload);
-    if (fine && view->is_workload)
+                (is_aside || print_ops(view, device->name, &summary, !in_depth && !view->is_workload));
+    /* BLAS and its like are meant to refuse nearly everything. */
+    if (fine && is_aside && device->type == GGSCOPE_DEVICE_ACCEL)
+        ggscope_printer_note(view->printer, GGSCOPE_TONE_PLAIN,
+                             "%s accepts %zu of the %zu nodes probed; -b lists them.", device->name,
+                             coverage->accepted_cases, coverage->answered_cases);
+    else if (fine && view->is_workload)
         fine = print_workload_verdict(view, device_index, coverage);
     else if (fine && in_depth)
         fine = print_rules(view, device->name, &summary);

@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "ggml/rpc.h"
 #include "support/probe_summary.h"
+#include "support/program.h"
 
 /* A format, for the name of a device that accepts anything. */
 #define GGSCOPE_SUPPORT_NOT_KNOWN                                                                                      \
@@ -17,6 +18,8 @@ struct ggscope_support_view {
     const struct ggscope_case_list *cases;
     bool is_whole_catalog; /* so the ops that it lacks are worth naming */
     bool is_workload;
+    const struct ggscope_program_probe *program; /* with -- PROGRAM, whose nodes are a workload that never ran */
+    bool favours_gpus;                           /* people get only a line on each other device */
 };
 
 /* For people: a line for each device and op. With `in_depth`, each rule then gets a line of its own. False if

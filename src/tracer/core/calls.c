@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "os/loader.h"
+#include "tracer/core/offer.h"
 #include "tracer/core/schedule.h"
 #include "tracer/core/session.h"
 #include "tracer/observe/cpu.h"
@@ -66,6 +67,8 @@ static int trace_split(struct request *request, struct ggml_backend_device *devi
 static int trace(struct request request, struct ggml_backend_device *device, struct ggml_cgraph *graph)
 {
     request.errno_value = errno;
+    if (!ggscope_thread_schedule)
+        ggscope_offer_to_device(device, graph);
 
     int status = trace_split(&request, device, graph);
     errno = request.errno_value;

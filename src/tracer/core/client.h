@@ -8,6 +8,7 @@
 #include "tracer/observe/run.h"
 
 struct ggscope_backend;
+struct ggscope_offer;
 struct ggscope_split;
 struct ggscope_split_call;
 struct ggscope_submission;
@@ -38,6 +39,9 @@ struct ggscope_client {
     void (*note)(const char *text, bool is_footnote);
     /* It has its observer, or is stepped from now on. `why` it is stepped or has no observer may be NULL. */
     void (*device_changed)(struct ggscope_tracer_device *device, bool is_stepped, const char *why);
+    /* The program hands a graph to ggml. This can come before `start`, unless a tensor is unplaceable. */
+    void (*graph_offered)(const struct ggscope_offer *offer);
+    void (*abort_averted)(void); /* ggml came back from this thread's offer, in spite of such a tensor */
     void (*graph_began)(void);
     /* The backend's call has returned, for a whole split or for one step. */
     void (*launched)(const struct ggscope_split *split);

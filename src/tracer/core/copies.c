@@ -18,7 +18,7 @@ static const char *device_of(const tensor_t *tensor)
     struct ggml_backend_buffer *buffer = tensor ? buffer_of(tensor) : NULL;
 
     if (!buffer || !ggscope_session_can(GGSCOPE_FEATURE_BUFFERS, "following copies") ||
-        ggml->backend_buffer_is_host(buffer))
+        ggscope_ggml_is_host_memory(ggml, buffer))
         return NULL;
 
     struct ggml_backend_device *device = ggml->backend_buft_get_device(ggml->backend_buffer_get_type(buffer));

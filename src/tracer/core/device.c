@@ -102,6 +102,11 @@ void ggscope_device_step(struct ggscope_tracer_device *device, const char *why)
         announce(device, true, why);
 }
 
+const struct ggscope_tracer_device *ggscope_device_after(const struct ggscope_tracer_device *previous)
+{
+    return after(previous ? previous : &head);
+}
+
 const struct ggscope_tracer_device *ggscope_gpu_after(const struct ggscope_tracer_device *previous)
 {
     const struct ggscope_tracer_device *device = after(previous ? previous : &head);

@@ -26,6 +26,8 @@ void ggscope_devices_prepare(void);
 /* From now on the device is stepped. */
 void ggscope_device_step(struct ggscope_tracer_device *device, const char *why);
 
+/* Every device, in order of first use. Pass NULL for the first. */
+const struct ggscope_tracer_device *ggscope_device_after(const struct ggscope_tracer_device *previous);
 /* The GPUs that the program has initialised, freed or not. Pass NULL for the first. */
 const struct ggscope_tracer_device *ggscope_gpu_after(const struct ggscope_tracer_device *previous);
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "tracer/core/copies.h"
+#include "tracer/core/offer.h"
 #include "tracer/core/session.h"
 #include "tracer/observe/work.h"
 
@@ -163,6 +164,10 @@ int ggscope_on_backend_sched_graph_compute(ggscope_real_backend_sched_graph_comp
 {
     if (!scheduler || !graph || ggscope_thread_schedule || !ggscope_session_enter(caller))
         return real(scheduler, graph);
+
+    GGSCOPE_CLEANUP(ggscope_offer_end)
+    struct ggscope_offer offer = { .purpose = GGSCOPE_OFFER_COMPUTE, .graph = graph };
+    ggscope_offer_begin(&offer, scheduler);
     return trace_schedule(scheduler, graph, real);
 }
 

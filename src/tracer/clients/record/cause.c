@@ -9,7 +9,7 @@
 static bool is_host_weights(const struct ggscope_ggml *ggml, const struct ggml_tensor *tensor)
 {
     return tensor && tensor->buffer && ggml->backend_buffer_get_usage(tensor->buffer) == GGSCOPE_BUFFER_USAGE_WEIGHTS &&
-           ggml->backend_buffer_is_host(tensor->buffer);
+           ggscope_ggml_is_host_memory(ggml, tensor->buffer);
 }
 
 static bool reads_host_weights(const struct ggscope_ggml *ggml, const struct ggml_tensor *node)
@@ -37,9 +37,7 @@ static void explain_refusal(const struct ggscope_ggml *ggml, const struct ggml_t
     ggscope_text_printf(text, "%s: %s", name, reason.text);
     if (!reason.found)
         return;
-    ggscope_text_printf(nearest, "%s(", accepted.op);
-    ggscope_node_format(&accepted, nearest);
-    ggscope_text_add_char(nearest, ')');
+    ggscope_node_format_whole(&accepted, nearest);
 }
 
 enum ggscope_cause ggscope_cause_find(const struct ggml_tensor *node, struct ggscope_text *reason,

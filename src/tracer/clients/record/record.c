@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "tracer/clients/record/cause.h"
+#include "tracer/core/offer.h"
 #include "tracer/core/session.h"
 #include "tracer/core/split.h"
 #include "tracer/observe/work.h"
@@ -15,6 +16,8 @@ static const enum ggscope_evidence evidence_of[] = {
     [GGSCOPE_EXECUTION_HOST] = GGSCOPE_EVIDENCE_HOST,       [GGSCOPE_EXECUTION_NO_WORK] = GGSCOPE_EVIDENCE_NO_WORK,
     [GGSCOPE_EXECUTION_UNKNOWN] = GGSCOPE_EVIDENCE_UNKNOWN,
 };
+
+static GGSCOPE_THREAD_LOCAL struct ggscope_record_activity *thread_placing;
 
 static bool is_asked_by_environment(void)
 {
@@ -70,6 +73,33 @@ static void device_changed(struct ggscope_tracer_device *device, bool is_stepped
 static struct ggscope_record_device *record_of(const struct ggscope_tracer_device *device)
 {
     return __atomic_load_n(&device->data.record, __ATOMIC_ACQUIRE);
+}
+
+/* An unplaceable tensor is recorded as running in a split of no nodes. That stands only if ggml aborts. */
+static void graph_offered(const struct ggscope_offer *offer)
+{
+    const struct ggscope_ggml *ggml = &ggscope_session.ggml;
+    struct ggscope_node node;
+
+    if (!offer->unplaceable || !offer->device)
+        return;
+    ggscope_node_capture(ggml, offer->unplaceable, &node);
+    struct ggscope_record_split *split =
+        ggscope_record_split(&(struct ggscope_split_facts){ .device = record_of(offer->device) });
+    thread_placing = ggscope_record_enter(split);
+    ggscope_record_reach(thread_placing, ggscope_record_site(&(struct ggscope_site_facts){
+                                             .split = split,
+                                             .node = &node,
+                                             .name = ggml->get_name(offer->unplaceable),
+                                             .reason = offer->explanation.data,
+                                             .nearest = offer->nearest.data,
+                                         }));
+}
+
+static void abort_averted(void)
+{
+    ggscope_record_leave(thread_placing);
+    thread_placing = NULL;
 }
 
 static void backend_idle(struct ggscope_backend *backend)
@@ -193,6 +223,8 @@ const struct ggscope_client ggscope_client_record = {
     .process_began = process_began,
     .note = ggscope_record_note,
     .device_changed = device_changed,
+    .graph_offered = graph_offered,
+    .abort_averted = abort_averted,
     .graph_began = ggscope_record_graph,
     .split_began = split_began,
     .node_changed = node_changed,
