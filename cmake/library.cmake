@@ -4,6 +4,10 @@ list(FILTER core_sources EXCLUDE REGEX "/interpose\\.c$") # the tracer's alone
 list(FILTER core_sources EXCLUDE REGEX "/src/tune/command/")
 add_library(ggscope_objects OBJECT ${core_sources})
 ggscope_sanitize(ggscope_objects)
+# The reference judges every element of a running program. These flags vectorise its loops, and keep NaN and infinity.
+ggscope_sources(reference_sources reference)
+set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS
+                            "-O3;-fopenmp-simd;-fno-math-errno;-fno-trapping-math")
 
 add_library(ggscope_static STATIC $<TARGET_OBJECTS:ggscope_objects>)
 add_library(ggscope_shared SHARED $<TARGET_OBJECTS:ggscope_objects>)

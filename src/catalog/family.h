@@ -41,6 +41,9 @@ struct ggscope_case_op {
 #define END { 0 }
 /* clang-format on */
 
+/* What `verify` fills the op's main source with. No builder reads it. */
+#define VALUES_KEY EXTRA_OF("values", CHOICE, "usual", "usual/outliers/large")
+
 /* With `type` and `ne`, what ggscope_make_input reads. */
 #define INPUT_KEYS EXTRA("permute", AXES, "0"), LAYOUT("layout")
 

@@ -76,8 +76,15 @@ void ggscope_arrange_mask(struct ggscope_draw *draw)
 
 void ggscope_draw_amplify(struct ggscope_draw *draw, int64_t first_column, const int64_t *row, double factor)
 {
-    for (int64_t i = first_column; i < draw->tensor->ne[0]; i++)
-        ggscope_draw_set(draw, i, row, factor * GGSCOPE_AT(draw->tensor, i, row[1], row[2], row[3]));
+    for (int64_t first = first_column; first < draw->tensor->ne[0]; first += GGSCOPE_SPAN) {
+        const int64_t at[4] = { first, row[1], row[2], row[3] };
+        int64_t count = ggscope_min(draw->tensor->ne[0] - first, GGSCOPE_SPAN);
+        double values[GGSCOPE_SPAN];
+        ggscope_tensor_line(draw->tensor, at, 0, count, values);
+        for (int64_t i = 0; i < count; i++)
+            values[i] *= factor;
+        ggscope_tensor_write(draw->tensor, at, count, values);
+    }
 }
 
 void ggscope_arrange_probabilities(struct ggscope_draw *draw)

@@ -12,6 +12,13 @@ struct ggscope_draw {
     uint64_t random;
 };
 
+/* For values that a kernel quantises to 8 bits. With steps, every 32 of them include 127 times one power of two. */
+enum ggscope_steps {
+    GGSCOPE_NO_STEPS,
+    GGSCOPE_WHOLE_STEPS,   /* all are multiples of it, which quantising keeps */
+    GGSCOPE_BALANCED_STEPS /* they lie between multiples, and the fractions of neighbours cancel */
+};
+
 struct ggscope_domain {
     /* Values are uniform in [low, high) times the unit, cut to whole numbers for an integer type. A quantised source
      * takes no notice of them. */
@@ -22,6 +29,7 @@ struct ggscope_domain {
     bool has_outliers;
     /* Rewrites the values that are not independent of each other. */
     void (*arrange)(struct ggscope_draw *draw);
+    enum ggscope_steps (*steps)(const struct ggscope_node *node);
 };
 
 const struct ggscope_domain *ggscope_domain_of(const struct ggscope_node *node, int source, bool is_integer);

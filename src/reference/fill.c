@@ -8,6 +8,10 @@
 #include <string.h>
 
 #define CHUNK 256
+#define STEP_BLOCK 32
+/* The length of a tile with steps, in such blocks. */
+#define STEP_PERIOD 509
+#define LARGE_VALUE 6e4
 
 /* Tile lengths in blocks. They are prime, so that rows do not repeat each other, and differ between sources, so that
  * pairs of values do not repeat either. The last is for the gaps. */
@@ -25,6 +29,7 @@ struct filling {
     const struct ggscope_operands *operands;
     uint64_t seed;
     int grid_levels;
+    int main_source;
     struct ggscope_error *err;
 };
 
@@ -34,8 +39,10 @@ static double unit_of(const struct ggscope_domain *domain, const struct ggscope_
 }
 
 static void draw_values(const struct ggscope_domain *domain, const struct ggscope_type *type, double unit,
-                        uint64_t *random, int64_t count, char *out)
+                        enum ggscope_input_style style, uint64_t *random, int64_t count, char *out)
 {
+    if (style == GGSCOPE_INPUTS_LARGE)
+        unit = LARGE_VALUE / fmax(fabs(domain->low), fabs(domain->high));
     double low = domain->low * unit;
     double step = (domain->high - domain->low) * unit * 0x1p-32;
     for (int64_t first = 0; first < count; first += CHUNK) {
@@ -44,10 +51,32 @@ static void draw_values(const struct ggscope_domain *domain, const struct ggscop
         for (int64_t i = 0; i < taken; i++) {
             uint64_t bits = ggscope_random(random);
             values[i] = low + step * (double)(uint32_t)(bits >> 32);
-            if (domain->has_outliers && (bits & 15) == 0)
+            if (style == GGSCOPE_INPUTS_OUTLIERS && (bits & 255) == 0)
+                values[i] *= 200;
+            if (style == GGSCOPE_INPUTS_USUAL && domain->has_outliers && (bits & 15) == 0)
                 values[i] *= (bits & 48) == 0 ? 0 : 25;
         }
         ggscope_type_encode(type, values, taken, out + (size_t)first * type->size);
+    }
+}
+
+/* `count` is a multiple of STEP_BLOCK. Fractions are sixteenths, which f16 holds too. */
+static void draw_steps(enum ggscope_steps steps, const struct ggscope_type *type, double unit, uint64_t *random,
+                       int64_t count, char *out)
+{
+    double step = exp2(round(log2(unit))) / 128;
+    for (int64_t first = 0; first < count; first += STEP_BLOCK) {
+        double values[STEP_BLOCK];
+        uint64_t largest = ggscope_random(random) % STEP_BLOCK;
+        for (uint64_t i = 0; i < STEP_BLOCK; i += 2) {
+            uint64_t bits = ggscope_random(random);
+            bool has_fractions = steps == GGSCOPE_BALANCED_STEPS && i / 2 != largest / 2;
+            double fraction = has_fractions ? ((double)((uint16_t)bits % 15) - 7) / 16 : 0;
+            values[i] = step * ((double)((uint16_t)(bits >> 16) % 253) - 126 + fraction);
+            values[i + 1] = step * ((double)((uint16_t)(bits >> 32) % 253) - 126 - fraction);
+        }
+        values[largest] = copysign(127 * step, values[largest]);
+        ggscope_type_encode(type, values, STEP_BLOCK, out + (size_t)first * type->size);
     }
 }
 
@@ -62,15 +91,18 @@ static void draw_from_grid(int levels, const struct ggscope_type *type, uint64_t
 }
 
 static bool make_tile(const struct filling *filling, const struct ggscope_domain *domain,
-                      const struct ggscope_type *type, int64_t count, uint64_t *random, struct tile *out)
+                      const struct ggscope_type *type, enum ggscope_steps steps, enum ggscope_input_style style,
+                      int64_t count, uint64_t *random, struct tile *out)
 {
     char *bytes = ggscope_reference_workspace(filling->reference, (size_t)count * type->size);
     if (!bytes)
         return false;
     if (filling->grid_levels > 0 && !ggscope_type_is_integer(type)) {
         draw_from_grid(filling->grid_levels, type, random, count, bytes);
+    } else if (steps != GGSCOPE_NO_STEPS) {
+        draw_steps(steps, type, unit_of(domain, filling->operands->node), random, count, bytes);
     } else if (type->block == 1) {
-        draw_values(domain, type, unit_of(domain, filling->operands->node), random, count, bytes);
+        draw_values(domain, type, unit_of(domain, filling->operands->node), style, random, count, bytes);
     } else {
         const char *pool = ggscope_reference_pool(filling->reference, type);
         if (!pool)
@@ -149,7 +181,8 @@ static enum ggscope_status fill_gaps(const struct filling *filling, uint32_t ind
     struct tile tile;
     uint64_t random = ~filling->seed + index;
     const struct ggscope_domain *domain = ggscope_domain_of(node, source, ggscope_type_is_integer(&tensor.type));
-    if (!make_tile(filling, domain, &tensor.type, periods[GGSCOPE_MAX_SRC], &random, &tile))
+    if (!make_tile(filling, domain, &tensor.type, GGSCOPE_NO_STEPS, GGSCOPE_INPUTS_USUAL, periods[GGSCOPE_MAX_SRC],
+                   &random, &tile))
         return ggscope_fail_memory(filling->err);
     size_t blocks = storage->size / tile.size;
     lay_run(&tile, storage->bytes, blocks, tile.size);
@@ -192,14 +225,28 @@ static enum ggscope_status fill_source(const struct filling *filling, int source
     const struct ggscope_domain *domain = ggscope_domain_of(node, source, ggscope_type_is_integer(&tensor.type));
     struct ggscope_draw draw = { node, &tensor, unit_of(domain, node),
                                  ggscope_hash(&source, sizeof source, filling->seed) };
-    int64_t count = ggscope_min(ggscope_tensor_elements(&tensor) / tensor.type.block, periods[source]);
+    bool is_float = tensor.type.encoding <= GGSCOPE_BF16;
+    enum ggscope_input_style style =
+        source == filling->main_source && is_float ? filling->operands->style : GGSCOPE_INPUTS_USUAL;
+    bool has_steps = domain->steps && is_float && !style && tensor.ne[0] % STEP_BLOCK == 0;
+    enum ggscope_steps steps = has_steps ? domain->steps(node) : GGSCOPE_NO_STEPS;
+    int64_t count = ggscope_min(ggscope_tensor_elements(&tensor) / tensor.type.block,
+                                steps ? STEP_PERIOD * STEP_BLOCK : periods[source]);
     struct tile tile;
-    if (!make_tile(filling, domain, &tensor.type, count, &draw.random, &tile))
+    if (!make_tile(filling, domain, &tensor.type, steps, style, count, &draw.random, &tile))
         return ggscope_fail_memory(filling->err);
     lay(&tile, &tensor);
-    if (domain->arrange && tensor.type.block == 1)
+    if (domain->arrange && tensor.type.block == 1 && !style)
         domain->arrange(&draw);
     return GGSCOPE_OK;
+}
+
+static bool has_all_sources(const struct ggscope_operands *operands)
+{
+    for (int source = 0; source < GGSCOPE_MAX_SRC; source++)
+        if (is_read(operands->node, source) && !operands->storage[operands->node->src[source].storage].bytes)
+            return false;
+    return true;
 }
 
 enum ggscope_status ggscope_reference_fill(struct ggscope_reference *reference, const struct ggscope_operands *operands,
@@ -207,7 +254,15 @@ enum ggscope_status ggscope_reference_fill(struct ggscope_reference *reference, 
 {
     struct ggscope_job job;
     bool is_covered = ggscope_job_plan(&job, reference->ggml, operands->node, NULL) == GGSCOPE_OK;
-    const struct filling filling = { reference, operands, seed, is_covered ? ggscope_grid_levels(&job) : 0, err };
+    bool is_usual = is_covered && operands->style == GGSCOPE_INPUTS_USUAL;
+    const struct filling filling = { reference,
+                                     operands,
+                                     seed,
+                                     is_usual ? ggscope_grid_levels(&job) : 0,
+                                     !job.op              ? 0
+                                     : job.op->is_product ? 1
+                                                          : job.op->main_source,
+                                     err };
     enum ggscope_status status = GGSCOPE_OK;
     for (uint32_t i = 0; status == GGSCOPE_OK && i < GGSCOPE_MAX_STORAGES; i++)
         if (operands->storage[i].bytes)
@@ -218,6 +273,9 @@ enum ggscope_status ggscope_reference_fill(struct ggscope_reference *reference, 
     for (int source = 0; status == GGSCOPE_OK && source < GGSCOPE_MAX_SRC; source++)
         if (is_read(operands->node, source))
             status = fill_source(&filling, source);
+    if (status == GGSCOPE_OK && is_usual && job.op->fit_inputs && has_all_sources(operands) &&
+        ggscope_tensor_elements(&job.dst) > 0 && (status = ggscope_job_bind(&job, operands, err)) == GGSCOPE_OK)
+        job.op->fit_inputs(&job);
     return status;
 }
 

@@ -9,7 +9,7 @@
 
 /* The most steps that a factor of this planned job may lie from zero; 0 if its factors are not drawn from the grid. */
 int ggscope_grid_levels(const struct ggscope_job *job);
-/* Whether a started job's factors are on the grid. They are not when they come from another node. */
+/* Whether a bound job's factors are on the grid. They are not when they come from another node. */
 bool ggscope_grid_holds(struct ggscope_job *job);
 
 #endif

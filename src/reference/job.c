@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "node/op_list.h"
+#include "reference/grid.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -80,8 +81,15 @@ enum ggscope_status ggscope_job_plan(struct ggscope_job *job, const struct ggsco
     read_params(job);
     job->cost = job->op->element ? 15 : 6;
     job->terms = 1;
-    job->scratch_size = 0;
+    job->scratch_size = job->cache_size = 0;
     job->scratch = NULL;
+    job->cache = NULL;
+    job->slack = NULL;
+    job->is_seeded = job->is_thorough = false;
+    job->rounding = (struct ggscope_rounding){ 0 };
+    job->filters = (struct ggscope_filters){ 0 };
+    job->row_noise = (struct ggscope_row_noise){ 0 };
+    job->peak = 0;
     memset(job->window, 0, sizeof job->window);
     if (ggscope_tensor_elements(&job->dst) > 0 && job->op->plan && !job->op->plan(job))
         return ggscope_fail(err, GGSCOPE_ERR_MISSING, "there is no reference for this form of %s", node->op);
@@ -98,32 +106,55 @@ int64_t ggscope_job_width(const struct ggscope_job *job)
     return ggscope_job_splits_rows(job) ? GGSCOPE_SPAN : job->dst.ne[0];
 }
 
-enum ggscope_status ggscope_job_start(struct ggscope_job *job, struct ggscope_reference *reference,
-                                      const struct ggscope_operands *operands, struct ggscope_term **terms,
-                                      struct ggscope_error *err)
+bool ggscope_job_next_row(const struct ggscope_job *job, int64_t *at)
 {
-    for (size_t i = 0; i < GGSCOPE_MAX_SRC; i++) {
-        if (!job->node->src[i].type[0])
-            continue;
-        enum ggscope_status status = ggscope_reference_view(reference, operands, &job->node->src[i], &job->src[i], err);
-        if (status != GGSCOPE_OK)
-            return status;
+    if (!job->op->walks_planes_first)
+        return ggscope_tensor_next_row(&job->dst, at);
+    static const int axes[] = { 2, 1, 3 };
+    for (size_t i = 0; i < GGSCOPE_COUNT(axes); i++) {
+        if (++at[axes[i]] < job->dst.ne[axes[i]])
+            return true;
+        at[axes[i]] = 0;
     }
+    return false;
+}
 
+enum ggscope_status ggscope_job_bind(struct ggscope_job *job, const struct ggscope_operands *operands,
+                                     struct ggscope_error *err)
+{
+    enum ggscope_status status = GGSCOPE_OK;
+    for (size_t i = 0; status == GGSCOPE_OK && i < GGSCOPE_MAX_SRC; i++)
+        if (job->node->src[i].type[0])
+            status = ggscope_reference_place(operands, &job->node->src[i], &job->src[i], err);
+    return status;
+}
+
+enum ggscope_status ggscope_job_start(struct ggscope_job *job, struct ggscope_reference *reference,
+                                      struct ggscope_term **terms, struct ggscope_error *err)
+{
     int64_t elements = ggscope_tensor_elements(&job->dst);
     size_t term_count = (size_t)(job->op->whole ? elements : ggscope_job_width(job));
     size_t scratch_bytes = (size_t)job->scratch_size * sizeof(double);
-    *terms = ggscope_reference_workspace(reference, term_count * sizeof **terms + scratch_bytes);
+    *terms = ggscope_reference_workspace(reference, term_count * sizeof **terms + scratch_bytes +
+                                                        (size_t)job->cache_size * sizeof(float));
     if (!*terms)
         return ggscope_fail_memory(err);
     job->scratch = memset(*terms + term_count, 0, scratch_bytes);
+    job->cache = (float *)(job->scratch + job->scratch_size);
 
     if (job->op->whole && elements > 0) {
         for (size_t i = 0; i < term_count; i++)
-            (*terms)[i] = ggscope_exact(NAN);
+            (*terms)[i] = GGSCOPE_UNPROMISED;
         job->op->whole(job, *terms);
     }
     return GGSCOPE_OK;
+}
+
+struct ggscope_tolerance ggscope_job_tolerance(struct ggscope_job *job, const struct ggscope_ggml *ggml)
+{
+    job->rounding.is_exact = job->is_seeded && ggscope_grid_holds(job);
+    return ggscope_tolerance_for(ggml, job->node, job->op->tolerance, &job->dst.type,
+                                 job->rounding.is_exact ? 0 : job->terms);
 }
 
 const struct ggscope_term *ggscope_job_piece(struct ggscope_job *job, const int64_t *at, int64_t count,
@@ -179,7 +210,9 @@ enum ggscope_status ggscope_reference_compute(struct ggscope_reference *referenc
     if (status == GGSCOPE_OK && !ggscope_type_can_write(&job.dst.type))
         return ggscope_fail(err, GGSCOPE_ERR_MISSING, "cannot convert numbers to %s", operands->node->dst.type);
     if (status == GGSCOPE_OK)
-        status = ggscope_job_start(&job, reference, operands, &terms, err);
+        status = ggscope_job_bind(&job, operands, err);
+    if (status == GGSCOPE_OK)
+        status = ggscope_job_start(&job, reference, &terms, err);
     if (status != GGSCOPE_OK || ggscope_tensor_elements(&job.dst) == 0)
         return status;
 
@@ -192,6 +225,6 @@ enum ggscope_status ggscope_reference_compute(struct ggscope_reference *referenc
             int64_t count = ggscope_min(width, target.ne[0] - at[0]);
             write_piece(&target, at, count, ggscope_job_piece(&job, at, count, terms));
         }
-    } while (ggscope_tensor_next_row(&target, at));
+    } while (ggscope_job_next_row(&job, at));
     return ggscope_job_finish(&job, err);
 }

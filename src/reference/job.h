@@ -14,10 +14,17 @@ const struct ggscope_definition *ggscope_reference_find(const char *name);
 enum ggscope_status ggscope_job_plan(struct ggscope_job *job, const struct ggscope_ggml *ggml,
                                      const struct ggscope_node *node, struct ggscope_error *err);
 
-/* Gives a planned job its sources and memory. `*terms` then has room for the largest piece. */
+/* Points a planned job's sources at their storages. */
+enum ggscope_status ggscope_job_bind(struct ggscope_job *job, const struct ggscope_operands *operands,
+                                     struct ggscope_error *err);
+/* For a bound job, which it also tells whether its factors are on the grid. */
+struct ggscope_tolerance ggscope_job_tolerance(struct ggscope_job *job, const struct ggscope_ggml *ggml);
+/* Gives a bound job its memory, which lasts until the next job starts. `*terms` then has room for the largest piece. */
 enum ggscope_status ggscope_job_start(struct ggscope_job *job, struct ggscope_reference *reference,
-                                      const struct ggscope_operands *operands, struct ggscope_term **terms,
-                                      struct ggscope_error *err);
+                                      struct ggscope_term **terms, struct ggscope_error *err);
+
+/* Moves to the result's next row, in the order that suits the op; false after the last. */
+bool ggscope_job_next_row(const struct ggscope_job *job, int64_t *at);
 
 /* The most elements in a piece. A piece starts at a multiple of this, unless the op can compute any part of a row. */
 int64_t ggscope_job_width(const struct ggscope_job *job);

@@ -1,5 +1,17 @@
 #include "reference/op.h"
 
+struct ggscope_sum ggscope_sum_of_values(const double *values, int64_t count)
+{
+    double total = 0;
+    double squares = 0;
+    GGSCOPE_SIMD(reduction(+ : total, squares))
+    for (int64_t i = 0; i < count; i++) {
+        total += values[i];
+        squares += values[i] * values[i];
+    }
+    return (struct ggscope_sum){ total, squares };
+}
+
 struct ggscope_sum ggscope_sum_of(struct ggscope_tensor *tensor, int64_t first, int64_t count)
 {
     struct ggscope_sum sum = { 0 };
@@ -7,36 +19,10 @@ struct ggscope_sum ggscope_sum_of(struct ggscope_tensor *tensor, int64_t first, 
         double values[GGSCOPE_SPAN];
         int64_t taken = ggscope_min(count - done, GGSCOPE_SPAN);
         ggscope_tensor_flat(tensor, first + done, taken, values);
-        for (int64_t i = 0; i < taken; i++)
-            ggscope_sum_add(&sum, values[i]);
+        struct ggscope_sum part = ggscope_sum_of_values(values, taken);
+        sum = (struct ggscope_sum){ sum.total + part.total, sum.squares + part.squares };
     }
     return sum;
-}
-
-double ggscope_dot(const double *a, const double *b, int64_t count)
-{
-    /* Separate sums, so that no addition waits for the one before. */
-    double sums[4] = { 0 };
-    int64_t i = 0;
-    for (; i + 4 <= count; i += 4) {
-        sums[0] += a[i] * b[i];
-        sums[1] += a[i + 1] * b[i + 1];
-        sums[2] += a[i + 2] * b[i + 2];
-        sums[3] += a[i + 3] * b[i + 3];
-    }
-    for (; i < count; i++)
-        sums[0] += a[i] * b[i];
-    return sums[0] + sums[1] + sums[2] + sums[3];
-}
-
-void ggscope_add_scaled(double *restrict sums, const double *restrict values, double factor, int64_t count)
-{
-    int64_t i = 0;
-    for (; i + 4 <= count; i += 4)
-        for (int64_t lane = 0; lane < 4; lane++)
-            sums[i + lane] += factor * values[i + lane];
-    for (; i < count; i++)
-        sums[i] += factor * values[i];
 }
 
 struct ggscope_term ggscope_product_term(double value, double a_squares, double b_squares, int64_t count)
@@ -44,26 +30,10 @@ struct ggscope_term ggscope_product_term(double value, double a_squares, double 
     return (struct ggscope_term){ value, count > 0 ? sqrt(a_squares * b_squares / (double)count) : 0 };
 }
 
-void ggscope_exact_all(const double *values, int64_t count, struct ggscope_term *out)
+void ggscope_exact_all(const double *restrict values, int64_t count, struct ggscope_term *restrict out)
 {
     for (int64_t i = 0; i < count; i++)
         out[i] = ggscope_exact(values[i]);
-}
-
-double ggscope_soft_max(double *logits, int64_t count, double sink)
-{
-    double top = sink;
-    for (int64_t i = 0; i < count; i++)
-        top = logits[i] > top ? logits[i] : top;
-    double total = exp(sink - top);
-    for (int64_t i = 0; i < count; i++) {
-        logits[i] = exp(logits[i] - top);
-        total += logits[i];
-    }
-    double share = 1 / total;
-    for (int64_t i = 0; i < count; i++)
-        logits[i] *= share;
-    return top + log(total);
 }
 
 /* The exponents fall evenly to -max_bias over a power of two of heads; further heads take the steps in between. */
@@ -76,6 +46,16 @@ double ggscope_mask_slope(double max_bias, int64_t head, int64_t head_count)
         regular *= 2;
     double steps = head < regular ? (double)head + 1 : (double)(head - regular) + 0.5;
     return exp2(-max_bias * steps / (double)regular);
+}
+
+struct ggscope_term ggscope_nearest_correct(struct ggscope_job *job, const int64_t *at, struct ggscope_term term,
+                                            double low, double high)
+{
+    if (!job->dst.data)
+        term.size += fmax(high - term.value, term.value - low) / GGSCOPE_NOISE_SIGMAS;
+    else if (isfinite(term.value))
+        term.value = fmin(fmax(ggscope_tensor_get(&job->dst, at), low), high);
+    return term;
 }
 
 bool ggscope_plan_rows(struct ggscope_job *job)

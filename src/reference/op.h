@@ -3,19 +3,23 @@
 #define GGSCOPE_REFERENCE_OP_H
 
 #include "reference/domain.h"
+#include "reference/noise.h"
 #include "reference/tolerance.h"
-
-#include <math.h>
+#include "reference/vector.h"
 
 /* The most elements that a `span` function is asked for at once. A multiple of every block. */
 #define GGSCOPE_SPAN 512
 
-/* An output's true value, or NaN where ggml leaves it open, and the size of the terms behind it. An error is measured
- * against the larger of the two, so that cancellation raises no alarm. */
+/* An output's true value, and the size of the terms behind it. An error is measured against the larger of the two, so
+ * that cancellation raises no alarm. Where the op's rule says so, `size` is the standard deviation of a correct
+ * kernel's error instead. Any value may stand for NaN, but it must be written. */
 struct ggscope_term {
     double value;
     double size;
 };
+
+/* An output that ggml does not promise to write. */
+#define GGSCOPE_UNPROMISED ((struct ggscope_term){ NAN, INFINITY })
 
 /* FLASH_ATTN_EXT's sources after the sinks. */
 enum {
@@ -32,6 +36,15 @@ struct ggscope_window {
     int64_t dilation;
 };
 
+/* Where each of an op's filters (rows of weights, output channels) lies in its first source and in its result. The
+ * result is linear in them, so a sum of filters gives the same sum of their results. */
+struct ggscope_filters {
+    int64_t count; /* 0 if the op has none */
+    int weights_axis;
+    int result_axis;
+    int count_param; /* the place in `integer` that repeats the count, or 0 */
+};
+
 struct ggscope_job {
     const struct ggscope_node *node;
     const struct ggscope_definition *op;
@@ -41,13 +54,25 @@ struct ggscope_job {
     int64_t integer[GGSCOPE_MAX_OP_PARAMS];
     double real[GGSCOPE_MAX_OP_PARAMS];
 
+    struct ggscope_rounding rounding; /* of a product's second source, or of attention's queries */
+    struct ggscope_tensor *slack;     /* how far each element of the first source may be off; NULL if it is exact */
+    bool is_seeded;
+    bool is_thorough; /* a second look, at a result that failed: allow for what is too dear to work out every time */
+
     /* For the op's `plan` to set. */
     int64_t cost;         /* nanoseconds, roughly, for each output element */
     int64_t terms;        /* in the longest sum, whose rounding errors add up */
     int64_t scratch_size; /* in doubles */
+    int64_t cache_size;   /* in floats */
     struct ggscope_window window[3];
+    struct ggscope_filters filters;
 
     double *scratch; /* starts as zeros */
+    float *cache;    /* is not cleared */
+
+    /* For the op's computation to set. */
+    struct ggscope_row_noise row_noise; /* of the latest piece */
+    double peak;                        /* the largest number so far that a kernel might keep in f16 */
 };
 
 /* By source. One that is left out gets values in [-1, 1), or [-100, 100) if its type is an integer. */
@@ -59,12 +84,17 @@ struct ggscope_definition {
     const struct ggscope_domain *domains; /* a ggscope_domains, or NULL */
     bool is_product;         /* it sums products of its first two sources, so grid.h can make the sums exact */
     bool takes_empty_source; /* the result is defined even then, as a sum of no terms is */
+    bool walks_planes_first; /* it is cheaper to go through its rows along axis 2 before axis 1 */
+    int main_source;         /* the one that gets outliers or large values; a product's is its second */
+    unsigned unread;         /* a bit for each source that only names where the result goes */
     unsigned updates;        /* a bit for each source that it writes to, besides its result */
     /* Space-separated names of the parameters that fill job->integer and job->real, in that order. */
     const char *integers;
     const char *reals;
     /* Optional. It reads no tensor's data, and returns false for a form of the op that is not defined here. */
     bool (*plan)(struct ggscope_job *job);
+    /* Optional. Rewrites seeded sources that must suit each other, once all are filled. */
+    void (*fit_inputs)(struct ggscope_job *job);
 
     /* Exactly one of these computes: an element, part of a row, a row, or every row in order. */
     struct ggscope_term (*element)(struct ggscope_job *job, const int64_t *at);
@@ -73,20 +103,25 @@ struct ggscope_definition {
     void (*whole)(struct ggscope_job *job, struct ggscope_term *out);
 
     /* For ops that share their code and differ by a function of one or two numbers. */
-    struct ggscope_term (*function)(double x, double y, const double *real);
+    void (*function)(const double *x, const double *y, const double *real, int64_t count, struct ggscope_term *out);
 };
 
 /* Defines an op's `function` by its value and the size of its terms, as expressions in x, y and real[]. */
-#define GGSCOPE_FUNCTION(name, value, size)                                 \
-    static struct ggscope_term name(double x, double y, const double *real) \
-    {                                                                       \
-        (void)x, (void)y, (void)real;                                       \
-        return (struct ggscope_term){ (value), (size) };                    \
+#define GGSCOPE_FUNCTION(name, value, size)                                                                    \
+    GGSCOPE_VECTORISED static void name(const double *xs, const double *ys, const double *real, int64_t count, \
+                                        struct ggscope_term *restrict out)                                     \
+    {                                                                                                          \
+        for (int64_t i = 0; i < count; i++) {                                                                  \
+            double x = xs[i];                                                                                  \
+            double y = ys[i];                                                                                  \
+            (void)y, (void)x, (void)real;                                                                      \
+            out[i] = (struct ggscope_term){ (value), (size) };                                                 \
+        }                                                                                                      \
     }
 
 static inline double ggscope_sigmoid(double x)
 {
-    return 1 / (1 + exp(-x));
+    return 1 / (1 + ggscope_exp(-x));
 }
 
 static inline double ggscope_softplus(double x)
@@ -116,18 +151,18 @@ static inline struct ggscope_term ggscope_sum_times(const struct ggscope_sum *su
     return (struct ggscope_term){ sum->total * factor, sqrt(sum->squares) * fabs(factor) };
 }
 
+struct ggscope_sum ggscope_sum_of_values(const double *values, int64_t count);
 /* Of `count` elements in logical order. */
 struct ggscope_sum ggscope_sum_of(struct ggscope_tensor *tensor, int64_t first, int64_t count);
 
-double ggscope_dot(const double *a, const double *b, int64_t count);
-void ggscope_add_scaled(double *restrict sums, const double *restrict values, double factor, int64_t count);
 /* A dot product from its factors' sums of squares. Its size is what the terms would come to if paired at random. */
 struct ggscope_term ggscope_product_term(double value, double a_squares, double b_squares, int64_t count);
-void ggscope_exact_all(const double *values, int64_t count, struct ggscope_term *out);
+void ggscope_exact_all(const double *restrict values, int64_t count, struct ggscope_term *restrict out);
+/* For a thorough job, where a correct kernel may give anything from `low` to `high` besides its noise: moves the value
+ * toward the output under judgement, or widens the noise if there is none. */
+struct ggscope_term ggscope_nearest_correct(struct ggscope_job *job, const int64_t *at, struct ggscope_term term,
+                                            double low, double high);
 
-/* Turns logits into probabilities; `sink` is one more logit with no output, or -INFINITY. Returns the logarithm of the
- * sum of exponentials. A row of -INFINITY alone becomes NaN. */
-double ggscope_soft_max(double *logits, int64_t count, double sink);
 /* What a head multiplies its mask by (ALiBi). */
 double ggscope_mask_slope(double max_bias, int64_t head, int64_t head_count);
 

@@ -16,16 +16,36 @@ struct ggscope_reference;
 struct ggscope_reference *ggscope_reference_new(const struct ggscope_ggml *ggml);
 void ggscope_reference_free(struct ggscope_reference *reference);
 
-/* The caller's host copy of a tensor that the node's sources view. */
+/* A tensor that owns memory, which the node's tensors view. Give `bytes` or `read`; the rest is optional. */
 struct ggscope_storage {
     void *bytes;
     size_t size;
+    /* Copies part of the storage, and returns false if it cannot. It is called during the judgement, on that thread,
+     * and only for parts that are needed: some rows of a table, the viewed part of a cache, often nothing of a constant
+     * weight. So it suits only memory that the node does not overwrite. */
+    bool (*read)(void *context, size_t offset, size_t size, void *to);
+    void *context;
+    /* Tells which storages of a group's steps are the same memory; the owning tensor's address will do. */
+    uintptr_t id;
+    /* Not 0 if the bytes never change. A product's checksum of them is then kept under this key. */
+    uint64_t constant_key;
 };
 
-/* A decoded node and its inputs as they were before it ran, indexed by ggscope_layout.storage. */
+/* What ggscope_reference_fill puts in an op's main source, such as a product's activations or attention's values. */
+enum ggscope_input_style {
+    GGSCOPE_INPUTS_USUAL,
+    GGSCOPE_INPUTS_OUTLIERS, /* one in 256 is 200 times larger */
+    GGSCOPE_INPUTS_LARGE     /* up to 60,000, just within f16 */
+};
+
+/* A decoded node and its inputs as they were before it ran, indexed by ggscope_layout.storage.
+ *
+ * The result's own storage may be left empty unless the op reads it, which CPY and SET_ROWS do not. If it has `bytes`,
+ * a wrong element that still equals them is called unwritten, and SET_ROWS must leave the other rows as they were. */
 struct ggscope_operands {
     const struct ggscope_node *node;
     struct ggscope_storage storage[GGSCOPE_MAX_STORAGES];
+    enum ggscope_input_style style;
 };
 
 /* The least size that holds every view of that storage in the node; 0 if there is none, or a type is unknown. */
@@ -43,32 +63,93 @@ enum ggscope_status ggscope_reference_fill(struct ggscope_reference *reference, 
 bool ggscope_reference_may_change(const struct ggscope_node *node, int source);
 
 enum ggscope_judgement {
-    GGSCOPE_JUDGED_NO_REFERENCE,
+    GGSCOPE_JUDGED_NO_REFERENCE, /* also for a result that differs when an input already held NaN or infinity */
     GGSCOPE_JUDGED_PASS,
     GGSCOPE_JUDGED_WRONG
 };
 
+/* What the device did wrong. */
+enum ggscope_fault {
+    GGSCOPE_FAULT_NONE,
+    GGSCOPE_FAULT_VALUES,
+    GGSCOPE_FAULT_UNWRITTEN,
+    GGSCOPE_FAULT_F16_OVERFLOW, /* infinity, NaN or 65504, where an input, a partial sum or the result is that large */
+    GGSCOPE_FAULT_NOT_FINITE    /* any other NaN or infinity that the reference does not have */
+};
+
+/* "wrong values", "unwritten output", "overflow of f16", "NaN or infinity"; "" for none. */
+const char *ggscope_fault_name(enum ggscope_fault fault);
+
+/* Why a result holds NaN or infinity through no fault of the device. A mask's -infinity does not count. */
+enum ggscope_not_finite {
+    GGSCOPE_FINITE,
+    GGSCOPE_NOT_FINITE_INPUT,  /* inherited */
+    GGSCOPE_NOT_FINITE_RESULT, /* the inputs are finite and the true result is not, as with 0/0 */
+    GGSCOPE_NOT_FINITE_IN_TYPE /* the true result is finite, and too large for the output's type */
+};
+
 struct ggscope_reference_verdict {
     enum ggscope_judgement judgement;
-    /* Of the element that came nearest to its tolerance or went furthest past it. Both are relative to the size of that
-     * element's terms, and the output is wrong if error > tolerance. NaN and unwritten elements have an infinite error.
-     */
+    enum ggscope_fault fault;
+    enum ggscope_not_finite excuse;
+    size_t step; /* of a group: the one that the figures and the detail are about */
+    /* Of the element that came nearest to its tolerance or went furthest past it, relative to that element's size; or
+     * of the scale, bias or error energy, if only that is out of tolerance. The output is wrong if error > tolerance.
+     * NaN and unwritten elements have an infinite error. */
     double error;
     double tolerance;
     int64_t worst[4];
     double expected;
     double actual;
-    uint64_t total;      /* elements in the output */
-    uint64_t checked;    /* of those, compared by value */
-    uint64_t wrong;      /* of those, out of tolerance */
-    uint64_t not_finite; /* NaN or infinite where they should not be, over the whole output */
-    uint64_t unwritten;  /* still poison, over the whole output */
-    char detail[256];    /* one line: what is wrong, or why there is no reference; empty for a pass */
+    double largest_input; /* in magnitude, constants apart; set with a NaN, an infinity or an overflow */
+    uint64_t total;       /* elements that the node writes */
+    uint64_t checked;     /* of those, compared one by one */
+    uint64_t checksummed; /* of the others, covered by a checksum */
+    uint64_t wrong;       /* of the checked, out of tolerance */
+    uint64_t not_finite;  /* NaN or infinite where they should not be, over the whole output */
+    uint64_t unwritten;   /* over the whole output */
+    char detail[256];     /* one line: what is wrong, or why there is no reference; empty for a pass */
 };
 
-/* `output` is the address of the result's first element, laid out by dst's strides (dst.offset is not added). `budget`
- * is roughly the multiply-adds to spend, about a nanosecond each; past it, outputs are sampled by `seed`, always with
- * the first and the last. 0 means no limit. Fails only if memory runs out or a storage is too small. */
+/* The checksums of constant weights, a sixteenth of a byte for each weight. Threads may share one. */
+struct ggscope_checksums;
+
+/* NULL if memory ran out. Start a new one if a key comes to stand for other bytes. */
+struct ggscope_checksums *ggscope_checksums_new(void);
+void ggscope_checksums_free(struct ggscope_checksums *checksums);
+
+/* All zeros compares every output, and takes the inputs for a real program's. Work is counted in rough nanoseconds. */
+struct ggscope_reference_options {
+    /* A product or convolution that would cost more is covered by checksums, and compared one by one only where they
+     * look wrong. 0 never uses a checksum; 1 does wherever it saves work. */
+    uint64_t checksum_above;
+    /* What would still cost more than this is only sampled, always with its first and last outputs. 0 is no limit. */
+    uint64_t sample_above;
+    uint64_t seed;                       /* of samples and checksums */
+    bool is_seeded;                      /* the inputs came from ggscope_reference_fill, which permits finer tests */
+    struct ggscope_checksums *checksums; /* or NULL */
+};
+
+/* One node of a group that a backend may have fused. Views and reshapes are no steps: layouts describe them. */
+struct ggscope_reference_step {
+    /* A storage whose `id` is that of an earlier step's result needs no bytes: it is taken from that step. */
+    struct ggscope_operands operands;
+    /* The result's storage after the group ran. Leave it empty if the result was never stored or has been overwritten:
+     * the reference then computes it, and carries its error bounds on to the steps that read it. */
+    struct ggscope_storage result;
+    /* Not 0 if only the start of each row was stored, as a fused ARGSORT stores only the experts that are used. */
+    int64_t stored_columns;
+};
+
+/* Judges each step that has a `result`, up to the first that is wrong. A single node is a group of one. The counts of
+ * elements are sums over those steps. Fails only if memory runs out, a storage is too small or `read` fails. */
+enum ggscope_status ggscope_reference_judge_group(struct ggscope_reference *reference,
+                                                  const struct ggscope_reference_step *steps, size_t count,
+                                                  const struct ggscope_reference_options *options,
+                                                  struct ggscope_reference_verdict *out, struct ggscope_error *err);
+
+/* A quick form for one node with seeded inputs, in which `budget` is both limits of the options. `output` is the
+ * address of the result's first element, laid out by dst's strides (dst.offset is not added). */
 enum ggscope_status ggscope_reference_judge(struct ggscope_reference *reference,
                                             const struct ggscope_operands *operands, const void *output,
                                             uint64_t budget, uint64_t seed, struct ggscope_reference_verdict *out,

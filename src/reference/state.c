@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* A workspace larger than this is given back as soon as a node needs less. */
-#define KEPT_WORKSPACE_BYTES (4U << 20)
+#define KEPT_WORKSPACE_BYTES (16U << 20)
 
 struct ggscope_reference *ggscope_reference_new(const struct ggscope_ggml *ggml)
 {
@@ -93,6 +93,16 @@ enum ggscope_status ggscope_reference_view(const struct ggscope_reference *refer
 {
     if (!ggscope_tensor_init(out, reference->ggml, layout, NULL))
         return ggscope_fail(err, GGSCOPE_ERR_MISSING, "this ggml has no %s tensor of that shape", layout->type);
+    return ggscope_reference_place(operands, layout, out, err);
+}
+
+enum ggscope_status ggscope_reference_place(const struct ggscope_operands *operands,
+                                            const struct ggscope_layout *layout, struct ggscope_tensor *out,
+                                            struct ggscope_error *err)
+{
+    out->data = NULL;
+    out->pages = NULL;
+    out->decoded_from = NULL;
     if (layout->storage >= GGSCOPE_MAX_STORAGES)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s has no storage %u", operands->node->op, layout->storage);
 
@@ -103,6 +113,7 @@ enum ggscope_status ggscope_reference_view(const struct ggscope_reference *refer
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "a tensor of %s does not fit in its storage of %zu bytes",
                             operands->node->op, storage->size);
     out->data = (char *)storage->bytes + layout->offset;
+    out->pages = ggscope_pages_of(storage);
     return GGSCOPE_OK;
 }
 

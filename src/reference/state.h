@@ -27,6 +27,11 @@ enum ggscope_status ggscope_reference_view(const struct ggscope_reference *refer
                                            const struct ggscope_operands *operands, const struct ggscope_layout *layout,
                                            struct ggscope_tensor *out, struct ggscope_error *err);
 
+/* The same for a tensor that already has the layout's type and shape. */
+enum ggscope_status ggscope_reference_place(const struct ggscope_operands *operands,
+                                            const struct ggscope_layout *layout, struct ggscope_tensor *out,
+                                            struct ggscope_error *err);
+
 /* The next number of the sequence, in [0, 1). */
 double ggscope_random_fraction(uint64_t *state);
 

@@ -1,12 +1,10 @@
 #include "reference/tensor.h"
 
 #include "base/array.h"
+#include "reference/vector.h"
 
 #include <math.h>
 #include <string.h>
-
-/* Compilers vectorise a loop of this fixed length without being asked. */
-#define LANES 8
 
 static uint32_t bits_of(float value)
 {
@@ -117,20 +115,26 @@ bool ggscope_type_can_write(const struct ggscope_type *type)
     X(GGSCOPE_I64, int64_t, (double), to_integer)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define DECODE(encoding, stored, widen, narrow)                                    \
-    case encoding:                                                                 \
-        for (; stride == sizeof(stored) && done + LANES <= count; done += LANES) { \
-            stored items[LANES];                                                   \
-            memcpy(items, from + (size_t)done * stride, sizeof items);             \
-            for (int i = 0; i < LANES; i++)                                        \
-                out[done + i] = widen(items[i]);                                   \
-        }                                                                          \
-        for (; done < count; done++) {                                             \
-            stored item;                                                           \
-            memcpy(&item, from + (size_t)done * stride, sizeof item);              \
-            out[done] = widen(item);                                               \
-        }                                                                          \
+#define DECODE(encoding, stored, widen, narrow)                           \
+    case encoding:                                                        \
+        for (int64_t i = 0; stride == sizeof(stored) && i < count; i++) { \
+            stored item;                                                  \
+            memcpy(&item, from + (size_t)i * sizeof item, sizeof item);   \
+            out[i] = widen(item);                                         \
+        }                                                                 \
+        for (int64_t i = 0; stride != sizeof(stored) && i < count; i++) { \
+            stored item;                                                  \
+            memcpy(&item, from + (size_t)i * stride, sizeof item);        \
+            out[i] = widen(item);                                         \
+        }                                                                 \
         break;
+
+#define DECODE_ONE(encoding, stored, widen, narrow) \
+    case encoding: {                                \
+        stored item;                                \
+        memcpy(&item, from, sizeof item);           \
+        return widen(item);                         \
+    }
 
 #define ENCODE(encoding, stored, widen, narrow)                   \
     case encoding:                                                \
@@ -141,15 +145,34 @@ bool ggscope_type_can_write(const struct ggscope_type *type)
         break;
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static inline void decode_plain(enum ggscope_encoding encoding, const char *from, size_t stride, int64_t count,
-                                double *out)
+GGSCOPE_VECTORISED static void decode_plain(enum ggscope_encoding encoding, const char *restrict from, size_t stride,
+                                            int64_t count, double *restrict out)
 {
-    int64_t done = 0;
     switch (encoding) {
         PLAIN_ENCODINGS(DECODE)
     case GGSCOPE_BLOCKS:
         memset(out, 0, (size_t)count * sizeof *out);
     }
+}
+
+GGSCOPE_VECTORISED static void decode_floats(enum ggscope_encoding encoding, const char *restrict from, size_t stride,
+                                             int64_t count, float *restrict out)
+{
+    switch (encoding) {
+        PLAIN_ENCODINGS(DECODE) /* NOLINT(bugprone-narrowing-conversions) */
+    case GGSCOPE_BLOCKS:
+        memset(out, 0, (size_t)count * sizeof *out);
+    }
+}
+
+static inline double decode_one(enum ggscope_encoding encoding, const char *from)
+{
+    switch (encoding) {
+        PLAIN_ENCODINGS(DECODE_ONE)
+    case GGSCOPE_BLOCKS:
+        break;
+    }
+    return 0;
 }
 
 static void encode_strided(const struct ggscope_type *type, const double *values, int64_t count, char *out,
@@ -183,6 +206,7 @@ bool ggscope_tensor_init(struct ggscope_tensor *tensor, const struct ggscope_ggm
     tensor->data = (char *)data;
     tensor->read_outside = false;
     tensor->decoded_from = NULL;
+    tensor->pages = NULL;
     tensor->packed = true;
     size_t packed_stride = tensor->type.size;
     for (int axis = 0; axis < 4; axis++) {
@@ -195,6 +219,19 @@ bool ggscope_tensor_init(struct ggscope_tensor *tensor, const struct ggscope_ggm
         packed_stride *= (size_t)(axis == 0 ? layout->ne[0] / tensor->type.block : layout->ne[axis]);
     }
     return true;
+}
+
+size_t ggscope_tensor_pack(struct ggscope_tensor *tensor)
+{
+    size_t size = tensor->type.size;
+    for (int axis = 0; axis < 4; axis++) {
+        tensor->nb[axis] = size;
+        size *= (size_t)(axis == 0 ? tensor->ne[0] / tensor->type.block : tensor->ne[axis]);
+    }
+    tensor->packed = true;
+    tensor->pages = NULL;
+    tensor->decoded_from = NULL;
+    return size;
 }
 
 size_t ggscope_tensor_span(const struct ggscope_tensor *tensor)
@@ -229,10 +266,18 @@ static void stray(struct ggscope_tensor *tensor, int64_t count, double *out)
     memset(out, 0, (size_t)count * sizeof *out);
 }
 
+/* Returns `address`, where `count` blocks that are `stride` apart can now be read. */
+static inline const char *fetch(const struct ggscope_tensor *tensor, const char *address, int64_t count, size_t stride)
+{
+    if (tensor->pages && count > 0)
+        ggscope_pages_need(tensor->pages, address, (size_t)(count - 1) * stride + tensor->type.size);
+    return address;
+}
+
 static const float *decode_block(struct ggscope_tensor *tensor, const char *address)
 {
     if (address != tensor->decoded_from)
-        tensor->type.decode(address, tensor->decoded, tensor->type.block);
+        tensor->type.decode(fetch(tensor, address, 1, 0), tensor->decoded, tensor->type.block);
     tensor->decoded_from = address;
     return tensor->decoded;
 }
@@ -245,7 +290,7 @@ double ggscope_tensor_get(struct ggscope_tensor *tensor, const int64_t *at)
     else if (tensor->type.encoding == GGSCOPE_BLOCKS)
         value = decode_block(tensor, ggscope_tensor_address(tensor, at))[at[0] % tensor->type.block];
     else
-        decode_plain(tensor->type.encoding, ggscope_tensor_address(tensor, at), 0, 1, &value);
+        value = decode_one(tensor->type.encoding, fetch(tensor, ggscope_tensor_address(tensor, at), 1, 0));
     return value;
 }
 
@@ -269,7 +314,9 @@ void ggscope_tensor_line(struct ggscope_tensor *tensor, const int64_t *at, int a
     if (!holds(tensor, at) || count > tensor->ne[axis] - at[axis]) {
         stray(tensor, count, out);
     } else if (tensor->type.encoding != GGSCOPE_BLOCKS) {
-        decode_plain(tensor->type.encoding, ggscope_tensor_address(tensor, at), tensor->nb[axis], count, out);
+        size_t stride = tensor->nb[axis];
+        decode_plain(tensor->type.encoding, fetch(tensor, ggscope_tensor_address(tensor, at), count, stride), stride,
+                     count, out);
     } else if (axis == 0) {
         read_blocks(tensor, at, count, out);
     } else {
@@ -287,7 +334,8 @@ void ggscope_tensor_flat(struct ggscope_tensor *tensor, int64_t place, int64_t c
     }
     if (tensor->packed && tensor->type.encoding != GGSCOPE_BLOCKS) {
         size_t size = tensor->type.size;
-        decode_plain(tensor->type.encoding, tensor->data + (size_t)place * size, size, count, out);
+        decode_plain(tensor->type.encoding, fetch(tensor, tensor->data + (size_t)place * size, count, size), size,
+                     count, out);
         return;
     }
 
@@ -300,6 +348,41 @@ void ggscope_tensor_flat(struct ggscope_tensor *tensor, int64_t place, int64_t c
         count -= taken;
         at[0] = 0;
         ggscope_tensor_next_row(tensor, at);
+    }
+}
+
+static void read_floats(struct ggscope_tensor *tensor, const int64_t *at, int64_t count, float *out)
+{
+    const struct ggscope_type *type = &tensor->type;
+    const char *address = ggscope_tensor_address(tensor, at);
+    size_t stride = tensor->packed ? type->size : tensor->nb[0];
+    if (type->encoding != GGSCOPE_BLOCKS) {
+        decode_floats(type->encoding, fetch(tensor, address, count, stride), stride, count, out);
+    } else if (stride == type->size && at[0] % type->block == 0 && count % type->block == 0) {
+        type->decode(fetch(tensor, address, count / type->block, stride), out, count);
+    } else {
+        for (int64_t i = at[0] % type->block, end = i + count; i < end; i++)
+            *out++ = decode_block(tensor, address + (size_t)(i / type->block) * stride)[i % type->block];
+    }
+}
+
+void ggscope_tensor_floats(struct ggscope_tensor *tensor, const int64_t *at, int64_t count, float *out)
+{
+    if (count <= 0)
+        return;
+    if (!holds(tensor, at) || count > ggscope_tensor_elements(tensor) - ggscope_tensor_place(tensor, at)) {
+        tensor->read_outside = true;
+        memset(out, 0, (size_t)count * sizeof *out);
+        return;
+    }
+    int64_t next[4] = { at[0], at[1], at[2], at[3] };
+    while (count > 0) {
+        int64_t taken = tensor->packed ? count : ggscope_min(count, tensor->ne[0] - next[0]);
+        read_floats(tensor, next, taken, out);
+        out += taken;
+        count -= taken;
+        next[0] = 0;
+        ggscope_tensor_next_row(tensor, next);
     }
 }
 

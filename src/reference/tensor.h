@@ -2,7 +2,7 @@
 #ifndef GGSCOPE_REFERENCE_TENSOR_H
 #define GGSCOPE_REFERENCE_TENSOR_H
 
-#include "node/node.h"
+#include "reference/pages.h"
 
 #define GGSCOPE_MAX_BLOCK 256
 
@@ -44,6 +44,7 @@ struct ggscope_tensor {
     size_t nb[4];
     bool packed;
     bool read_outside;
+    struct ggscope_pages *pages; /* if `data` is filled only as it is read */
     const char *decoded_from;
     float decoded[GGSCOPE_MAX_BLOCK];
 };
@@ -54,6 +55,8 @@ struct ggscope_tensor {
 /* False if the build has no such type, or rows are not whole blocks. */
 bool ggscope_tensor_init(struct ggscope_tensor *tensor, const struct ggscope_ggml *ggml,
                          const struct ggscope_layout *layout, const void *data);
+/* Gives a tensor the strides of a new one of its type and shape, and returns its bytes. */
+size_t ggscope_tensor_pack(struct ggscope_tensor *tensor);
 /* Bytes from the first element to the end of the last. */
 size_t ggscope_tensor_span(const struct ggscope_tensor *tensor);
 
@@ -109,6 +112,8 @@ double ggscope_tensor_get(struct ggscope_tensor *tensor, const int64_t *at);
 void ggscope_tensor_line(struct ggscope_tensor *tensor, const int64_t *at, int axis, int64_t count, double *out);
 /* Reads in logical order, across rows. */
 void ggscope_tensor_flat(struct ggscope_tensor *tensor, int64_t place, int64_t count, double *out);
+/* The same from `at` onwards in f32, which holds every value of the float and quantised types but f64. */
+void ggscope_tensor_floats(struct ggscope_tensor *tensor, const int64_t *at, int64_t count, float *out);
 /* Writes whole blocks within a row. Unchecked. */
 void ggscope_tensor_write(struct ggscope_tensor *tensor, const int64_t *at, int64_t count, const double *values);
 

@@ -20,7 +20,8 @@ enum ggscope_tolerance_class {
     GGSCOPE_TOLERANCE_RECURRENCE,
     GGSCOPE_TOLERANCE_CHUNKED,
     GGSCOPE_TOLERANCE_ATTENTION,
-    GGSCOPE_TOLERANCE_PRODUCT = GGSCOPE_TOLERANCE_ATTENTION + 3
+    GGSCOPE_TOLERANCE_MATRIX,
+    GGSCOPE_TOLERANCE_PRODUCT = GGSCOPE_TOLERANCE_MATRIX + 2
 };
 
 enum ggscope_operands_kind {
@@ -35,21 +36,30 @@ struct ggscope_tolerance_rule {
     double growth;    /* times the square root of the number of terms */
     double roundings; /* units in the last place of the output's type */
     const char *reason;
+    double scale;     /* not 0 if errors are mostly random: how much of an error may still be a common factor */
+    bool gives_noise; /* the op works out each element's standard deviation from its inputs */
 };
 
 const struct ggscope_tolerance_rule *ggscope_tolerance_rules(enum ggscope_tolerance_class kind);
-/* The first rule that fits. */
-const struct ggscope_tolerance_rule *ggscope_tolerance_rule(const struct ggscope_ggml *ggml,
-                                                            const struct ggscope_node *node);
 
-/* An element may be off by `relative` times its size, or by `absolute` if that is more. */
+/* How many standard deviations an element may be off, where the op gives them: once in 10^10 for a normal error. */
+#define GGSCOPE_NOISE_SIGMAS 6.5
+
+/* An element may be off by `relative` times its size, or by `absolute` if that is more; with `gives_noise`, by
+ * `relative` times its value, `absolute` and its noise together. */
 struct ggscope_tolerance {
     double relative;
     double absolute;
     double overflow; /* from this size on, infinity is right too */
+    /* How much too large or too small all elements together may be. 0 where that is not tested. */
+    double growing;
+    double shrinking;
+    bool is_random; /* errors are like noise, and an element's limit is at least six standard deviations */
+    bool gives_noise;
 };
 
 struct ggscope_tolerance ggscope_tolerance_for(const struct ggscope_ggml *ggml, const struct ggscope_node *node,
-                                               const struct ggscope_type *output, int64_t terms);
+                                               enum ggscope_tolerance_class kind, const struct ggscope_type *output,
+                                               int64_t terms);
 
 #endif

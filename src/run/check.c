@@ -3,10 +3,13 @@
 #include <stdlib.h>
 
 /* With `to_fill`, only the tensors that are not yet filled, which are then marked as filled. */
-static struct ggscope_operands operands_of(struct ggscope_run_memory *memory, const struct ggscope_run_step *step,
+static struct ggscope_operands operands_of(struct ggscope_run_check *check, const struct ggscope_run_step *step,
                                            bool to_fill)
 {
-    struct ggscope_operands operands = { .node = &step->node };
+    struct ggscope_run_memory *memory = &check->memory;
+    /* Later steps work on what the first one gave. */
+    struct ggscope_operands operands = { &step->node,
+                                         .style = step == check->steps ? check->style : GGSCOPE_INPUTS_USUAL };
     for (int i = -1; i < GGSCOPE_MAX_SRC; i++) {
         const struct ggml_tensor *tensor = i < 0 ? step->tensor : step->tensor->src[i];
         const struct ggscope_layout *layout = i < 0 ? &step->node.dst : &step->node.src[i];
@@ -14,7 +17,8 @@ static struct ggscope_operands operands_of(struct ggscope_run_memory *memory, co
         struct ggscope_run_region *region = is_present ? ggscope_run_region_of(memory, tensor) : NULL;
         if (!region || (to_fill && region->is_filled))
             continue;
-        operands.storage[layout->storage] = (struct ggscope_storage){ memory->before + region->offset, region->size };
+        operands.storage[layout->storage] =
+            (struct ggscope_storage){ memory->before + region->offset, region->size, .id = (uintptr_t)region };
         region->is_filled |= to_fill;
     }
     return operands;
@@ -22,7 +26,7 @@ static struct ggscope_operands operands_of(struct ggscope_run_memory *memory, co
 
 struct ggscope_operands ggscope_run_operands(struct ggscope_run_check *check, const struct ggscope_run_step *step)
 {
-    return operands_of(&check->memory, step, false);
+    return operands_of(check, step, false);
 }
 
 enum ggscope_status ggscope_run_fill(struct ggscope_run_check *check, struct ggscope_error *err)
@@ -31,7 +35,7 @@ enum ggscope_status ggscope_run_fill(struct ggscope_run_check *check, struct ggs
         return ggscope_fail_memory(err);
     enum ggscope_status status = GGSCOPE_OK;
     for (size_t i = 0; i < check->step_count && status == GGSCOPE_OK; i++) {
-        struct ggscope_operands operands = operands_of(&check->memory, &check->steps[i], true);
+        struct ggscope_operands operands = operands_of(check, &check->steps[i], true);
         status = ggscope_reference_fill(check->reference, &operands, check->seed + i, err);
     }
     return status;

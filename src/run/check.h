@@ -27,7 +27,8 @@ struct ggscope_run_check {
     const struct ggscope_run_step *steps; /* in the order of computing */
     size_t step_count;
     uint64_t seed;
-    uint64_t budget;                     /* for each step, as ggscope_reference_judge takes it */
+    uint64_t budget; /* past this, a step is covered by checksums if it can be; 0 compares every output */
+    enum ggscope_input_style style;
     struct ggscope_reference *reference; /* made by the first fill; the owner frees it */
 
     /* For ggscope_run_judge_steps alone: */
@@ -43,6 +44,7 @@ struct ggscope_run_verdict {
     double tolerance; /* likewise */
     uint64_t outputs;
     uint64_t compared;
+    uint64_t checksummed;
     bool used_cpu;
     bool is_out_of_bounds;
     char detail[640]; /* the kind of trouble, a colon, and the rest; empty for a pass */
@@ -55,7 +57,8 @@ struct ggscope_operands ggscope_run_operands(struct ggscope_run_check *check, co
 
 /* Judges the guard bands, the inputs and each step's result, after a download. */
 void ggscope_run_judge_steps(struct ggscope_run_check *check, struct ggscope_run_verdict *out);
-/* Downloads `result`, however it was computed, and judges it as the output of the first step. */
+/* Downloads `result`, however it was computed, and judges it as the output of the first step, within the budget even if
+ * that takes sampling. */
 enum ggscope_status ggscope_run_judge_result(struct ggscope_run_check *check, const struct ggml_tensor *result,
                                              struct ggscope_reference_verdict *out, struct ggscope_error *err);
 /* Judges a step's output against the CPU backend's on contiguous copies of its inputs. */

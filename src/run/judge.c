@@ -1,5 +1,5 @@
-/* From the two images of a graph's memory to a verdict. `before` is brought forward step by step, so each step is
- * judged on the inputs that the device really had, and at the end the images must agree. */
+/* From the two images of a graph's memory to a verdict. Each result that was stored is judged on the inputs that the
+ * device really had, and then copied into `before`; at the end the images must agree. */
 #include "run/check.h"
 
 #include <math.h>
@@ -7,11 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* What has no checksum is sampled only past this many budgets: some seconds, which only huge attention takes. */
+#define BUDGETS_BEFORE_SAMPLING 1024
+
 struct judging {
     struct ggscope_run_check *check;
     struct ggscope_run_memory *memory;
     struct ggscope_run_verdict *out;
-    double fused_tolerance; /* the sum over the steps so far whose results were never stored */
 };
 
 /* Returns false, for a check that has failed to pass on. */
@@ -103,97 +105,93 @@ static void excuse_changing_sources(struct judging *judging)
     }
 }
 
+static bool overlaps(const struct judging *judging, const struct ggml_tensor *a, const struct ggml_tensor *b)
+{
+    size_t from_a = ggscope_run_offset_of(judging->memory, a);
+    size_t from_b = ggscope_run_offset_of(judging->memory, b);
+    return from_a < from_b + judging->memory->ggml->nbytes(b) && from_b < from_a + judging->memory->ggml->nbytes(a);
+}
+
+/* The longest row of any later step's source that lies in this step's result; 0 if nothing reads it. */
+static int64_t columns_read(const struct judging *judging, size_t index)
+{
+    const struct ggscope_run_check *check = judging->check;
+    const struct ggml_tensor *result = check->steps[index].tensor;
+    int64_t columns = 0;
+    for (size_t i = index + 1; i < check->step_count; i++) {
+        for (size_t slot = 0; slot < GGSCOPE_MAX_SRC; slot++) {
+            const struct ggml_tensor *source = check->steps[i].tensor->src[slot];
+            if (!source || !overlaps(judging, source, result))
+                continue;
+            bool is_start = source->data == result->data && source->nb[1] == result->nb[1];
+            int64_t read = is_start ? source->ne[0] : result->ne[0];
+            columns = read > columns ? read : columns;
+        }
+    }
+    return columns;
+}
+
 /* A backend need not store a result that it fuses into the next node, and an in-place node overwrites one. */
 static bool is_result_stored(const struct judging *judging, size_t index)
 {
     const struct ggscope_run_check *check = judging->check;
-    const struct ggscope_run_region *region = ggscope_run_region_of(judging->memory, check->steps[index].tensor);
-    return index + 1 == check->step_count || (!region->is_taken_over && !is_written_from(judging, index + 1, region) &&
-                                              memcmp(judging->memory->before + region->offset,
-                                                     judging->memory->after + region->offset, region->size) != 0);
+    const struct ggml_tensor *result = check->steps[index].tensor;
+    const struct ggscope_run_region *region = ggscope_run_region_of(judging->memory, result);
+    for (size_t i = index + 1; i < check->step_count; i++)
+        if (overlaps(judging, check->steps[i].tensor, result))
+            return false;
+    size_t offset = ggscope_run_offset_of(judging->memory, result);
+    return columns_read(judging, index) == 0 ||
+           (!region->is_taken_over && memcmp(judging->memory->before + offset, judging->memory->after + offset,
+                                             judging->memory->ggml->nbytes(result)) != 0);
 }
 
-/* Our own result for a step, as a copy of its whole region, which the caller frees. */
-static enum ggscope_status compute_region(struct judging *judging, const struct ggscope_run_step *step, char **out,
-                                          struct ggscope_error *err)
-{
-    const struct ggscope_run_region *region = ggscope_run_region_of(judging->memory, step->tensor);
-    struct ggscope_operands operands = ggscope_run_operands(judging->check, step);
-    if (!(*out = malloc(region->size)))
-        return ggscope_fail_memory(err);
-    memcpy(*out, judging->memory->before + region->offset, region->size);
-    return ggscope_reference_compute(judging->check->reference, &operands, *out + step->node.dst.offset, err);
-}
-
-/* Puts our own result in the place of one that the device did not store, for the steps that read it. */
-static bool compute_unstored(struct judging *judging, size_t index)
+/* Judges a run of steps by the reference, as one group. */
+static enum ggscope_status judge_group(struct judging *judging, size_t first, size_t count,
+                                       struct ggscope_reference_verdict *verdict, struct ggscope_error *err)
 {
     struct ggscope_run_check *check = judging->check;
-    const struct ggscope_run_step *step = &check->steps[index];
-    struct ggscope_run_region *region = ggscope_run_region_of(judging->memory, step->tensor);
-    struct ggscope_operands operands = ggscope_run_operands(check, step);
-    struct ggscope_reference_verdict verdict;
-    struct ggscope_error err;
-    char *result = NULL;
-    /* Judging our own result tells how far a device's might be from it. */
-    bool computed = compute_region(judging, step, &result, &err) == GGSCOPE_OK &&
-                    ggscope_reference_judge(check->reference, &operands, result + step->node.dst.offset, 1, check->seed,
-                                            &verdict, &err) == GGSCOPE_OK;
-    if (computed) {
-        memcpy(judging->memory->before + region->offset, result, region->size);
-        judging->fused_tolerance += verdict.tolerance;
-        region->may_differ |= !is_written_from(judging, index + 1, region);
-    } else {
-        conclude(judging, GGSCOPE_JUDGED_NO_REFERENCE, "no reference for a fused %s: %s", step->node.op, err.message);
+    struct ggscope_reference_step *steps = calloc(count, sizeof *steps);
+    if (!steps)
+        return ggscope_fail_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        const struct ggscope_run_step *step = &check->steps[first + i];
+        const struct ggscope_run_region *region = ggscope_run_region_of(judging->memory, step->tensor);
+        steps[i].operands = ggscope_run_operands(check, step);
+        if (is_result_stored(judging, first + i))
+            steps[i].result = (struct ggscope_storage){ .bytes = (char *)judging->memory->after + region->offset,
+                                                        .size = region->size };
+        if (strcmp(step->node.op, "ARGSORT") == 0)
+            steps[i].stored_columns = columns_read(judging, first + i);
     }
-    free(result);
-    return computed;
-}
-
-static double value_at(const struct ggscope_ggml *ggml, const struct ggml_tensor *tensor, const char *start,
-                       int64_t index)
-{
-    for (int axis = 0; axis < 4; index /= tensor->ne[axis++])
-        start += (size_t)(index % tensor->ne[axis]) * tensor->nb[axis];
-    float value;
-    if (tensor->type == GGSCOPE_TYPE_F32)
-        memcpy(&value, start, sizeof value);
-    else
-        ggml->get_type_traits(tensor->type)->to_float(start, &value, 1);
-    return value;
-}
-
-/* A fused result carries the rounding of the steps folded into it. Where those cancel, it is large against the element
- * itself, so the whole chain's tolerance is applied to the element plus the result's root mean square. */
-static enum ggscope_status allow_for_fusion(struct judging *judging, const struct ggscope_run_step *step,
-                                            struct ggscope_reference_verdict *verdict, struct ggscope_error *err)
-{
-    const struct ggscope_ggml *ggml = judging->memory->ggml;
-    const struct ggml_tensor *tensor = step->tensor;
-    if (tensor->type != GGSCOPE_TYPE_F32 && tensor->type != GGSCOPE_TYPE_F16)
-        return GGSCOPE_OK;
-    char *region = NULL;
-    enum ggscope_status status = compute_region(judging, step, &region, err);
-    if (status == GGSCOPE_OK) {
-        const char *expected = region + step->node.dst.offset;
-        const char *actual = judging->memory->after + ggscope_run_offset_of(judging->memory, tensor);
-        int64_t count = ggml->nelements(tensor);
-        double squares = 0;
-        for (int64_t i = 0; i < count; i++)
-            squares += pow(value_at(ggml, tensor, expected, i), 2);
-        double error = 0;
-        for (int64_t i = 0; i < count; i++) {
-            double value = value_at(ggml, tensor, expected, i);
-            double scale = fabs(value) + sqrt(squares / (double)count);
-            error = fmax(error, fabs(value_at(ggml, tensor, actual, i) - value) / scale);
-        }
-        double tolerance = verdict->tolerance + judging->fused_tolerance;
-        if (isfinite(squares) && error <= tolerance)
-            *verdict = (struct ggscope_reference_verdict){ GGSCOPE_JUDGED_PASS, .error = error, .tolerance = tolerance,
-                                                           .total = (uint64_t)count, .checked = (uint64_t)count };
-    }
-    free(region);
+    const struct ggscope_reference_options options = { check->budget, BUDGETS_BEFORE_SAMPLING * check->budget,
+                                                       check->seed, .is_seeded = true };
+    enum ggscope_status status = ggscope_reference_judge_group(check->reference, steps, count, &options, verdict, err);
+    verdict->step += first;
+    free(steps);
     return status;
+}
+
+/* Puts our own result in the place of one that the device did not store, for the CPU backend to read. */
+static bool compute_unstored(struct judging *judging, size_t index)
+{
+    const struct ggscope_run_step *step = &judging->check->steps[index];
+    struct ggscope_run_region *region = ggscope_run_region_of(judging->memory, step->tensor);
+    struct ggscope_operands operands = ggscope_run_operands(judging->check, step);
+    struct ggscope_error err = { .message = "out of memory" };
+    char *before = judging->memory->before + region->offset;
+    char *result = malloc(region->size);
+    bool is_computed =
+        result && ggscope_reference_compute(judging->check->reference, &operands,
+                                            (char *)memcpy(result, before, region->size) + step->node.dst.offset,
+                                            &err) == GGSCOPE_OK;
+    if (is_computed)
+        memcpy(before, result, region->size);
+    else
+        conclude(judging, GGSCOPE_JUDGED_NO_REFERENCE, "no reference for a fused %s: %s", step->node.op, err.message);
+    region->may_differ = true;
+    free(result);
+    return is_computed;
 }
 
 static bool is_packed(const struct ggscope_node *node)
@@ -223,54 +221,41 @@ static enum ggscope_status judge_by_cpu(struct judging *judging, const struct gg
     return GGSCOPE_OK;
 }
 
-static enum ggscope_status judge_values(struct judging *judging, const struct ggscope_run_step *step,
-                                        struct ggscope_reference_verdict *verdict, struct ggscope_error *err)
+/* Adds up the outputs, and keeps the error of the step that came nearest to its tolerance. False if it is wrong. */
+static bool record(struct judging *judging, const struct ggscope_reference_verdict *verdict)
 {
-    struct ggscope_run_check *check = judging->check;
-    if (check->prefers_cpu)
-        return judge_by_cpu(judging, step, verdict, err);
-    struct ggscope_operands operands = ggscope_run_operands(check, step);
-    const char *output = judging->memory->after + ggscope_run_offset_of(judging->memory, step->tensor);
-    enum ggscope_status status =
-        ggscope_reference_judge(check->reference, &operands, output, check->budget, check->seed, verdict, err);
-    if (status != GGSCOPE_OK)
-        return status;
-    if (verdict->judgement == GGSCOPE_JUDGED_NO_REFERENCE)
-        return judge_by_cpu(judging, step, verdict, err);
-    if (verdict->judgement == GGSCOPE_JUDGED_WRONG && judging->fused_tolerance > 0 && isfinite(verdict->error))
-        return allow_for_fusion(judging, step, verdict, err);
-    return GGSCOPE_OK;
-}
-
-/* Adds up the outputs, and keeps the error of the step that came nearest to its tolerance. */
-static void record_figures(struct ggscope_run_verdict *out, const struct ggscope_reference_verdict *verdict)
-{
+    struct ggscope_run_verdict *out = judging->out;
     out->outputs += verdict->total;
     out->compared += verdict->checked;
+    out->checksummed += verdict->checksummed;
     if (isnan(out->tolerance) || verdict->judgement == GGSCOPE_JUDGED_WRONG ||
         verdict->error * out->tolerance >= out->error * verdict->tolerance) {
         out->error = verdict->error;
         out->tolerance = verdict->tolerance;
     }
+    bool has_several = judging->check->step_count > 1;
+    return verdict->judgement == GGSCOPE_JUDGED_PASS ||
+           conclude(judging, GGSCOPE_JUDGED_WRONG, "%s%s%s: %s", ggscope_fault_name(verdict->fault),
+                    has_several ? " from the " : "", has_several ? judging->check->steps[verdict->step].node.op : "",
+                    verdict->detail);
 }
 
 /* False once the graph is wrong. A step that nothing can judge leaves it unverified, but a later one may still fail. */
-static bool judge_step(struct judging *judging, const struct ggscope_run_step *step)
+static bool judge_step(struct judging *judging, size_t index)
 {
-    struct ggscope_reference_verdict verdict = { 0 };
+    struct ggscope_reference_verdict verdict = { .judgement = GGSCOPE_JUDGED_NO_REFERENCE };
     struct ggscope_error err;
-    bool is_judged = judge_values(judging, step, &verdict, &err) == GGSCOPE_OK;
-    if (!is_judged || verdict.judgement == GGSCOPE_JUDGED_NO_REFERENCE) {
-        conclude(judging, GGSCOPE_JUDGED_NO_REFERENCE, "no reference: %s", is_judged ? verdict.detail : err.message);
+    enum ggscope_status status =
+        judging->check->prefers_cpu ? GGSCOPE_OK : judge_group(judging, index, 1, &verdict, &err);
+    if (status == GGSCOPE_OK && verdict.judgement == GGSCOPE_JUDGED_NO_REFERENCE)
+        status = judge_by_cpu(judging, &judging->check->steps[index], &verdict, &err);
+    if (status != GGSCOPE_OK || verdict.judgement == GGSCOPE_JUDGED_NO_REFERENCE) {
+        conclude(judging, GGSCOPE_JUDGED_NO_REFERENCE, "no reference: %s",
+                 status == GGSCOPE_OK ? verdict.detail : err.message);
         return true;
     }
-    record_figures(judging->out, &verdict);
-    if (verdict.judgement == GGSCOPE_JUDGED_PASS)
-        return true;
-    const char *kind = verdict.unwritten ? "unwritten output" : verdict.not_finite ? "NaN or infinity" : "wrong values";
-    bool has_several = judging->check->step_count > 1;
-    return conclude(judging, GGSCOPE_JUDGED_WRONG, "%s%s%s: %s", kind, has_several ? " from the " : "",
-                    has_several ? step->node.op : "", verdict.detail);
+    verdict.step = index;
+    return record(judging, &verdict);
 }
 
 /* Copies the device's result into `before`. */
@@ -288,13 +273,14 @@ static void adopt_result(struct judging *judging, size_t index)
                               tensor->nb);
 }
 
+/* One by one, where the CPU backend has to be the reference for some. */
 static bool judge_steps(struct judging *judging)
 {
     for (size_t i = 0; i < judging->check->step_count; i++) {
         if (!is_result_stored(judging, i)) {
             if (!compute_unstored(judging, i))
                 return false;
-        } else if (judge_step(judging, &judging->check->steps[i])) {
+        } else if (judge_step(judging, i)) {
             adopt_result(judging, i);
         } else {
             return false;
@@ -303,12 +289,24 @@ static bool judge_steps(struct judging *judging)
     return true;
 }
 
+static bool judge_results(struct judging *judging)
+{
+    size_t count = judging->check->step_count;
+    struct ggscope_reference_verdict verdict = { .judgement = GGSCOPE_JUDGED_NO_REFERENCE };
+    if (count == 0 || judging->check->prefers_cpu || judge_group(judging, 0, count, &verdict, NULL) != GGSCOPE_OK ||
+        verdict.judgement == GGSCOPE_JUDGED_NO_REFERENCE)
+        return judge_steps(judging);
+    for (size_t i = 0; i < count; i++)
+        adopt_result(judging, i);
+    return record(judging, &verdict);
+}
+
 void ggscope_run_judge_steps(struct ggscope_run_check *check, struct ggscope_run_verdict *out)
 {
     struct judging judging = { .check = check, .memory = &check->memory, .out = out };
     *out = (struct ggscope_run_verdict){ GGSCOPE_JUDGED_PASS, .error = NAN, .tolerance = NAN };
     *check->phase = GGSCOPE_PHASE_JUDGE;
     excuse_changing_sources(&judging);
-    if (check_guards(&judging) && check_unchanged(&judging, false) && judge_steps(&judging))
+    if (check_guards(&judging) && check_unchanged(&judging, false) && judge_results(&judging))
         check_unchanged(&judging, true);
 }

@@ -9,17 +9,18 @@
 struct ggscope_verify_outcome {
     enum ggscope_row_verdict result;
     enum ggscope_claim claim;
-    bool is_host;       /* an accelerator accepted it, launched nothing, and still wrote a result */
-    bool is_mistyped;   /* the case itself makes no sense, or names a type that this ggml lacks */
-    double error;       /* NaN where no values were compared */
-    double tolerance;   /* likewise */
-    uint64_t outputs;   /* elements of the results that were judged; 0 if none were */
-    uint64_t compared;  /* of those, compared by value */
-    uint64_t device_ns; /* computing, shader compilation included; 0 if that did not finish */
-    uint64_t bytes;     /* of all its tensors; 0 if it was not built */
-    char target[128];   /* a device's name, "CPU", "none" or "unobserved"; "" if it was not run */
-    char reference[16]; /* "double", "cpu", "unchanged" or "" */
-    char detail[640];   /* for `wrong` and `unverified`, the kind of trouble comes first and ends at a colon */
+    bool is_host;         /* an accelerator accepted it, launched nothing, and still wrote a result */
+    bool is_mistyped;     /* the case itself makes no sense, or names a type that this ggml lacks */
+    double error;         /* NaN where no values were compared */
+    double tolerance;     /* likewise */
+    uint64_t outputs;     /* elements of the results that were judged; 0 if none were */
+    uint64_t compared;    /* of those, compared by value */
+    uint64_t checksummed; /* of the others, covered by a checksum */
+    uint64_t device_ns;   /* computing, shader compilation included; 0 if that did not finish */
+    uint64_t bytes;       /* of all its tensors; 0 if it was not built */
+    char target[128];     /* a device's name, "CPU", "none" or "unobserved"; "" if it was not run */
+    char reference[16];   /* "double", "cpu", "unchanged" or "" */
+    char detail[640];     /* for `wrong` and `unverified`, the kind of trouble comes first and ends at a colon */
 };
 
 static inline struct ggscope_verify_outcome ggscope_outcome_empty(void)

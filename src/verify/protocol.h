@@ -14,7 +14,8 @@ struct ggscope_verify_settings {
     uint64_t memory_limit_bytes;
     double timeout_s;
     int thread_count;
-    bool prefers_cpu; /* as the reference, even where we have our own */
+    bool prefers_cpu;  /* as the reference, even where we have our own */
+    bool compares_all; /* no checksums and no samples */
 };
 
 #define GGSCOPE_VERIFY_DEFAULTS        \

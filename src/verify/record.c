@@ -11,35 +11,36 @@ bool ggscope_verify_record_is_finding(const struct ggscope_verify_record *record
     return record->series > 0 || ggscope_outcome_is_failure(&record->outcome);
 }
 
-#define COLUMNS(X)                                                                                        \
-    X("backend_name", NULL, TEXT, .text = record->device->name)                                           \
-    X("op_name", NULL, TEXT, .text = record->op)                                                          \
-    X("op_params", NULL, TEXT, .text = record->params)                                                    \
-    X("test_mode", NULL, TEXT, .text = "verify")                                                          \
-    X("supported", NULL, BOOLEAN, .integer = outcome->claim == GGSCOPE_CLAIM_YES,                         \
-      .is_null = outcome->claim == GGSCOPE_CLAIM_UNKNOWN)                                                 \
-    X("result", NULL, TEXT, .text = ggscope_row_verdict_name(outcome->result))                            \
-    X("target", NULL, TEXT, .text = outcome->target, .is_null = !*outcome->target)                        \
-    X("host", NULL, BOOLEAN, .integer = outcome->is_host)                                                 \
-    X("error", NULL, REAL, .real = outcome->error)                                                        \
-    X("tolerance", NULL, REAL, .real = outcome->tolerance)                                                \
-    X("reference", NULL, TEXT, .text = outcome->reference, .is_null = !*outcome->reference)               \
-    X("detail", NULL, TEXT, .text = outcome->detail, .is_null = !*outcome->detail)                        \
-    X("series", NULL, INTEGER, .integer = (int64_t)record->series, .is_null = !record->series)            \
-    X("seed", NULL, INTEGER, .integer = (int64_t)seed)                                                    \
-    X("command", NULL, TEXT, .text = record->command, .is_null = !*record->command)                       \
-    X("shrunk_params", NULL, TEXT, .text = record->shrunk, .is_null = !*record->shrunk)                   \
-    X("bytes", NULL, INTEGER, .integer = (int64_t)outcome->bytes, .is_null = !outcome->bytes)             \
-    X("time_us", NULL, INTEGER, .integer = (int64_t)((outcome->device_ns + 999) / 1000),                  \
-      .is_null = !outcome->device_ns)                                                                     \
-    X("backend_reg_name", NULL, TEXT, .text = record->device->backend)                                    \
-    X("device_description", NULL, TEXT, .text = record->device->description)                              \
-    X("driver", NULL, TEXT, .text = record->device->driver.version)                                       \
-    X("build_commit", NULL, TEXT, .text = ggml->commit)                                                   \
-    X("ggml_version", NULL, TEXT, .text = ggml->version)                                                  \
-    X("test_time", NULL, TEXT, .text = record->time)                                                      \
-    X("compared", NULL, INTEGER, .integer = (int64_t)outcome->compared, .is_null = outcome->outputs == 0) \
-    X("outputs", NULL, INTEGER, .integer = (int64_t)outcome->outputs, .is_null = !outcome->outputs)       \
+#define COLUMNS(X)                                                                                          \
+    X("backend_name", NULL, TEXT, .text = record->device->name)                                             \
+    X("op_name", NULL, TEXT, .text = record->op)                                                            \
+    X("op_params", NULL, TEXT, .text = record->params)                                                      \
+    X("test_mode", NULL, TEXT, .text = "verify")                                                            \
+    X("supported", NULL, BOOLEAN, .integer = outcome->claim == GGSCOPE_CLAIM_YES,                           \
+      .is_null = outcome->claim == GGSCOPE_CLAIM_UNKNOWN)                                                   \
+    X("result", NULL, TEXT, .text = ggscope_row_verdict_name(outcome->result))                              \
+    X("target", NULL, TEXT, .text = outcome->target, .is_null = !*outcome->target)                          \
+    X("host", NULL, BOOLEAN, .integer = outcome->is_host)                                                   \
+    X("error", NULL, REAL, .real = outcome->error)                                                          \
+    X("tolerance", NULL, REAL, .real = outcome->tolerance)                                                  \
+    X("reference", NULL, TEXT, .text = outcome->reference, .is_null = !*outcome->reference)                 \
+    X("detail", NULL, TEXT, .text = outcome->detail, .is_null = !*outcome->detail)                          \
+    X("series", NULL, INTEGER, .integer = (int64_t)record->series, .is_null = !record->series)              \
+    X("seed", NULL, INTEGER, .integer = (int64_t)seed)                                                      \
+    X("command", NULL, TEXT, .text = record->command, .is_null = !*record->command)                         \
+    X("shrunk_params", NULL, TEXT, .text = record->shrunk, .is_null = !*record->shrunk)                     \
+    X("bytes", NULL, INTEGER, .integer = (int64_t)outcome->bytes, .is_null = !outcome->bytes)               \
+    X("time_us", NULL, INTEGER, .integer = (int64_t)((outcome->device_ns + 999) / 1000),                    \
+      .is_null = !outcome->device_ns)                                                                       \
+    X("backend_reg_name", NULL, TEXT, .text = record->device->backend)                                      \
+    X("device_description", NULL, TEXT, .text = record->device->description)                                \
+    X("driver", NULL, TEXT, .text = record->device->driver.version)                                         \
+    X("build_commit", NULL, TEXT, .text = ggml->commit)                                                     \
+    X("ggml_version", NULL, TEXT, .text = ggml->version)                                                    \
+    X("test_time", NULL, TEXT, .text = record->time)                                                        \
+    X("compared", NULL, INTEGER, .integer = (int64_t)outcome->compared, .is_null = outcome->outputs == 0)   \
+    X("outputs", NULL, INTEGER, .integer = (int64_t)outcome->outputs, .is_null = !outcome->outputs)         \
+    X("checksummed", NULL, INTEGER, .integer = (int64_t)outcome->checksummed, .is_null = !outcome->outputs) \
     X("format_version", NULL, INTEGER, .integer = GGSCOPE_RESULTS_VERSION)
 
 void ggscope_verify_record_table(struct ggscope_printer *printer)
@@ -88,6 +89,7 @@ struct ggscope_verify_record ggscope_verify_record_read(const struct ggscope_res
                                                          .tolerance = real_field(row, "tolerance"),
                                                          .outputs = count_field(row, "outputs"),
                                                          .compared = count_field(row, "compared"),
+                                                         .checksummed = count_field(row, "checksummed"),
                                                          .device_ns = count_field(row, "time_us") * 1000,
                                                          .bytes = count_field(row, "bytes") },
                                             .series = count_field(row, "series"),
@@ -121,6 +123,8 @@ void ggscope_verify_command(struct ggscope_text *out, const struct ggscope_verif
         ggscope_text_printf(out, " --timeout %g", settings->timeout_s);
     if (settings->thread_count != usual.thread_count)
         ggscope_text_printf(out, " --threads %d", settings->thread_count);
+    if (settings->compares_all)
+        ggscope_text_add(out, " --full");
     if (settings->prefers_cpu)
         ggscope_text_add(out, " --reference cpu");
     if (settings->memory_limit_bytes > usual.memory_limit_bytes)

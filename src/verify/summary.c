@@ -9,7 +9,10 @@ static void count_record(struct ggscope_verify_tally *tally, const struct ggscop
 {
     tally->results[record->outcome.result]++;
     tally->host += record->outcome.is_host;
-    tally->sampled += record->outcome.result == GGSCOPE_ROW_PASS && record->outcome.compared < record->outcome.outputs;
+    const struct ggscope_verify_outcome *outcome = &record->outcome;
+    tally->checksummed += outcome->result == GGSCOPE_ROW_PASS && outcome->checksummed > 0;
+    tally->sampled +=
+        outcome->result == GGSCOPE_ROW_PASS && outcome->compared + outcome->checksummed < outcome->outputs;
     tally->series += record->series > 0 && !ggscope_outcome_is_failure(&record->outcome);
 }
 

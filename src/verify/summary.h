@@ -10,8 +10,9 @@ struct ggscope_verify_tally {
     const char *op;
     uint64_t results[GGSCOPE_RESULT_COUNT];
     uint64_t host;
-    uint64_t sampled; /* passes in which only some outputs were compared */
-    uint64_t series;  /* crashes that are not among `results`, since they did not repeat alone */
+    uint64_t checksummed; /* passes in which checksums covered some outputs */
+    uint64_t sampled;     /* passes in which some outputs were not covered at all */
+    uint64_t series;      /* crashes that are not among `results`, since they did not repeat alone */
 };
 
 /* The findings of one op with one symptom, or the cases of one op that are unverified for one reason. */

@@ -3,11 +3,12 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "node/pairs.h"
 #include "os/loader.h"
 
 enum {
     STATUS_ALLOCATION_FAILED = -2, /* enum ggml_status */
-    JUDGE_BUDGET = 8 * 1000 * 1000 /* about the nanoseconds to spend on a step; past it, outputs are sampled */
+    JUDGE_BUDGET = 8 * 1000 * 1000 /* about the nanoseconds to spend on a step; past it, checksums are used */
 };
 
 struct ggscope_trial *ggscope_trial_new(const struct ggscope_build *build, const struct ggscope_request *request,
@@ -24,7 +25,7 @@ struct ggscope_trial *ggscope_trial_new(const struct ggscope_build *build, const
     trial->check = (struct ggscope_run_check){
         .memory = { ggml, .has_guards = true },
         .steps = trial->steps,
-        .budget = JUDGE_BUDGET,
+        .budget = request->settings.compares_all ? 0 : JUDGE_BUDGET,
         .cpu = { ggml, .thread_count = thread_count },
         .prefers_cpu = request->settings.prefers_cpu,
         .is_cpu = ggscope_ggml_device_type(ggml, trial->run.device) == GGSCOPE_DEVICE_CPU,
@@ -178,15 +179,28 @@ static void judge(struct ggscope_trial *trial)
     outcome->tolerance = verdict.tolerance;
     outcome->outputs = verdict.outputs;
     outcome->compared = verdict.compared;
+    outcome->checksummed = verdict.checksummed;
     const char *by_values = verdict.used_cpu ? "cpu" : "double";
     ggscope_copy_string(outcome->reference, sizeof outcome->reference,
                         isnan(verdict.tolerance) ? "unchanged" : by_values);
+}
+
+/* The key `values`, which changes no tensor. */
+static enum ggscope_input_style style_of(const char *params)
+{
+    while (params) {
+        struct ggscope_pair pair = ggscope_pair_read(&params);
+        if (ggscope_span_is(pair.key, "values") && !ggscope_span_is(pair.value, "usual"))
+            return ggscope_span_is(pair.value, "large") ? GGSCOPE_INPUTS_LARGE : GGSCOPE_INPUTS_OUTLIERS;
+    }
+    return GGSCOPE_INPUTS_USUAL;
 }
 
 void ggscope_trial_run(struct ggscope_trial *trial, const char *op, const char *params)
 {
     struct ggml_tensor *result = NULL;
     trial->note->phase = GGSCOPE_PHASE_PREPARE;
+    trial->check.style = style_of(params);
     trial->check.seed = ggscope_hash_string(params, ggscope_hash_string(op, trial->settings.seed));
     if (build(trial, op, params, &result) && ask(trial, result) && allocate(trial) && fill(trial) && compute(trial))
         judge(trial);

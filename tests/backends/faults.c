@@ -12,23 +12,27 @@
 
 #define SEGV_FILE "test-backend-crashed"
 
-#define KINDS(X) \
-    X(wrong)     \
-    X(element)   \
-    X(nan)       \
-    X(unwritten) \
-    X(overrun)   \
-    X(underrun)  \
-    X(input)     \
-    X(abort)     \
-    X(segv)      \
-    X(spin)      \
-    X(sleep)     \
-    X(damage)    \
-    X(fail)      \
-    X(refuse)    \
-    X(slow)      \
-    X(compile)   \
+/* Those of distortions.c, whose N is a size. They come first. */
+#define DISTORTIONS(X) X(scale) X(rowscale) X(bias) X(noise) X(row) X(column) X(point) X(zeros) X(clip) X(swap) X(bits)
+
+#define KINDS(X)   \
+    DISTORTIONS(X) \
+    X(wrong)       \
+    X(element)     \
+    X(nan)         \
+    X(unwritten)   \
+    X(overrun)     \
+    X(underrun)    \
+    X(input)       \
+    X(abort)       \
+    X(segv)        \
+    X(spin)        \
+    X(sleep)       \
+    X(damage)      \
+    X(fail)        \
+    X(refuse)      \
+    X(slow)        \
+    X(compile)     \
     X(alloc) X(erase) X(stale) X(replay) X(move) X(wear) X(askabort) X(asksegv) X(asksleep) X(suspend) X(asksuspend)
 
 enum kind {
@@ -55,11 +59,12 @@ static size_t fault_count;
 static const char *damaged_by;
 static const char *staled_by;
 
+#define X(name) #name,
+static const char *const names[] = { KINDS(X) };
+#undef X
+
 static bool read_fault(const char *text, struct fault *fault)
 {
-#define X(name) #name,
-    static const char *const names[] = { KINDS(X) };
-#undef X
     char kind[16];
     int used = 0;
     *fault = (struct fault){ .kind = KIND_COUNT };
@@ -98,7 +103,7 @@ static struct fault *find(enum kind kind, const struct ggml_tensor *node, bool i
         bool is_named = strcmp(fault->op, "*") == 0 || strcmp(fault->op, ggml->op_desc(node)) == 0 ||
                         strcmp(fault->op, ggml->op_name(node->op)) == 0 ||
                         (is_fused && strcmp(fault->op, "FUSED") == 0);
-        if (is_named && (kind == KIND_slow || kind == KIND_wear || kind == KIND_compile ||
+        if (is_named && (kind < KIND_wrong || kind == KIND_slow || kind == KIND_wear || kind == KIND_compile ||
                          (double)ggml->nelements(node) >= fault->amount))
             return fault;
     }
@@ -228,6 +233,11 @@ void ggscope_test_after(struct ggml_tensor *node, bool is_fused)
 {
     int64_t row_blocks = node->ne[0] / ggml->blck_size(node->type);
     int64_t count = row_blocks * node->ne[1] * node->ne[2] * node->ne[3];
+    for (int kind = 0; kind < KIND_wrong; kind++) {
+        const struct fault *fault = find((enum kind)kind, node, is_fused);
+        if (fault)
+            ggscope_test_distort(node, names[kind], fault->amount);
+    }
     if (find(KIND_stale, node, is_fused))
         staled_by = ggml->op_desc(node);
     if (find(KIND_wrong, node, is_fused) || (staled_by && strcmp(staled_by, ggml->op_desc(node)) != 0))

@@ -26,7 +26,16 @@
  *   replay     computes nothing if the node before had its result at the same address
  *   move       a node that follows one of its own op takes over that one's memory, which is no error
  *   wear       the Nth node of the op in this process crashes
- *   alloc      buffers of at least N bytes cannot be allocated; OP is ignored */
+ *   alloc      buffers of at least N bytes cannot be allocated; OP is ignored
+ *
+ * These change a float result by the size N, in most cases a share of its root mean square:
+ *
+ *   scale      all values are 1 + N times too large     rowscale   one row's are
+ *   bias       all are N too high                       noise      all are off by N, up or down
+ *   row        one row's are off by N                   column     one value of every row is
+ *   point      one value is off by N                    zeros      N neighbours are zero
+ *   clip       none is larger than N                    bits       all keep only N bits
+ *   swap       two rows change places */
 #ifndef GGSCOPE_TESTS_BACKENDS_MODULE_H
 #define GGSCOPE_TESTS_BACKENDS_MODULE_H
 
@@ -38,6 +47,7 @@
     X(const char *, op_desc, (const struct ggml_tensor *))                           \
     X(int64_t, nelements, (const struct ggml_tensor *))                              \
     X(size_t, nbytes, (const struct ggml_tensor *))                                  \
+    X(const struct ggml_type_traits *, get_type_traits, (int))                       \
     X(int64_t, blck_size, (int))                                                     \
     X(void, abort, (const char *, int, const char *, ...))                           \
     X(struct ggml_context *, init, (struct ggml_init_params))                        \
@@ -74,6 +84,7 @@ enum test_step {
 
 enum test_step ggscope_test_before(struct ggml_tensor *node, bool is_fused);
 void ggscope_test_after(struct ggml_tensor *node, bool is_fused);
+void ggscope_test_distort(struct ggml_tensor *node, const char *kind, double size);
 void ggscope_test_after_graph(struct ggml_tensor *node);
 
 #endif

@@ -1,5 +1,6 @@
 """The files that release ec4ebc8 wrote open whole, and programs compiled against its headers still run."""
 
+import csv
 import gzip
 import json
 import shutil
@@ -73,7 +74,13 @@ class Case(harness.Case):
 
     def check_files_are_unchanged(self):
         for name in FILES:
-            self.assertEqual((self.folder / name).read_bytes(), (RELEASED / name).read_bytes(), name)
+            if name != "verify.csv":
+                self.assertEqual((self.folder / name).read_bytes(), (RELEASED / name).read_bytes(), name)
+        # --resume rewrites this one with today's columns. Every cell that it had must stay.
+        old, new = (
+            list(csv.DictReader((folder / "verify.csv").read_text().splitlines())) for folder in (RELEASED, self.folder)
+        )
+        self.assertEqual([{column: row[column] for column in old[0]} for row in new], old)
 
 
 class Files(Case):

@@ -43,15 +43,18 @@ class Cpu(VerifyCase):
         self.assertNotEqual(errors[0], errors[2])
 
     def test_a_pass_says_how_many_outputs_were_compared(self):
-        texts = cases("SQR(ne=[10,5,1,1])", "MUL_MAT(type_a=f32,m=256,n=256,k=512)", "NORM(type=f16)")
-        whole, sampled, crashed = self.verify(*texts, "--save", "run.csv", status=1)
+        texts = cases("SQR(ne=[10,5,1,1])", "MUL_MAT(type_a=f32,m=512,n=256,k=512)", "NORM(type=f16)")
+        whole, large, crashed = self.verify(*texts, "--save", "run.csv", status=1)
         self.assertEqual((whole["result"], whole["compared"], whole["outputs"]), ("pass", "50", "50"))
-        self.assertEqual((sampled["result"], sampled["outputs"]), ("pass", "65536"))
-        self.assertIn(int(sampled["compared"]), range(1, 65536))
+        self.assertEqual((large["result"], large["outputs"]), ("pass", "131072"))
+        self.assertIn(int(large["compared"]), range(1, 8192))
+        self.assertEqual(int(large["compared"]) + int(large["checksummed"]), 131072)
         self.assertEqual((crashed["compared"], crashed["outputs"]), ("", ""))
         resumed = self.ggscope("verify", "-b", "CPU", *texts, "--resume", "run.csv", status=1).stdout
-        self.assertIn(f" {sampled['compared']} of 65536 ", resumed)
-        self.assertIn("2 pass, 1 crash; 1 passed on a sample of the outputs", resumed)
+        self.assertIn(f" {large['compared']} of 131072, the rest by checksum ", resumed)
+        self.assertIn("2 pass, 1 crash; 1 passed partly by checksum", resumed)
+        (full,) = self.verify(*cases("MUL_MAT(type_a=f32,m=512,n=256,k=512)"), "--full")
+        self.assertEqual((full["result"], full["compared"], full["checksummed"]), ("pass", "131072", "0"))
 
     def test_each_abort_costs_one_case_and_keeps_its_text(self):
         texts = [f"{op}(type={kind},ne=[64,5,4,3])" for op in ROW_OPS for kind in ("f16", "f32")]

@@ -44,7 +44,7 @@ static inline void subject_open_node(struct subject *subject, const struct ggsco
     subject->node = *node;
     for (uint32_t i = 0; i < GGSCOPE_MAX_STORAGES; i++) {
         size_t size = ggscope_reference_storage_size(ggml, &subject->node, i);
-        subject->operands.storage[i] = (struct ggscope_storage){ size ? malloc(size) : NULL, size };
+        subject->operands.storage[i] = (struct ggscope_storage){ size ? malloc(size) : NULL, .size = size };
     }
     assert_ok(ggscope_reference_fill(subject->reference, &subject->operands, seed, &err), &err);
 

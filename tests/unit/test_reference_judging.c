@@ -328,6 +328,7 @@ static void what_has_no_defined_result_is_not_judged(void **state)
     for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
         struct subject subject;
         subject_open(&subject, rows[i][0], rows[i][1], 1);
+        memset(subject.output.data, 0, sizeof(float));
         struct ggscope_reference_verdict verdict = subject_judge(&subject, 0);
         assert_int_equal(verdict.judgement, GGSCOPE_JUDGED_NO_REFERENCE);
         assert_contains(verdict.detail, rows[i][2]);

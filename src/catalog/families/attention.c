@@ -37,6 +37,7 @@ static const struct ggscope_key attention_keys[] = {
     EXTRA("n_stream", SIZE, "=n_slices"),
     EXTRA("n_slices", SIZE, NULL),
     IGNORED("q_range"),
+    VALUES_KEY,
     END,
 };
 
@@ -82,6 +83,8 @@ static const char *const attention_rows[] = {
     "hsk=32 nh=1 kv=65792 nb=1",
     "hsk=8 nh=1 kv=2 nb=65537",
     "hsk=8 nh=1 nr23=[65537,1] kv=2 nb=1",
+    "hsk=64/128 nh=1 " KV "f16/q8_0 nr23=[1,1]/[4,1] kv=16384 nb=1/9 prec=f32/def",
+    "hsk=64/128 nb=1/35 values=outliers/large",
     NULL,
 };
 

@@ -55,6 +55,7 @@ static const struct ggscope_key cpy_keys[] = {
     EXTRA("dst_alloc", SHAPE, NULL),
     LAYOUT("layout"),
     LAYOUT("layout_dst"),
+    VALUES_KEY,
     END,
 };
 
@@ -77,6 +78,7 @@ static const char *const cpy_rows[] = {
     FLOAT_PAIRS " ne=[32,7,5,3] ne_dst=[3,5,7,32]/[3360,1,1,1] layout=dense/rows",
     "type_dst=f32/f16 ne=" LONG_SHAPES " layout=dense/rows",
     "type_dst=q8_0 ne=[32,65537,1,1]",
+    "type_src=f32 type_dst=f16/bf16/q8_0/q4_0 values=outliers/large",
     NULL,
 };
 

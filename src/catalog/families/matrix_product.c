@@ -37,6 +37,7 @@ static const struct ggscope_key mul_mat_keys[] = {
     LAYOUT("layout_b"),
     IGNORED("src1"),
     IGNORED("weights"),
+    VALUES_KEY,
     END,
 };
 
@@ -74,6 +75,10 @@ static const char *const mul_mat_rows[] = {
     "type_a=f32/f16 m=2 n=1 k=4 bs=[65537,1]/[1,65537]",
     "type_a=f32/f16 m=2 n=1 k=4 nr=[65537,1]/[1,65537]",
     "type_a=q4_0/q8_0 m=65537 n=1 k=32",
+    /* The depth of a large model, and activations as real ones are. Only f32 precision promises sums past 65504. */
+    "type_a=" COMMON_WEIGHTS " m=64 n=1/32 k=14336",
+    "type_a=*weight m=64 n=1/32 k=1024 values=outliers",
+    "type_a=" COMMON_WEIGHTS "/q4_1 n=1/32 prec=f32 values=large",
     NULL,
 };
 
@@ -197,6 +202,7 @@ static const struct ggscope_key mul_mat_id_keys[] = {
     IGNORED("amax"),
     IGNORED("skip"),
     IGNORED("dup"),
+    VALUES_KEY,
     END,
 };
 
@@ -213,6 +219,7 @@ static const char *const mul_mat_id_rows[] = {
     "type_a=f16/q8_0 n_mats=1025 n_used=10 m=4 n=1/33 k=32",
     "type_a=f32/f16 n_mats=2 n_used=1 m=65537 n=1 k=4",
     "type_a=f32/f16 n_mats=2 n_used=1 m=2 n=65537 k=4",
+    "type_a=" COMMON_WEIGHTS " m=64 n=1/17 k=1024 values=outliers",
     NULL,
 };
 

@@ -4,7 +4,7 @@
 #define SHAPE_KEYS KEY("type", TYPE, "f32"), KEY("ne", SHAPE, "[64,5,4,3]")
 #define EPS_KEY KEY("eps", REAL, "0.000001")
 #define VIEW_KEY KEY("v", FLAG, "0")
-#define NORM_EXTRAS EXTRA("noncontig_rows", FLAG, "0"), INPUT_KEYS, AFTER_KEYS, END
+#define NORM_EXTRAS VALUES_KEY, EXTRA("noncontig_rows", FLAG, "0"), INPUT_KEYS, AFTER_KEYS, END
 
 static const struct ggscope_key norm_keys[] = {
     SHAPE_KEYS, VIEW_KEY, EPS_KEY, EXTRA("inplace", FLAG, "0"), NORM_EXTRAS,
@@ -27,6 +27,7 @@ static const char *const norm_rows[] = {
     "layout=dense/rows inplace=1",
     "ne=[64,5,4,3]/[4096,1,1,1] after=add",
     "ne=" LONG_SHAPES,
+    "ne=[1025,5,2,2] values=outliers/large",
     NULL,
 };
 

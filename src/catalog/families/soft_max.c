@@ -13,6 +13,7 @@ static const struct ggscope_key soft_max_keys[] = {
     KEY("inplace", FLAG, "0"),
     EXTRA("mask_pad", COUNT, "0"),
     INPUT_KEYS,
+    VALUES_KEY,
     END,
 };
 
@@ -33,6 +34,7 @@ static const char *const soft_max_rows[] = {
     "needs=soft_max_ext_inplace ne=[33,8,1,1]/[1025,2,1,1] mask=0/1 nr23=[2,1] inplace=1",
     "ne=[200001,2,1,1]/" LONG_SHAPES,
     "ne=[65537,1,1,1]/[2,65537,1,1] mask=1 m_prec=f16",
+    "ne=[1025,5,2,2] values=outliers/large",
     NULL,
 };
 

@@ -11,7 +11,13 @@ static struct ggscope_shape growth(struct ggscope_recipe *recipe)
 #define ODD_SHAPES "[5,7,11,13]/[1,1,1,1]/[1,33,2,1]/[1025,3,1,1]"
 
 static const struct ggscope_key unary_keys[] = {
-    KEY("type", TYPE, "f32"), KEY("ne_a", SHAPE, "[128,2,2,2]"), KEY("v", FLAG, "0"), INPUT_KEYS, IGNORED("neg"), END,
+    KEY("type", TYPE, "f32"),
+    KEY("ne_a", SHAPE, "[128,2,2,2]"),
+    KEY("v", FLAG, "0"),
+    INPUT_KEYS,
+    IGNORED("neg"),
+    VALUES_KEY,
+    END,
 };
 
 static const char *const unary_rows[] = {
@@ -23,6 +29,7 @@ static const char *const unary_rows[] = {
     "needs=gated_delta_net type=f32/f16 ne_a=[36,5,4,3] layout=planes",
     "needs=gated_delta_net type=f32/f16 ne_a=[36,5,4,3] permute=" ROW_PERMUTATIONS,
     "ne_a=" LONG_SHAPES,
+    "type=f32/f16 values=large",
     NULL,
 };
 
@@ -156,7 +163,7 @@ static struct ggml_tensor *make_half(struct ggscope_recipe *recipe)
 }
 
 static const struct ggscope_key glu_keys[] = {
-    GLU_KEYS, EXTRA("swapped", FLAG, NULL), EXTRA("split", WORD, "0"), INPUT_KEYS, AFTER_KEYS, END,
+    GLU_KEYS, EXTRA("swapped", FLAG, NULL), EXTRA("split", WORD, "0"), INPUT_KEYS, AFTER_KEYS, VALUES_KEY, END,
 };
 
 /* The builders take only evenly spaced rows. */
@@ -169,6 +176,7 @@ static const char *const glu_rows[] = {
     "ne_a=[131074,1,1,1]/[2,65537,1,1] swapped=0",
     "ne_a=" LONG_SHAPES " split=1",
     "ne_a=[33,1,1,1]/[64,4,1,1] split=1 after=mul_mat type_a=f16/q4_0/q4_K",
+    "values=large",
     NULL,
 };
 

@@ -56,6 +56,7 @@ static enum ggscope_status read_options(const struct ggscope_call *call, struct 
 
     const char *reference = ggscope_call_value(call, "--reference");
     settings.prefers_cpu = reference && strcmp(reference, "cpu") == 0;
+    settings.compares_all = ggscope_call_has(call, "--full");
     settings.seed = (uint64_t)seed;
     settings.thread_count = (int)thread_count;
     run->setup =
@@ -202,6 +203,7 @@ static const struct ggscope_option options[] = {
     { .name = "-j", .value = "N", .help = "run this many workers at once (default 1)" },
     { .name = "--threads", .value = "N", .help = "threads of the CPU and BLAS backends (default 2)" },
     { .name = "--memory-limit", .value = "SIZE", .help = "leave cases with larger tensors unverified (default 2G)" },
+    { .name = "--full", .help = "compare every output by itself, however large the result; no checksums" },
     { .name = "--reference",
       .value = "KIND",
       .help = "what judges: our own code where it can (the default), or the CPU backend",

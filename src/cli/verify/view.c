@@ -86,8 +86,9 @@ static void show_case(const struct ggscope_verify_view *view, const struct ggsco
     struct ggscope_text name = { 0 };
     ggscope_text_printf(&name, "%s(%s)", record->op, record->params);
     const char *target = outcome->is_host ? "CPU (host)" : outcome->target;
-    char compared[48];
-    snprintf(compared, sizeof compared, "%" PRIu64 " of %" PRIu64, outcome->compared, outcome->outputs);
+    char compared[80];
+    snprintf(compared, sizeof compared, "%" PRIu64 " of %" PRIu64 "%s", outcome->compared, outcome->outputs,
+             outcome->checksummed ? ", the rest by checksum" : "");
     GGSCOPE_PRINT_ROW(view->printer, CASE_COLUMNS);
     ggscope_text_free(&name);
 }
@@ -201,6 +202,8 @@ static void add_total(const struct ggscope_machine_device *device, const struct 
                             ggscope_row_verdict_name(shown_results[i]));
         separator = ", ";
     }
+    if (total->checksummed)
+        ggscope_text_printf(line, "; %" PRIu64 " passed partly by checksum", total->checksummed);
     if (total->sampled)
         ggscope_text_printf(line, "; %" PRIu64 " passed on a sample of the outputs", total->sampled);
     if (total->series)

@@ -1,122 +1,13 @@
 /* Attention in one op, and the ops that choose which keys it looks at. */
-#include "reference/op.h"
+#include "reference/flash_attention.h"
 
-#include <string.h>
+#include "node/layout.h"
 
-enum {
-    QUERIES,
-    KEYS,
-    VALUES,
-    MASK,
-    SINKS
-};
-
-enum {
-    SCALE,
-    MAX_BIAS,
-    SOFTCAP
-};
-
-struct query {
-    int64_t head;
-    int64_t token;
-    int64_t stream;
-};
+#define LARGE_VALUES 32
 
 static bool has(const struct ggscope_job *job, int source)
 {
     return job->node->src[source].type[0];
-}
-
-static bool plan_attention(struct ggscope_job *job)
-{
-    int64_t key_size = job->src[KEYS].ne[0];
-    int64_t value_size = job->dst.ne[0];
-    job->terms = has(job, GGSCOPE_ATTENTION_ROWS) ? job->src[GGSCOPE_ATTENTION_ROWS].ne[0] : job->src[KEYS].ne[1];
-    job->cost = 2 * job->terms * (key_size + value_size + 30) / value_size + 6;
-    job->scratch_size = job->terms + 2 * ggscope_max(key_size, value_size);
-    return job->src[VALUES].ne[0] == value_size;
-}
-
-/* Reads the key or the value that a query meets in one column of the mask, and returns its sum of squares. */
-static double read_cached(struct ggscope_job *job, int source, const struct query *query, int64_t column, double *out)
-{
-    struct ggscope_tensor *cache = &job->src[source];
-    const int64_t *queries = job->src[QUERIES].ne;
-    if (has(job, GGSCOPE_ATTENTION_ROWS))
-        column = (int64_t)GGSCOPE_AT(&job->src[GGSCOPE_ATTENTION_ROWS], column, query->stream);
-    ggscope_tensor_line(cache,
-                        GGSCOPE_INDEX(0, column, ggscope_shared_index(query->head, queries[2], cache->ne[2]),
-                                      ggscope_shared_index(query->stream, queries[3], cache->ne[3])),
-                        0, cache->ne[0], out);
-    return ggscope_dot(out, out, cache->ne[0]);
-}
-
-static void read_biases(struct ggscope_job *job, const struct query *query, double *biases)
-{
-    struct ggscope_tensor *mask = &job->src[MASK];
-    memset(biases, 0, (size_t)job->terms * sizeof *biases);
-    if (has(job, MASK))
-        ggscope_tensor_line(mask,
-                            GGSCOPE_INDEX(0, query->token, query->head % mask->ne[2], query->stream % mask->ne[3]), 0,
-                            job->terms, biases);
-
-    double slope = ggscope_mask_slope(job->real[MAX_BIAS], query->head, job->src[QUERIES].ne[2]);
-    int64_t place = query->token + query->stream * job->src[QUERIES].ne[1];
-    for (int64_t i = 0; i < job->terms; i++) {
-        biases[i] *= slope;
-        if (!has(job, GGSCOPE_ATTENTION_BIAS_TABLE))
-            continue;
-        int64_t entry = (int64_t)GGSCOPE_AT(&job->src[GGSCOPE_ATTENTION_BIAS_INDICES], i, place);
-        biases[i] += GGSCOPE_AT(&job->src[GGSCOPE_ATTENTION_BIAS_TABLE], entry, query->head, place);
-    }
-}
-
-/* Adds the scaled products to the biases, and returns how large their terms are at most. */
-static double add_logits(struct ggscope_job *job, const struct query *query, double *logits)
-{
-    int64_t size = job->src[KEYS].ne[0];
-    double *vector = logits + job->terms;
-    double *key = vector + size;
-    ggscope_tensor_line(&job->src[QUERIES], GGSCOPE_INDEX(0, query->token, query->head, query->stream), 0, size,
-                        vector);
-
-    double cap = job->real[SOFTCAP];
-    double key_squares = 0;
-    for (int64_t i = 0; i < job->terms; i++) {
-        if (logits[i] == -INFINITY)
-            continue;
-        double squares = read_cached(job, KEYS, query, i, key);
-        key_squares = squares > key_squares ? squares : key_squares;
-        double logit = job->real[SCALE] * ggscope_dot(vector, key, size);
-        logits[i] += cap != 0 ? cap * tanh(logit / cap) : logit;
-    }
-    return fabs(job->real[SCALE]) * ggscope_product_term(0, ggscope_dot(vector, vector, size), key_squares, size).size;
-}
-
-/* The result is [value, head, token, stream], where the queries are [key, token, head, stream]. */
-static void attention(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
-{
-    const struct query query = { .head = at[1], .token = at[2], .stream = at[3] };
-    int64_t size = job->dst.ne[0];
-    double *weights = job->scratch;
-    read_biases(job, &query, weights);
-    double logit_size = add_logits(job, &query, weights);
-    ggscope_soft_max(weights, job->terms, has(job, SINKS) ? GGSCOPE_AT(&job->src[SINKS], query.head) : -INFINITY);
-
-    double *value = weights + job->terms;
-    double *sums = memset(value + size, 0, (size_t)size * sizeof *sums);
-    double squares = 0;
-    for (int64_t i = 0; i < job->terms; i++) {
-        if (weights[i] == 0)
-            continue;
-        squares += weights[i] * weights[i] * read_cached(job, VALUES, &query, i, value);
-        ggscope_add_scaled(sums, value, weights[i], size);
-    }
-    /* An error in a logit is a relative error in its weight, so large logits make the result less certain. */
-    double term_size = sqrt(squares / (double)size) * fmax(1, logit_size);
-    for (int64_t j = 0; j < size; j++)
-        out[j] = (struct ggscope_term){ sums[j], term_size };
 }
 
 static bool plan_indexer(struct ggscope_job *job)
@@ -203,13 +94,25 @@ static void arrange_attention_mask(struct ggscope_draw *draw)
     } while (ggscope_tensor_next_row(draw->tensor, row));
 }
 
-/* The last value is made larger, so that a kernel which drops it is out of tolerance. */
+/* A sum over many keys in f16 is noisy. The last values are made so large that they add as much to the result as all
+ * the others and more, with little noise of their own. A dropped tail or a wrong scale then stands out. */
 static void arrange_values(struct ggscope_draw *draw)
 {
     const int64_t *ne = draw->tensor->ne;
-    for (int64_t plane = 0; ne[1] > 16 && plane < ne[2] * ne[3]; plane++)
-        ggscope_draw_amplify(draw, 0, GGSCOPE_INDEX(0, ne[1] - 1, plane % ne[2], plane / ne[2]),
-                             fmin(sqrt((double)ne[1]) / 3, 100));
+    bool is_view_of_keys = draw->node->src[1].storage == draw->node->src[2].storage;
+    if (ne[1] <= 2 * LARGE_VALUES || is_view_of_keys)
+        return;
+    double factor = fmin(fmax((double)ne[1] / 100, 1.5), 1000);
+    for (int64_t plane = 0; plane < ne[2] * ne[3]; plane++)
+        for (int64_t row = ne[1] - LARGE_VALUES; row < ne[1]; row++)
+            ggscope_draw_amplify(draw, 0, GGSCOPE_INDEX(0, row, plane % ne[2], plane / ne[2]), factor);
+}
+
+/* An error in a logit is shared by a whole row of the result, so no count of outputs would average it out. */
+static enum ggscope_steps query_steps(const struct ggscope_node *node)
+{
+    const struct ggscope_layout_block *block = ggscope_layout_block_find(node->src[1].type);
+    return block && block->elements > 1 ? GGSCOPE_WHOLE_STEPS : GGSCOPE_NO_STEPS;
 }
 
 /* Makes logits about 1 in size whatever the scale, or 3 so that logit_softcap has an effect. */
@@ -231,7 +134,7 @@ GGSCOPE_UNIT(src1_rows, src[1], 1)
 GGSCOPE_UNIT(bias_table_size, src[GGSCOPE_ATTENTION_BIAS_TABLE], 0)
 
 static const ggscope_domains attention_domains = {
-    [0] = { -1, 1, .unit = query_unit },
+    [0] = { -1, 1, .unit = query_unit, .steps = query_steps },
     [2] = { -1, 1, .arrange = arrange_values },
     [3] = { -2, 1, .arrange = arrange_attention_mask },
     [4] = { .low = 0, .high = 6 },
@@ -249,7 +152,8 @@ static const ggscope_domains top_k_mask_domains = {
 
 const struct ggscope_definition ggscope_reference_attention_ops[] = {
     { "FLASH_ATTN_EXT", GGSCOPE_TOLERANCE_ATTENTION, attention_domains, .reals = "scale max_bias logit_softcap",
-      .plan = plan_attention, .row = attention },
+      .integers = "prec", .walks_planes_first = true, .main_source = 2, .plan = ggscope_attention_plan,
+      .row = ggscope_attention_row },
     { "LIGHTNING_INDEXER", GGSCOPE_TOLERANCE_PRODUCT, lightning_indexer_domains, .plan = plan_indexer,
       .element = indexer },
     { "TOP_K_MASK", GGSCOPE_TOLERANCE_EXACT, top_k_mask_domains, .row = top_k_mask },

@@ -21,8 +21,7 @@ static void combine(struct ggscope_job *job, const int64_t *at, int64_t count, c
 {
     double first[GGSCOPE_SPAN];
     ggscope_tensor_line(&job->src[0], at, 0, count, first);
-    for (int64_t i = 0; i < count; i++)
-        out[i] = job->op->function(first[i], second[i], job->real);
+    job->op->function(first, second, job->real, count, out);
 }
 
 void ggscope_span_binary(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)

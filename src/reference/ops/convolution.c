@@ -25,14 +25,14 @@ static bool plan_conv(struct ggscope_job *job, int axes, int64_t channels)
     if (!ggscope_plan_window(job, &job->src[0], axes))
         return false;
     job->terms = job->window[0].size * job->window[1].size * job->window[2].size * channels;
-    job->cost = 3 * job->terms + 6;
+    job->cost = job->terms + 6;
     job->scratch_size = job->terms + reach(&job->window[0], ggscope_min(job->dst.ne[0], GGSCOPE_SPAN));
     return job->terms > 0;
 }
 
 /* Adds one row of the kernel, slid along the input's row that `from` is in. */
-static void slide(struct ggscope_job *job, const double *taps, int64_t *from, int64_t first_output, int64_t count,
-                  struct ggscope_term *sums)
+GGSCOPE_VECTORISED static void slide(struct ggscope_job *job, const double *taps, int64_t *from, int64_t first_output,
+                                     int64_t count, struct ggscope_term *restrict sums)
 {
     const struct ggscope_window *window = &job->window[0];
     double *line = job->scratch + job->terms;
@@ -43,11 +43,15 @@ static void slide(struct ggscope_job *job, const double *taps, int64_t *from, in
         return;
     ggscope_tensor_line(&job->src[1], from, 0, inside, line + (from[0] - start));
 
-    for (int64_t i = 0; i < count; i++) {
-        struct ggscope_sum sum = { sums[i].value, sums[i].size };
-        for (int64_t tap = 0; tap < window->size; tap++)
-            ggscope_sum_add(&sum, taps[tap] * line[i * window->stride + tap * window->dilation]);
-        sums[i] = (struct ggscope_term){ sum.total, sum.squares };
+    const int64_t stride = window->stride;
+    for (int64_t tap = 0; tap < window->size; tap++) {
+        const double *inputs = line + tap * window->dilation;
+        const double weight = taps[tap];
+        for (int64_t i = 0; i < count; i++) {
+            double term = weight * inputs[i * stride];
+            sums[i].value += term;
+            sums[i].size += term * term;
+        }
     }
 }
 
@@ -87,6 +91,12 @@ static void convolve(struct ggscope_job *job, enum conv_form form, const int64_t
 
 static bool plan_conv_2d(struct ggscope_job *job)
 {
+    job->filters = (struct ggscope_filters){ job->dst.ne[2], .weights_axis = 3, .result_axis = 2 };
+    return plan_conv(job, 2, job->src[0].ne[2]);
+}
+
+static bool plan_depthwise(struct ggscope_job *job)
+{
     return plan_conv(job, 2, job->src[0].ne[2]);
 }
 
@@ -102,6 +112,7 @@ static void conv_2d_depthwise(struct ggscope_job *job, const int64_t *at, int64_
 
 static bool plan_conv_3d(struct ggscope_job *job)
 {
+    job->filters = (struct ggscope_filters){ job->integer[CONV_3D_OUT_CHANNELS], 3, 3, CONV_3D_OUT_CHANNELS };
     return job->integer[CONV_3D_OUT_CHANNELS] > 0 && plan_conv(job, 3, job->integer[CONV_3D_CHANNELS]);
 }
 
@@ -117,6 +128,7 @@ static bool plan_transposed(struct ggscope_job *job, int axes)
     int64_t stride = job->integer[0];
     if (stride <= 0)
         return false;
+    job->filters = (struct ggscope_filters){ kernel[axes], .weights_axis = axes, .result_axis = axes };
     job->terms = kernel[axes + 1];
     job->scratch_size = 2 * job->terms;
     job->window[1] = (struct ggscope_window){ 1, 1, 0, 1 };
@@ -178,7 +190,7 @@ static struct ggscope_term transposed_2d(struct ggscope_job *job, const int64_t 
 const struct ggscope_definition ggscope_reference_convolution_ops[] = {
     { "CONV_2D", GGSCOPE_TOLERANCE_PRODUCT, .integers = "s0 s1 p0 p1 d0 d1", .plan = plan_conv_2d, .span = conv_2d,
       .is_product = true },
-    { "CONV_2D_DW", GGSCOPE_TOLERANCE_SUM, .integers = "s0 s1 p0 p1 d0 d1", .plan = plan_conv_2d,
+    { "CONV_2D_DW", GGSCOPE_TOLERANCE_SUM, .integers = "s0 s1 p0 p1 d0 d1", .plan = plan_depthwise,
       .span = conv_2d_depthwise },
     { "CONV_3D", GGSCOPE_TOLERANCE_PRODUCT, .integers = "s0 s1 s2 p0 p1 p2 d0 d1 d2 ic oc", .plan = plan_conv_3d,
       .span = conv_3d, .is_product = true },

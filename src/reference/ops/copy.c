@@ -37,8 +37,10 @@ static void patch(struct ggscope_job *job, struct ggscope_term *out)
             job->src[0].read_outside = true;
             return;
         }
-        for (at[0] = 0; at[0] < part->ne[0]; at[0]++)
-            out[start + at[0]] = job->op->function(out[start + at[0]].value, ggscope_tensor_get(part, at), NULL);
+        for (at[0] = 0; at[0] < part->ne[0]; at[0]++) {
+            const double pair[] = { out[start + at[0]].value, ggscope_tensor_get(part, at) };
+            job->op->function(&pair[0], &pair[1], NULL, 1, &out[start + at[0]]);
+        }
     }
 }
 
@@ -48,7 +50,7 @@ GGSCOPE_FUNCTION(accumulate, x + y, fabs(x) + fabs(y))
 static const ggscope_domains cpy_domains = { [0] = { -1, 1, .unit = ggscope_unit_of_cast } };
 
 const struct ggscope_definition ggscope_reference_copy_ops[] = {
-    { "CPY", GGSCOPE_TOLERANCE_CONVERSION, cpy_domains, .span = copy },
+    { "CPY", GGSCOPE_TOLERANCE_CONVERSION, cpy_domains, .span = copy, .unread = 1U << 1 },
     { "CONT", GGSCOPE_TOLERANCE_EXACT, .span = copy },
     { "DUP", GGSCOPE_TOLERANCE_EXACT, .span = copy },
     { "SLEEP", GGSCOPE_TOLERANCE_EXACT, .span = copy },

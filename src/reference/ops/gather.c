@@ -1,6 +1,7 @@
 /* Ops that pick or scatter rows by index, and the windows and relative positions of image encoders. */
 #include "reference/op.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void copy_from(struct ggscope_tensor *source, const int64_t *from, int64_t count, struct ggscope_term *out)
@@ -24,22 +25,58 @@ static bool plan_search(struct ggscope_job *job)
     return job->src[1].ne[1] > 0 && job->src[1].ne[2] > 0;
 }
 
-/* Rows that no index names keep what they held. Builds before September 2025 do not list that as a source. */
-static void set_rows(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
+/* The scratch holds the latest plane's number plus one, and for each of its rows the last source row that names it,
+ * plus one and negative if it is not the only one. */
+static bool plan_set_rows(struct ggscope_job *job)
+{
+    job->scratch_size = 1 + job->dst.ne[1];
+    return job->src[1].ne[1] > 0 && job->src[1].ne[2] > 0;
+}
+
+static double row_named(struct ggscope_job *job, int64_t source_row, const int64_t *at)
 {
     struct ggscope_tensor *indices = &job->src[1];
-    ggscope_tensor_line(indices, GGSCOPE_INDEX(0, at[2] % indices->ne[1], at[3] % indices->ne[2]), 0, job->terms,
-                        job->scratch);
-    int64_t writers = 0;
-    for (int64_t i = 0; i < job->terms; i++)
-        if (job->scratch[i] == (double)at[1] && writers++ == 0)
-            copy_from(&job->src[0], GGSCOPE_INDEX(at[0], i, at[2], at[3]), count, out);
+    return GGSCOPE_AT(indices, source_row, at[2] % indices->ne[1], at[3] % indices->ne[2]);
+}
 
-    if (writers == 0 && job->src[2].data)
+static int64_t writer_of(struct ggscope_job *job, const int64_t *at)
+{
+    double *writers = job->scratch + 1;
+    double plane = (double)(at[2] + at[3] * job->dst.ne[2] + 1);
+    if (job->scratch[0] != plane) {
+        job->scratch[0] = plane;
+        memset(writers, 0, (size_t)job->dst.ne[1] * sizeof *writers);
+        for (int64_t i = 0; i < job->src[1].ne[0]; i++) {
+            double row = row_named(job, i, at);
+            if (row >= 0 && row < (double)job->dst.ne[1])
+                writers[(int64_t)row] = (double)(writers[(int64_t)row] != 0 ? -i - 1 : i + 1);
+        }
+    }
+    return (int64_t)writers[at[1]];
+}
+
+/* Rows that no index names keep what they held, which builds before September 2025 do not list as a source. Where
+ * indices repeat, each element may come from any of their rows. */
+static void set_rows(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
+{
+    int64_t writer = writer_of(job, at);
+    if (writer != 0)
+        copy_from(&job->src[0], GGSCOPE_INDEX(at[0], llabs(writer) - 1, at[2], at[3]), count, out);
+    else if (job->src[2].data)
         copy_from(&job->src[2], at, count, out);
-    else if (writers != 1)
-        for (int64_t i = 0; i < count; i++)
-            out[i] = ggscope_exact(NAN);
+    for (int64_t i = 0; writer == 0 && !job->src[2].data && i < count; i++)
+        out[i] = GGSCOPE_UNPROMISED;
+
+    for (int64_t row = 0; job->dst.data && row < -writer - 1; row++) {
+        for (int64_t i = 0; i < count && row_named(job, row, at) == (double)at[1]; i++) {
+            double given = GGSCOPE_AT(&job->dst, at[0] + i, at[1], at[2], at[3]);
+            double other = GGSCOPE_AT(&job->src[0], at[0] + i, row, at[2], at[3]);
+            if (job->dst.type.block > 1)
+                out[i].value = NAN;
+            else if (fabs(other - given) < fabs(out[i].value - given))
+                out[i].value = other;
+        }
+    }
 }
 
 static void get_rows_back(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
@@ -112,7 +149,7 @@ static const ggscope_domains get_rows_back_domains = { [1] = { 0, 1, .unit = dst
 
 const struct ggscope_definition ggscope_reference_gather_ops[] = {
     { "GET_ROWS", GGSCOPE_TOLERANCE_CONVERSION, get_rows_domains, .span = get_rows },
-    { "SET_ROWS", GGSCOPE_TOLERANCE_EXACT, set_rows_domains, .plan = plan_search, .span = set_rows,
+    { "SET_ROWS", GGSCOPE_TOLERANCE_EXACT, set_rows_domains, .plan = plan_set_rows, .span = set_rows, .unread = 1U << 2,
       .takes_empty_source = true },
     { "GET_ROWS_BACK", GGSCOPE_TOLERANCE_SUM, get_rows_back_domains, .plan = plan_search, .span = get_rows_back,
       .takes_empty_source = true },

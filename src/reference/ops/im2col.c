@@ -17,7 +17,7 @@ static int64_t split_patch(const struct ggscope_job *job, int axes, int64_t plac
 }
 
 /* `from` holds the output position on its first axes, and is already right on the others. */
-static struct ggscope_term tap_input(struct ggscope_job *job, int axes, const int64_t *taps, int64_t *from)
+static inline struct ggscope_term tap_input(struct ggscope_job *job, int axes, const int64_t *taps, int64_t *from)
 {
     for (int axis = 0; axis < axes; axis++) {
         from[axis] = ggscope_window_input(&job->window[axis], from[axis], taps[axis]);
@@ -29,18 +29,25 @@ static struct ggscope_term tap_input(struct ggscope_job *job, int axes, const in
 
 static bool plan_im2col(struct ggscope_job *job)
 {
-    job->cost = 30;
     return ggscope_plan_window(job, &job->src[0], 2);
 }
 
-static struct ggscope_term im2col(struct ggscope_job *job, const int64_t *at)
+/* Counts through the taps, since dividing each place into them would cost more than all the rest. */
+static void im2col(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
 {
     int axes = job->integer[IS_2D] ? 2 : 1;
-    int64_t taps[2];
-    int64_t from[4] = { at[1], at[2] };
-    from[axes] = split_patch(job, axes, at[0], taps);
-    from[axes + 1] = at[axes + 1];
-    return tap_input(job, axes, taps, from);
+    int64_t taps[2] = { 0 };
+    int64_t channel = split_patch(job, axes, at[0], taps);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t from[4] = { at[1], at[2] };
+        from[axes] = channel;
+        from[axes + 1] = at[axes + 1];
+        out[i] = tap_input(job, axes, taps, from);
+        int axis = 0;
+        while (axis < axes && ++taps[axis] == job->window[axis].size)
+            taps[axis++] = 0;
+        channel += axis == axes;
+    }
 }
 
 static bool plan_im2col_3d(struct ggscope_job *job)
@@ -108,8 +115,7 @@ static struct ggscope_term col2im(struct ggscope_job *job, const int64_t *at)
 }
 
 const struct ggscope_definition ggscope_reference_im2col_ops[] = {
-    { "IM2COL", GGSCOPE_TOLERANCE_EXACT, .integers = "s0 s1 p0 p1 d0 d1 is_2D", .plan = plan_im2col,
-      .element = im2col },
+    { "IM2COL", GGSCOPE_TOLERANCE_EXACT, .integers = "s0 s1 p0 p1 d0 d1 is_2D", .plan = plan_im2col, .span = im2col },
     { "IM2COL_3D", GGSCOPE_TOLERANCE_EXACT, .integers = "s0 s1 s2 p0 p1 p2 d0 d1 d2 ic", .plan = plan_im2col_3d,
       .element = im2col_3d },
     { "IM2COL_BACK", GGSCOPE_TOLERANCE_SUM, .integers = "s0 s1 p0 p1 d0 d1 is_2D", .plan = plan_im2col_back,

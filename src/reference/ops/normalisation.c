@@ -13,8 +13,8 @@ static struct moments moments_of(const struct ggscope_sum *sum, int64_t count)
 }
 
 /* A kernel may take the variance as the difference of the moments, which loses digits when the mean is large. */
-static void standardise(const double *values, int64_t count, struct moments moments, double eps,
-                        struct ggscope_term *out)
+GGSCOPE_VECTORISED static void standardise(const double *values, int64_t count, struct moments moments, double eps,
+                                           struct ggscope_term *out)
 {
     double variance = fmax(moments.mean_square - moments.mean * moments.mean, 0) + eps;
     double factor = 1 / sqrt(variance);
@@ -28,13 +28,11 @@ static void standardise(const double *values, int64_t count, struct moments mome
 static void norm(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
 {
     const double *values = ggscope_read_row(job, 0, at, 0);
-    struct ggscope_sum sum = { 0 };
-    for (int64_t i = 0; i < job->terms; i++)
-        ggscope_sum_add(&sum, values[i]);
+    struct ggscope_sum sum = ggscope_sum_of_values(values, job->terms);
     standardise(values, job->terms, moments_of(&sum, job->terms), job->real[0], out);
 }
 
-static void scale_row(const double *values, int64_t count, double factor, struct ggscope_term *out)
+GGSCOPE_VECTORISED static void scale_row(const double *values, int64_t count, double factor, struct ggscope_term *out)
 {
     for (int64_t i = 0; i < count; i++)
         out[i] = ggscope_exact(values[i] * factor);

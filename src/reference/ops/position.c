@@ -31,12 +31,16 @@ enum {
 enum {
     COSINE,
     SINE,
-    UNCERTAINTY,
+    ANGLE_ERROR,
     PAIR_FIELDS
 };
 
 /* An angle in f32 is off by a few parts in 10^7, which near this many radians is as much as a coarse sine. */
 #define COARSE_ANGLE 1024
+/* A pair's frequency is a power of a number in f32, whose error the exponent multiplies. GPUs take the power through a
+ * logarithm that may be off by 2^-21. */
+#define ERROR_PER_EXPONENT 0.35
+#define LAST_POSITION 131071
 
 static int64_t pair_count(const struct ggscope_job *job)
 {
@@ -104,6 +108,11 @@ static double frequency_scale(const struct ggscope_job *job, int64_t pair)
     return scale + (1 - scale) * (1 - progress) * job->real[EXT_FACTOR];
 }
 
+static double gain_of(const struct ggscope_job *job)
+{
+    return job->real[ATTN_FACTOR] * (job->real[EXT_FACTOR] != 0 ? 1 - 0.1 * log(job->real[FREQ_SCALE]) : 1);
+}
+
 static const double *rotations_of(struct ggscope_job *job, int64_t token)
 {
     double *tag = job->scratch + job->terms;
@@ -112,7 +121,7 @@ static const double *rotations_of(struct ggscope_job *job, int64_t token)
         return rotation;
     *tag = (double)(token + 1);
 
-    double gain = job->real[ATTN_FACTOR] * (job->real[EXT_FACTOR] != 0 ? 1 - 0.1 * log(job->real[FREQ_SCALE]) : 1);
+    double gain = gain_of(job);
     double decay = -2 * log(job->real[FREQ_BASE]) / (double)job->integer[DIMS];
     for (int64_t pair = 0; pair < pair_count(job); pair++, rotation += PAIR_FIELDS) {
         int64_t frequency;
@@ -122,7 +131,7 @@ static const double *rotations_of(struct ggscope_job *job, int64_t token)
             angle /= GGSCOPE_AT(&job->src[2], pair);
         rotation[COSINE] = gain * cos(angle);
         rotation[SINE] = gain * sin(angle);
-        rotation[UNCERTAINTY] = fabs(gain) * (1 + fabs(angle) / COARSE_ANGLE);
+        rotation[ANGLE_ERROR] = fabs(angle) * (0.6 + ERROR_PER_EXPONENT * (double)frequency) / COARSE_ANGLE;
     }
     return tag + 1;
 }
@@ -135,13 +144,18 @@ static void rotate(struct ggscope_job *job, const int64_t *at, double direction,
     const double *rotation = rotations_of(job, at[2]);
     bool is_normal = job->integer[MODE] == MODE_NORMAL;
     int64_t pairs = pair_count(job);
+    double gain = fabs(gain_of(job));
     for (int64_t pair = 0; pair < pairs; pair++, rotation += PAIR_FIELDS) {
         int64_t x = job->integer[FIRST_DIM] + (is_normal ? 2 * pair : pair);
         int64_t y = x + (is_normal ? 1 : pairs);
         double sine = direction * rotation[SINE];
-        double size = (fabs(values[x]) + fabs(values[y])) * rotation[UNCERTAINTY];
-        out[x] = (struct ggscope_term){ values[x] * rotation[COSINE] - values[y] * sine, size };
-        out[y] = (struct ggscope_term){ values[y] * rotation[COSINE] + values[x] * sine, size };
+        double turned_x = values[x] * rotation[COSINE] - values[y] * sine;
+        double turned_y = values[y] * rotation[COSINE] + values[x] * sine;
+        /* A wrong angle moves the pair along its circle: sideways, and inward by half its square. */
+        double error = rotation[ANGLE_ERROR];
+        double size = (fabs(values[x]) + fabs(values[y])) * (gain + gain * error * error / (2 * COARSE_ANGLE));
+        out[x] = (struct ggscope_term){ turned_x, size + fabs(turned_y) * error };
+        out[y] = (struct ggscope_term){ turned_y, size + fabs(turned_x) * error };
     }
 }
 
@@ -155,12 +169,12 @@ static void rope_back(struct ggscope_job *job, const int64_t *at, struct ggscope
     rotate(job, at, -1, out);
 }
 
-/* Cosines, then sines, then a zero if the length is odd. Old builds made an odd length even and left its end open. */
+/* Cosines, then sines, then a zero if the length is odd. Old builds made an odd length even, with a second zero. */
 static struct ggscope_term timestep_embedding(struct ggscope_job *job, const int64_t *at)
 {
     int64_t half = job->integer[0] / 2;
     if (at[0] >= 2 * half)
-        return ggscope_exact(job->dst.ne[0] == job->integer[0] ? 0 : NAN);
+        return ggscope_exact(0);
     double angle =
         GGSCOPE_AT(&job->src[0], at[1]) * pow((double)job->integer[1], -(double)(at[0] % half) / (double)half);
     return (struct ggscope_term){ at[0] < half ? cos(angle) : sin(angle), 1 + fabs(angle) / COARSE_ANGLE };
@@ -175,7 +189,23 @@ static struct ggscope_term arange(struct ggscope_job *job, const int64_t *at)
     return (struct ggscope_term){ job->real[0] + job->real[1] * (double)at[0], fabs(job->real[0]) };
 }
 
-static const ggscope_domains rope_domains = { [1] = { .low = 0, .high = 1024 }, [2] = { .low = 0.5, .high = 2 } };
+/* Every other token lies far out, and the last of all in the second half of the longest context. The rest stay near
+ * the start, where angles are exact enough to show small faults. */
+static void arrange_positions(struct ggscope_draw *draw)
+{
+    int64_t tokens = ggscope_max(draw->node->dst.ne[2], 1);
+    for (int64_t i = 0; i < draw->tensor->ne[0]; i++) {
+        int64_t after = tokens - 1 - i % tokens;
+        if (after % 2 == 0 && (after == 0 || i % tokens > 0))
+            ggscope_draw_set(
+                draw, i, GGSCOPE_INDEX(0),
+                (double)(LAST_POSITION - ggscope_random_below(&draw->random, LAST_POSITION / (after ? 1 : 2))));
+    }
+}
+
+static const ggscope_domains rope_domains = {
+    [1] = { 0, 1024, .arrange = arrange_positions }, [2] = { .low = 0.5, .high = 2 }
+};
 static const ggscope_domains timestep_embedding_domains = { [0] = { .low = 0, .high = 1000 } };
 
 const struct ggscope_definition ggscope_reference_position_ops[] = {

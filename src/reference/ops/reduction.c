@@ -104,24 +104,32 @@ static int64_t given_index(struct ggscope_job *job, int64_t column, const int64_
     return job->dst.data ? (int64_t)GGSCOPE_AT(&job->dst, column, at[1], at[2], at[3]) : -1;
 }
 
+/* Whether two keys of a row are equal, or were computed by a fused kernel and lie within their errors of each other. */
+static bool may_tie(struct ggscope_job *job, const int64_t *row, const double *keys, int64_t a, int64_t b)
+{
+    return keys[a] == keys[b] ||
+           (job->slack && fabs(keys[a] - keys[b]) <= GGSCOPE_AT(job->slack, a, row[1], row[2], row[3]) +
+                                                         GGSCOPE_AT(job->slack, b, row[1], row[2], row[3]));
+}
+
 /* Keeps each given index that is new and whose key lies in its place's range. An unordered result allows any key from
  * the first to the last, but no more of the last key's than fit. Other places get the first right index left over. */
 static void adopt(struct ggscope_job *job, const int64_t *at, struct ranking *ranking, bool is_ordered,
                   struct ggscope_term *out)
 {
     int64_t count = job->dst.ne[0];
-    double last_key = ranking->entries[count - 1].key;
+    int64_t last = (int64_t)ranking->entries[count - 1].index;
     int64_t ties_left = 0;
     for (int64_t i = 0; i < count; i++)
-        ties_left += ranking->entries[i].key == last_key;
+        ties_left += may_tie(job, at, ranking->keys, (int64_t)ranking->entries[i].index, last);
 
     for (int64_t i = 0; i < count; i++) {
         int64_t index = given_index(job, i, at);
         out[i] = ggscope_exact(-1);
         if (!ggscope_within(index, ranking->count) || ranking->is_given[index] != 0)
             continue;
-        double key = ranking->keys[index];
-        if (is_ordered ? key == ranking->entries[i].key : key < last_key || (key == last_key && ties_left-- > 0)) {
+        bool ties = may_tie(job, at, ranking->keys, index, is_ordered ? (int64_t)ranking->entries[i].index : last);
+        if (is_ordered ? ties : ties ? ties_left-- > 0 : ranking->keys[index] < ranking->keys[last]) {
             out[i].value = (double)index;
             ranking->is_given[index] = 1;
         }
@@ -162,7 +170,8 @@ static struct ggscope_term argmax(struct ggscope_job *job, const int64_t *at)
     int64_t best = ggscope_within(given, job->terms) ? given : 0;
     for (int64_t i = 0; i < job->terms; i++)
         best = values[i] > values[best] ? i : best;
-    return ggscope_exact((double)best);
+    bool ties = ggscope_within(given, job->terms) && may_tie(job, GGSCOPE_INDEX(0, at[0]), values, given, best);
+    return ggscope_exact((double)(ties ? given : best));
 }
 
 static const ggscope_domains count_equal_domains = { [0] = { .low = 0, .high = 3 }, [1] = { .low = 0, .high = 3 } };

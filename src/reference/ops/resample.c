@@ -37,7 +37,7 @@ static bool plan_2d(struct ggscope_job *job)
 static struct contents look_through(const struct ggscope_window *window, struct ggscope_tensor *input,
                                     const int64_t *at)
 {
-    struct contents contents = { .largest = NAN };
+    struct contents contents = { .largest = -INFINITY };
     for (int64_t row = 0; row < window[1].size; row++) {
         int64_t y = ggscope_window_input(&window[1], at[1], row);
         for (int64_t tap = 0; ggscope_within(y, input->ne[1]) && tap < window[0].size; tap++) {
@@ -185,17 +185,20 @@ static struct ggscope_term filtered(struct ggscope_job *job, const int64_t *at, 
     struct footprint down = footprint_of(job, at, 1);
     double total = 0;
     double weights = 0;
+    double largest = 1;
     for (int64_t y = down.first; y <= down.last; y++) {
         for (int64_t x = across.first; x <= across.last; x++) {
             double weight = filter(fabs((double)x - across.centre) / across.stretch) *
                             filter(fabs((double)y - down.centre) / down.stretch);
-            total += weight * GGSCOPE_AT(&job->src[0], ggscope_min(ggscope_max(x, 0), ne[0] - 1),
-                                         ggscope_min(ggscope_max(y, 0), ne[1] - 1), plane[2], plane[3]);
+            double pixel = GGSCOPE_AT(&job->src[0], ggscope_min(ggscope_max(x, 0), ne[0] - 1),
+                                      ggscope_min(ggscope_max(y, 0), ne[1] - 1), plane[2], plane[3]);
+            total += weight * pixel;
             weights += weight;
+            largest = fmax(largest, fabs(pixel));
         }
     }
     /* The further out a coordinate, the fewer bits are left for its fraction. */
-    return (struct ggscope_term){ total / weights, 1 + (fabs(across.centre) + fabs(down.centre)) / 10 };
+    return (struct ggscope_term){ total / weights, largest * (1 + (fabs(across.centre) + fabs(down.centre)) / 10) };
 }
 
 /* ggml divides by a ratio in f32, so an output exactly on a border between pixels may take the one before it, unless

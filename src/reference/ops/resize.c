@@ -42,13 +42,17 @@ static bool plan_concat(struct ggscope_job *job)
     return ggscope_within(job->integer[0], 4);
 }
 
-static struct ggscope_term concat(struct ggscope_job *job, const int64_t *at)
+static void concat(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
 {
     int64_t axis = job->integer[0];
-    int64_t from[4] = { at[0], at[1], at[2], at[3] };
-    bool is_second = at[axis] >= job->src[0].ne[axis];
-    from[axis] -= is_second ? job->src[0].ne[axis] : 0;
-    return ggscope_exact(ggscope_tensor_get(&job->src[is_second], from));
+    int64_t left = job->src[0].ne[axis] - at[axis];
+    int64_t from_first = left <= 0 ? 0 : axis == 0 ? ggscope_min(left, count) : count;
+    int64_t from[4] = { at[0] + from_first, at[1], at[2], at[3] };
+    from[axis] -= job->src[0].ne[axis];
+    double values[GGSCOPE_SPAN];
+    ggscope_tensor_line(&job->src[0], at, 0, from_first, values);
+    ggscope_tensor_line(&job->src[1], from, 0, count - from_first, values + from_first);
+    ggscope_exact_all(values, count, out);
 }
 
 static void repeat(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out)
@@ -82,7 +86,7 @@ const struct ggscope_definition ggscope_reference_resize_ops[] = {
     { "PAD", GGSCOPE_TOLERANCE_EXACT, .integers = "lp0 lp1 lp2 lp3 circular", .element = pad },
     { "ROLL", GGSCOPE_TOLERANCE_EXACT, .integers = "shift0 shift1 shift2 shift3", .element = roll },
     { "PAD_REFLECT_1D", GGSCOPE_TOLERANCE_EXACT, .integers = "p0", .element = reflect },
-    { "CONCAT", GGSCOPE_TOLERANCE_EXACT, .integers = "dim", .plan = plan_concat, .element = concat,
+    { "CONCAT", GGSCOPE_TOLERANCE_EXACT, .integers = "dim", .plan = plan_concat, .span = concat,
       .takes_empty_source = true },
     { "REPEAT", GGSCOPE_TOLERANCE_EXACT, .span = repeat },
     { "REPEAT_BACK", GGSCOPE_TOLERANCE_SUM, .plan = plan_repeat_back, .element = repeat_back },

@@ -4,30 +4,33 @@
 static bool plan_soft_max(struct ggscope_job *job)
 {
     bool is_valid = ggscope_plan_rows(job);
-    job->cost = 16;
+    job->cost = 6;
     return is_valid;
 }
 
-static void soft_max(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
+GGSCOPE_VECTORISED static void soft_max(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
 {
     double *logits = ggscope_read_row(job, 0, at, 0);
-    for (int64_t i = 0; i < job->terms; i++)
-        logits[i] *= job->real[0];
+    const int64_t count = job->terms;
+    const double scale = job->real[0];
+    for (int64_t i = 0; i < count; i++)
+        logits[i] *= scale;
 
     const struct ggscope_tensor *mask = &job->src[1];
     if (mask->data) {
         const double *biases =
             ggscope_read_row(job, 1, GGSCOPE_INDEX(0, at[1], at[2] % mask->ne[2], at[3] % mask->ne[3]), 1);
         double slope = ggscope_mask_slope(job->real[1], at[2], job->dst.ne[2]);
-        for (int64_t i = 0; i < job->terms; i++)
+        for (int64_t i = 0; i < count; i++)
             logits[i] += slope * biases[i];
     }
 
-    ggscope_soft_max(logits, job->terms, job->src[2].data ? GGSCOPE_AT(&job->src[2], at[2]) : -INFINITY);
-    /* Far below an even share, a probability is compared in absolute terms. */
-    double least_size = 1e-3 / (double)job->terms;
-    for (int64_t i = 0; i < job->terms; i++)
-        out[i] = (struct ggscope_term){ logits[i], least_size };
+    double top = ggscope_soft_max(logits, count, job->src[2].data ? GGSCOPE_AT(&job->src[2], at[2]) : -INFINITY);
+    /* Far below an even share, a probability is compared in absolute terms. Large logits lose digits in f32. */
+    double least_size = 1e-3 / (double)count;
+    double uncertainty = 1 + fabs(top) / 100;
+    for (int64_t i = 0; i < count; i++)
+        out[i] = (struct ggscope_term){ logits[i], ggscope_larger(logits[i], least_size) * uncertainty };
 }
 
 /* The slopes touch only the mask, so they have no part in this gradient. */

@@ -1,12 +1,12 @@
 /* Functions of one element, and the gated units that multiply one by a second element. */
 #include "reference/op.h"
 
-static double clamped(double x, double low, double high)
+static inline double clamped(double x, double low, double high)
 {
-    return fmax(fmin(x, high), low);
+    return ggscope_larger(ggscope_smaller(x, high), low);
 }
 
-static double gelu_by_tanh(double x)
+static inline double gelu_by_tanh(double x)
 {
     const double root_of_two_over_pi = 0.7978845608028654;
     return x * ggscope_sigmoid(2 * root_of_two_over_pi * (x + 0.044715 * x * x * x));
@@ -17,15 +17,15 @@ static double gelu_by_erf(double x)
     return x * erfc(-x / sqrt(2)) / 2;
 }
 
-static double swish(double x, double steepness)
+static inline double swish(double x, double steepness)
 {
     return x * ggscope_sigmoid(steepness * x);
 }
 
 /* x times a gate is as uncertain as x itself near zero. Far below zero the gate is small and so is its error. */
-static double gated_size(double x)
+static inline double gated_size(double x)
 {
-    return fmin(fabs(x), 1);
+    return ggscope_smaller(fabs(x), 1);
 }
 
 /* The parameters are alpha_n, alpha_p, beta and eps, after the builder has passed the alphas through softplus. */
@@ -44,8 +44,8 @@ GGSCOPE_FUNCTION(root, sqrt(x), 0)
 GGSCOPE_FUNCTION(logarithm, log(x), 1)
 GGSCOPE_FUNCTION(exponential, exp(x), 0)
 GGSCOPE_FUNCTION(exponential_less_one, expm1(x), 1)
-GGSCOPE_FUNCTION(sine, sin(x), 1)
-GGSCOPE_FUNCTION(cosine, cos(x), 1)
+GGSCOPE_FUNCTION(sine, sin(x), 1 + fabs(x) / 1024)
+GGSCOPE_FUNCTION(cosine, cos(x), 1 + fabs(x) / 1024)
 GGSCOPE_FUNCTION(round_down, floor(x), 0)
 GGSCOPE_FUNCTION(round_up, ceil(x), 0)
 GGSCOPE_FUNCTION(round_nearest, round(x), 0)
@@ -62,7 +62,7 @@ GGSCOPE_FUNCTION(hard_sigmoid, clamped(x / 6 + 0.5, 0, 1), 0.5)
 GGSCOPE_FUNCTION(hard_swish, x *clamped(x / 6 + 0.5, 0, 1), gated_size(x))
 
 /* These serve alone, with y as 1, and as gated units. */
-GGSCOPE_FUNCTION(relu, fmax(x, 0) * y, 0)
+GGSCOPE_FUNCTION(relu, ggscope_larger(x, 0) * y, 0)
 GGSCOPE_FUNCTION(silu, swish(x, 1) * y, gated_size(x) * fabs(y))
 GGSCOPE_FUNCTION(gelu, gelu_by_tanh(x) * y, gated_size(x) * fabs(y))
 GGSCOPE_FUNCTION(gelu_erf, gelu_by_erf(x) * y, gated_size(x) * fabs(y))
@@ -75,8 +75,10 @@ static void unary(struct ggscope_job *job, const int64_t *at, int64_t count, str
 {
     double values[GGSCOPE_SPAN];
     ggscope_tensor_line(&job->src[0], at, 0, count, values);
+    double ones[GGSCOPE_SPAN];
     for (int64_t i = 0; i < count; i++)
-        out[i] = job->op->function(values[i], 1, job->real);
+        ones[i] = 1;
+    job->op->function(values, ones, job->real, count, out);
 }
 
 /* With one source, the gate is the first half of each row, or the second if swapped. */
@@ -90,8 +92,7 @@ static void gated(struct ggscope_job *job, const int64_t *at, int64_t count, str
     ggscope_tensor_line(&job->src[0], GGSCOPE_INDEX(at[0] + gate_start, at[1], at[2], at[3]), 0, count, gates);
     ggscope_tensor_line(&job->src[is_split], GGSCOPE_INDEX(at[0] + half - gate_start, at[1], at[2], at[3]), 0, count,
                         values);
-    for (int64_t i = 0; i < count; i++)
-        out[i] = job->op->function(gates[i], values[i], job->real);
+    job->op->function(gates, values, job->real, count, out);
 }
 
 static struct ggscope_term fill(struct ggscope_job *job, const int64_t *at)
