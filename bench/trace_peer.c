@@ -1,12 +1,17 @@
 /* An independent witness for bench_trace.py, preloaded in place of the tracer and sharing no code with it. It knows
  * nothing of nodes. At the end it prints lines of "witness COUNT NANOSECONDS NAME": for Vulkan the commands recorded
- * during graphs, and for CUDA every kernel that CUPTI saw the device run. */
+ * during graphs, and for CUDA every kernel that CUPTI saw the device run.
+ *
+ * ollama's runners call no hook and are killed. With WITNESS_ASK=FILE a runner watches CUDA from its start, and
+ * whenever that file turns up it prints its lines so far and removes the file. */
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
@@ -136,6 +141,31 @@ static void print_totals(void)
     stop_cuda();
     for (size_t i = 0; i < MAX_NAMES && totals[i].name; i++)
         (void)fprintf(stderr, "witness %llu %llu %s\n", totals[i].count, totals[i].elapsed_ns, totals[i].name);
+}
+
+static void *answer(void *file)
+{
+    for (;; usleep(20000)) {
+        if (access(file, F_OK) == 0) {
+            print_totals();
+            (void)remove(file);
+        }
+    }
+    return NULL;
+}
+
+__attribute__((constructor)) static void start_in_runner(int argc, char **argv)
+{
+    char *file = getenv("WITNESS_ASK");
+    pthread_t thread;
+    bool has_model = false;
+
+    for (int i = 2; i < argc; i++)
+        has_model = has_model || strcmp(argv[i], "--model") == 0;
+    if (file && has_model && strcmp(argv[1], "runner") == 0) {
+        start_cuda();
+        pthread_create(&thread, NULL, answer, file);
+    }
 }
 
 int ggml_backend_graph_compute_async(void *backend, void *graph)

@@ -40,6 +40,8 @@ endfunction()
 # The faulty backend, which tests load through GGML_BACKEND_PATH.
 file(GLOB backend_sources CONFIGURE_DEPENDS tests/backends/*.c)
 ggscope_test_module(ggscope-test-backend ${backend_sources})
+ggscope_test_module(ggscope-test-backend-ollama ${backend_sources})
+target_compile_definitions(ggscope-test-backend-ollama PRIVATE TEST_FOR_OLLAMA)
 
 # Its own project builds this in the tests; it is compiled here for the warnings and the linter.
 add_library(consumer OBJECT tests/consumer/consumer.c)

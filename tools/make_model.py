@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes a llama model with seeded random Q8_0 weights and no tokenizer, which llama-bench can run."""
+"""Writes a llama model with seeded random Q8_0 weights, which llama-bench can run, and with --tokenizer ollama."""
 
 from __future__ import annotations
 
@@ -22,8 +22,28 @@ def counted(text: str) -> bytes:
     return struct.pack("<Q", len(text)) + text.encode("ascii")
 
 
-def metadata(layers: int, embedding: int, feed_forward: int, vocabulary: int) -> list[bytes]:
-    names = {"general.architecture": "llama", "tokenizer.ggml.model": "no_vocab"}
+def tokenizer_metadata(vocabulary: int) -> list[bytes]:
+    """Three special tokens, one for each byte, and made-up words."""
+    special = {"<unk>": 2, "<s>": 3, "</s>": 3}  # with their kinds
+    kinds = special | {f"<0x{byte:02X}>": 6 for byte in range(256)}
+    kinds |= {f"w{number}": 1 for number in range(len(kinds), vocabulary)}
+    arrays = {
+        "tokens": (8, b"".join(map(counted, kinds))),
+        "scores": (6, bytes(4 * vocabulary)),
+        "token_type": (5, struct.pack(f"<{vocabulary}i", *kinds.values())),
+    }
+    return [
+        *(
+            counted(f"tokenizer.ggml.{key}") + struct.pack("<IIQ", 9, kind, vocabulary) + items
+            for key, (kind, items) in arrays.items()
+        ),
+        counted("tokenizer.ggml.bos_token_id") + struct.pack("<II", 4, 1),
+        counted("tokenizer.ggml.eos_token_id") + struct.pack("<II", 4, 2),
+    ]
+
+
+def metadata(layers: int, embedding: int, feed_forward: int, vocabulary: int, tokenizer: bool) -> list[bytes]:
+    names = {"general.architecture": "llama", "tokenizer.ggml.model": "llama" if tokenizer else "no_vocab"}
     sizes = {
         "block_count": layers,
         "context_length": 4096,
@@ -37,6 +57,7 @@ def metadata(layers: int, embedding: int, feed_forward: int, vocabulary: int) ->
         *(counted(key) + struct.pack("<I", 8) + counted(value) for key, value in names.items()),
         *(counted(f"llama.{key}") + struct.pack("<II", 4, value) for key, value in sizes.items()),
         counted("llama.attention.layer_norm_rms_epsilon") + struct.pack("<If", 6, 1e-5),
+        *(tokenizer_metadata(vocabulary) if tokenizer else []),
     ]
 
 
@@ -59,8 +80,10 @@ def padded_size(shape: tuple[int, ...]) -> int:
     return size + -size % ALIGNMENT
 
 
-def write(path: Path, layers: int, embedding: int, feed_forward: int, vocabulary: int) -> None:
-    entries = metadata(layers, embedding, feed_forward, vocabulary)
+def write(
+    path: Path, layers: int, embedding: int, feed_forward: int, vocabulary: int, *, tokenizer: bool = False
+) -> None:
+    entries = metadata(layers, embedding, feed_forward, vocabulary, tokenizer)
     listed = list(tensors(layers, embedding, feed_forward, vocabulary))
     header = bytearray(b"GGUF" + struct.pack("<IQQ", 3, len(listed), len(entries)) + b"".join(entries))
     offset = 0
@@ -90,12 +113,15 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     for name, default in (("layers", 2), ("embedding", 256), ("feed_forward", 512), ("vocabulary", 512)):
         parser.add_argument(name, type=int, nargs="?", default=default)
+    parser.add_argument("--tokenizer", action="store_true", help="add one, so that the model takes text")
     sizes = parser.parse_args()
+    if sizes.tokenizer and sizes.vocabulary < 259:
+        parser.error("a tokenizer needs a vocabulary of at least 259")
     if min(sizes.layers, sizes.embedding, sizes.feed_forward, sizes.vocabulary) < 1:
         parser.error("sizes must be positive")
     if sizes.embedding % HEAD_SIZE or sizes.feed_forward % BLOCK_WEIGHTS:
         parser.error(f"embedding must be a multiple of {HEAD_SIZE}, and feed_forward of {BLOCK_WEIGHTS}")
-    write(sizes.out, sizes.layers, sizes.embedding, sizes.feed_forward, sizes.vocabulary)
+    write(sizes.out, sizes.layers, sizes.embedding, sizes.feed_forward, sizes.vocabulary, tokenizer=sizes.tokenizer)
 
 
 if __name__ == "__main__":

@@ -10,10 +10,10 @@
     "Build it with shared libraries (cmake -DBUILD_SHARED_LIBS=ON), or link the tracer in: see <ggscope/trace.h>."
 
 static const struct ggscope_diagnosis ollama = {
-    "carries its own static copy of ggml, which a preloaded tracer cannot see into",
-    "Trace llama.cpp on the same model instead: `ollama show --modelfile MODEL` names its GGUF file. To ask what "
-    "ollama's backends support, run `ggscope --ggml PREFIX/lib/ollama support`.",
-    true,
+    "gave no graph to any of its backend modules",
+    "Trace `ollama serve`, and send it a request. If it did answer one, it used the CPU backend inside its executable "
+    "alone, whose work and time are unseen; a package with lib/ollama/libggml-cpu-*.so shows them.",
+    false,
 };
 static const struct ggscope_diagnosis static_ggml = {
     "has ggml linked in statically, where a preloaded tracer cannot see its graphs",

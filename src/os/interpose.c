@@ -2,12 +2,14 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
+#include <linux/futex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "os/imports.h"
 #include "os/loader.h"
 
 /* After a tail call the return address says nothing of who called. Most likely it was this function. */
@@ -54,11 +56,19 @@ bool ggscope_os_code_is_ours(const void *address)
     return (uintptr_t)address >= (uintptr_t)start && (uintptr_t)address < (uintptr_t)end;
 }
 
+/* `version` may be NULL. A definition that has none suits any, as it does for the loader. */
+static void *find_version(void *handle, const char *name, const char *version)
+{
+    void *address = dlsym(handle, name);
+
+    return version && address && ggscope_os_code_has_versions(address) ? dlvsym(handle, name, version) : address;
+}
+
 /* Searches the object and what it links to. On success they stay loaded, so that the result can be kept. */
-static ggscope_os_function find_from(const struct ggscope_os_object *object, const char *name)
+static ggscope_os_function find_from(const struct ggscope_os_object *object, const char *name, const char *version)
 {
     void *handle = ggscope_os_library_open(object->path, GGSCOPE_OS_IF_LOADED);
-    void *address = handle ? dlsym(handle, name) : NULL;
+    void *address = handle ? find_version(handle, name, version) : NULL;
 
     if (address && !ggscope_os_code_is_ours(address))
         return ggscope_os_function_at(address);
@@ -85,27 +95,38 @@ static ggscope_os_function find_anywhere(const char *name, struct ggscope_os_obj
     ggscope_os_function function = NULL;
 
     if (ggscope_os_object_at(ggscope_os_function_address(last_local), object))
-        function = find_from(object, name);
+        function = find_from(object, name, NULL);
     for (size_t i = 0; !function && ggscope_os_object_get(i, object); i++)
-        function = find_from(object, name);
+        function = find_from(object, name, NULL);
     return function;
 }
 
 static ggscope_os_function resolve(struct ggscope_os_interposed *interposed, const void *caller)
 {
     struct ggscope_os_object object;
-    void *global = dlsym(RTLD_NEXT, interposed->name);
+    struct ggscope_os_import import = { 0 };
+    void *first = dlsym(RTLD_NEXT, interposed->name);
 
-    if (global) {
-        ggscope_os_object_pin(global);
-        atomic_store(&interposed->global, ggscope_os_function_at(global));
-        return ggscope_os_function_at(global);
+    if (first && !ggscope_os_code_has_versions(first)) {
+        ggscope_os_object_pin(first);
+        atomic_store(&interposed->global, ggscope_os_function_at(first));
+        return ggscope_os_function_at(first);
     }
 
-    ggscope_os_function function = ggscope_os_object_at(caller, &object) ? find_from(&object, interposed->name) : NULL;
+    /* Each caller may want another version, as of CUDA's runtime. */
+    bool has_object = ggscope_os_object_at(caller, &object);
+    if (has_object)
+        ggscope_os_import_find(&object, interposed->name, &import);
+
+    void *global = first ? find_version(RTLD_NEXT, interposed->name, import.version) : NULL;
+    ggscope_os_function function = ggscope_os_function_at(global);
+    ggscope_os_object_pin(global);
+    if (!function && has_object)
+        function = find_from(&object, interposed->name, import.version);
     if (!function)
         return find_anywhere(interposed->name, &object);
-    remember(interposed, &object, function);
+    if (has_object)
+        remember(interposed, &object, function);
     return last_local = function;
 }
 
@@ -145,11 +166,17 @@ ggscope_os_function ggscope_os_interposed_require(struct ggscope_os_interposed *
     return function;
 }
 
-bool ggscope_os_hook_comes_first(const char *name)
+static void *first_definition(const char *name)
 {
     /* From this library, which is linked with -Bsymbolic, RTLD_DEFAULT would always find its own. */
     void *program = dlopen(NULL, RTLD_LAZY);
-    void *first = program ? dlsym(program, name) : NULL;
+
+    return program ? dlsym(program, name) : NULL;
+}
+
+bool ggscope_os_hook_comes_first(const char *name)
+{
+    void *first = first_definition(name);
     const char *preloaded = getenv("LD_PRELOAD");
     Dl_info info;
 
@@ -159,46 +186,36 @@ bool ggscope_os_hook_comes_first(const char *name)
     return ggscope_os_code_is_ours(first) || (preloaded && file[0] && strstr(preloaded, file));
 }
 
-/* ---- Relocations ---- */
-
-static uintptr_t dynamic_value(const struct ggscope_os_object *object, ElfW(Sxword) tag)
-{
-    for (const ElfW(Dyn) *entry = object->dynamic; entry && entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag == tag)
-            return entry->d_un.d_ptr;
-    }
-    return 0;
-}
-
-/* Whether the loader has added the bias to these addresses depends on the architecture. */
-static const void *dynamic_table(const struct ggscope_os_object *object, ElfW(Sxword) tag)
-{
-    uintptr_t address = dynamic_value(object, tag);
-
-    return (const void *)(address && address < object->bias ? address + object->bias : address);
-}
-
-static bool relocates(const struct ggscope_os_object *object, ElfW(Sxword) table_tag, ElfW(Sxword) size_tag,
-                      const char *name)
-{
-    const ElfW(Rela) *relocations = dynamic_table(object, table_tag);
-    const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
-    const char *names = dynamic_table(object, DT_STRTAB);
-
-    if (!relocations || !symbols || !names)
-        return false;
-    for (size_t i = dynamic_value(object, size_tag) / sizeof *relocations; i-- > 0;) {
-        size_t symbol = ELF64_R_SYM(relocations[i].r_info);
-        if (symbol != 0 && strcmp(names + symbols[symbol].st_name, name) == 0)
-            return true;
-    }
-    return false;
-}
-
 bool ggscope_os_object_imports(const void *address, const char *name)
 {
     struct ggscope_os_object object;
+    struct ggscope_os_import import;
 
-    return ggscope_os_object_at(address, &object) &&
-           (relocates(&object, DT_JMPREL, DT_PLTRELSZ, name) || relocates(&object, DT_RELA, DT_RELASZ, name));
+    return ggscope_os_object_at(address, &object) && ggscope_os_import_find(&object, name, &import);
+}
+
+bool ggscope_os_object_bypasses_hook(const void *address, const char *name)
+{
+    struct ggscope_os_object object;
+    struct ggscope_os_import import;
+
+    if (!ggscope_os_object_at(address, &object) || !ggscope_os_import_find(&object, name, &import) || !import.target)
+        return false;
+    return !ggscope_os_code_is_ours(import.target) && import.target != first_definition(name);
+}
+
+bool ggscope_os_object_calls_hook(const void *address, const char *name)
+{
+    return ggscope_os_object_imports(address, name) && ggscope_os_hook_comes_first(name) &&
+           !ggscope_os_object_bypasses_hook(address, name);
+}
+
+/* The kernel does an atomic OR with 0 there, and fails instead of faulting. */
+bool ggscope_os_word_is_writable(void *address)
+{
+    uint32_t unused = 0;
+
+    return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, NULL, address,
+                   FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0 ||
+           errno != EFAULT;
 }

@@ -49,8 +49,17 @@ bool ggscope_os_code_is_exported(const void *address);
 /* A dlopen handle on the object that holds `address`, which from now on stays loaded; NULL if there is none. */
 void *ggscope_os_object_pin(const void *address);
 
-/* Whether the object that holds `address` leaves it to the loader to find `name`, so that a hook can see the calls. */
+/* Whether the object that holds `address` leaves it to the loader to find `name`. */
 bool ggscope_os_object_imports(const void *address, const char *name);
+/* Whether it does, and yet gets another definition than the first, as with RTLD_DEEPBIND. Where binding is lazy, that
+ * may show only after the first call. */
+bool ggscope_os_object_bypasses_hook(const void *address, const char *name);
+#define GGSCOPE_OS_WHY_BYPASSED "it was opened with RTLD_DEEPBIND, so its calls pass the tracer by"
+/* Whether its calls of `name` come to this library's hook. */
+bool ggscope_os_object_calls_hook(const void *address, const char *name);
+
+/* Whether the aligned word at `address` can be written to. It is left as it is. */
+bool ggscope_os_word_is_writable(void *address);
 
 /* Whether the loader binds `name` to this library, or to another preloaded one that can pass calls on. */
 bool ggscope_os_hook_comes_first(const char *name);

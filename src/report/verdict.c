@@ -13,6 +13,8 @@ void ggscope_fallback_reason(const struct ggscope_row *row, struct ggscope_text 
         ggscope_text_add(out, row->cause == GGSCOPE_CAUSE_UNSUPPORTED
                                   ? "every GPU in use refuses it"
                                   : "the program or the scheduler put it on the CPU");
+    if (!row->observed)
+        ggscope_text_add(out, "; the time of these runs is unseen");
 }
 
 static void add_shares(const struct ggscope_summary *targets, struct ggscope_text *out)
@@ -64,6 +66,19 @@ const struct ggscope_trace_site *ggscope_trace_unplaceable(const struct ggscope_
     return NULL;
 }
 
+/* A faulty fused kernel does not run then, so the program may be right under the tracer and wrong without it. */
+static void add_stepping(const struct ggscope_trace *trace, struct ggscope_text *out)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < trace->device_count; i++) {
+        const struct ggscope_trace_device *device = &trace->devices[i];
+        if (device->used && device->stepped)
+            ggscope_text_printf(out, "%s%s", count++ ? ", " : "; stepping turned fusion off on ", device->name);
+    }
+    if (count)
+        ggscope_text_add(out, ", which may have changed the program's results");
+}
+
 void ggscope_report_add_verdict(struct ggscope_report *report)
 {
     struct ggscope_text *out = &report->verdict.text;
@@ -94,4 +109,5 @@ void ggscope_report_add_verdict(struct ggscope_report *report)
     else
         ggscope_text_add(out,
                          ggscope_trace_has_gpu(report->trace) ? "; nothing fell back" : "; no GPU was seen in use");
+    add_stepping(report->trace, out);
 }

@@ -35,7 +35,9 @@ static void attribute(struct ggscope_work *work)
     if (work->evidence == GGSCOPE_EVIDENCE_NO_WORK) {
         work->target = GGSCOPE_TARGET_NONE;
     } else if (ggscope_trace_device_is_cpu(device)) {
-        work->target = GGSCOPE_TARGET_CPU;
+        /* Runs whose time went unseen have a row of their own, so that they do not count as taking none. */
+        work->observed = work->evidence != GGSCOPE_EVIDENCE_UNKNOWN;
+        work->target = work->observed ? GGSCOPE_TARGET_CPU : GGSCOPE_TARGET_UNOBSERVED;
         if (work->site && work->evidence != GGSCOPE_EVIDENCE_FUSED)
             work->cause = (enum ggscope_cause)work->site->stored->cause;
     } else if (!work->split->has_observer || work->evidence == GGSCOPE_EVIDENCE_UNKNOWN) {

@@ -20,8 +20,10 @@ struct ggml_threadpool;
 struct ggscope_way_in {
     /* Called once ggml is bound. Tells whether this way will see each split that ggml's core gives to a backend. */
     bool (*attach)(const struct ggscope_ggml *ggml);
-    /* Whether to answer the program's dlsym for this symbol, and the answer, given what the library has. */
-    bool (*wants_symbol)(const char *symbol);
+    /* A hook has come across this backend, which may be about to get a graph. False if its splits will be missed. */
+    bool (*meet_backend)(struct ggml_backend *backend);
+    /* Whether to answer the dlsym that the code at `caller` makes, and the answer, given what the library has. */
+    bool (*wants_symbol)(const char *symbol, const void *caller);
     void *(*replace_symbol)(const char *symbol, void *found);
 };
 

@@ -5,20 +5,26 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <time.h>
 
 enum {
     ALIGNMENT = 64,
     MARGIN = 256 /* around each buffer, so that a deliberate overrun stays inside the allocation */
 };
 
+typedef void (*launch_callback)(void *user, struct ggml_tensor *const *nodes, int node_count, uint64_t elapsed_ns);
+
 struct stream {
-    struct ggml_backend backend;
     struct ggml_backend *cpu;
     struct ggml_context *context;
     struct ggml_cgraph *single; /* the one node being handed to the CPU */
     const char *host_ops;
     bool fuses;
     _Atomic uint64_t launch_count;
+    launch_callback on_launch;
+    void *on_launch_user;
+    bool wants_times;
 };
 
 struct test_ggml ggscope_test_ggml;
@@ -119,21 +125,18 @@ static bool is_listed(const char *list, const char *name)
 
 static bool has_work(const struct ggml_tensor *node)
 {
-    return (node->flags & GGSCOPE_FLAG_COMPUTE) && ggml->nelements(node) > 0 &&
+    return BY_HOST(node->flags & GGSCOPE_FLAG_COMPUTE, true) && ggml->nelements(node) > 0 &&
            !is_listed("NONE,VIEW,RESHAPE,PERMUTE,TRANSPOSE", ggml->op_name(node->op));
 }
 
 static bool is_fused_into(const struct ggml_tensor *node, const struct ggml_tensor *previous)
 {
-    return previous && node->src[0] == previous && strcmp(ggml->op_desc(previous), "RMS_NORM") == 0 &&
+    return node->src[0] == previous && strcmp(ggml->op_desc(previous), "RMS_NORM") == 0 &&
            strcmp(ggml->op_desc(node), "MUL") == 0;
 }
 
 static int compute_node(struct stream *stream, struct ggml_tensor *node, bool is_fused)
 {
-    if (!is_fused && !is_listed(stream->host_ops, ggml->op_desc(node)))
-        stream->launch_count++;
-
     enum test_step step = ggscope_test_before(node, is_fused);
     if (step != TEST_COMPUTE)
         return step == TEST_FAIL ? STATUS_FAILED : GGSCOPE_GGML_SUCCESS;
@@ -146,16 +149,42 @@ static int compute_node(struct stream *stream, struct ggml_tensor *node, bool is
     return status;
 }
 
+static uint64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+/* One node, or a fused pair. */
+static int compute_group(struct stream *stream, struct ggml_tensor *const *nodes, int count)
+{
+    bool launches = !is_listed(stream->host_ops, ggml->op_desc(nodes[0]));
+    bool forgets = strcmp(setting("GGSCOPE_TEST_NAMES", "0"), "2") == 0 && strcmp(ggml->op_desc(nodes[0]), "ADD") == 0;
+    uint64_t start_ns = now_ns();
+    int status = GGSCOPE_GGML_SUCCESS;
+
+    stream->launch_count += launches;
+    for (int i = 0; i < count && status == GGSCOPE_GGML_SUCCESS; i++)
+        status = compute_node(stream, nodes[i], i > 0);
+    if (launches && stream->on_launch && !forgets)
+        stream->on_launch(stream->on_launch_user, nodes, count, stream->wants_times ? now_ns() - start_ns : 0);
+    return status;
+}
+
 static int stream_compute(struct ggml_backend *backend, struct ggml_cgraph *graph)
 {
     struct stream *stream = backend->context;
-    const struct ggml_tensor *previous = NULL;
+    int node_count = ggml->graph_n_nodes(graph);
     int status = GGSCOPE_GGML_SUCCESS;
-    for (int i = 0; i < ggml->graph_n_nodes(graph) && status == GGSCOPE_GGML_SUCCESS; i++) {
-        struct ggml_tensor *node = ggml->graph_node(graph, i);
-        if (has_work(node))
-            status = compute_node(stream, node, stream->fuses && is_fused_into(node, previous));
-        previous = node;
+    for (int i = 0; i < node_count && status == GGSCOPE_GGML_SUCCESS; i++) {
+        struct ggml_tensor *pair[] = { ggml->graph_node(graph, i),
+                                       i + 1 < node_count ? ggml->graph_node(graph, i + 1) : NULL };
+        if (!has_work(pair[0]))
+            continue;
+        bool fuses = stream->fuses && pair[1] && has_work(pair[1]) && is_fused_into(pair[1], pair[0]);
+        status = compute_group(stream, pair, 1 + fuses);
+        i += fuses;
     }
     for (int i = 0; i < ggml->graph_n_nodes(graph); i++)
         ggscope_test_after_graph(ggml->graph_node(graph, i));
@@ -174,6 +203,7 @@ static void stream_release(struct ggml_backend *backend)
         stream->cpu->release(stream->cpu);
     ggml->free(stream->context);
     free(stream);
+    munmap(backend, sizeof *backend);
 }
 
 static uint64_t stream_launch_count(struct ggml_backend *backend)
@@ -181,30 +211,45 @@ static uint64_t stream_launch_count(struct ggml_backend *backend)
     return ((struct stream *)backend->context)->launch_count;
 }
 
+static void stream_set_launch_callback(struct ggml_backend *backend, launch_callback callback, void *user,
+                                       bool wants_times)
+{
+    struct stream *stream = backend->context;
+    stream->on_launch = callback;
+    stream->on_launch_user = user;
+    stream->wants_times = wants_times;
+}
+
 static struct ggml_backend *device_open(struct ggml_backend_device *self, const char *parameters)
 {
     static const uint8_t guid[16] = "ggscope-test-00";
     (void)parameters;
     struct stream *stream = calloc(1, sizeof *stream);
-    if (!stream)
+    struct ggml_backend *backend =
+        stream ? mmap(NULL, sizeof *backend, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
+    if (backend == MAP_FAILED) {
+        free(stream);
         return NULL;
-    stream->backend = (struct ggml_backend){ .guid = guid,
-                                             .name = stream_name,
-                                             .release = stream_release,
-                                             .compute = stream_compute,
-                                             .device = self,
-                                             .context = stream };
+    }
+    *backend = (struct ggml_backend){ .guid = guid,
+                                      .name = stream_name,
+                                      .release = stream_release,
+                                      .compute = stream_compute,
+                                      .device = self,
+                                      .context = stream };
     stream->host_ops = setting("GGSCOPE_TEST_HOST", "GET_ROWS,SOFT_MAX,CONT");
     stream->fuses = is_on("GGSCOPE_TEST_FUSE");
     stream->cpu = ggml->backend_cpu_init();
     stream->context = ggml->init((struct ggml_init_params){ ggml->graph_overhead_custom(1, false), NULL, true });
     if (!stream->cpu || !stream->context) {
-        stream_release(&stream->backend);
+        stream_release(backend);
         return NULL;
     }
     ggml->backend_cpu_set_n_threads(stream->cpu, 1);
     stream->single = ggml->new_graph_custom(stream->context, 1, false);
-    return &stream->backend;
+    if (is_on("GGSCOPE_TEST_READ_ONLY"))
+        mprotect(backend, sizeof *backend, PROT_READ);
+    return backend;
 }
 
 static const char *device_description(struct ggml_backend_device *self)
@@ -230,6 +275,10 @@ static void device_properties(struct ggml_backend_device *self, struct device_pr
     *out = (struct device_properties){ .name = device_name(self),
                                        .description = device_description(self),
                                        .type = device_type(self) };
+#ifdef TEST_FOR_OLLAMA
+    out->id = "0";
+    out->library = "Test";
+#endif
     device_memory(self, &out->free_bytes, &out->total_bytes);
 }
 
@@ -284,6 +333,8 @@ static void *registration_function(struct ggml_backend_reg *self, const char *na
     (void)self;
     if (strcmp(name, "ggscope_backend_launch_count") == 0 && !is_on("GGSCOPE_TEST_NO_COUNTER"))
         return (void *)stream_launch_count;
+    if (strcmp(name, "ggscope_backend_set_launch_callback") == 0 && getenv("GGSCOPE_TEST_NAMES"))
+        return (void *)stream_set_launch_callback;
     return NULL;
 }
 
@@ -296,7 +347,8 @@ static struct ggml_backend_reg registration = { .api_version = BACKEND_API_VERSI
 /* The CPU library's handle also reaches libggml-base, on which it depends. */
 static bool find_ggml(void)
 {
-    void *library = dlopen("libggml-cpu.so.0", RTLD_NOW | RTLD_NOLOAD);
+    const char *named = getenv("GGSCOPE_TEST_CPU");
+    void *library = named ? dlopen(named, RTLD_NOW) : dlopen("libggml-cpu.so.0", RTLD_NOW | RTLD_NOLOAD);
     if (!library)
         return false;
     bool found = true;

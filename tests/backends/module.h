@@ -2,7 +2,10 @@
  * Load it into ggml 0.12 with GGML_BACKEND_PATH. These variables change it:
  *
  *   GGSCOPE_TEST_NAME, _BACKEND, _DESCRIPTION   its names; by default Test0, Test and "ggscope test device"
+ *   GGSCOPE_TEST_CPU=FILE       open this CPU library, where the program has not loaded libggml-cpu.so.0
  *   GGSCOPE_TEST_NO_COUNTER=1   do not export ggscope_backend_launch_count
+ *   GGSCOPE_TEST_NAMES=1        name the nodes of each launch; with 2, forget to for ADD
+ *   GGSCOPE_TEST_READ_ONLY=1    the backend's table cannot be written to
  *   GGSCOPE_TEST_HOST=OP,...    the ops that launch nothing; by default GET_ROWS,SOFT_MAX,CONT
  *   GGSCOPE_TEST_FUSE=1         RMS_NORM and the MUL that follows it make one launch
  *   GGSCOPE_TEST_AFTER_SEGV=NAME=VALUE   a setting for the processes that start after a segv, which leaves a file

@@ -16,6 +16,7 @@ sys.path.insert(0, str(ROOT / "tools"))
 import builds  # noqa: E402
 import make_model  # noqa: E402
 import models  # noqa: E402
+import ollama_server as ollama_server  # noqa: E402
 
 BUILD = Path(os.environ.get("GGSCOPE_BUILD", ROOT / "build"))
 PROGRAM = BUILD / "ggscope"
@@ -63,11 +64,11 @@ def shared(path):
     return found
 
 
-def model(layers=2, embedding=256, feed_forward=512, vocabulary=512):
+def model(layers=2, embedding=256, feed_forward=512, vocabulary=512, tokenizer=False):
     """A llama model with random weights, made once for each build folder."""
-    path = BUILD / "models" / f"llama-{layers}-{embedding}-{feed_forward}-{vocabulary}.gguf"
+    path = BUILD / "models" / f"llama-{layers}-{embedding}-{feed_forward}-{vocabulary}{'-text' * tokenizer}.gguf"
     if not path.exists():
-        make_model.write(path, layers, embedding, feed_forward, vocabulary)
+        make_model.write(path, layers, embedding, feed_forward, vocabulary, tokenizer=tokenizer)
     return path
 
 

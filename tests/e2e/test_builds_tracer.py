@@ -12,8 +12,19 @@ class Builds(tracing.Case):
                 with self.subTest(name, way=way):
                     report = self.trace_unchanged(guest("--way", way, build=name), ["default"])["default"]
                     self.check_runs(report, 3)
-                    times = table(report, "total_us", "fused")
-                    self.assertEqual([key for key, (us, fused) in times.items() if bool(us) == bool(fused)], [])
+                    self.assertEqual(tracing.untimed(report), [])
+
+    def test_a_core_and_a_cpu_backend_that_hide_all_their_calls(self):
+        for name in harness.MATRIX:
+            with self.subTest(name):
+                words = guest("--way", "scheduler", build=name)
+                hooked = self.trace(words)
+                hidden = self.trace_unchanged([*words, "--deepbind", "base", "cpu"], ["default"])["default"]
+                self.assertEqual(table(hidden, "runs", "fused"), table(hooked, "runs", "fused"))
+                self.assertEqual(tracing.untimed(hidden), [])
+                self.assertFalse(tracing.device(hidden, "CPU")["stepped"])
+                self.assertIn("hides its barriers", " ".join(hidden["notes"]))
+                self.assertNotIn("hides its barriers", " ".join(hooked["notes"]))
 
     def test_stepping(self):
         for name in harness.MATRIX:

@@ -269,7 +269,9 @@ class RealPrograms(Launcher):
         self.assert_explained(["true"], "no ggml graph")
 
     def test_ollama(self):
-        self.assert_explained([harness.ggml("ollama-0.24.0").program("ollama"), "--help"], "its own static copy")
+        self.assert_explained(
+            [harness.ggml("ollama-0.24.0").program("ollama"), "--help"], "gave no graph to any of its"
+        )
 
     def compile(self, source, *options):
         self.execute([os.environ.get("CC", "cc"), "-x", "c", "-", "-o", "program", *options], input=source)

@@ -3,6 +3,7 @@
 import json
 
 import harness
+import rpc
 import tracing
 from tracing import causes, guest, llama_bench, table
 
@@ -52,8 +53,7 @@ class Vulkan(tracing.Case):
             with self.subTest(env["VK_DRIVER_FILES"]):
                 report = self.trace_unchanged(guest("--backends", "vulkan", "--errno"), env=env)["default"]
                 self.check_runs(report, 3, "Vulkan0")
-                times = table(report, "total_us", "fused")
-                self.assertEqual([key for key, (us, fused) in times.items() if bool(us) == bool(fused)], [])
+                self.assertEqual(tracing.untimed(report), [])
                 vulkan = tracing.device(report, "Vulkan0")
                 self.assertGreaterEqual(vulkan["compilations"], 6)
                 self.assertLess(0, vulkan["compile_us"])
@@ -116,6 +116,48 @@ class Module(tracing.Case):
     def test_time_goes_to_the_node_that_took_it(self):
         times = table(self.run_module(fault="slow:SOFT_MAX:20"), "total_us")
         self.assertGreaterEqual(times["SOFT_MAX", "CPU"][0], 4 * 20_000)
+
+    def test_the_verdict_says_that_stepping_hid_a_faulty_fused_kernel(self):
+        words = guest("--backends", harness.TEST_BACKEND)
+        env = harness.module("wrong:FUSED", fuse=1)
+        faulty = self.execute(words, env=env).stdout
+        for mode in tracing.MODES:
+            with self.subTest(mode):
+                report = self.trace(words, mode, env)
+                self.assertNotEqual(self.output, faulty)
+                self.assertIn("fusion off on Test0, which may have changed the program's results", report["verdict"])
+
+    def test_a_backend_that_names_its_nodes_keeps_its_fusion_and_its_evidence(self):
+        env = harness.module("wrong:FUSED,slow:ADD:5", fuse=1, names=1)
+        reports = self.trace_unchanged(guest("--backends", harness.TEST_BACKEND), env=env)
+        for report in reports.values():
+            self.assertEqual(causes(report), {("GET_ROWS", "host"), ("SOFT_MAX", "host"), ("CONT", "host")})
+            launched = {
+                op: row for (op, target), row in table(report, "launches", "fused").items() if target == "Test0"
+            }
+            self.assertEqual(launched, {"RMS_NORM": (3, 0), "MUL": (0, 3), "MUL_MAT": (3, 0), "ADD": (3, 0)})
+            self.assertNotIn("stepping", report["verdict"])
+        self.assertGreaterEqual(table(reports["default"], "total_us")["ADD", "Test0"][0], 3 * 5000)
+
+    def test_a_launch_that_it_forgets_to_name_is_no_fallback(self):
+        report = self.trace(guest("--backends", harness.TEST_BACKEND), env=harness.module(names=2, host="none"))
+        self.assertEqual(causes(report), set())
+        runs = table(report, "runs")
+        self.assertEqual((runs["ADD", "unobserved"], runs["ADD", "Test0"]), ((1,), (2,)))
+        self.assertIn("differ from its count", tracing.device(report, "Test0")["why"])
+
+    def test_an_unobserved_backend_has_its_time_by_split(self):
+        report = self.run_module(no_counter=1, fault="slow:SOFT_MAX:20")
+        split = next(row for row in report["splits"] if row["device"] == "Test0")
+        self.assertGreaterEqual(split["total_us"], 4 * 20_000)
+
+
+class Remote(tracing.Case):
+    def test_the_servers_time_goes_to_the_split_and_not_to_the_next_copy(self):
+        report = self.trace(rpc.Server(self).guest("--way", "scheduler", "--rows", 20000))
+        split = next(row for row in report["splits"] if row["device"] == "RPC0")
+        self.assertEqual(split["runs"], 3)
+        self.assertGreater(split["total_us"], 2 * sum(row["total_us"] for row in report["copies"]))
 
 
 class Recordings(tracing.Case):

@@ -117,10 +117,10 @@ class Guest(tracing.Case):
         both = {("SOFT_MAX", "host"), ("SOFT_MAX", "placement")}
         for hidden, purpose, causes in (
             ("ggml_gallocr_new", None, both),
-            ("ggml_backend_sched_get_backend", "following the scheduler", {("SOFT_MAX", "host")}),
+            ("ggml_backend_sched_get_backend", "following the scheduler", both),
             ("ggml_backend_dev_supports_op", "explaining fallbacks", {("SOFT_MAX", "host")}),
             ("ggml_backend_buffer_is_host", "explaining fallbacks", {("SOFT_MAX", "host")}),
-            ("ggml_graph_add_node", "running nodes one at a time", both),
+            ("ggml_graph_add_node", "running nodes one at a time", {("SOFT_MAX", "placement")}),
         ):
             with self.subTest(hidden):
                 done = self.execute([program, "own.trace"], env={**harness.module(), "HIDE": hidden})
@@ -146,5 +146,5 @@ class Guest(tracing.Case):
             self.assertEqual(table(report, "runs", "launches")["ADD", "Test0"], (2, 2))
             self.assertEqual(tracing.causes(report), {("SOFT_MAX", "host"), ("SOFT_MAX", "placement")})
             self.assertEqual((report["run"]["graphs"], report["run"]["splits"]), (2, 3))
-        self.assertTrue(tracing.device(alone, "CPU")["stepped"])
+        self.assertFalse(tracing.device(alone, "CPU")["stepped"])
         self.assertFalse((self.folder / "unused.trace").exists())

@@ -26,6 +26,11 @@ def table(report, *keys):
     return {(row["op"], row["target"]): tuple(row[key] for key in keys) for row in rows}
 
 
+def untimed(report):
+    """The rows that have no time and are not fused, or are fused and have one."""
+    return [key for key, (us, fused) in table(report, "total_us", "fused").items() if bool(us) == bool(fused)]
+
+
 def causes(report):
     return {(row["op"], row["cause"]) for row in report["fallbacks"]}
 

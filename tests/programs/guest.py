@@ -27,15 +27,15 @@ class Plan(ctypes.Structure):
 class Ggml:
     """ggml.add(...) calls ggml_add. Python's integers go as 64 bits, which also suits ggml's narrower ones."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, modes=None):
+        self.folder, self.modes = folder, modes or {}
         self.libraries = [self.open("base"), self.open("cpu")]
 
     def open(self, name):
         files = [
             path for end in (".so*", "-x64.so", "-armv8.0_1.so") for path in self.folder.rglob(f"libggml-{name}{end}")
         ]
-        return ctypes.CDLL(str(files[0]), mode=os.RTLD_LOCAL, use_errno=True)
+        return ctypes.CDLL(str(files[0]), mode=self.modes.get(name, os.RTLD_LOCAL), use_errno=True)
 
     def backend(self, name):
         """`name` is "cpu", "vulkan" or the like, a module's file, or an RPC server's HOST:PORT."""
@@ -84,6 +84,7 @@ class Model:
         self.context = ggml.init(Parameters(1 << 22, None, True))
         self.allocator = ggml.gallocr_new(ggml.backend_get_default_buffer_type(backends[0]))
         self.scheduler = None
+        self.has_other_scheduler = False
 
     def build(self, rows, name):
         ggml, context = self.ggml, self.context
@@ -107,6 +108,9 @@ class Model:
             self.scheduler = ggml.backend_sched_new(array, None, len(array), 64, False, True)
         ggml.backend_sched_reset(self.scheduler)
         ggml.backend_sched_set_eval_callback(self.scheduler, callback, None)
+        if self.has_other_scheduler:  # which is given a callback later, and never computes
+            other = ggml.backend_sched_new((c_void_p * 1)(self.backends[-1]), None, 1, 64, False, True)
+            ggml.backend_sched_set_eval_callback(other, callback, None)
         ggml.backend_sched_alloc_graph(self.scheduler, self.graph)
 
     def compute(self, way, callback=None):
@@ -139,6 +143,7 @@ class Model:
 def work(ggml, options, lines):
     with STARTING:
         model = Model(ggml, [ggml.backend(name) for name in options.backends])
+    model.has_other_scheduler = options.other_scheduler
     calls = []
     callback = CFUNCTYPE(c_bool, c_void_p, c_bool, c_void_p)(lambda *_: calls.append(1) or True)
     stopper = CFUNCTYPE(c_bool, c_void_p)(lambda _: calls.append(1) or len(calls) >= options.abort_after)
@@ -172,14 +177,15 @@ def main():
     parser.add_argument(
         "--way", choices=["backend", "async", "scheduler", "plain", "planned", "hidden"], default="backend"
     )
+    parser.add_argument("--deepbind", nargs="+", default=[], help="open these libraries, such as blas, in that way")
     parser.add_argument("--rows", nargs="+", type=int, default=[4], help="the runs are shared out among these")
     for number, default in {"--runs": 3, "--threads": 1, "--abort-after": 0}.items():
         parser.add_argument(number, type=int, default=default)
-    for switch in ("--callback", "--rename", "--errno", "--free", "--fork", "--exec", "--memory"):
+    for switch in ("--callback", "--other-scheduler", "--rename", "--errno", "--free", "--fork", "--exec", "--memory"):
         parser.add_argument(switch, action="store_true")
     options = parser.parse_args()
 
-    for ggml in [Ggml(folder) for folder in options.folders]:
+    for ggml in [Ggml(folder, dict.fromkeys(options.deepbind, os.RTLD_DEEPBIND)) for folder in options.folders]:
         work_in_threads(ggml, options)
     if options.fork:
         if os.fork() == 0:

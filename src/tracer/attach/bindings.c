@@ -61,8 +61,9 @@ static struct wrapper *find_wrapper(const char *symbol)
     return NULL;
 }
 
-static bool wants_symbol(const char *symbol)
+static bool wants_symbol(const char *symbol, const void *caller)
 {
+    (void)caller;
     return find_wrapper(symbol) != NULL;
 }
 

@@ -18,7 +18,7 @@
 static const struct ggscope_way_in *find_way_in(const char *symbol, const void *caller)
 {
     for (const struct ggscope_way_in *const *way = ggscope_ways_in; *way; way++) {
-        if ((*way)->wants_symbol && (*way)->wants_symbol(symbol))
+        if ((*way)->wants_symbol && (*way)->wants_symbol(symbol, caller))
             return !ggscope_os_code_is_ours(caller) && ggscope_session_needs_nodes() ? *way : NULL;
     }
     return NULL;

@@ -19,9 +19,8 @@ static bool attach(const struct ggscope_ggml *ggml)
 {
     const void *core = ggscope_os_function_address((ggscope_os_function)ggml->tensor_overhead);
 
-    return ggscope_os_hook_comes_first("ggml_backend_graph_compute_async") &&
-           ggscope_os_object_imports(core, "ggml_backend_graph_compute_async") &&
-           ggscope_os_object_imports(core, "ggml_backend_sched_get_tensor_backend");
+    return ggscope_os_object_calls_hook(core, "ggml_backend_graph_compute_async") &&
+           ggscope_os_object_calls_hook(core, "ggml_backend_sched_get_tensor_backend");
 }
 
 const struct ggscope_way_in ggscope_way_in_preload = { .attach = attach };

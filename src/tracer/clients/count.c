@@ -31,14 +31,14 @@ void ggscope_observe_launches(struct ggml_backend *backend, struct ggscope_launc
     if (!backend || !ggscope_session_enter(NULL))
         return;
 
+    bool sees_splits = ggscope_session_meet(backend);
     struct ggscope_backend *state = ggscope_backend_lock(backend, ggscope_session.ggml.backend_get_device(backend));
     if (!state)
         return;
 
     const struct ggscope_observer_choice *choice = &state->device->choice;
     /* Where splits are missed, only a backend's own counter knows of all its launches. */
-    out->observed = choice->counter ||
-                    (choice->observer && choice->observer != &ggscope_observer_cpu && !ggscope_session.misses_splits);
+    out->observed = choice->counter || (choice->observer && choice->observer != &ggscope_observer_cpu && sees_splits);
     out->count = choice->counter ? choice->counter(backend) : (uintptr_t)state->data.count;
     ggscope_backend_unlock(&state);
 }

@@ -6,6 +6,7 @@
 #include "tracer/core/offer.h"
 #include "tracer/core/schedule.h"
 #include "tracer/core/session.h"
+#include "tracer/core/views.h"
 #include "tracer/observe/cpu.h"
 
 /* One of the functions is set. */
@@ -45,12 +46,18 @@ static int pass_on(struct ggml_cgraph *graph, void *user)
     return status;
 }
 
-/* ggml's Meta device hands its work on to real ones, where it is traced. */
-static bool is_meta(struct ggml_backend_device *device)
+static int pass_on_to_meta(struct request *request, struct ggml_cgraph *graph)
 {
-    const struct ggscope_ggml *ggml = &ggscope_session.ggml;
+    struct ggscope_schedule *schedule = ggscope_thread_schedule;
+    uint32_t split_count = schedule ? schedule->split_count : 0;
 
-    return ggscope_ggml_device_type(ggml, device) == GGSCOPE_DEVICE_OTHER && !ggml->backend_dev_backend_reg(device);
+    if (schedule)
+        schedule->input_count = 0;
+
+    int status = pass_on(graph, request);
+    if (schedule && schedule->split_count == split_count && ggscope_session.needs_tables)
+        ggscope_device_note_hidden_by_meta();
+    return status;
 }
 
 static int trace_split(struct request *request, struct ggml_backend_device *device, struct ggml_cgraph *graph)
@@ -59,7 +66,9 @@ static int trace_split(struct request *request, struct ggml_backend_device *devi
 
     if (!device)
         ggscope_session_note("A backend that names no device computed graphs. They are missing from this trace.");
-    if (!device || is_meta(device) || !ggscope_schedule_split(&split, request->backend, device, graph))
+    if (device && ggscope_device_is_meta(device))
+        return pass_on_to_meta(request, graph);
+    if (!device || !ggscope_schedule_split(&split, request->backend, device, graph))
         return pass_on(graph, request);
     return ggscope_split_compute(&split, graph, pass_on, request);
 }
@@ -68,7 +77,7 @@ static int trace(struct request request, struct ggml_backend_device *device, str
 {
     request.errno_value = errno;
     if (!ggscope_thread_schedule)
-        ggscope_offer_to_device(device, graph);
+        ggscope_offer_to_device(device, ggscope_views_whole(graph));
 
     int status = trace_split(&request, device, graph);
     errno = request.errno_value;
@@ -87,8 +96,8 @@ int ggscope_on_backend_graph_compute_async(ggscope_real_backend_graph_compute_as
 int ggscope_on_backend_graph_compute(ggscope_real_backend_graph_compute real, const void *caller,
                                      struct ggml_backend *backend, struct ggml_cgraph *graph)
 {
-    /* Where splits are seen, this comes back as the call above. */
-    if (!backend || !graph || !ggscope_session_enter(caller) || !ggscope_session.misses_splits)
+    /* Where the backend's splits are seen, this comes back as the call above. */
+    if (!backend || !graph || !ggscope_session_enter(caller) || ggscope_session_meet(backend))
         return real(backend, graph);
     return trace((struct request){ .compute = real, .backend = backend },
                  ggscope_session.ggml.backend_get_device(backend), graph);
@@ -121,9 +130,8 @@ int ggscope_on_graph_compute(ggscope_real_graph_compute real, const void *caller
     if (!ggscope_session_enter(caller))
         return compute_on_cpu(real, graph, plan);
     if (is_cpu_backend(caller))
-        ggscope_session_note("The CPU backend was called by code that cannot be seen into, as in ollama. Whatever that "
-                             "code ran on other devices is missing from this trace. To see it all, trace llama.cpp on "
-                             "the same GGUF file.");
+        ggscope_session_note("The CPU backend was called by code that cannot be seen into. Whatever that code ran on "
+                             "other devices is missing from this trace.");
     return trace((struct request){ .compute_on_cpu = real, .plan = plan }, cpu_device(caller), graph);
 }
 
@@ -133,8 +141,10 @@ struct ggml_backend *ggscope_on_backend_dev_init(ggscope_real_backend_dev_init r
     struct ggml_backend *backend = real(device, parameters);
     int saved_errno = errno;
 
-    if (backend && ggscope_session_bind(caller))
+    if (backend && ggscope_session_bind(caller)) {
         ggscope_device_get(device);
+        ggscope_session_meet(backend);
+    }
     errno = saved_errno;
     return backend;
 }
@@ -149,7 +159,9 @@ void ggscope_on_backend_synchronize(ggscope_real_backend_synchronize real, const
     real(backend);
     if (state) {
         int saved_errno = errno;
-        ggscope_backend_idle(state, false);
+        /* ollama kills its runners, so after a graph no later call may come to fetch its times. */
+        ggscope_backend_idle(state,
+                             ggscope_session.has_own_core && !ggscope_thread_schedule && !ggscope_views_are_open());
         errno = saved_errno;
     }
 }

@@ -1,5 +1,7 @@
 #include "tracer/core/copies.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "tracer/core/session.h"
 
@@ -9,6 +11,20 @@ typedef struct ggml_tensor tensor_t;
 static struct ggml_backend_buffer *buffer_of(const tensor_t *tensor)
 {
     return tensor->view_src ? tensor->view_src->buffer : tensor->buffer;
+}
+
+/* The source of the copy that a backend has just declined, which ggml goes on to make through a buffer. */
+static GGSCOPE_THREAD_LOCAL const tensor_t *declined_source;
+
+static bool is_on_meta(const tensor_t *tensor)
+{
+    const struct ggscope_ggml *ggml = &ggscope_session.ggml;
+    struct ggml_backend_buffer *buffer =
+        tensor && ggscope_ggml_has(ggml, GGSCOPE_FEATURE_BUFFERS) ? buffer_of(tensor) : NULL;
+    struct ggml_backend_device *device =
+        buffer ? ggml->backend_buft_get_device(ggml->backend_buffer_get_type(buffer)) : NULL;
+
+    return device && ggscope_device_is_meta(device);
 }
 
 /* The device whose own memory holds the tensor, or NULL. */
@@ -74,7 +90,8 @@ static struct ggscope_tracer_copy begin(const void *caller, const tensor_t *sour
 
     const char *from = device_of(source);
     const char *to = device_of(destination);
-    if ((!from && !to) || size == 0 || is_loading_weights(source, destination))
+    if ((!from && !to) || size == 0 || is_loading_weights(source, destination) || is_on_meta(source) ||
+        is_on_meta(destination))
         return copy;
     copy.from = from ? from : host_name(source);
     copy.to = to ? to : host_name(destination);
@@ -162,6 +179,65 @@ void ggscope_on_backend_tensor_copy_async(ggscope_real_backend_tensor_copy_async
     real(from, to, source, destination);
 }
 
+/* ---- In the tables, where only one end of a copy may be given ---- */
+
+void ggscope_on_buffer_set_tensor(ggscope_real_set_tensor real, const void *caller, struct ggml_backend_buffer *buffer,
+                                  tensor_t *tensor, const void *data, size_t offset, size_t size)
+{
+    if (ggscope_session.has_own_core) /* otherwise the hook has done that */
+        announce_upload(caller, tensor, data, offset, size);
+    COPYING(NULL, tensor, size, false);
+
+    /* The scheduler calls its copy of a tensor "CUDA0#NAME#0". */
+    if (copy.from && strchr(copy.tensor_name, '#'))
+        copy.from = "CPU";
+    declined_source = NULL;
+    real(buffer, tensor, data, offset, size);
+}
+
+void ggscope_on_buffer_get_tensor(ggscope_real_get_tensor real, const void *caller, struct ggml_backend_buffer *buffer,
+                                  const tensor_t *tensor, void *data, size_t offset, size_t size)
+{
+    COPYING(tensor, NULL, size, false);
+
+    if (tensor == declined_source)
+        copy.to = "CPU";
+    declined_source = NULL;
+    real(buffer, tensor, data, offset, size);
+}
+
+static bool keep_if(bool was_made, struct ggscope_tracer_copy *copy, const tensor_t *source)
+{
+    declined_source = was_made ? NULL : source;
+    if (!was_made && copy->from) {
+        copy->from = NULL;
+        ggscope_thread_is_busy = false;
+    }
+    return was_made;
+}
+
+bool ggscope_on_buffer_copy_tensor(ggscope_real_copy_tensor real, const void *caller,
+                                   struct ggml_backend_buffer *buffer, const tensor_t *source, tensor_t *destination)
+{
+    COPYING(source, destination, SIZE_MAX, false);
+
+    return keep_if(real(buffer, source, destination), &copy, source);
+}
+
+bool ggscope_on_copy_tensor_async(ggscope_real_copy_tensor_async real, const void *caller, backend_t from, backend_t to,
+                                  const tensor_t *source, tensor_t *destination)
+{
+    COPYING(source, destination, SIZE_MAX, false);
+
+    if (!keep_if(real && real(from, to, source, destination), &copy, source))
+        return false;
+    if (copy.from)
+        note_queued();
+    return true;
+}
+
+/* ---- The scheduler's inputs ---- */
+
 /* The scheduler asks this about each input of a split just before it copies it. */
 backend_t ggscope_on_backend_sched_get_tensor_backend(ggscope_real_backend_sched_get_tensor_backend real,
                                                       const void *caller, struct ggml_backend_sched *scheduler,
@@ -190,7 +266,7 @@ void ggscope_copies_emit_unseen(struct ggscope_schedule *schedule, struct ggml_b
         const struct ggscope_split_input *input = &schedule->inputs[i];
         const char *from = device_of(input->tensor);
 
-        if (input->source == destination)
+        if (input->source == destination || is_on_meta(input->tensor))
             continue;
         note_queued();
         GGSCOPE_EMIT(copied,

@@ -24,12 +24,11 @@ static struct ggscope_tracer_device *describe(struct ggml_backend_device *handle
 {
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
     struct ggscope_tracer_device *device = calloc(1, sizeof *device);
-    struct ggml_backend_reg *reg = ggml->backend_dev_backend_reg(handle);
 
     if (!device)
         return NULL;
     /* A GPU is asked about nodes even after the program is done with it, so its module must stay. */
-    ggscope_os_object_pin(reg ? ggml->backend_reg_name(reg) : NULL);
+    ggscope_os_object_pin(ggscope_backend_module(ggml, handle));
     device->handle = handle;
     device->name = ggml->backend_dev_name(handle);
     device->type = ggscope_ggml_device_type(ggml, handle);
@@ -46,6 +45,19 @@ static struct ggscope_tracer_device *search(const struct ggml_backend_device *ha
     return device;
 }
 
+bool ggscope_device_is_meta(struct ggml_backend_device *handle)
+{
+    const struct ggscope_ggml *ggml = &ggscope_session.ggml;
+
+    return !ggml->backend_dev_backend_reg(handle) && ggscope_ggml_device_type(ggml, handle) == GGSCOPE_DEVICE_OTHER;
+}
+
+void ggscope_device_note_hidden_by_meta(void)
+{
+    ggscope_session_note(
+        "This ggml hides the devices within a tensor-parallel one. Their work is missing from this trace.");
+}
+
 struct ggscope_tracer_device *ggscope_device_get(struct ggml_backend_device *handle)
 {
     if (!handle)
@@ -54,6 +66,8 @@ struct ggscope_tracer_device *ggscope_device_get(struct ggml_backend_device *han
     struct ggscope_tracer_device *device = search(handle);
     if (device->handle == handle)
         return device;
+    if (ggscope_device_is_meta(handle))
+        return NULL;
 
     pthread_mutex_lock(&lock);
     struct ggscope_tracer_device *last = device = search(handle);
@@ -73,6 +87,19 @@ static void announce(struct ggscope_tracer_device *device, bool is_stepped, cons
     device->is_stepped = is_stepped;
 }
 
+/* Whether it is known beforehand that the backend's calls to ggml_is_empty will not be seen. */
+static bool hides_walk(const struct ggscope_tracer_device *device)
+{
+    const struct ggscope_observer *observer = device->choice.observer;
+
+    if (!observer || observer->attribution != GGSCOPE_ATTRIBUTION_WALK)
+        return false;
+
+    const void *module = ggscope_backend_module(&ggscope_session.ggml, device->handle);
+    return ggscope_session.needs_tables ? !ggscope_os_object_calls_hook(module, "ggml_is_empty")
+                                        : ggscope_os_object_bypasses_hook(module, "ggml_is_empty");
+}
+
 static void prepare(struct ggscope_tracer_device *device)
 {
     const struct ggscope_session *session = &ggscope_session;
@@ -80,7 +107,9 @@ static void prepare(struct ggscope_tracer_device *device)
 
     ggscope_observer_choose(&session->ggml, device->handle, session->is_timed && !session->steps_all, choice);
     if (choice->observer && session->misses_splits && !session->steps_all)
-        announce(device, true, "this ggml hides its own calls, as a static one or one built by clang does");
+        announce(device, true, "this ggml hides its own calls, and its backends' tables could not be used");
+    else if (hides_walk(device) && !session->steps_all)
+        announce(device, true, "it is linked or opened in a way that hides which node it has reached");
     else
         announce(device, session->steps_all || session->misses_splits || choice->must_step, choice->why);
 }

@@ -14,10 +14,15 @@ struct ggscope_tracer_device {
     /* Set by ggscope_devices_prepare. */
     struct ggscope_observer_choice choice;
     atomic_bool is_stepped;
+    atomic_bool has_footnote; /* its observer's was passed on */
     struct ggscope_client_data data;
 };
 
-/* Adds the device if it is new. NULL if memory ran out. */
+/* ggml's Meta device hands its work and its copies on to real ones, where they are traced. */
+bool ggscope_device_is_meta(struct ggml_backend_device *handle);
+void ggscope_device_note_hidden_by_meta(void);
+
+/* Adds the device if it is new. NULL for a Meta device, or if memory ran out. */
 struct ggscope_tracer_device *ggscope_device_get(struct ggml_backend_device *handle);
 
 /* Chooses observers for the devices added so far, and tells the clients. The session must be open. */

@@ -5,12 +5,16 @@
 #include "tracer/core/copies.h"
 #include "tracer/core/offer.h"
 #include "tracer/core/session.h"
+#include "tracer/core/views.h"
 #include "tracer/observe/work.h"
+
+#define MAX_CALLBACKS 256
 
 GGSCOPE_THREAD_LOCAL struct ggscope_schedule *ggscope_thread_schedule;
 
-/* A scheduler has room for one callback, and the program's comes first. */
-static _Atomic(struct ggml_backend_sched *) scheduler_with_callback;
+/* A scheduler has room for one callback, and the program's comes first. Past the limit, all are taken to have one. */
+static _Atomic(struct ggml_backend_sched *) schedulers_with_callback[MAX_CALLBACKS];
+static atomic_bool has_too_many_callbacks;
 
 struct stepper {
     struct ggml_backend_sched *scheduler; /* NULL unless our callback is set */
@@ -22,17 +26,32 @@ struct stepper {
     struct ggscope_split split;
 };
 
+static bool replace_in_list(struct ggml_backend_sched *listed, struct ggml_backend_sched *replacement)
+{
+    for (size_t i = 0; i < MAX_CALLBACKS; i++) {
+        struct ggml_backend_sched *expected = listed;
+
+        if (schedulers_with_callback[i] == listed &&
+            atomic_compare_exchange_strong(&schedulers_with_callback[i], &expected, replacement))
+            return true;
+    }
+    return false;
+}
+
+static bool has_callback(struct ggml_backend_sched *scheduler)
+{
+    return has_too_many_callbacks || replace_in_list(scheduler, scheduler);
+}
+
 void ggscope_on_backend_sched_set_eval_callback(ggscope_real_backend_sched_set_eval_callback real, const void *caller,
                                                 struct ggml_backend_sched *scheduler, ggscope_eval_callback callback,
                                                 void *user)
 {
-    struct ggml_backend_sched *expected = scheduler;
-
     (void)caller;
-    if (callback)
-        scheduler_with_callback = scheduler;
-    else
-        atomic_compare_exchange_strong(&scheduler_with_callback, &expected, NULL);
+    if (!callback)
+        replace_in_list(scheduler, NULL);
+    else if (!has_callback(scheduler) && !replace_in_list(NULL, scheduler))
+        has_too_many_callbacks = true;
     real(scheduler, callback, user);
 }
 
@@ -49,7 +68,7 @@ bool ggscope_schedule_split(struct ggscope_split *split, struct ggml_backend *ba
         ggscope_copies_emit_unseen(schedule, backend);
         place.graph = schedule->graph;
         place.index = schedule->split_count++;
-    } else {
+    } else if (!ggscope_views_place(graph, &place)) {
         GGSCOPE_EMIT(graph_began, );
         place.graph = ggscope_graph_signature(nodes, node_count);
     }
@@ -77,8 +96,11 @@ static void open_next_split(struct stepper *stepper)
     backend = backend ? backend : ggml->backend_sched_get_backend(stepper->scheduler, 0);
 
     const struct ggscope_split_place place = { backend, ggml->backend_get_device(backend), stepper->schedule->graph,
-                                               stepper->schedule->split_count++ };
-    ggscope_split_open(&stepper->split, &place, stepper->nodes + stepper->first, end - stepper->first);
+                                               stepper->schedule->split_count++, true };
+    if (place.device && ggscope_device_is_meta(place.device))
+        ggscope_device_note_hidden_by_meta();
+    else
+        ggscope_split_open(&stepper->split, &place, stepper->nodes + stepper->first, end - stepper->first);
 }
 
 /* The scheduler asks before each node whether we want it. If so it computes up to there, waits, and calls again. */
@@ -108,7 +130,7 @@ static void start_stepping(struct stepper *stepper, struct ggml_backend_sched *s
     ggscope_thread_is_busy = true;
     if (!ggscope_ggml_has(&ggscope_session.ggml, GGSCOPE_FEATURE_SCHEDULER))
         return;
-    if (scheduler == scheduler_with_callback) {
+    if (has_callback(scheduler)) {
         ggscope_session_note("Graphs with a callback of the program's own are missing from this trace, because this "
                              "ggml hides its calls and can only be traced through that callback.");
         return;
@@ -149,14 +171,23 @@ static int trace_schedule(struct ggml_backend_sched *scheduler, struct ggml_cgra
     schedule.split_count = 0;
     schedule.input_count = 0;
     /* Backends that were made without ggml_backend_dev_init turn up here. */
-    for (int i = 0; can_ask && i < ggml->backend_sched_get_n_backends(scheduler); i++)
-        ggscope_device_get(ggml->backend_get_device(ggml->backend_sched_get_backend(scheduler, i)));
+    for (int i = 0; can_ask && i < ggml->backend_sched_get_n_backends(scheduler); i++) {
+        struct ggml_backend *backend = ggml->backend_sched_get_backend(scheduler, i);
+
+        ggscope_device_get(ggml->backend_get_device(backend));
+        ggscope_session_meet(backend);
+    }
     GGSCOPE_EMIT(graph_began, );
     ggscope_thread_schedule = &schedule;
     if (ggscope_session.misses_splits && ggscope_session.needs_nodes)
         start_stepping(&stepper, scheduler);
     errno = saved_errno;
-    return compute(scheduler, graph);
+
+    int status = compute(scheduler, graph);
+    if (status == GGSCOPE_GGML_SUCCESS && stepper.node_count > 0 && schedule.split_count == 0 &&
+        !ggscope_session.misses_splits)
+        ggscope_session_note("The scheduler gave graphs to backends unseen. They are missing from this trace.");
+    return status;
 }
 
 int ggscope_on_backend_sched_graph_compute(ggscope_real_backend_sched_graph_compute real, const void *caller,

@@ -37,6 +37,8 @@ const struct ggscope_client *ggscope_clients[GGSCOPE_COUNT(all_clients) + 1];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic enum stage stage;
 static atomic_bool is_introduced;
+static ggscope_resolver resolver;
+static void *resolver_user;
 
 /* A function that no tool is likely to hook. Where it is, there is the caller's ggml. */
 static struct ggscope_os_interposed anchor = { .name = "ggml_tensor_overhead" };
@@ -116,6 +118,8 @@ static enum ggscope_status bind_locked(ggscope_resolver resolve, void *user, str
     if (status != GGSCOPE_OK)
         return status;
     ggscope_work_bind(ggml);
+    resolver = resolve;
+    resolver_user = user;
     ggscope_session.misses_splits = true;
     for (const struct ggscope_way_in *const *way = ggscope_ways_in; *way; way++)
         ggscope_session.misses_splits &= !((*way)->attach && (*way)->attach(ggml));
@@ -181,6 +185,20 @@ bool ggscope_session_enter(const void *caller)
         errno = saved_errno;
     }
     return stage == OPEN;
+}
+
+void *ggscope_session_lookup(const char *symbol)
+{
+    return resolver(symbol, resolver_user);
+}
+
+bool ggscope_session_meet(struct ggml_backend *backend)
+{
+    bool is_seen = !ggscope_session.misses_splits;
+
+    for (const struct ggscope_way_in *const *way = ggscope_ways_in; *way; way++)
+        is_seen = (!(*way)->meet_backend || (*way)->meet_backend(backend)) && is_seen;
+    return is_seen;
 }
 
 bool ggscope_session_needs_nodes(void)

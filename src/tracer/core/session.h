@@ -17,6 +17,9 @@ struct ggscope_session {
     bool is_timed;
     bool steps_all;
     bool misses_splits; /* no way in sees the splits that ggml's core gives to backends */
+    bool needs_tables;  /* they are seen only through the backends' tables */
+    /* The program loads modules with a core of its own, as ollama does, whose calls come to no hook. */
+    atomic_bool has_own_core;
 };
 
 extern struct ggscope_session ggscope_session;
@@ -35,6 +38,11 @@ bool ggscope_session_bind(const void *caller);
 bool ggscope_session_enter(const void *caller);
 bool ggscope_session_is_open(void);
 bool ggscope_session_needs_nodes(void);
+
+/* For `attach`: a function of the ggml that is being bound, or NULL. */
+void *ggscope_session_lookup(const char *symbol);
+/* Shows a backend to the ways in. False if its splits will be missed. */
+bool ggscope_session_meet(struct ggml_backend *backend);
 
 /* Binds and opens for a program that linked the tracer in. GGSCOPE_ERR_MISSING if no trace was asked for. */
 enum ggscope_status ggscope_session_start(const char *path, ggscope_resolver resolve, void *user,

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "ggml/rpc.h"
 #include "tracer/core/sample.h"
 #include "tracer/core/session.h"
 #include "tracer/observe/compile.h"
@@ -30,8 +31,16 @@ static bool is_asynchronous(const struct ggscope_split *split)
 
 static void wait_for_device(const struct ggscope_split *split)
 {
-    if (split->backend->handle)
-        ggscope_session.ggml.backend_synchronize(split->backend->handle);
+    if (!split->backend->handle)
+        return;
+    ggscope_session.ggml.backend_synchronize(split->backend->handle);
+    ggscope_rpc_wait(&ggscope_session.ggml, split->backend->handle);
+}
+
+/* All that can be known of an unobserved backend's time is when it starts and when it has finished. */
+static bool is_timed_as_a_whole(const struct ggscope_split *split)
+{
+    return ggscope_session.is_timed && (!observer_of(split) || observer_of(split)->needs_wait);
 }
 
 static bool reserve(struct ggscope_split *split, const struct ggscope_split_place *place)
@@ -39,7 +48,7 @@ static bool reserve(struct ggscope_split *split, const struct ggscope_split_plac
     struct ggscope_backend *backend = split->backend;
     const struct ggscope_plan_key key = { place->graph, place->index, (uint32_t)split->node_count, split->is_stepped };
 
-    if (split->is_stepped || ggscope_submissions_are_full(&backend->submissions)) {
+    if (split->is_stepped || is_timed_as_a_whole(split) || ggscope_submissions_are_full(&backend->submissions)) {
         wait_for_device(split);
         ggscope_backend_idle(backend, true);
     }
@@ -71,7 +80,9 @@ bool ggscope_split_open(struct ggscope_split *split, const struct ggscope_split_
     ggscope_thread_is_busy = true;
     split->backend = ggscope_backend_lock(place->backend, place->device);
     ggscope_devices_prepare();
-    split->is_stepped = split->backend && split->backend->device->is_stepped && ggscope_session.needs_nodes;
+    split->is_stepped = split->backend && split->backend->device->is_stepped && ggscope_session.needs_nodes &&
+                        (place->is_stepped_by_caller ||
+                         ggscope_session_can(GGSCOPE_FEATURE_GRAPH_BUILDING, "running nodes one at a time"));
     if (!split->backend || !reserve(split, place)) {
         ggscope_session_give_up("out of memory");
         ggscope_backend_unlock(&split->backend);
@@ -92,9 +103,10 @@ void ggscope_split_close(struct ggscope_split *split)
 {
     if (!split->backend)
         return;
-    ggscope_thread_watch = NULL;
+    if (ggscope_thread_watch) /* after an exception */
+        ggscope_watch_end(ggscope_thread_watch);
     if (split->plan)
-        GGSCOPE_EMIT(split_ended, split, now_if_timed() - split->start_ns);
+        GGSCOPE_EMIT(split_ended, split, split->start_ns ? ggscope_now_ns() - split->start_ns : 0);
     if (!is_asynchronous(split))
         GGSCOPE_EMIT(backend_idle, split->backend);
     ggscope_backend_unlock(&split->backend);
@@ -110,8 +122,10 @@ static bool begin_watch(struct ggscope_split *split, int32_t first, int32_t coun
 {
     struct ggscope_watch *watch = &split->submission->watch;
 
-    /* The CPU backend's spans begin only if its graph loop turns out to be hooked. */
-    if (!observer_of(split) || is_on_cpu(split))
+    /* Unless they come through the backend, the CPU's spans begin when its graph loop turns out to be hooked. */
+    bool has_spans = attribution == GGSCOPE_ATTRIBUTION_SPANS && split->plan && split->backend->handle &&
+                     split->backend->device->choice.set_abort_callback;
+    if (!observer_of(split) || (is_on_cpu(split) && !has_spans))
         attribution = GGSCOPE_ATTRIBUTION_NONE;
     if (!ggscope_run_start(&watch->run, split->nodes + first, count, attribution,
                            ggscope_session.is_timed && !split->is_estimated)) {
@@ -129,6 +143,8 @@ static void end_watch(struct ggscope_split *split)
 
     ggscope_watch_end(&submission->watch);
     GGSCOPE_EMIT(launched, split);
+    if (submission->watch.footnote && !atomic_exchange(&split->backend->device->has_footnote, true))
+        ggscope_session_footnote(submission->watch.footnote);
     if (observer_of(split) && observer_of(split)->collect)
         compiled = ggscope_compile_claim();
     /* Some versions compile everything as the backend starts. */
@@ -146,6 +162,23 @@ static void emit_outcomes(struct ggscope_split *split, int32_t first, bool succe
 
     ggscope_run_judge(run, succeeded, split->backend->outcomes, &untied);
     GGSCOPE_EMIT(nodes_ran, split, first, run->node_count, split->backend->outcomes, &untied);
+}
+
+void ggscope_split_emit_unseen(const struct ggscope_split_place *place, struct ggml_tensor **nodes, int32_t node_count)
+{
+    static const struct ggscope_node_outcome untied = { 0 };
+    struct ggscope_split split = { 0 };
+
+    if (!ggscope_split_open(&split, place, nodes, node_count))
+        return;
+    for (int32_t i = 0; i < node_count; i++) {
+        split.backend->outcomes[i] =
+            (struct ggscope_node_outcome){ .execution = ggscope_has_work(nodes[i]) ? GGSCOPE_EXECUTION_UNKNOWN
+                                                                                   : GGSCOPE_EXECUTION_NO_WORK };
+    }
+    GGSCOPE_EMIT(nodes_ran, &split, 0, node_count, split.backend->outcomes, &untied);
+    split.start_ns = 0;
+    ggscope_split_close(&split);
 }
 
 /* ---- A node at a time ---- */
@@ -238,8 +271,7 @@ static int compute_whole(const struct ggscope_split_call *call)
     }
 
     int status = call->compute(call->graph, call->user);
-    /* All that can be known of an unobserved backend's time is when it has finished. */
-    if (!observer && ggscope_session.is_timed)
+    if (observer ? observer->needs_wait : ggscope_session.is_timed)
         wait_for_device(split);
 
     uint64_t elapsed_ns = now_if_timed() - split->submission->watch.start_ns;

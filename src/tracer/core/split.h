@@ -23,6 +23,7 @@ struct ggscope_split_place {
     struct ggml_backend_device *device;
     uint64_t graph; /* from ggscope_graph_signature */
     uint32_t index;
+    bool is_stepped_by_caller; /* if it is stepped at all */
 };
 
 /* Marks the thread busy until the split is closed. False if it cannot be traced. */
@@ -45,6 +46,9 @@ struct ggscope_split_call {
     /* Gives it the split's own graph, observed and never stepped. Call it at most once. */
     int (*compute_whole)(const struct ggscope_split_call *call);
 };
+
+/* Tells the clients of a split that has run already, with nothing seen of it but its nodes. */
+void ggscope_split_emit_unseen(const struct ggscope_split_place *place, struct ggml_tensor **nodes, int32_t node_count);
 
 /* For a caller that steps by itself. Begin gives false for a node that needs no computing; otherwise compute the node,
  * wait for the backend, and call end. */

@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "tracer/observe/observer.h"
 
+static _Atomic(const void *) module;
+
 static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
                   struct ggscope_observer_choice *choice)
 {
@@ -11,10 +13,11 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
     if (!ggscope_backend_is(ggml, device, "BLAS"))
         return false;
 
-    /* The backend's name is a constant in its own library. */
-    const char *module = ggml->backend_reg_name(ggml->backend_dev_backend_reg(device));
-    if (ggscope_os_object_imports(module, "cblas_sgemm") && ggscope_os_hook_comes_first("cblas_sgemm"))
+    module = ggscope_backend_module(ggml, device);
+    if (ggscope_os_object_calls_hook(module, "cblas_sgemm"))
         choice->observer = &ggscope_observer_blas;
+    else if (ggscope_os_object_bypasses_hook(module, "cblas_sgemm"))
+        choice->why = GGSCOPE_OS_WHY_BYPASSED;
     else
         choice->why =
             "its BLAS library is linked statically or has another name for cblas_sgemm, or the tracer was not "
@@ -22,10 +25,24 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
     return true;
 }
 
+/* With lazy binding, it shows only after the first call where that went. */
+static void end(struct ggscope_watch *watch)
+{
+    static atomic_bool has_seen_call;
+
+    if (watch->run.launch_count > 0) {
+        has_seen_call = true;
+    } else if (!has_seen_call && ggscope_os_object_bypasses_hook(module, "cblas_sgemm")) {
+        watch->run.incomplete = true;
+        watch->footnote = "BLAS was not observed: " GGSCOPE_OS_WHY_BYPASSED ".";
+    }
+}
+
 const struct ggscope_observer ggscope_observer_blas = {
     .name = "blas",
     .attribution = GGSCOPE_ATTRIBUTION_ADDRESS,
     .claim = claim,
+    .end = end,
 };
 
 /* The integers are 32 or 64 bits wide, depending on the library. Passing on whole registers suits both. */

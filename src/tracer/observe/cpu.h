@@ -10,8 +10,7 @@ struct ggml_cplan {
     uint8_t *work_data;
     int n_threads;
     struct ggml_threadpool *threadpool;
-    bool (*abort_callback)(void *data);
-    void *abort_callback_data;
+    struct ggscope_cpu_callback abort_callback;
 };
 
 /* Calls ggml_graph_compute, and gives `watch` a span for each node or fused group. */

@@ -30,6 +30,13 @@ bool ggscope_backend_is(const struct ggscope_ggml *ggml, struct ggml_backend_dev
     return reg && strcmp(ggml->backend_reg_name(reg), name) == 0;
 }
 
+const void *ggscope_backend_module(const struct ggscope_ggml *ggml, struct ggml_backend_device *device)
+{
+    struct ggml_backend_reg *reg = ggml->backend_dev_backend_reg(device);
+
+    return reg ? ggml->backend_reg_name(reg) : NULL; /* the name is a constant there */
+}
+
 void ggscope_watch_begin(struct ggscope_watch *watch, const struct ggscope_observer_choice *choice,
                          struct ggml_backend *backend)
 {

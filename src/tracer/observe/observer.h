@@ -4,7 +4,14 @@
 
 #include "os/interpose.h"
 #include "tracer/hooks.h"
+#include "tracer/observe/cpu_callback.h"
 #include "tracer/observe/run.h"
+
+/* What a backend offers as ggscope_backend_set_launch_callback; docs/observers.md describes it. */
+typedef void (*ggscope_launch_callback)(void *user, struct ggml_tensor *const *nodes, int node_count,
+                                        uint64_t elapsed_ns);
+typedef void (*ggscope_launch_callback_setter)(struct ggml_backend *backend, ggscope_launch_callback callback,
+                                               void *user, bool wants_times);
 
 /* The observer that was chosen for a device. */
 struct ggscope_observer_choice {
@@ -12,6 +19,8 @@ struct ggscope_observer_choice {
     bool must_step;
     const char *why; /* why it must be stepped or cannot be seen: a string that lasts, with no full stop */
     uint64_t (*counter)(struct ggml_backend *);
+    ggscope_launch_callback_setter set_launch_callback;
+    ggscope_cpu_callback_setter set_abort_callback; /* of a CPU backend that no hook can see into */
 };
 
 /* A run under observation. Start from { 0 }; it is reused for one backend's runs. */
@@ -19,10 +28,11 @@ struct ggscope_watch {
     struct ggscope_run run;
     const struct ggscope_observer_choice *choice;
     struct ggml_backend *backend;
-    uint64_t start_ns;   /* when the backend was called; 0 if the run is not timed */
-    uint64_t mark;       /* the observer's: a time or a count to measure from */
-    void *data;          /* the observer's, until `release` */
-    const char *trouble; /* set by an observer that finds it can only step this backend: why */
+    uint64_t start_ns;    /* when the backend was called; 0 if the run is not timed */
+    uint64_t mark;        /* the observer's: a time or a count to measure from */
+    void *data;           /* the observer's, until `release` */
+    const char *trouble;  /* set by an observer that finds it can only step this backend: why */
+    const char *footnote; /* the observer's: a sentence on what its figures mean */
     /* An observer may set this in `begin`, to hear first of each call to ggml_is_empty. */
     void (*on_is_empty)(struct ggscope_watch *watch, const struct ggml_tensor *tensor, const void *caller);
 };
@@ -33,6 +43,7 @@ struct ggscope_observer {
     enum ggscope_attribution attribution;
     /* Where timing slows short kernels: of a graph that repeats unchanged, one run in this many is timed. */
     unsigned sample_period;
+    bool needs_wait; /* `end` must come after the device has finished */
     /* Whether the device is of this observer's kind. If so it fills in `choice`, whose `observer` it may leave NULL. */
     bool (*claim)(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
                   struct ggscope_observer_choice *choice);
@@ -55,6 +66,9 @@ void ggscope_observer_choose(const struct ggscope_ggml *ggml, struct ggml_backen
 
 /* For `claim`: whether the device's backend has this name. */
 bool ggscope_backend_is(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, const char *name);
+
+/* An address in the library of the device's backend, or NULL. */
+const void *ggscope_backend_module(const struct ggscope_ggml *ggml, struct ggml_backend_device *device);
 
 /* Makes `watch`, whose run has been started, the calling thread's, and then lets go of it. */
 void ggscope_watch_begin(struct ggscope_watch *watch, const struct ggscope_observer_choice *choice,

@@ -203,6 +203,37 @@ struct ggscope_launch *ggscope_run_launch_writing(struct ggscope_run *run, const
     return append(run, GGSCOPE_LAUNCH_KERNEL, node);
 }
 
+/* ---- Launches that name their nodes ---- */
+
+/* From the cursor on and then from the start, since a backend may reorder nodes. */
+static int32_t find_anywhere(const struct ggscope_run *run, const struct ggml_tensor *tensor)
+{
+    for (int32_t i = 0, node = run->cursor < 0 ? 0 : run->cursor; i < run->node_count; i++, node++) {
+        if (run->nodes[node % run->node_count] == tensor)
+            return node % run->node_count;
+    }
+    return GGSCOPE_NO_NODE;
+}
+
+struct ggscope_launch *ggscope_run_launch_naming(struct ggscope_run *run, struct ggml_tensor *const *nodes, int count)
+{
+    int32_t first = GGSCOPE_NO_NODE;
+
+    for (int i = 0; i < count; i++) {
+        int32_t node = find_anywhere(run, nodes[i]);
+
+        if (node == GGSCOPE_NO_NODE) {
+            run->incomplete = true;
+            continue;
+        }
+        if (first == GGSCOPE_NO_NODE && has_work(run, node))
+            first = node;
+        run->cursor = node;
+        run->reached[node] = true;
+    }
+    return append(run, GGSCOPE_LAUNCH_KERNEL, first);
+}
+
 /* ---- The CPU backend's spans ---- */
 
 /* Whether the nodes with work between the cursor and `end` are one series of `size` ops, repeated. */
@@ -298,6 +329,8 @@ static enum ggscope_execution execution_without_launch(const struct ggscope_run 
         return GGSCOPE_EXECUTION_RAN;
     if (run->attribution == GGSCOPE_ATTRIBUTION_SPANS)
         return was_skipped && can_join && run->launch_count > 0 ? GGSCOPE_EXECUTION_FUSED : GGSCOPE_EXECUTION_RAN;
+    if (run->attribution == GGSCOPE_ATTRIBUTION_NAMES && !was_skipped)
+        return GGSCOPE_EXECUTION_FUSED;
     if (run->incomplete)
         return GGSCOPE_EXECUTION_UNKNOWN;
     if (run->attribution == GGSCOPE_ATTRIBUTION_WALK && was_skipped)

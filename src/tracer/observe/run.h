@@ -13,6 +13,7 @@ enum ggscope_attribution {
     GGSCOPE_ATTRIBUTION_ALONE,   /* the run has one node */
     GGSCOPE_ATTRIBUTION_WALK,    /* the backend calls ggml_is_empty on each node that it reaches */
     GGSCOPE_ATTRIBUTION_ADDRESS, /* a launch tells where it writes */
+    GGSCOPE_ATTRIBUTION_NAMES,   /* the backend names the nodes of each launch */
     GGSCOPE_ATTRIBUTION_SPANS    /* the CPU backend: a walk, and a call at the end of each node or fused group */
 };
 
@@ -85,6 +86,8 @@ void ggscope_run_reach(struct ggscope_run *run, const struct ggml_tensor *tensor
 struct ggscope_launch *ggscope_run_launch(struct ggscope_run *run, enum ggscope_launch_kind kind);
 /* Consecutive launches for one node share an entry. */
 struct ggscope_launch *ggscope_run_launch_writing(struct ggscope_run *run, const void *address);
+/* The launch is the first node's, and the others are fused with it. With no node it is untied. */
+struct ggscope_launch *ggscope_run_launch_naming(struct ggscope_run *run, struct ggml_tensor *const *nodes, int count);
 struct ggscope_launch *ggscope_run_close_span(struct ggscope_run *run);
 
 /* All threads have left the span that was closed last, so whatever happens now happens in the next node. */

@@ -133,6 +133,22 @@ static struct ggscope_record_site *find_producer(const struct ggscope_split *spl
     return NULL;
 }
 
+/* The first source's name. ollama's own engine names only weights, so there the layer must come from a second source
+ * that is one, and what tells " (permuted) (cont)" from its like in other layers is the node that it stems from. */
+static const char *source_name(const struct ggscope_ggml *ggml, const struct ggml_tensor *tensor)
+{
+    const struct ggml_tensor *first = tensor->src[0];
+    const char *second = tensor->src[1] ? ggml->get_name(tensor->src[1]) : "";
+
+    while (first && first->src[0] && ggml->get_name(tensor)[0] == ' ' && ggml->get_name(first)[0] == ' ')
+        first = first->src[0];
+    if (!first)
+        return NULL;
+    return ggscope_starts_with(ggml->get_name(first), "node_") && ggscope_ends_with(second, ".weight")
+               ? second
+               : ggml->get_name(first);
+}
+
 static void node_changed(const struct ggscope_split *split, int32_t position)
 {
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
@@ -144,7 +160,7 @@ static void node_changed(const struct ggscope_split *split, int32_t position)
         .split = split->plan->data.record,
         .node = &node,
         .name = ggml->get_name(tensor),
-        .source_name = tensor->src[0] ? ggml->get_name(tensor->src[0]) : NULL,
+        .source_name = source_name(ggml, tensor),
         .position = (uint32_t)position,
     };
 

@@ -103,8 +103,6 @@ static void begin(struct ggscope_watch *watch)
     /* A stepped node is timed from the host. */
     bool is_whole = watch->run.attribution != GGSCOPE_ATTRIBUTION_ALONE;
 
-    if (thread.listens) /* the last run ended in an exception */
-        ggscope_cuda_calls_leave(false);
     thread.has_launched = thread.has_replayed = false;
     thread.listens = ggscope_cuda_calls_hold(!is_whole || has_missed_launches);
     if (!thread.listens)
@@ -134,7 +132,7 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
         return false;
     if (!was_tried) {
         was_tried = true;
-        if (!ggscope_cupti_open(ggml->backend_reg_name(ggml->backend_dev_backend_reg(device)), &cupti))
+        if (!ggscope_cupti_open(ggscope_backend_module(ggml, device), &cupti))
             failure = "NVIDIA's libcupti was not found; install it (cuda-cupti), or name its file in GGSCOPE_CUPTI";
         else if (!ggscope_cuda_calls_start(&cupti, see_call, !timed))
             failure = "CUPTI would not start; another profiler may be using it, or it does not suit this driver";

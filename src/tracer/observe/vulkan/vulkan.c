@@ -181,7 +181,9 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
     if (!ggscope_backend_is(ggml, device, "Vulkan"))
         return false;
     /* The backend has its device by now. If that went unseen, so will its launches. */
-    if (ggscope_vulkan_has_device())
+    if (ggscope_os_object_bypasses_hook(ggscope_backend_module(ggml, device), "vkGetInstanceProcAddr"))
+        choice->why = GGSCOPE_OS_WHY_BYPASSED;
+    else if (ggscope_vulkan_has_device())
         choice->observer = &ggscope_observer_vulkan;
     else
         choice->why = "it opens the Vulkan loader itself, or the tracer was not preloaded";
