@@ -84,7 +84,11 @@ bool ggscope_rpc_accepts_anything(const struct ggscope_ggml *ggml, struct ggml_b
 
 void ggscope_rpc_wait(const struct ggscope_ggml *ggml, struct ggml_backend *backend)
 {
-    struct ggml_backend_device *device = ggml->backend_get_device(backend);
+    ggscope_rpc_wait_for_device(ggml, ggml->backend_get_device(backend));
+}
+
+void ggscope_rpc_wait_for_device(const struct ggscope_ggml *ggml, struct ggml_backend_device *device)
+{
     size_t free_bytes, total_bytes;
     /* A server takes requests in order, and this is the cheapest that it replies to. */
     if (device && ggml->backend_dev_memory && ggscope_traits_of_device(ggml, device)->is_remote)

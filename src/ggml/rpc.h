@@ -25,5 +25,6 @@ bool ggscope_rpc_accepts_anything(const struct ggscope_ggml *ggml, struct ggml_b
 /* Returns when a remote backend's server has finished all that it was sent, which ggml_backend_synchronize does not
  * wait for. It costs one round trip, and nothing on any other backend. */
 void ggscope_rpc_wait(const struct ggscope_ggml *ggml, struct ggml_backend *backend);
+void ggscope_rpc_wait_for_device(const struct ggscope_ggml *ggml, struct ggml_backend_device *device);
 
 #endif

@@ -6,9 +6,11 @@ import shlex
 import socket
 import struct
 import threading
+import time
 
 import harness
 import rpc
+import tracing
 
 ADD = "ADD(type=f32,ne=[8,2,1,1],nr=[1,1,1,1])"
 SUB = "SUB(type=f32,ne=[8,2,1,1],nr=[1,1,1,1])"
@@ -17,7 +19,7 @@ LONG_REPLY = 64  # bytes; only the content of a tensor is that long
 CONVOLUTION = ["conv2d", "--shape", "w=32,h=32,ic=64,oc=64,k=3", "--time-limit", 0.2]
 
 
-class Case(harness.Case):
+class Case(tracing.Case):
     def command(self, *arguments, build=rpc.BUILD):
         return super().command(*arguments, build=rpc.BUILD if build == harness.builds.DEFAULT else build)
 
@@ -38,13 +40,14 @@ class Case(harness.Case):
         self.addCleanup(holder.shutdown, socket.SHUT_RDWR)
         return rpc.endpoint_of(holder)
 
-    def relay(self, server, change):
+    def relay(self, server, change=bytes, seconds_per_byte=0.0):
         """A stand-in for `server` whose every reply goes through change(bytes), and is withheld if that gives None."""
         host, port = server.endpoint.split(":")
 
         def forward(client, upstream):
             with contextlib.suppress(OSError):
                 while data := client.recv(1 << 16):
+                    time.sleep(len(data) * seconds_per_byte)
                     upstream.sendall(data)
             with contextlib.suppress(OSError):
                 upstream.shutdown(socket.SHUT_RDWR)
@@ -98,6 +101,14 @@ class Working(Case):
         self.assertEqual([(row["device"], row["valid"]) for row in rows], [("RPC0", "1")] * 2)
         for row in rows:  # 75 million operations, on one thread that does less than 200 billion a second
             self.assertGreater(float(row["median_us"]), 375)
+
+    def test_a_traced_upload_lasts_until_the_server_has_it(self):
+        endpoint = self.relay(rpc.Server(self), seconds_per_byte=2e-6)
+        options = ("--backends", endpoint, "cpu", "--way", "scheduler", "--rows", 20000, "--runs", 1)
+        report = self.trace(tracing.guest(*options, build=rpc.BUILD))
+        upload = next(row for row in report["copies"] if row["to"] == "RPC0")
+        self.assertEqual(upload["bytes"], 80000)
+        self.assertGreater(upload["total_us"], 2 * upload["bytes"])
 
 
 class Failing(Case):

@@ -56,6 +56,14 @@ class Symbolic(tracing.Case):
         self.assertEqual([each["name"] for each in report["devices"] if each["stepped"]], [])
         self.assertEqual(tracing.untimed(report), tracing.untimed(hooked))
 
+    def test_support_sees_the_same_graphs_as_with_hooks(self):
+        hooked, hidden = (
+            self.ggscope("support", "--output", "csv", "--", bench, *DECODE, build=None, env={"SOURCE_DATE_EPOCH": 0})
+            for bench in (harness.ggml().program("llama-bench"), self.bench)
+        )
+        self.assertIn("ROPE", hidden.stdout)
+        self.assertEqual(hidden.stdout, hooked.stdout)
+
     def test_the_programs_callbacks_are_kept(self):
         self.check_runs(self.trace_unchanged(self.guest("--way", "scheduler", "--callback"), ["default"])["default"], 3)
         self.trace_unchanged(self.guest("--abort-after", 9, "--runs", 3), ["default"])

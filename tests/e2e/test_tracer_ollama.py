@@ -1,5 +1,6 @@
 """ollama, whose core is inside its executable: both engines, with its CPU modules and with a GPU module alone."""
 
+import json
 import shutil
 
 import harness
@@ -86,6 +87,21 @@ class Ollama(tracing.Case):
                 self.assertEqual(copies["Test0", "CPU"]["count"], graphs * LAYERS * 2)  # the gate and its input
                 self.assertGreaterEqual(copies["Test0", "host"]["bytes"], TOKENS * 512 * 4)  # the logits
                 self.assertGreaterEqual(copies["CPU", "Test0"]["count"], TOKENS * LAYERS)
+
+    def test_support_asks_about_the_whole_first_graph_and_ends_the_server(self):
+        program, package = self.gpu_package()
+        support = self.command("support", "--output", "json", "--", build=None)
+        before = ["sh", "-c", 'exec "$@" > answers', "sh", *support]
+        for engine, env in ollama_server.ENGINES.items():
+            with self.subTest(engine):
+                settings = self.environment(package, env, {"GGSCOPE_TEST_FAULT": "refuse:SWIGLU"})
+                with ollama_server.serve(program, self.folder, settings, before) as server:
+                    server.create("tiny", harness.model(LAYERS, tokenizer=True))
+                    self.assertRaises(ConnectionError, server.generate, "tiny", 1)
+                rows = json.loads((self.folder / "answers").read_text())["results"]
+                answers = {(row["op_name"], row["supported"]) for row in rows if row["backend_name"] == "Test0"}
+                # Neither the first of these nodes nor the last is in the split that the GPU gets first.
+                self.assertLessEqual({("GET_ROWS", True), ("ROPE", True), ("SWIGLU", False)}, answers)
 
     def test_layers_that_were_left_on_the_cpu(self):
         program, package = self.gpu_package()

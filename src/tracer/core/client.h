@@ -24,6 +24,7 @@ struct ggscope_client_data {
 struct ggscope_tracer_copy {
     const char *from, *to, *tensor_name;
     uint64_t bytes, start_ns, elapsed_ns;
+    struct ggml_backend_device *awaited; /* if this device is remote, the time includes its answer; or NULL */
 };
 
 /* Only `is_wanted` is required. */

@@ -3,7 +3,12 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "ggml/rpc.h"
 #include "tracer/core/session.h"
+
+/* An upload to an RPC server returns while its bytes are on their way. Waiting for them takes a round trip, which for
+ * fewer bytes than this would be most of the time. */
+#define AWAITED_UPLOAD_BYTES (64 << 10)
 
 typedef struct ggml_backend *backend_t;
 typedef struct ggml_tensor tensor_t;
@@ -99,6 +104,8 @@ static struct ggscope_tracer_copy begin(const void *caller, const tensor_t *sour
     if (is_queued)
         note_queued();
     copy.bytes = size == SIZE_MAX ? ggml->nbytes(source) : size;
+    if (to && !is_queued && copy.bytes >= AWAITED_UPLOAD_BYTES && ggscope_session.is_timed)
+        copy.awaited = ggml->backend_buft_get_device(ggml->backend_buffer_get_type(buffer_of(destination)));
     copy.start_ns = ggscope_session.is_timed ? ggscope_now_ns() : 0;
     ggscope_thread_is_busy = true;
     return copy;
@@ -108,6 +115,7 @@ static void end(struct ggscope_tracer_copy *copy)
 {
     if (!copy->from)
         return;
+    ggscope_rpc_wait_for_device(&ggscope_session.ggml, copy->awaited);
     copy->elapsed_ns = copy->start_ns ? ggscope_now_ns() - copy->start_ns : 0;
     GGSCOPE_EMIT(copied, copy);
     ggscope_thread_is_busy = false;
@@ -269,9 +277,9 @@ void ggscope_copies_emit_unseen(struct ggscope_schedule *schedule, struct ggml_b
         if (input->source == destination || is_on_meta(input->tensor))
             continue;
         note_queued();
-        GGSCOPE_EMIT(copied,
-                     &(struct ggscope_tracer_copy){ from ? from : "CPU", ggml->backend_name(destination),
-                                                    ggml->get_name(input->tensor), ggml->nbytes(input->tensor), 0, 0 });
+        GGSCOPE_EMIT(copied, &(struct ggscope_tracer_copy){ from ? from : "CPU", ggml->backend_name(destination),
+                                                            ggml->get_name(input->tensor), ggml->nbytes(input->tensor),
+                                                            0, 0, NULL });
     }
     schedule->input_count = 0;
 }
