@@ -29,6 +29,7 @@ test-deps:
 	@python3 tools/setup.py essential
 	-@python3 tools/setup.py tester
 	-@python3 tools/setup.py smollm2 whisper-tiny whisper-1.8.3
+	-@python3 tools/setup.py wheels stable-diffusion
 
 test: test-deps
 	@$(MAKE)

@@ -22,6 +22,7 @@ if(GGSCOPE_PROGRAM)
     # `make demo` builds the program alone, and must leave a tree that can be installed.
     add_dependencies(ggscope ggscope_shared ggscope_manual_files)
     install(TARGETS ggscope)
+    install(TARGETS ggscope-worker DESTINATION ${CMAKE_INSTALL_LIBDIR})
     install(FILES ${manual}/ggscope.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
     install(FILES ${manual}/ggscope.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ggscope)
     install(FILES ${manual}/ggscope.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)

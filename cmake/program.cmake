@@ -29,6 +29,13 @@ ggscope_sanitize(ggscope)
 target_link_libraries(ggscope PRIVATE ggscope_tool)
 add_dependencies(ggscope ggscope-trace)
 
+# The workers' side once more, to be preloaded into a program whose ggml is static.
+add_library(ggscope-worker MODULE ${PROJECT_SOURCE_DIR}/src/os/takeover.c)
+ggscope_sanitize(ggscope-worker)
+target_link_libraries(ggscope-worker PRIVATE ggscope_tool)
+target_link_options(ggscope-worker PRIVATE LINKER:--gc-sections LINKER:-Bsymbolic LINKER:--exclude-libs,ALL)
+add_dependencies(ggscope ggscope-worker)
+
 # The man page and the completions come from the commands' own descriptions.
 ggscope_sources(manual_sources manual)
 add_executable(ggscope-manual ${manual_sources})

@@ -31,6 +31,7 @@ endforeach()
 
 # Parts of the tracer that have no hooks in them are tested under the sanitizers too.
 target_sources(test_observe PRIVATE src/tracer/observe/cuda/replay.c src/tracer/observe/run.c src/tracer/observe/work.c src/tracer/core/sample.c)
+target_sources(test_detour PRIVATE src/tracer/attach/detour.c src/tracer/attach/detour_aarch64.c src/tracer/attach/detour_x86_64.c)
 
 # It finds the tracer beside itself, as the program does.
 set_target_properties(test_launch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,6 +1,7 @@
 # libggscope-trace.so, which is loaded into other programs. It links to libc alone and goes without sanitizers, so it
 # has its own build of the core, of which the linker takes only what is used.
 ggscope_sources(tracer_core_sources base os ggml node reason)
+list(FILTER tracer_core_sources EXCLUDE REGEX "/takeover\\.c$")
 add_library(ggscope_tracer_core STATIC ${tracer_core_sources})
 
 ggscope_sources(tracer_sources tracer record/write)

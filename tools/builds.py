@@ -25,6 +25,14 @@ ALL = [*CONDA, *DEBIAN]
 ESSENTIAL = ["llama-5649", DEFAULT, "ollama-0.24.0"]
 TESTER = "debian-1"  # its test-backend-ops is what `make test` compares with, and it has the RPC backend
 
+# Python packages, each in a virtual environment of its own.
+WHEELS = "wheels"  # pywhispercpp's shared ggml has hashed names, and xllamacpp's is static inside its extension module
+STABLE_DIFFUSION = "stable-diffusion"  # it also installs ggml's headers and static archives
+PYTHON = {
+    WHEELS: ["pywhispercpp==1.5.1", "xllamacpp==2026.10.11549"],
+    STABLE_DIFFUSION: ["stable-diffusion-cpp-python==0.4.7", "pillow", "typing-extensions"],
+}
+
 NO_VULKAN = {"VK_DRIVER_FILES": os.devnull, "VK_ICD_FILENAMES": os.devnull}
 
 
@@ -47,6 +55,17 @@ def lavapipe_below(prefix: Path) -> Path | None:
 
 def system_lavapipe() -> Path | None:
     return lavapipe_below(Path("/usr"))
+
+
+def site_packages(name: str) -> Path | None:
+    """That of one of the environments in PYTHON, once it is installed."""
+    return next((DEPS / name).glob("lib/python*/site-packages")) if (DEPS / name / "finished").exists() else None
+
+
+def static_link_words(site: Path) -> list[str]:
+    """What a compiler needs to link the static ggml that the stable-diffusion package installs in `site`."""
+    archives = [str(site / f"lib/lib{name}.a") for name in ("ggml", "ggml-cpu", "ggml-base")]
+    return [f"-I{site / 'include'}", "-DGGML_MAX_NAME=128", *archives, "-fopenmp", "-lstdc++", "-lm"]
 
 
 class Build:

@@ -23,6 +23,14 @@ LINTERS = ["ruff=0.16", "mypy=2.3", "actionlint"]
 # cupti.h, and the two packages whose headers it includes.
 CUPTI = ["nvidia-cuda-cupti==13.0.*", "nvidia-cuda-runtime==13.0.*", "nvidia-cuda-crt==13.0.*"]
 CONVERTER = ["numpy==2.*", "gguf==0.19.*", "huggingface_hub"]
+# pip compiles this package. Its C++ goes unoptimised for the time that saves, and each function gets a section of its
+# own so that --gc-sections can drop it. pip's cache of wheels does not tell such options apart.
+SECTIONS = "-ffunction-sections -fdata-sections"
+STABLE_DIFFUSION_OPTIONS = [
+    "--no-cache-dir",
+    f"--config-settings=cmake.args=-DCMAKE_C_FLAGS_RELEASE=-O2 {SECTIONS};-DCMAKE_CXX_FLAGS_RELEASE=-O0 {SECTIONS};"
+    "-DGGML_NATIVE=OFF;-DSD_WEBP=OFF;-DSD_WEBM=OFF",
+]
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
@@ -144,15 +152,21 @@ def install_linters() -> None:
             conda_create(builds.DEPS / "lint", LINTERS)
 
 
-def converter_python() -> Path:
-    """That of an environment in which convert_model.py runs."""
-    prefix = builds.DEPS / "converter"
+def python_with(name: str, pip_words: list[str]) -> Path:
+    """The Python of a virtual environment in which pip has installed these."""
+    prefix = builds.DEPS / name
     python, finished_mark = prefix / "bin/python", prefix / "finished"
     if not (python.exists() and finished_mark.exists()):
         subprocess.run([sys.executable, "-m", "venv", "--clear", prefix], check=True, stdout=sys.stderr)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-compile", *CONVERTER], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-compile", *pip_words], check=True)
         finished_mark.touch()
     return python
+
+
+def install_packages(name: str, *pip_options: str) -> None:
+    if not builds.site_packages(name):
+        with fetching(name):
+            python_with(name, ["--no-deps", *pip_options, *builds.PYTHON[name]])
 
 
 def convert(source: str, out: Path) -> None:
@@ -161,7 +175,11 @@ def convert(source: str, out: Path) -> None:
     with fetching(source):
         out.parent.mkdir(parents=True, exist_ok=True)
         env = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", **os.environ}
-        subprocess.run([converter_python(), builds.ROOT / "tools/convert_model.py", source, out], check=True, env=env)
+        subprocess.run(
+            [python_with("converter", CONVERTER), builds.ROOT / "tools/convert_model.py", source, out],
+            check=True,
+            env=env,
+        )
 
 
 def make_file(out: Path, command: Callable[[Path], list[str | Path]]) -> None:
@@ -198,6 +216,8 @@ def install_whisper_tiny() -> None:
 OTHERS: dict[str, Callable[[], None]] = {
     "smollm2": install_smollm2,
     "whisper-tiny": install_whisper_tiny,
+    builds.WHEELS: lambda: install_packages(builds.WHEELS, "--only-binary=:all:"),
+    builds.STABLE_DIFFUSION: lambda: install_packages(builds.STABLE_DIFFUSION, *STABLE_DIFFUSION_OPTIONS),
     "cupti": install_cupti,
     "lint": install_linters,
 }

@@ -48,7 +48,8 @@ struct ggscope_command {
     bool reports_beside_program;            /* with such a program, the printer is standard error */
     /* A status other than GGSCOPE_OK prints `err` and exits with GGSCOPE_EXIT_BAD_CALL. */
     enum ggscope_status (*run)(struct ggscope_call *call, struct ggscope_error *err);
-    ggscope_job job; /* what a worker started under this command's name runs; may be NULL */
+    ggscope_job job;   /* what a worker started under this command's name runs; may be NULL */
+    unsigned features; /* of ggml, which that job needs; 0 for GGSCOPE_FEATURES_TUNING, the most */
 };
 
 struct ggscope_given_option {
@@ -106,6 +107,9 @@ json_t *ggscope_identity_json(const struct ggscope_identity *identity);
 #define COMMAND(name) extern const struct ggscope_command ggscope_command_##name;
 #include "cli/commands.def"
 #undef COMMAND
+
+/* Does not return if the arguments are those of a worker. */
+void ggscope_serve_if_worker(int argc, char **argv);
 
 /* In the order of cli/commands.def, ending in NULL. */
 extern const struct ggscope_command *const ggscope_commands[];

@@ -7,14 +7,6 @@
 #include "ggml/rpc.h"
 #include "worker/self.h"
 
-static _Noreturn void serve(char **words)
-{
-    const struct ggscope_command *command = strcmp(words[0], ggscope_command_overview.name) == 0
-                                                ? &ggscope_command_overview
-                                                : ggscope_command_find(words[0], NULL);
-    ggscope_channel_serve(command ? command->job : NULL, words[2], strcmp(words[1], "details") == 0);
-}
-
 /* Every worker inherits --rpc, whichever part of the command starts it. */
 static enum ggscope_status pass_servers_on(const struct ggscope_call *call, struct ggscope_error *err)
 {
@@ -58,8 +50,7 @@ int main(int argc, char **argv)
     if (argc < 1)
         return GGSCOPE_EXIT_BAD_CALL;
     ggscope_self_init(argc, argv);
-    if (argc >= 4 && strcmp(argv[1], GGSCOPE_WORKER_OPTION) == 0)
-        serve(argv + 2);
+    ggscope_serve_if_worker(argc, argv);
     /* If it is inherited as ignored, children leave no status to wait for. */
     signal(SIGCHLD, SIG_DFL);
 

@@ -28,11 +28,16 @@ enum ggscope_feature {
     GGSCOPE_FEATURE_ALLOCATOR = 1 << 11,     /* the graph allocator */
     GGSCOPE_FEATURE_SCHEDULER = 1 << 12,
     GGSCOPE_FEATURE_SELF_CHECK = 1 << 13, /* getters that only make the self-check more thorough */
+    GGSCOPE_FEATURE_DEVICES = 1 << 14,    /* listing devices and their memory */
 
     /* What the larger users need. */
     GGSCOPE_FEATURES_TRACING = GGSCOPE_FEATURE_TENSORS | GGSCOPE_FEATURE_GRAPHS | GGSCOPE_FEATURE_BACKENDS,
     GGSCOPE_FEATURES_REASONS = GGSCOPE_FEATURE_TENSORS | GGSCOPE_FEATURE_LAYOUT | GGSCOPE_FEATURE_SUPPORT,
-    GGSCOPE_FEATURES_CASES = GGSCOPE_FEATURE_ALLOCATOR - 1, /* building and running nodes: all before the allocator */
+    GGSCOPE_FEATURES_DEVICES = GGSCOPE_FEATURE_TENSORS | GGSCOPE_FEATURE_BACKENDS | GGSCOPE_FEATURE_DEVICES,
+    /* Building nodes and asking about them: all before computing. */
+    GGSCOPE_FEATURES_ASKING = GGSCOPE_FEATURES_DEVICES | (GGSCOPE_FEATURE_COMPUTE - 1),
+    /* Running them too: all before the allocator. */
+    GGSCOPE_FEATURES_CASES = GGSCOPE_FEATURES_ASKING | (GGSCOPE_FEATURE_ALLOCATOR - 1),
     GGSCOPE_FEATURES_TUNING = GGSCOPE_FEATURES_CASES | GGSCOPE_FEATURE_ALLOCATOR
 };
 

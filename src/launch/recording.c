@@ -150,6 +150,8 @@ enum ggscope_status ggscope_recording_finish(struct ggscope_recording *recording
         return ggscope_fail(err, GGSCOPE_ERR_IO, "something truncated %s during the run", recording->path);
     if (ggscope_live_file_is_shared(&recording->file))
         __atomic_fetch_or(&header->flags, GGSCOPE_TRACE_OUTLIVED, __ATOMIC_RELAXED);
+    else if (ggscope_live_file_is_attended(&recording->file))
+        __atomic_fetch_or(&header->flags, GGSCOPE_TRACE_LEFT_RUNNING, __ATOMIC_RELAXED);
     header->end_ns = ggscope_now_ns();
     header->ending_code = (uint32_t)(WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
     header->ending = WIFSIGNALED(wait_status) ? GGSCOPE_ENDING_SIGNAL : GGSCOPE_ENDING_EXIT;
@@ -167,6 +169,9 @@ enum ggscope_status ggscope_recording_save(struct ggscope_recording *recording, 
                                            struct ggscope_error *err)
 {
     bool in_place = is_at_save_path(recording);
+    /* An earlier file at the save path is kept if no process came to a graph. */
+    if (!in_place && !trace->split_count && !trace->process_count && access(recording->save_path, F_OK) == 0)
+        return GGSCOPE_OK;
     if (!recording->save_path[0] || (in_place && trace->header->flags & GGSCOPE_TRACE_OUTLIVED))
         return GGSCOPE_OK;
     enum ggscope_status status = ggscope_trace_save(trace, recording->save_path, in_place ? NULL : err);

@@ -30,7 +30,6 @@ enum ggscope_status ggscope_launch_traced(const struct ggscope_launch_request *r
     status = ggscope_launch(request->arguments, settings, request->output, &out->wait_status, err);
     if (status == GGSCOPE_OK)
         status = ggscope_recording_finish(&recording, out->wait_status, &out->trace, err);
-    /* An earlier file at the save path is kept if no process ever opened this recording. */
     if (status == GGSCOPE_OK && (out->trace->split_count || out->trace->note_count || out->trace->process_count))
         ggscope_recording_save(&recording, out->trace, &out->save_error);
     ggscope_recording_free(&recording);

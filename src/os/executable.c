@@ -8,12 +8,15 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "os/file.h"
+#include "os/symbols.h"
+
 bool ggscope_os_executable_contains(const struct ggscope_os_executable *executable, const char *text)
 {
     return memmem(executable->bytes, executable->size, text, strlen(text)) != NULL;
 }
 
-static bool is_static(const struct ggscope_os_executable *file)
+static bool names_loader(const struct ggscope_os_executable *file)
 {
     const ElfW(Ehdr) *header = (const void *)file->bytes;
     for (size_t i = 0; i < header->e_phnum; i++) {
@@ -22,15 +25,28 @@ static bool is_static(const struct ggscope_os_executable *file)
             break;
         memcpy(&segment, file->bytes + header->e_phoff + i * sizeof segment, sizeof segment);
         if (segment.p_type == PT_INTERP)
-            return false;
+            return true;
     }
-    return !ggscope_os_executable_contains(file, "--library-path"); /* the loader itself names no loader either */
+    return false;
+}
+
+static bool is_foreign(const ElfW(Ehdr) * header)
+{
+    /* The linker's name for this program's or library's own header. */
+    extern const ElfW(Ehdr) own __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+    return header->e_ident[EI_CLASS] != own.e_ident[EI_CLASS] || header->e_machine != own.e_machine;
+}
+
+void ggscope_os_executable_unmap(struct ggscope_os_executable *executable)
+{
+    ggscope_os_unmap((void *)executable->bytes, executable->size);
+    *executable = (struct ggscope_os_executable){ 0 };
 }
 
 bool ggscope_os_executable_map(const char *path, struct ggscope_os_executable *out)
 {
     struct stat status;
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return false;
     bool has_header = fstat(descriptor, &status) == 0 && (size_t)status.st_size >= sizeof(ElfW(Ehdr));
@@ -43,7 +59,11 @@ bool ggscope_os_executable_map(const char *path, struct ggscope_os_executable *o
     out->gains_privileges = (status.st_mode & S_ISUID && status.st_uid != getuid()) ||
                             (status.st_mode & S_ISGID && status.st_gid != getgid()) || has_capabilities;
     out->is_binary = memcmp(bytes, ELFMAG, SELFMAG) == 0;
-    out->has_other_word_size = out->is_binary && bytes[EI_CLASS] != (sizeof(void *) == 8 ? ELFCLASS64 : ELFCLASS32);
-    out->is_static = out->is_binary && !out->has_other_word_size && is_static(out);
+    out->is_foreign = out->is_binary && is_foreign((const void *)bytes);
+    if (out->is_binary && !out->is_foreign && !names_loader(out)) {
+        out->is_library = ggscope_os_needed_library(out, 0) != NULL;
+        /* The loader itself names no loader either. */
+        out->is_static = !out->is_library && !ggscope_os_executable_contains(out, "--library-path");
+    }
     return true;
 }

@@ -54,13 +54,14 @@ void ggscope_os_file_unlock(int descriptor)
     flock(descriptor, LOCK_UN);
 }
 
-void ggscope_os_file_mark_in_use(int descriptor)
+void ggscope_os_file_mark_in_use(int descriptor, int mark)
 {
-    fcntl(descriptor, F_OFD_SETLK, &(struct flock){ .l_type = F_RDLCK, .l_whence = SEEK_SET });
+    fcntl(descriptor, F_OFD_SETLK,
+          &(struct flock){ .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = mark, .l_len = 1 });
 }
 
-bool ggscope_os_file_is_used_by_others(int descriptor)
+bool ggscope_os_file_is_used_by_others(int descriptor, int mark)
 {
-    struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
+    struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = mark, .l_len = 1 };
     return fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }

@@ -16,8 +16,9 @@ int ggscope_os_file_allocate(int descriptor, size_t size);
 /* An exclusive lock, which ends with its holder. False with errno set: EWOULDBLOCK if another has it. */
 bool ggscope_os_file_lock(int descriptor, bool waits);
 void ggscope_os_file_unlock(int descriptor);
-/* Another kind of lock, which many can hold and anyone can see without taking it. It lasts until the file is closed. */
-void ggscope_os_file_mark_in_use(int descriptor);
-bool ggscope_os_file_is_used_by_others(int descriptor);
+/* Another kind of lock, which many can hold and anyone can see without taking it. It lasts until the file is closed
+ * and unmapped. Marks of different numbers are independent. */
+void ggscope_os_file_mark_in_use(int descriptor, int mark);
+bool ggscope_os_file_is_used_by_others(int descriptor, int mark);
 
 #endif

@@ -50,6 +50,8 @@ static int examine(struct dl_phdr_info *info, size_t size, void *user)
     object->end = object->segment_start = object->segment_end = 0;
     object->bias = info->dlpi_addr;
     object->dynamic = NULL;
+    object->segments = info->dlpi_phdr;
+    object->segment_count = info->dlpi_phnum;
     for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++) {
         uintptr_t start = info->dlpi_addr + header->p_vaddr;
         uintptr_t end = start + header->p_memsz;
@@ -76,6 +78,20 @@ bool ggscope_os_object_at(const void *address, struct ggscope_os_object *out)
 bool ggscope_os_object_get(size_t index, struct ggscope_os_object *out)
 {
     return dl_iterate_phdr(examine, &(struct search){ .skip = index, .found = out });
+}
+
+static int read_changes(struct dl_phdr_info *info, size_t size, void *user)
+{
+    (void)size;
+    uint64_t **counts = user;
+    *counts[0] = info->dlpi_adds;
+    *counts[1] = info->dlpi_subs;
+    return 1;
+}
+
+void ggscope_os_object_changes(uint64_t *loaded, uint64_t *unloaded)
+{
+    dl_iterate_phdr(read_changes, (uint64_t *[]){ loaded, unloaded });
 }
 
 bool ggscope_os_library_find(const char *soname, char *path, size_t capacity)
@@ -115,12 +131,12 @@ int ggscope_os_library_find_linked(const char *program, const char *prefix, char
     return failure;
 }
 
-void ggscope_os_preload_setting(const char *library, struct ggscope_text *setting)
+void ggscope_os_preload_setting(const char *library, bool is_for_self, struct ggscope_text *setting)
 {
     /* LD_PRELOAD has no quoting: the loader splits it at spaces and colons, and expands "$". A path with one of these
      * is named through a descriptor, which stays open until this process ends. */
     char alias[64];
-    int descriptor = strpbrk(library, " :$") ? open(library, O_RDONLY | O_CLOEXEC) : -1;
+    int descriptor = strpbrk(library, " :$") ? open(library, O_RDONLY | (is_for_self ? 0 : O_CLOEXEC)) : -1;
     snprintf(alias, sizeof alias, "/proc/%ld/fd/%d", (long)getpid(), descriptor);
     ggscope_os_extend_setting("LD_PRELOAD", descriptor >= 0 ? alias : library, setting);
 }

@@ -26,12 +26,16 @@ struct ggscope_os_object {
     uintptr_t segment_start, segment_end; /* the mapped part around the address that was asked for */
     uintptr_t bias;                       /* what the loader added to the addresses in its file */
     const void *dynamic;                  /* its ELF dynamic section */
-    char path[PATH_MAX];                  /* as it was opened; "" for the program */
+    const void *segments;                 /* its ELF program headers */
+    size_t segment_count;
+    char path[PATH_MAX]; /* as it was opened; "" for the program */
 };
 
 bool ggscope_os_object_at(const void *address, struct ggscope_os_object *out);
 /* In the order of loading, from 0. False past the last. */
 bool ggscope_os_object_get(size_t index, struct ggscope_os_object *out);
+/* How many objects have been loaded and unloaded so far. */
+void ggscope_os_object_changes(uint64_t *loaded, uint64_t *unloaded);
 
 /* The file that the loader would take for a soname. */
 bool ggscope_os_library_find(const char *soname, char *path, size_t capacity);
@@ -39,7 +43,8 @@ bool ggscope_os_library_find(const char *soname, char *path, size_t capacity);
  * ENOENT if it links to none; ENOLINK if it does and the loader cannot find it; ENOEXEC if there is no way to ask. */
 int ggscope_os_library_find_linked(const char *program, const char *prefix, char *path, size_t capacity);
 
-/* Appends the "NAME=value" that preloads `library` into a child, after what the environment preloads. */
-void ggscope_os_preload_setting(const char *library, struct ggscope_text *setting);
+/* Appends the "NAME=value" that preloads `library` after what the environment preloads: into a child, or with
+ * `is_for_self` into a program that takes this process's place. */
+void ggscope_os_preload_setting(const char *library, bool is_for_self, struct ggscope_text *setting);
 
 #endif

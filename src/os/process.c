@@ -87,6 +87,16 @@ int ggscope_os_spawn(const struct ggscope_os_command *command, pid_t *child)
     return failure;
 }
 
+int ggscope_os_replace_process(const char *const *arguments, const char *const *settings)
+{
+    const char **environment = merge_environment(settings);
+    if (environment)
+        execve(arguments[0], (char *const *)arguments, (char *const *)environment);
+    int failure = errno;
+    free(environment);
+    return failure;
+}
+
 int ggscope_os_wait(pid_t child)
 {
     int status = 0;

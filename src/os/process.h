@@ -21,6 +21,8 @@ struct ggscope_os_command {
 pid_t ggscope_os_fork(void);
 /* Forks and runs the command. Returns 0, or an errno with `*child` 0. */
 int ggscope_os_spawn(const struct ggscope_os_command *command, pid_t *child);
+/* Runs a program in this process's place, with `settings` as in a command. Returns an errno. */
+int ggscope_os_replace_process(const char *const *arguments, const char *const *settings);
 /* These give the status as waitpid does. For a `child` of 0 or less they do nothing. */
 int ggscope_os_wait(pid_t child);
 int ggscope_os_kill_and_wait(pid_t child);

@@ -69,6 +69,10 @@ static void note_ending(struct ggscope_report_notes *notes, const struct ggscope
     const struct ggscope_trace_site *unplaceable = ggscope_trace_unplaceable(trace);
     if (unplaceable)
         ggscope_report_notes_add(notes, GGSCOPE_TONE_BAD, "%s", unplaceable->reason);
+    if (header->flags & GGSCOPE_TRACE_LEFT_RUNNING)
+        ggscope_report_notes_add(notes, GGSCOPE_TONE_DIM,
+                                 "A process that it started was still running when the program ended. Whatever that "
+                                 "computes later is not in this trace.");
     for (size_t i = 0; i < trace->running_count; i++)
         if (!unplaceable || trace->running[i].site != unplaceable)
             note_activity(notes, GGSCOPE_TONE_WARN, "Last running:", trace->running[i].site, trace->running[i].split);

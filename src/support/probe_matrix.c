@@ -53,7 +53,7 @@ static bool is_build(const char *path)
     if (stat(path, &info) != 0)
         return false;
     if (S_ISDIR(info.st_mode))
-        return ggscope_build_locate(path, library, sizeof library, NULL) == GGSCOPE_OK;
+        return ggscope_build_locate(path, library, sizeof library, NULL) != GGSCOPE_ERR_LOAD;
     if (S_ISREG(info.st_mode) && ggscope_os_executable_map(path, &file))
         ggscope_os_unmap((void *)file.bytes, file.size);
     return file.is_binary;

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
@@ -12,6 +14,7 @@
 #include "base/file.h"
 #include "ggml/guard.h"
 #include "os/file.h"
+#include "worker/host.h"
 #include "worker/protocol.h"
 #include "worker/servers.h"
 #include "worker/worker.h"
@@ -71,8 +74,6 @@ void *ggscope_channel_shared(struct ggscope_channel *channel)
 
 static void set_up_process(void)
 {
-    /* Ctrl-C is the command's to handle; dying of it here would look like a crash. */
-    signal(SIGINT, SIG_IGN);
     /* Crashes are routine here. A limit of 1, unlike 0, also stops dumps that are piped to a collector. */
     struct rlimit core;
     if (getrlimit(RLIMIT_CORE, &core) == 0) {
@@ -82,7 +83,16 @@ static void set_up_process(void)
     fcntl(GGSCOPE_CHANNEL_DESCRIPTOR, F_SETFD, FD_CLOEXEC);
 }
 
-_Noreturn void ggscope_channel_serve(ggscope_job job, const char *ggml_path, bool details)
+/* A worker that moves into a host comes here again, with the same descriptors. */
+static bool find_core(char *const *words, char core[PATH_MAX], struct ggscope_error *err)
+{
+    if (ggscope_host_is_reached())
+        return ggscope_copy_string(core, PATH_MAX, getenv(GGSCOPE_HOST_VARIABLE));
+    return ggscope_build_locate(words[3], core, PATH_MAX, err) == GGSCOPE_OK &&
+           ggscope_host_enter(core, words, err) == GGSCOPE_OK;
+}
+
+_Noreturn void ggscope_channel_serve(ggscope_job job, const struct ggscope_build_use *use, char *const *words)
 {
     static struct ggscope_build build;
     static struct ggscope_greeting greeting;
@@ -91,15 +101,18 @@ _Noreturn void ggscope_channel_serve(ggscope_job job, const char *ggml_path, boo
         fputs("ggscope: " GGSCOPE_WORKER_OPTION " is how ggscope starts its own workers\n", stderr);
         _exit(2);
     }
+    struct ggscope_error error = { GGSCOPE_ERR_LOAD, "the path of ggml is too long" };
+    char core[PATH_MAX];
+    signal(SIGINT, SIG_IGN); /* Ctrl-C is the command's to handle; dying of it here would look like a crash. */
+    bool is_found = find_core(words, core, &error);
     close(GGSCOPE_SHARED_DESCRIPTOR);
     set_up_process();
 
-    struct ggscope_error error;
-    bool loaded = ggscope_build_load(ggml_path, &build, &error) == GGSCOPE_OK &&
+    bool loaded = is_found && ggscope_build_load_core(core, use, &build, &error) == GGSCOPE_OK &&
                   ggscope_servers_connect(&build, channel.shared, &error) == GGSCOPE_OK;
     if (loaded) {
         ggscope_guard_install(&build.ggml);
-        ggscope_machine_describe(&build, details, &greeting.machine);
+        ggscope_machine_describe(&build, strcmp(words[2], "details") == 0, &greeting.machine);
     } else {
         greeting.error = error;
     }

@@ -18,7 +18,8 @@ void *ggscope_channel_shared(struct ggscope_channel *channel);
 /* A worker is started as: ggscope --worker JOB plain|details [GGML_PATH] */
 #define GGSCOPE_WORKER_OPTION "--worker"
 
-/* A worker's main function: loads ggml, describes it to the command, and runs the job. */
-_Noreturn void ggscope_channel_serve(ggscope_job job, const char *ggml_path, bool details);
+/* A worker's main function: loads ggml, describes it to the command, and runs the job. `words` are those
+ * above from --worker on, ending in NULL. */
+_Noreturn void ggscope_channel_serve(ggscope_job job, const struct ggscope_build_use *use, char *const *words);
 
 #endif

@@ -49,20 +49,26 @@ const char *const *ggscope_self_command(void)
 enum ggscope_status ggscope_self_preload_settings(struct ggscope_text *preload, struct ggscope_text *sanitizer,
                                                   struct ggscope_error *err)
 {
+    return ggscope_self_preload_library(TRACER_NAME, preload, sanitizer, err);
+}
+
+enum ggscope_status ggscope_self_preload_library(const char *name, struct ggscope_text *preload,
+                                                 struct ggscope_text *sanitizer, struct ggscope_error *err)
+{
     static const char *const folders[] = { ".", TRACER_FOLDER };
     const char *slash = strrchr(program, '/');
     int folder_length = slash ? (int)(slash - program) : 0;
     for (size_t i = 0; i < 2; i++) {
         char candidate[2 * PATH_MAX];
         char resolved[PATH_MAX];
-        snprintf(candidate, sizeof candidate, "%.*s/%s/" TRACER_NAME, folder_length, program, folders[i]);
+        snprintf(candidate, sizeof candidate, "%.*s/%s/%s", folder_length, program, folders[i], name);
         if (!realpath(candidate, resolved))
             continue;
-        ggscope_os_preload_setting(resolved, preload);
+        ggscope_os_preload_setting(resolved, strcmp(name, TRACER_NAME) != 0, preload);
         /* ASan refuses to start after a preloaded library, which might replace malloc. Ours does not. */
         ggscope_os_extend_setting("ASAN_OPTIONS", "verify_asan_link_order=0", sanitizer);
         return GGSCOPE_OK;
     }
-    return ggscope_fail(err, GGSCOPE_ERR_IO, "cannot find " TRACER_NAME " beside %s or in %s from there", program,
+    return ggscope_fail(err, GGSCOPE_ERR_IO, "cannot find %s beside %s or in %s from there", name, program,
                         TRACER_FOLDER);
 }

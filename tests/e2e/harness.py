@@ -37,6 +37,14 @@ def ggml(name=builds.DEFAULT):
     return build
 
 
+def packages(name):
+    """The site-packages folder of one of builds.PYTHON; skips if it is not installed."""
+    found = builds.site_packages(name)
+    if not found:
+        raise unittest.SkipTest(f"{name} is not installed; tools/setup.py {name} fetches it")
+    return found
+
+
 def lavapipe():
     """Environment settings that give a Vulkan build the device Vulkan0, on conda-forge's lavapipe."""
     return builds.vulkan_environment(ggml().lavapipe())

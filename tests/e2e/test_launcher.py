@@ -261,7 +261,7 @@ class RealPrograms(Launcher):
 
     def assert_explained(self, words, cause):
         said = self.trace("--", *words, status=2).stderr
-        self.assertRegex(said, f"nothing was traced: .*{cause}")
+        self.assertRegex(said, f"(?s)nothing was traced: .*{cause}")
         self.assertNotIn("Launches", said)
 
     def test_a_program_that_computes_nothing(self):
@@ -277,7 +277,5 @@ class RealPrograms(Launcher):
         self.execute([os.environ.get("CC", "cc"), "-x", "c", "-", "-o", "program", *options], input=source)
         return ["./program"]
 
-    def test_static_programs(self):
+    def test_a_static_program(self):
         self.assert_explained(self.compile("int main(void) { return 0; }", "-static"), "statically linked")
-        marked = 'const char *text = "not enough space in the context\'s memory pool"; int main(void) { return 0; }'
-        self.assert_explained(self.compile(marked), "ggml linked in statically")

@@ -63,7 +63,7 @@ int main(int argc, char **argv)
 {
     ggscope_self_init(argc, argv);
     if (argc == 5 && strcmp(argv[1], GGSCOPE_WORKER_OPTION) == 0)
-        ggscope_channel_serve(job, argv[4], false);
+        ggscope_channel_serve(job, &(struct ggscope_build_use){ GGSCOPE_FEATURES_DEVICES, "the test" }, argv + 1);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_signal_from_outside_is_told_from_a_crash),
         cmocka_unit_test(two_supervisors_are_independent),

@@ -8,13 +8,21 @@
 static void explain_empty_trace(const struct ggscope_call *call, const struct ggscope_trace *trace, bool succeeded)
 {
     const char *program = call->operands[0];
-    for (size_t i = 0; i < trace->note_count; i++)
+    struct ggscope_diagnosis diagnosis = ggscope_trace_diagnose(program);
+    bool is_explained = false;
+    for (size_t i = 0; i < trace->note_count && !diagnosis.is_out_of_reach; i++) {
         ggscope_inform("%s", trace->notes[i].text);
-    if (trace->note_count) {
+        is_explained |= !trace->notes[i].is_footnote;
+    }
+    if (is_explained) {
         ggscope_inform("nothing was traced in %s", program);
         return;
     }
-    struct ggscope_diagnosis diagnosis = ggscope_trace_diagnose(program);
+    if (trace->header->flags & (GGSCOPE_TRACE_LEFT_RUNNING | GGSCOPE_TRACE_OUTLIVED) && !diagnosis.is_out_of_reach) {
+        ggscope_inform("nothing was traced: %s ended and left a process running, as a daemon does.", program);
+        ggscope_inform("A trace ends with the program, so keep it in the foreground.");
+        return;
+    }
     if (!succeeded && !diagnosis.is_out_of_reach) {
         ggscope_inform("nothing was traced: %s ended before any ggml graph was seen", program);
         return;

@@ -246,4 +246,5 @@ const struct ggscope_command ggscope_command_support = {
     .may_run_program = true,
     .run = run,
     .job = ggscope_probe_job,
+    .features = GGSCOPE_FEATURES_ASKING,
 };

@@ -237,4 +237,5 @@ const struct ggscope_command ggscope_command_verify = {
     .examples = examples,
     .run = run_verify,
     .job = ggscope_verify_job,
+    .features = GGSCOPE_FEATURES_CASES,
 };

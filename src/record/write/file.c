@@ -13,6 +13,12 @@
 #include "base/hash.h"
 #include "os/file.h"
 
+/* The marks that a process puts on the file. */
+enum {
+    RECORDS,
+    ATTENDS
+};
+
 const char *ggscope_trace_mode_name(enum ggscope_trace_mode mode)
 {
     return mode == GGSCOPE_TRACE_COUNTS ? "counts" : mode == GGSCOPE_TRACE_STEP ? "step" : "time";
@@ -25,13 +31,13 @@ void ggscope_live_file_pending_path(const char *path, uint64_t run, char out[GGS
     snprintf(out, GGSCOPE_TRACE_PATH_SIZE, "%.*s.ggscope-%016" PRIx64, folder_size, path, run);
 }
 
-static int map(int descriptor, size_t size, struct ggscope_live_file *out)
+static int map(int descriptor, size_t size, int mark, struct ggscope_live_file *out)
 {
     void *address = ggscope_os_map_shared(descriptor, size);
     if (!address)
         return errno;
     /* Where the file system has no locks, only joining a recording by hand stops working. */
-    ggscope_os_file_mark_in_use(descriptor);
+    ggscope_os_file_mark_in_use(descriptor, mark);
     *out = (struct ggscope_live_file){ .header = address, .size = size, .descriptor = descriptor };
     return 0;
 }
@@ -77,7 +83,7 @@ int ggscope_live_file_create(const char *path, enum ggscope_trace_mode mode, str
     size_t size = 0;
     int failure = allocate(descriptor, &size);
     if (!failure)
-        failure = map(descriptor, size, out);
+        failure = map(descriptor, size, RECORDS, out);
     if (failure) {
         close(descriptor);
         unlink(pending);
@@ -108,24 +114,44 @@ static bool is_recording(int descriptor, uint64_t run, size_t *size)
     return memcmp(header.magic, GGSCOPE_TRACE_MAGIC, sizeof header.magic) == 0 &&
            header.version == GGSCOPE_TRACE_VERSION && header.index_start == expected.index_start &&
            header.index_capacity == expected.index_capacity &&
-           (run ? header.run == run : ggscope_os_file_is_used_by_others(descriptor));
+           (run ? header.run == run : ggscope_os_file_is_used_by_others(descriptor, RECORDS));
 }
 
-int ggscope_live_file_join(const char *path, uint64_t run, struct ggscope_live_file *out)
+static int join(const char *path, uint64_t run, int mark, struct ggscope_live_file *out)
 {
     int descriptor = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
     if (descriptor < 0)
         return errno;
     size_t size = 0;
-    int failure = is_recording(descriptor, run, &size) ? map(descriptor, size, out) : ESTALE;
+    int failure = is_recording(descriptor, run, &size) ? map(descriptor, size, mark, out) : ESTALE;
     if (failure)
         close(descriptor);
     return failure;
 }
 
+int ggscope_live_file_join(const char *path, uint64_t run, struct ggscope_live_file *out)
+{
+    return join(path, run, RECORDS, out);
+}
+
+struct ggscope_trace_header *ggscope_live_file_attend(const char *path, uint64_t run)
+{
+    char pending[GGSCOPE_TRACE_PATH_SIZE];
+    struct ggscope_live_file file = { 0 };
+    ggscope_live_file_pending_path(path, run, pending);
+    if (join(pending, run, ATTENDS, &file) == 0 || join(path, run, ATTENDS, &file) == 0)
+        close(file.descriptor); /* the mapping keeps the mark */
+    return file.header;
+}
+
+bool ggscope_live_file_is_attended(const struct ggscope_live_file *file)
+{
+    return ggscope_os_file_is_used_by_others(file->descriptor, ATTENDS);
+}
+
 bool ggscope_live_file_is_shared(const struct ggscope_live_file *file)
 {
-    return ggscope_os_file_is_used_by_others(file->descriptor);
+    return ggscope_os_file_is_used_by_others(file->descriptor, RECORDS);
 }
 
 void ggscope_live_file_close(struct ggscope_live_file *file)

@@ -29,7 +29,12 @@ int ggscope_live_file_create(const char *path, enum ggscope_trace_mode mode, str
 /* Opens the recording with this `run`, or with 0 any that is live. Returns 0 or an errno; ESTALE for another file. */
 int ggscope_live_file_join(const char *path, uint64_t run, struct ggscope_live_file *out);
 
-/* Whether another process has the recording open. */
+/* Maps the recording, pending or not, for a process that has computed nothing yet. NULL on failure. */
+struct ggscope_trace_header *ggscope_live_file_attend(const char *path, uint64_t run);
+/* Whether such a process, or one that it forked, still runs. */
+bool ggscope_live_file_is_attended(const struct ggscope_live_file *file);
+
+/* Whether another process has joined the recording and still runs. */
 bool ggscope_live_file_is_shared(const struct ggscope_live_file *file);
 
 void ggscope_live_file_close(struct ggscope_live_file *file);

@@ -15,6 +15,43 @@
 
 struct ggscope_trace_header *ggscope_store;
 
+static bool is_open;
+
+/* As they were when the tracer was loaded; NULL if they were not set then. */
+static struct {
+    char *path, *mode, *run;
+} kept;
+
+static const char *setting(const char *kept_value, const char *variable)
+{
+    const char *value = getenv(variable);
+    return value ? value : kept_value;
+}
+
+static char *copy_of(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value ? strdup(value) : NULL;
+}
+
+bool ggscope_record_is_asked_for(void)
+{
+    const char *path = setting(kept.path, GGSCOPE_ENV_TRACE);
+    return path && *path;
+}
+
+void ggscope_record_prepare(void)
+{
+    int saved_errno = errno;
+    kept.path = copy_of(GGSCOPE_ENV_TRACE);
+    kept.mode = copy_of(GGSCOPE_ENV_TRACE_MODE);
+    kept.run = copy_of(GGSCOPE_ENV_TRACE_RUN);
+    uint64_t run = kept.path && kept.run && !is_open ? strtoull(kept.run, NULL, 16) : 0;
+    if (run)
+        ggscope_store = ggscope_live_file_attend(kept.path, run);
+    errno = saved_errno;
+}
+
 /* `ggscope trace` made the file. The first process to get here moves it into place, and the others find it there. */
 static int join_launcher(const char *path, uint64_t run, struct ggscope_live_file *file)
 {
@@ -57,7 +94,7 @@ static int join_or_create(const char *path, enum ggscope_trace_mode mode, struct
 
 static bool read_mode(enum ggscope_trace_mode *mode)
 {
-    const char *name = getenv(GGSCOPE_ENV_TRACE_MODE);
+    const char *name = setting(kept.mode, GGSCOPE_ENV_TRACE_MODE);
     for (int candidate = GGSCOPE_TRACE_TIME; candidate <= GGSCOPE_TRACE_STEP; candidate++) {
         *mode = (enum ggscope_trace_mode)candidate;
         if (!name || !*name || strcmp(name, ggscope_trace_mode_name(*mode)) == 0)
@@ -70,16 +107,19 @@ static enum ggscope_status open_store(const char *path, enum ggscope_trace_mode 
 {
     uint64_t run = 0;
     if (!path) {
-        path = getenv(GGSCOPE_ENV_TRACE);
+        path = setting(kept.path, GGSCOPE_ENV_TRACE);
         if (!path || !*path)
             return ggscope_fail(err, GGSCOPE_ERR_MISSING, GGSCOPE_ENV_TRACE " is not set");
         if (!read_mode(&mode))
             return ggscope_fail(err, GGSCOPE_ERR_INPUT, GGSCOPE_ENV_TRACE_MODE " must be time, counts or step");
-        const char *text = getenv(GGSCOPE_ENV_TRACE_RUN);
+        const char *text = setting(kept.run, GGSCOPE_ENV_TRACE_RUN);
         run = text ? strtoull(text, NULL, 16) : 0;
     }
     struct ggscope_live_file file = { 0 };
     int failure = run ? join_launcher(path, run, &file) : join_or_create(path, mode, &file);
+    /* A process that has changed its user or root folder cannot open the file again, but has it mapped. */
+    if (failure && ggscope_store && ggscope_store->run == run && ggscope_store->ending == GGSCOPE_ENDING_UNKNOWN)
+        return GGSCOPE_OK;
     if (run && (failure == ESTALE || failure == ENOENT))
         return ggscope_fail(err, GGSCOPE_ERR_IO, "the recording in %s has ended", path);
     if (failure)
@@ -92,7 +132,8 @@ static enum ggscope_status open_store(const char *path, enum ggscope_trace_mode 
 enum ggscope_status ggscope_record_open(const char *path, enum ggscope_trace_mode mode, struct ggscope_error *err)
 {
     int saved_errno = errno;
-    enum ggscope_status status = ggscope_store ? GGSCOPE_OK : open_store(path, mode, err);
+    enum ggscope_status status = is_open ? GGSCOPE_OK : open_store(path, mode, err);
+    is_open = status == GGSCOPE_OK;
     errno = saved_errno;
     return status;
 }

@@ -40,6 +40,11 @@ enum ggscope_cause {
 
 /* ---- Starting ---- */
 
+/* Whether the environment names a trace, or did at ggscope_record_prepare. */
+bool ggscope_record_is_asked_for(void);
+/* Call it at load time. It keeps the environment's settings, and maps the recording of `ggscope trace` while the
+ * process still may. From then on notes are kept, and the launcher can tell that the process runs. */
+void ggscope_record_prepare(void);
 /* Call it when the first graph arrives, not at load time: it is what replaces an earlier trace at that path. It joins
  * the recording that `ggscope trace` or a parent process has open there, or else starts one. A NULL `path` takes both
  * path and mode from the environment, and fails with GGSCOPE_ERR_MISSING if none is asked for. Calls must not overlap;

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include "base/array.h"
+#include "tracer/attach/start.h"
 #include "tracer/core/session.h"
 
 #if defined(__GLIBC__) && defined(__LP64__) && defined(__x86_64__)
@@ -33,6 +34,8 @@ GGSCOPE_HOOK void *dlsym(void *restrict library, const char *restrict name)
         address = dlvsym(RTLD_NEXT, "dlsym", DLSYM_VERSION);
 
     void *(*real)(void *, const char *) = (void *(*)(void *, const char *))ggscope_os_function_at(address);
+    if (library != RTLD_NEXT && !ggscope_os_code_is_ours(GGSCOPE_CALLER))
+        ggscope_start_notice_libraries();
     /* Sanitizers ask for RTLD_NEXT before even strcmp works. */
     const struct ggscope_way_in *way =
         library == RTLD_NEXT || library == RTLD_DEFAULT ? NULL : find_way_in(name, GGSCOPE_CALLER);

@@ -28,7 +28,7 @@ void ggscope_observe_launches(struct ggml_backend *backend, struct ggscope_launc
 {
     *out = (struct ggscope_launches){ .compiling = ggscope_compile_is_running(),
                                       .compile_ns = ggscope_compile_total_ns() };
-    if (!backend || !ggscope_session_enter(NULL))
+    if (!backend || !(ggscope_session_enter(NULL) || ggscope_session_enter(GGSCOPE_BOUND_CALLER)))
         return;
 
     bool sees_splits = ggscope_session_meet(backend);

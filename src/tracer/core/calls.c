@@ -106,7 +106,8 @@ int ggscope_on_backend_graph_compute(ggscope_real_backend_graph_compute real, co
 static struct ggml_backend_device *cpu_device(const void *caller)
 {
     static struct ggscope_os_interposed interposed = { .name = "ggml_backend_cpu_reg" };
-    ggscope_os_function get_reg = ggscope_os_interposed_find(&interposed, caller);
+    ggscope_os_function get_reg = ggscope_session.cpu_reg ? ggscope_os_function_at(ggscope_session.cpu_reg)
+                                                          : ggscope_os_interposed_find(&interposed, caller);
 
     return get_reg ? ggscope_session.ggml.backend_reg_dev_get(((struct ggml_backend_reg * (*)(void)) get_reg)(), 0)
                    : NULL;

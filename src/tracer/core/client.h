@@ -33,6 +33,7 @@ struct ggscope_client {
     /* Whether launches must be tied to nodes. If no client needs that, there are no plans, steps or copies, and none of
      * the events that follow `launched` below. */
     bool needs_nodes;
+    void (*loaded)(void); /* before the program's main function, which may change its user or its environment */
     /* The first graph has arrived. It may set the session's `is_timed` and `steps_all`. */
     enum ggscope_status (*start)(struct ggscope_error *err);
     void (*process_began)(void); /* after `start`, and again in a forked child that computes */

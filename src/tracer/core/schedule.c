@@ -158,7 +158,10 @@ static int trace_schedule(struct ggml_backend_sched *scheduler, struct ggml_cgra
 {
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
     int saved_errno = errno;
-    bool can_ask = ggscope_session_can(GGSCOPE_FEATURE_SCHEDULER, "following the scheduler");
+    /* In a static ggml, the detours see each backend start. */
+    bool can_ask = ggscope_session.cpu_reg && !ggscope_session.misses_splits
+                       ? ggscope_ggml_has(ggml, GGSCOPE_FEATURE_SCHEDULER)
+                       : ggscope_session_can(GGSCOPE_FEATURE_SCHEDULER, "following the scheduler");
     struct ggscope_schedule schedule;
     GGSCOPE_CLEANUP(finish)
     struct stepper stepper = {

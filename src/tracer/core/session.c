@@ -77,6 +77,19 @@ static enum stage current_stage(void)
     return stage;
 }
 
+bool ggscope_session_prepare(void)
+{
+    bool is_wanted = false;
+
+    for (size_t i = 0; i < GGSCOPE_COUNT(all_clients); i++)
+        is_wanted = is_wanted || all_clients[i]->is_wanted();
+    /* Otherwise the program may still set the variables itself. */
+    if (!is_wanted || current_stage() == UNWANTED)
+        return false;
+    GGSCOPE_EMIT(loaded, );
+    return true;
+}
+
 void ggscope_session_give_up(const char *why)
 {
     char text[1200];
@@ -127,21 +140,27 @@ static enum ggscope_status bind_locked(ggscope_resolver resolve, void *user, str
     return GGSCOPE_OK;
 }
 
-static void bind_at(ggscope_os_function address)
+static void bind_once(ggscope_resolver resolve, void *user)
 {
     int saved_errno = errno;
     struct ggscope_error err;
 
     ggscope_thread_is_busy = true;
     pthread_mutex_lock(&lock);
-    if (stage == WANTED && bind_locked(ggscope_os_symbol, ggscope_os_object_pin(ggscope_os_function_address(address)),
-                                       &err) != GGSCOPE_OK) {
+    if (stage == WANTED && bind_locked(resolve, user, &err) != GGSCOPE_OK) {
         start_clients(NULL); /* so that they hear why */
         ggscope_session_give_up(err.message);
     }
     pthread_mutex_unlock(&lock);
     ggscope_thread_is_busy = false;
     errno = saved_errno;
+}
+
+bool ggscope_session_bind_with(ggscope_resolver resolve, void *user)
+{
+    if (current_stage() == WANTED && !ggscope_thread_is_busy)
+        bind_once(resolve, user);
+    return ggscope_session_bind(GGSCOPE_BOUND_CALLER);
 }
 
 bool ggscope_session_bind(const void *caller)
@@ -154,14 +173,17 @@ bool ggscope_session_bind(const void *caller)
         return now != WANTED;
 
     ggscope_os_function theirs = ggscope_os_interposed_find(&anchor, caller);
-    if (theirs && now == WANTED)
-        bind_at(theirs);
+    if (theirs && now == WANTED) {
+        int saved_errno = errno;
+        bind_once(ggscope_os_symbol, ggscope_os_object_pin(ggscope_os_function_address(theirs)));
+        errno = saved_errno;
+    }
     now = stage;
     if (!theirs || (now != BOUND && now != OPEN))
         return false;
     if (theirs == (ggscope_os_function)ggscope_session.ggml.tensor_overhead)
         return true;
-    ggscope_session_note("A process has more than one ggml loaded. Only the one that it used first is traced.");
+    ggscope_session_note(GGSCOPE_NOTE_SECOND_GGML);
     return false;
 }
 

@@ -14,6 +14,7 @@ struct ggscope_session {
     struct ggscope_ggml ggml;
     const char *trace_path; /* while ggscope_session_start runs: the file that the program asks for, or NULL */
     bool needs_nodes;       /* some client does */
+    void *cpu_reg;          /* ggml_backend_cpu_reg, where the loader cannot find it; or NULL */
     bool is_timed;
     bool steps_all;
     bool misses_splits; /* no way in sees the splits that ggml's core gives to backends */
@@ -31,10 +32,18 @@ extern const struct ggscope_way_in *const ggscope_ways_in[]; /* ends in NULL */
 /* Set while a thread is in a graph or a copy, so that what ggml calls from there is passed straight on. */
 extern GGSCOPE_THREAD_LOCAL bool ggscope_thread_is_busy;
 
+#define GGSCOPE_NOTE_SECOND_GGML "A process has more than one ggml loaded. Only the one that it used first is traced."
+
+/* As the tracer is loaded: if the environment asks for any client, settles on those and tells them. */
+bool ggscope_session_prepare(void);
+
 /* Whether a call from `caller` is to be traced: a client is wanted, the thread is not busy, and the caller's ggml is
  * the one that is traced, which is the first one seen. These functions leave errno alone. */
 bool ggscope_session_bind(const void *caller);
-/* The same for a call that brings a graph. The first opens the session, which starts the clients. */
+/* For a way in that has a resolver of its own: binds with that, unless a ggml is bound already. Tells whether one is.
+ */
+bool ggscope_session_bind_with(ggscope_resolver resolve, void *user);
+/* Like ggscope_session_bind, for a call that brings a graph. The first opens the session, which starts the clients. */
 bool ggscope_session_enter(const void *caller);
 bool ggscope_session_is_open(void);
 bool ggscope_session_needs_nodes(void);

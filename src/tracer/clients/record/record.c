@@ -19,24 +19,17 @@ static const enum ggscope_evidence evidence_of[] = {
 
 static GGSCOPE_THREAD_LOCAL struct ggscope_record_activity *thread_placing;
 
-static bool is_asked_by_environment(void)
-{
-    const char *path = getenv(GGSCOPE_ENV_TRACE);
-
-    return path && *path;
-}
-
 /* A worker of `verify` counts its own launches, and is left out of a trace. */
 static bool is_wanted(void)
 {
-    return (is_asked_by_environment() || ggscope_session.trace_path) && !ggscope_client_count.is_wanted();
+    return (ggscope_record_is_asked_for() || ggscope_session.trace_path) && !ggscope_client_count.is_wanted();
 }
 
 static enum ggscope_status start(struct ggscope_error *err)
 {
     /* Under `ggscope trace`, its file and mode come before the program's own. */
     enum ggscope_status status =
-        ggscope_record_open(is_asked_by_environment() ? NULL : ggscope_session.trace_path, GGSCOPE_TRACE_TIME, err);
+        ggscope_record_open(ggscope_record_is_asked_for() ? NULL : ggscope_session.trace_path, GGSCOPE_TRACE_TIME, err);
 
     ggscope_session.is_timed = ggscope_record_mode() != GGSCOPE_TRACE_COUNTS;
     ggscope_session.steps_all = ggscope_record_mode() == GGSCOPE_TRACE_STEP;
@@ -235,6 +228,7 @@ static void copied(const struct ggscope_tracer_copy *copy)
 const struct ggscope_client ggscope_client_record = {
     .is_wanted = is_wanted,
     .needs_nodes = true,
+    .loaded = ggscope_record_prepare,
     .start = start,
     .process_began = process_began,
     .note = ggscope_record_note,
