@@ -8,15 +8,18 @@ static const struct ggscope_diagnosis ollama = {
     "Trace `ollama serve`, and send it a request. If it did answer one, it used the CPU backend inside its executable "
     "alone, whose work and time are unseen; a package with lib/ollama/libggml-cpu-*.so shows them.",
     false,
+    false,
 };
 static const struct ggscope_diagnosis idle = {
     "uses ggml, but computed no graph",
     "Give it a model and some work to do. A server computes when it gets a request.",
     false,
+    false,
 };
 static const struct ggscope_diagnosis unseen = {
     "computed no ggml graph that the tracer could see",
     "If it did compute, the work ran in a server, a container or a process without LD_PRELOAD: trace that one.",
+    false,
     false,
 };
 
@@ -27,7 +30,7 @@ static struct ggscope_diagnosis diagnose_file(const struct ggscope_os_executable
     if (!obstacle && embedding == GGSCOPE_EMBEDDING_STRIPPED)
         obstacle = &ggscope_obstacle_stripped;
     if (obstacle)
-        return (struct ggscope_diagnosis){ obstacle->why, obstacle->cure, true };
+        return (struct ggscope_diagnosis){ obstacle->why, obstacle->cure, true, ggscope_file_uses_ggml(file) };
     if (embedding == GGSCOPE_EMBEDDING_OLLAMA)
         return ollama;
     return ggscope_file_uses_ggml(file) ? idle : unseen;

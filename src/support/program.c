@@ -288,6 +288,10 @@ enum ggscope_status ggscope_program_probe_run(char *const *arguments, const stru
         .context = &all,
     };
     struct ggscope_probed_result result;
+    struct ggscope_diagnosis diagnosis = ggscope_trace_diagnose(arguments[0]);
+    if (diagnosis.is_out_of_reach && diagnosis.has_ggml) /* nothing would keep it from computing */
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s %s, so it was not started. %s", arguments[0], diagnosis.why,
+                            diagnosis.advice);
     if (!(probe->machine = calloc(1, sizeof *probe->machine)))
         return ggscope_fail_memory(err);
     enum ggscope_status status = ggscope_launch_probed(&request, &result, err);

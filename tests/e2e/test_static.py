@@ -103,6 +103,15 @@ class Tracing(Static):
             self.check(report)
             self.assertRegex(str(report["warnings"]), f"{program.name} .* could not be traced")
 
+    def test_support_asks_about_its_nodes_before_it_computes(self):
+        for program in (self.link("whole"), self.link("collected", GC)):
+            for way in ("backend", "scheduler", "plain"):
+                done = self.ggscope("support", "--output", "csv", "--", program, way, build=None)
+                self.assertEqual([line.split('"')[3] for line in done.stdout.splitlines()[1:]], OPS)
+                self.assertNotIn("0x", done.stderr)
+        said = self.ggscope("support", "--", self.link("stripped", "-s"), "plain", build=None, status=2).stderr
+        self.assertRegex(said, r"^ggscope: .* was stripped .* so it was not started")
+
     def test_an_idle_one_is_not_called_unreachable(self):
         said = self.ggscope("trace", "--", self.link("whole"), "plain", 0, build=None, status=2).stderr
         self.assertIn("uses ggml, but computed no graph", said)

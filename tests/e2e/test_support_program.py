@@ -103,6 +103,7 @@ class Ending(Case):
                 document = self.support(tracing.guest("--way", way))
                 self.assertEqual(ops(document["results"]), set(tracing.GUEST_OPS))
                 self.assertNotIn("callbacks", self.done.stderr)
+                self.assertEqual("later graphs are not known" in str(document["notes"]), way != "scheduler")
 
     def test_a_script_and_all_that_it_started_are_ended(self):
         script = 'echo loading; sleep 600 & echo $! > sleeper; "$@"; touch went-on'

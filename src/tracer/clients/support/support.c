@@ -87,6 +87,9 @@ static void graph_offered(const struct ggscope_offer *offer)
     if (offer->unplaceable) {
         expect_abort(offer);
     } else if (offer->purpose == GGSCOPE_OFFER_COMPUTE) {
+        if (!watched)
+            GGSCOPE_ANSWER(NOTE, "These are the nodes of the program's first graph. It was not seen to reserve any, "
+                                 "so its later graphs are not known.");
         GGSCOPE_ANSWER(COMPUTES, NULL);
         await_end();
     }
