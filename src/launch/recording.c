@@ -11,6 +11,8 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/secrets.h"
+#include "record/write/facts.h"
 #include "worker/self.h"
 
 /* Returns 0 or an errno. */
@@ -75,38 +77,15 @@ static enum ggscope_status create_file(struct ggscope_recording *recording, enum
     return GGSCOPE_OK;
 }
 
-static bool names_a_secret(const char *word, size_t size)
-{
-    static const char *const endings[] = { "key", "token", "password", "secret" };
-    for (size_t i = 0; i < GGSCOPE_COUNT(endings); i++) {
-        size_t length = strlen(endings[i]);
-        if (size > length && strncasecmp(word + size - length, endings[i], length) == 0)
-            return true;
-    }
-    return size == 4 && strncmp(word, "-hft", size) == 0; /* llama.cpp's short --hf-token */
-}
-
-/* Traces and reports get attached to bug reports, so the values of --api-key and its like are left out. */
-static void store_command(struct ggscope_trace_header *header, char *const *arguments)
+/* The header's text is for people and for older readers. */
+static void store_command(struct ggscope_trace_header *header, const char *const *arguments)
 {
     struct ggscope_text text = { 0 };
-    bool follows_secret_option = false;
-    for (const char *word; (word = *arguments); arguments++) {
-        size_t name_size = strcspn(word, "=");
-        bool is_secret = names_a_secret(word, name_size);
-        if (text.size)
-            ggscope_text_add_char(&text, ' ');
-        if (follows_secret_option)
-            ggscope_text_add(&text, "HIDDEN");
-        else if (is_secret && word[name_size])
-            ggscope_text_printf(&text, "%.*s=HIDDEN", (int)name_size, word);
-        else
-            ggscope_text_add_shell_word(&text, word);
-        follows_secret_option = is_secret && word[0] == '-' && !word[name_size];
-    }
+    ggscope_secrets_add_command(arguments, &text);
     if (!ggscope_copy_string(header->command, sizeof header->command, ggscope_text_string(&text)))
         memcpy(header->command + sizeof header->command - sizeof "...", "...", sizeof "...");
     ggscope_text_free(&text);
+    ggscope_record_words(header, GGSCOPE_WORDS_ARGUMENTS, arguments);
 }
 
 static enum ggscope_status make_settings(struct ggscope_recording *recording, struct ggscope_error *err)
@@ -135,7 +114,7 @@ enum ggscope_status ggscope_recording_start(struct ggscope_recording *recording,
         status = create_file(recording, mode, err);
     if (status != GGSCOPE_OK || !recording->file.header)
         return status;
-    store_command(recording->file.header, arguments);
+    store_command(recording->file.header, (const char *const *)arguments);
     return make_settings(recording, err);
 }
 

@@ -1,6 +1,8 @@
 #include "launch/traced.h"
 
+#include "base/clock.h"
 #include "launch/launch.h"
+#include "record/write/facts.h"
 
 #define MAX_SETTINGS 64
 
@@ -24,8 +26,11 @@ enum ggscope_status ggscope_launch_traced(const struct ggscope_launch_request *r
     }
     for (size_t i = 0; recording.settings[i]; i++)
         settings[count++] = recording.settings[i];
+    ggscope_record_variables(recording.file.header, GGSCOPE_WORDS_VARIABLES, (const char *const *)settings);
     if (request->starting)
         request->starting(request->context, &recording);
+    if (recording.file.header)
+        recording.file.header->start_ns = ggscope_now_ns();
 
     status = ggscope_launch(request->arguments, settings, request->output, &out->wait_status, err);
     if (status == GGSCOPE_OK)

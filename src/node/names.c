@@ -35,11 +35,22 @@ static const char *without_device(const char *name)
     return mark && strchr(mark + 1, '#') ? mark + 1 : name;
 }
 
+static const char *plain_end(const char *name)
+{
+    const char *end = name + strcspn(name, "#"), *ending = strstr(name, " (");
+    return ending && ending < end ? ending : end;
+}
+
+void ggscope_name_plain(const char *name, struct ggscope_text *out)
+{
+    name = without_device(name);
+    ggscope_text_add_bytes(out, name, (size_t)(plain_end(name) - name));
+}
+
 void ggscope_name_pattern(const char *name, struct ggscope_text *out)
 {
     name = without_device(name);
-    const char *end = name + strcspn(name, "#"), *ending = strstr(name, " (");
-    end = ending && ending < end ? ending : end;
+    const char *end = plain_end(name);
     const char *digits = find_layer(name);
     if (digits && digits < end) {
         ggscope_text_add_bytes(out, name, (size_t)(digits - name));

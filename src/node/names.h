@@ -8,7 +8,9 @@
 
 /* The number in "ffn_up-3", "blk.3.attn_q.weight", "encoder.blocks.3.mlp" or "cache_k_l3", or GGSCOPE_NO_LAYER. */
 int ggscope_name_layer(const char *name);
-/* Appends the name with its layer as "*", and without ggml's additions such as " (reshaped)". */
+/* Appends the name without ggml's additions, such as " (reshaped)". */
+void ggscope_name_plain(const char *name, struct ggscope_text *out);
+/* The same with its layer as "*". */
 void ggscope_name_pattern(const char *name, struct ggscope_text *out);
 /* ggml calls an unnamed tensor "node_7" or "leaf_7", and its view " (view)". */
 bool ggscope_name_is_made_up(const char *name);

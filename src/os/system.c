@@ -7,7 +7,9 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
+#include "base/array.h"
 #include "base/file.h"
 
 #define LONGEST_COMMAND_LINE (16U << 20)
@@ -22,12 +24,17 @@ bool ggscope_os_program_path(char path[PATH_MAX])
     return realpath("/proc/self/exe", path) != NULL;
 }
 
+bool ggscope_os_command_line(struct ggscope_text *words)
+{
+    return ggscope_file_read("/proc/self/cmdline", LONGEST_COMMAND_LINE, words, NULL) == GGSCOPE_OK;
+}
+
 bool ggscope_os_loader_command_line(struct ggscope_text *words)
 {
     char path[PATH_MAX];
     /* The kernel's copy of the command line still has the words that the loader took for itself. */
     return (getauxval(AT_BASE) == 0 || (ggscope_os_program_path(path) && strstr(strrchr(path, '/'), "/ld-"))) &&
-           ggscope_file_read("/proc/self/cmdline", LONGEST_COMMAND_LINE, words, NULL) == GGSCOPE_OK;
+           ggscope_os_command_line(words);
 }
 
 void ggscope_os_rename_process(const char *name)
@@ -61,6 +68,16 @@ bool ggscope_os_processor_has(const char *feature)
     (void)feature;
     return false;
 #endif
+}
+
+bool ggscope_os_gpu_device_file(char path[PATH_MAX])
+{
+    static const char *const files[] = { "/dev/nvidiactl", "/dev/kfd", "/dev/dri/renderD128", "/dev/dri/renderD129",
+                                         "/dev/dxg" };
+    for (size_t i = 0; i < GGSCOPE_COUNT(files); i++)
+        if (access(files[i], F_OK) == 0)
+            return ggscope_copy_string(path, PATH_MAX, files[i]);
+    return false;
 }
 
 void ggscope_os_nvidia_release(char release[32])

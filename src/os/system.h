@@ -10,6 +10,8 @@
 const char *ggscope_os_program_name(void);
 /* The file that the kernel started: this program, or a dynamic loader that was given its name. */
 bool ggscope_os_program_path(char path[PATH_MAX]);
+/* Appends the words that started it, each ending in a NUL. */
+bool ggscope_os_command_line(struct ggscope_text *words);
 /* If it was started as "ld.so OPTIONS PROGRAM ARGUMENTS", appends all those words, each ending in a NUL. */
 bool ggscope_os_loader_command_line(struct ggscope_text *words);
 /* Changes the name that ps and pkill see. */
@@ -21,6 +23,8 @@ void ggscope_os_disable_core_dumps(void);
 int ggscope_os_processor_count(void);
 /* Whether the processor has the instructions that ggml's CPU backend calls `feature`, such as "AVX2" or "DOTPROD". */
 bool ggscope_os_processor_has(const char *feature);
+/* A device file that shows that the kernel has a driver for some GPU. False if there is none. */
+bool ggscope_os_gpu_device_file(char path[PATH_MAX]);
 /* The release of NVIDIA's kernel module, such as "580.65.06", or "". */
 void ggscope_os_nvidia_release(char release[32]);
 

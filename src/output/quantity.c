@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/text.h"
+
 struct ggscope_quantity ggscope_quantity_duration(uint64_t elapsed_ns)
 {
     struct ggscope_quantity out;
@@ -21,6 +23,16 @@ struct ggscope_quantity ggscope_quantity_percent(uint64_t part, uint64_t whole)
         snprintf(out.text, sizeof out.text, "%s", percent < 50 ? "<0.1%" : ">99.9%");
     else
         snprintf(out.text, sizeof out.text, "%.1f%%", percent);
+    return out;
+}
+
+struct ggscope_quantity ggscope_quantity_size(double bytes)
+{
+    struct ggscope_quantity out;
+    struct ggscope_text text = { 0 };
+    ggscope_text_add_size(&text, bytes > 1e19 ? UINT64_MAX : bytes > 0 ? (uint64_t)bytes : 0);
+    ggscope_copy_string(out.text, sizeof out.text, text.data);
+    ggscope_text_free(&text);
     return out;
 }
 

@@ -12,6 +12,8 @@ struct ggscope_quantity {
 struct ggscope_quantity ggscope_quantity_duration(uint64_t elapsed_ns);
 /* "28.8%"; a part is never rounded to all or to nothing. */
 struct ggscope_quantity ggscope_quantity_percent(uint64_t part, uint64_t whole);
+/* "1.5 GiB". */
+struct ggscope_quantity ggscope_quantity_size(double bytes);
 /* "1 run", "2 runs". */
 struct ggscope_quantity ggscope_quantity_count(uint64_t count, const char *one, const char *many);
 

@@ -2,6 +2,7 @@
 #ifndef GGSCOPE_RECORD_FORMAT_H
 #define GGSCOPE_RECORD_FORMAT_H
 
+#include "record/facts.h"
 #include "record/write/writer.h"
 
 #define GGSCOPE_TRACE_MAGIC "GGSTRACE"
@@ -11,6 +12,7 @@
 #define GGSCOPE_TRACE_LEAST_SIZE (96U << 10)
 #define GGSCOPE_TRACE_ACTIVITIES 64
 #define GGSCOPE_TRACE_TEXT_LIMIT 4096
+#define GGSCOPE_TRACE_WORDS_LIMIT (256U << 10)
 /* The index of the split that stands for all of a device's splits that found no room. */
 #define GGSCOPE_OTHER_SPLITS UINT32_MAX
 
@@ -71,7 +73,9 @@ enum ggscope_record_kind {
     GGSCOPE_RECORD_SPLIT = 5,
     GGSCOPE_RECORD_SHAPE = 6,
     GGSCOPE_RECORD_SITE = 7,
-    GGSCOPE_RECORD_COPY = 8
+    GGSCOPE_RECORD_COPY = 8,
+    GGSCOPE_RECORD_FACT = 16,
+    GGSCOPE_RECORD_WORDS = 17
 };
 
 struct ggscope_record_head {
@@ -137,6 +141,19 @@ struct ggscope_record_copy {
     uint32_t from, to, name;
     uint32_t unused;
     uint64_t count, bytes, elapsed_ns;
+};
+
+struct ggscope_record_fact {
+    struct ggscope_record_head head;
+    uint32_t subject, name, text;
+    uint32_t unused;
+    uint64_t number;
+};
+
+/* The words follow, each with its NUL. */
+struct ggscope_record_words {
+    struct ggscope_record_head head;
+    uint32_t list, count;
 };
 
 _Static_assert(sizeof(struct ggscope_trace_header) == 6144 && sizeof(struct ggscope_layout) == 96 &&

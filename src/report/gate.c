@@ -1,6 +1,8 @@
 /* --fail-on-fallback and --allow. */
 #include "report/report.h"
 
+#include <string.h>
+
 #include "base/suggest.h"
 #include "node/op_list.h"
 
@@ -29,8 +31,20 @@ static void note_unjudged(struct ggscope_report_notes *notes, const struct ggsco
         if (!trace->notes[i].is_footnote)
             ggscope_report_notes_add(notes, GGSCOPE_TONE_WARN, "--fail-on-fallback judged only what was recorded. %s",
                                      trace->notes[i].text);
+    /* The embeddings are looked up on the CPU in every run. */
+    uint64_t placed_runs = 0;
+    for (size_t i = 0; i < report->fallbacks.count; i++) {
+        const struct ggscope_row *row = &report->fallbacks.rows[i];
+        placed_runs += row->cause == GGSCOPE_CAUSE_PLACEMENT && strcmp(row->op, "GET_ROWS") != 0 ? row->runs : 0;
+    }
     if (!ggscope_trace_has_gpu(trace))
-        ggscope_report_notes_add(notes, GGSCOPE_TONE_WARN, "--fail-on-fallback passes, but no GPU was seen in use");
+        ggscope_report_notes_add(notes, GGSCOPE_TONE_WARN,
+                                 "--fail-on-fallback passes, but no GPU was seen in use; --fail-on no-gpu would not");
+    else if (placed_runs)
+        ggscope_report_notes_add(notes, GGSCOPE_TONE_WARN,
+                                 "--fail-on-fallback passes, although %s of the runs were placed on the CPU; to forbid "
+                                 "that, add --fail-on no-gpu,layers-on-cpu,weights-on-cpu,cache-on-host",
+                                 ggscope_quantity_percent(placed_runs, report->targets.trace_runs).text);
 }
 
 enum ggscope_status ggscope_report_gate(const struct ggscope_report *report, const char *allowed, bool *passes,

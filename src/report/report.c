@@ -53,7 +53,8 @@ enum ggscope_status ggscope_report_make(const struct ggscope_trace *trace, struc
     for (size_t i = 0; i < trace->split_count; i++)
         out->split_runs += trace->splits[i].stored->runs;
     if (ggscope_summarize(trace, GGSCOPE_BY_TARGET, NULL, &out->targets, err) != GGSCOPE_OK ||
-        ggscope_summarize(trace, GGSCOPE_BY_FALLBACK, NULL, &out->fallbacks, err) != GGSCOPE_OK || !add_routes(out))
+        ggscope_summarize(trace, GGSCOPE_BY_FALLBACK, NULL, &out->fallbacks, err) != GGSCOPE_OK || !add_routes(out) ||
+        !ggscope_wall_make(trace, &out->wall))
         return ggscope_fail_memory(err);
     ggscope_report_add_verdict(out);
     ggscope_report_add_notes(out);
@@ -67,4 +68,5 @@ void ggscope_report_free(struct ggscope_report *report)
     ggscope_text_free(&report->verdict.text);
     ggscope_report_notes_free(&report->notes);
     free(report->routes);
+    free(report->wall.parts);
 }

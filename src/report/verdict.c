@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define LEAST_OVERHEAD_PART 20
+
 void ggscope_fallback_reason(const struct ggscope_row *row, struct ggscope_text *out)
 {
     if (row->cause == GGSCOPE_CAUSE_HOST)
@@ -38,6 +40,19 @@ static void add_shares(const struct ggscope_summary *targets, struct ggscope_tex
     }
 }
 
+/* The shares are of the nodes' time, which can be the smaller part of what a run waits for. */
+static void add_overheads(const struct ggscope_report *report, struct ggscope_text *out)
+{
+    static const enum ggscope_wall_kind kinds[] = { GGSCOPE_WALL_COMPILING, GGSCOPE_WALL_COPYING };
+    size_t count = 0;
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+        uint64_t elapsed_ns = report->wall.kind_ns[kinds[i]];
+        if (elapsed_ns > report->targets.trace_ns / LEAST_OVERHEAD_PART)
+            ggscope_text_printf(out, "%s %s of %s", count++ ? " and" : ", besides",
+                                ggscope_quantity_duration(elapsed_ns).text, ggscope_wall_kind_name(kinds[i]));
+    }
+}
+
 /* Counts the distinct ops among the placements, or among the other fallbacks. */
 static size_t count_ops(const struct ggscope_summary *fallbacks, bool placed)
 {
@@ -48,14 +63,6 @@ static size_t count_ops(const struct ggscope_summary *fallbacks, bool placed)
     size_t count = ops.count;
     ggscope_intern_free(&ops);
     return count;
-}
-
-static bool is_partial(const struct ggscope_trace *trace)
-{
-    for (size_t i = 0; i < trace->note_count; i++)
-        if (!trace->notes[i].is_footnote)
-            return true;
-    return trace->header->flags & GGSCOPE_TRACE_LOST;
 }
 
 const struct ggscope_trace_site *ggscope_trace_unplaceable(const struct ggscope_trace *trace)
@@ -97,9 +104,10 @@ void ggscope_report_add_verdict(struct ggscope_report *report)
         ggscope_text_add(out, "no node was seen to do any work");
         return;
     }
-    if (is_partial(report->trace))
+    if (ggscope_trace_is_partial(report->trace))
         ggscope_text_add(out, "of the part that was recorded, ");
     add_shares(&report->targets, out);
+    add_overheads(report, out);
     if (fallen)
         ggscope_text_printf(out, "; %zu op%s fell back to the CPU", fallen, ggscope_plural(fallen));
     else if (placed)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "node/case.h"
+
 bool ggscope_trace_device_is_cpu(const struct ggscope_trace_device *device)
 {
     return strcmp(device->type, "cpu") == 0;
@@ -12,12 +14,34 @@ bool ggscope_trace_device_is_gpu(const struct ggscope_trace_device *device)
     return strcmp(device->type, "gpu") == 0 || strcmp(device->type, "igpu") == 0;
 }
 
+bool ggscope_trace_device_is_host(const struct ggscope_trace_device *device)
+{
+    return ggscope_trace_device_is_cpu(device) || strcmp(device->backend, "BLAS") == 0;
+}
+
+bool ggscope_trace_is_partial(const struct ggscope_trace *trace)
+{
+    for (size_t i = 0; i < trace->note_count; i++)
+        if (!trace->notes[i].is_footnote)
+            return true;
+    return trace->header->flags & GGSCOPE_TRACE_LOST;
+}
+
 bool ggscope_trace_has_gpu(const struct ggscope_trace *trace)
 {
     for (size_t i = 0; i < trace->device_count; i++)
         if (ggscope_trace_device_is_gpu(&trace->devices[i]))
             return true;
     return false;
+}
+
+bool ggscope_trace_parse_nearest(const char *text, struct ggscope_node *out)
+{
+    struct ggscope_case_list list = { 0 };
+    bool is_read = *text && ggscope_case_list_add_text(&list, text, NULL) == GGSCOPE_OK && list.count &&
+                   ggscope_node_parse(list.items[0].op, list.items[0].params, out, NULL) == GGSCOPE_OK;
+    ggscope_case_list_free(&list);
+    return is_read;
 }
 
 const char *ggscope_cause_name(enum ggscope_cause cause)

@@ -27,8 +27,15 @@ struct ggscope_work ggscope_untied_work(const struct ggscope_trace_split *split)
 
 bool ggscope_trace_device_is_cpu(const struct ggscope_trace_device *device);
 bool ggscope_trace_device_is_gpu(const struct ggscope_trace_device *device);
+/* The CPU backend, or BLAS. */
+bool ggscope_trace_device_is_host(const struct ggscope_trace_device *device);
+/* Whether some of the run is missing from it. */
+bool ggscope_trace_is_partial(const struct ggscope_trace *trace);
 /* Whether the program had initialised a GPU; without one, only `host` fallbacks arise. */
 bool ggscope_trace_has_gpu(const struct ggscope_trace *trace);
+
+/* Reads a site's `nearest`. */
+bool ggscope_trace_parse_nearest(const char *text, struct ggscope_node *out);
 
 /* "unsupported", "placement" or "host"; NULL for none. */
 const char *ggscope_cause_name(enum ggscope_cause cause);

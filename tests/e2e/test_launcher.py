@@ -82,7 +82,7 @@ class Passing(Launcher):
     def test_input_output_and_status_are_the_programs_own(self):
         done = self.trace("--", "sh", "-c", '"$0" before; cat; echo oops >&2; exit 7', SAMPLE, input="text", status=7)
         self.assertEqual(done.stdout, "text")
-        self.assertTrue(done.stderr.startswith("oops\n\nVerdict: 56.0% of 10.0 ms on CPU"), done.stderr)
+        self.assertTrue(done.stderr.startswith("oops\n\nFindings\n1. compilation"), done.stderr)
         self.assert_tidy()
 
     def test_the_gate_yields_to_the_programs_failure(self):

@@ -94,7 +94,7 @@ class Report(harness.Case):
 
     def test_a_gap_in_the_trace_qualifies_the_verdict_and_the_gate(self):
         done = self.report(self.record("partial"), "--fail-on-fallback")
-        self.assertRegex(done.stdout, r"(?s)^Verdict: of the part that was recorded.*is missing.*Launches.*A detail")
+        self.assertRegex(done.stdout, r"(?s)\nVerdict: of the part that was recorded.*is missing.*Launches.*A detail")
         self.assertIn("judged only what was recorded. A graph is missing.", done.stderr)
         self.assertNotIn("A detail", done.stderr)
         self.assertIn("A detail", self.report(self.record("partial"), "--by", "shape").stdout)

@@ -60,35 +60,15 @@ static enum ggscope_status write_timeline(const struct ggscope_trace *trace, str
     return status;
 }
 
-enum ggscope_status ggscope_call_gate(struct ggscope_call *call, const struct ggscope_report *report,
-                                      struct ggscope_error *err)
-{
-    if (!ggscope_call_has(call, "--fail-on-fallback")) {
-        if (ggscope_call_has(call, "--allow"))
-            ggscope_warn("--allow does nothing without --fail-on-fallback");
-        return GGSCOPE_OK;
-    }
-    struct ggscope_text allowed = { 0 };
-    for (size_t i = 0; ggscope_call_value_at(call, "--allow", i); i++)
-        ggscope_text_printf(&allowed, "%s,", ggscope_call_value_at(call, "--allow", i));
-    struct ggscope_report_notes notes = { 0 };
-    bool passes;
-    enum ggscope_status status = ggscope_report_gate(report, ggscope_text_string(&allowed), &passes, &notes, err);
-    for (size_t i = 0; i < notes.count; i++)
-        (passes ? ggscope_warn : ggscope_inform)("%s", ggscope_text_string(&notes.items[i].text));
-    if (!passes)
-        call->exit_status = GGSCOPE_EXIT_FINDING;
-    ggscope_report_notes_free(&notes);
-    ggscope_text_free(&allowed);
-    return status;
-}
-
 static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
 {
     bool is_timeline = call->output && strcasecmp(call->output, "perfetto") == 0;
     bool compares = call->operand_count == 2;
     struct ggscope_report_view view;
+    unsigned forbidden;
     enum ggscope_status status = read_view(call, &view, err);
+    if (status == GGSCOPE_OK)
+        status = ggscope_call_forbidden(call, &forbidden, err);
     if (status != GGSCOPE_OK)
         return status;
     if (call->operand_count != 1 && !compares)
@@ -143,11 +123,12 @@ const struct ggscope_command ggscope_command_report = {
     .name = "report",
     .operands = "TRACE [TRACE]",
     .summary = "read a saved trace, or compare two",
-    .description =
-        "Shows the share of time on each target, each fallback with its cost and cause, and the ops by time. "
-        "It needs no ggml, and reads a trace from any machine, also one whose program crashed or is still "
-        "running.\nWith two traces it shows what changed from the first (A) to the second (B), and "
-        "--fail-on-fallback judges the second.",
+    .description = "Shows why the run was slow and what to type instead, where its wall time went, each fallback with "
+                   "its cost and "
+                   "cause, and the ops by time. "
+                   "It needs no ggml, and reads a trace from any machine, also one whose program crashed or is still "
+                   "running.\nWith two traces it shows what changed from the first (A) to the second (B), and "
+                   "--fail-on and --fail-on-fallback judge the second.",
     .options = options,
     .examples = examples,
     .own_formats = "perfetto",

@@ -1,10 +1,10 @@
-/* One trace's report: for people the verdict first, and for programs the table that was asked for first. */
+/* One trace's report: the findings first, then for people the verdict, and for programs the table that was asked for.
+ */
 #include "cli/report/view.h"
 
 #include <string.h>
 
 #include "base/array.h"
-#include "node/case.h"
 #include "output/escape.h"
 
 #define FALLBACKS_SHOWN 10
@@ -57,14 +57,11 @@ static enum ggscope_status print_table(struct ggscope_printer *printer, const st
 /* The types and shapes of a node's text form, which is too long for a screen. */
 static void add_nearest(const char *text, struct ggscope_text *out)
 {
-    struct ggscope_case_list list = { 0 };
     struct ggscope_node node;
-    if (ggscope_case_list_add_text(&list, text, NULL) == GGSCOPE_OK &&
-        ggscope_node_parse(list.items[0].op, list.items[0].params, &node, NULL) == GGSCOPE_OK)
+    if (ggscope_trace_parse_nearest(text, &node))
         ggscope_node_summarize(&node, out);
     else
         ggscope_text_add(out, text);
-    ggscope_case_list_free(&list);
 }
 
 /* A block of code is printed as it is, so what came from the file is made harmless here. */
@@ -111,17 +108,35 @@ static void tell_fallback(struct ggscope_printer *printer, const struct ggscope_
     ggscope_text_free(&text);
 }
 
-static void tell_fallbacks(struct ggscope_printer *printer, const struct ggscope_report *report, bool all)
+static bool explains_placements(const struct ggscope_advice *advice)
+{
+    for (size_t i = 0; i < advice->count; i++) {
+        enum ggscope_finding_id id = advice->findings[i].id;
+        if (id == GGSCOPE_FINDING_NO_GPU || id == GGSCOPE_FINDING_LAYERS_ON_CPU ||
+            id == GGSCOPE_FINDING_WEIGHTS_ON_CPU || id == GGSCOPE_FINDING_CACHE_ON_HOST)
+            return true;
+    }
+    return false;
+}
+
+/* Placements come last. Where a finding has told of them as one cause, they are not told again op by op. */
+static void tell_fallbacks(struct ggscope_printer *printer, const struct ggscope_report *report,
+                           const struct ggscope_advice *advice, bool all)
 {
     const struct ggscope_summary *fallbacks = &report->fallbacks;
-    size_t shown = all || fallbacks->count < FALLBACKS_SHOWN ? fallbacks->count : FALLBACKS_SHOWN;
-    bool splits_the_graph = false;
+    size_t count = fallbacks->count;
+    bool splits_the_graph = false, skips_placements = !all && explains_placements(advice);
+    while (skips_placements && count && fallbacks->rows[count - 1].cause == GGSCOPE_CAUSE_PLACEMENT)
+        count--;
+    if (!count)
+        return;
+    size_t shown = all || count < FALLBACKS_SHOWN ? count : FALLBACKS_SHOWN;
     ggscope_printer_heading(printer, "Fallbacks");
     for (size_t i = 0; i < shown; i++) {
         tell_fallback(printer, fallbacks, &fallbacks->rows[i]);
         splits_the_graph |= fallbacks->rows[i].cause == GGSCOPE_CAUSE_UNSUPPORTED;
     }
-    ggscope_report_omitted(printer, fallbacks->count - shown);
+    ggscope_report_omitted(printer, count - shown);
     if (!splits_the_graph || !report->between_devices.count)
         return;
     struct ggscope_text totals = { 0 }; /* the copies often cost more than the op that fell back */
@@ -132,12 +147,17 @@ static void tell_fallbacks(struct ggscope_printer *printer, const struct ggscope
 }
 
 static enum ggscope_status print_for_people(struct ggscope_printer *printer, const struct ggscope_report *report,
-                                            const struct ggscope_report_view *view, struct ggscope_error *err)
+                                            const struct ggscope_advice *advice, const struct ggscope_report_view *view,
+                                            struct ggscope_error *err)
 {
+    if (!view->is_detailed && !advice->is_healthy)
+        ggscope_printer_heading(printer, "Time");
+    if (!view->is_detailed)
+        ggscope_report_print_wall(printer, &report->wall);
     ggscope_printer_note(printer, report->verdict.tone, "Verdict: %s.", ggscope_text_string(&report->verdict.text));
     ggscope_report_print_notes(printer, report);
-    if (report->fallbacks.count && !view->is_detailed)
-        tell_fallbacks(printer, report, !view->top);
+    if (!view->is_detailed)
+        tell_fallbacks(printer, report, advice, !view->top);
     enum ggscope_status status = print_table(printer, report->trace, view, err);
     if (status == GGSCOPE_OK && !view->is_detailed)
         ggscope_report_print_run(printer, report);
@@ -159,6 +179,7 @@ static enum ggscope_status print_for_programs(struct ggscope_printer *printer, c
         const struct ggscope_report_view other = { .by = others[i], .ops = view->ops };
         status = other.by == view->by ? GGSCOPE_OK : print_table(printer, report->trace, &other, err);
     }
+    ggscope_report_print_wall(printer, &report->wall);
     ggscope_report_print_run(printer, report);
     ggscope_report_print_notes(printer, report);
     ggscope_printer_value(printer, "verdict", ggscope_json_text(ggscope_text_string(&report->verdict.text)));
@@ -170,9 +191,14 @@ static enum ggscope_status print_for_programs(struct ggscope_printer *printer, c
 enum ggscope_status ggscope_report_print(struct ggscope_printer *printer, const struct ggscope_report *report,
                                          const struct ggscope_report_view *view, struct ggscope_error *err)
 {
-    enum ggscope_status status = ggscope_printer_is_for_people(printer)
-                                     ? print_for_people(printer, report, view, err)
-                                     : print_for_programs(printer, report, view, err);
+    struct ggscope_advice advice;
+    enum ggscope_status status = ggscope_advice_make(report, &advice, err);
+    if (status == GGSCOPE_OK) {
+        ggscope_report_print_findings(printer, report, &advice, view->is_detailed);
+        status = ggscope_printer_is_for_people(printer) ? print_for_people(printer, report, &advice, view, err)
+                                                        : print_for_programs(printer, report, view, err);
+    }
+    ggscope_advice_free(&advice);
     ggscope_printer_flush(printer);
     return status;
 }

@@ -1,6 +1,7 @@
 /* ggscope trace: run a program, and say where its ops ran. */
 #include "cli/report/view.h"
 
+#include "advice/invocation.h"
 #include "launch/diagnose.h"
 #include "launch/launch.h"
 #include "launch/traced.h"
@@ -31,10 +32,13 @@ static void explain_empty_trace(const struct ggscope_call *call, const struct gg
     ggscope_inform("%s", diagnosis.advice);
 }
 
-static void warn_if_untraced(void *program, const struct ggscope_recording *recording)
+static void prepare_trace(void *context, const struct ggscope_recording *recording)
 {
-    if (!recording->file.header)
-        ggscope_warn("there is no room for a trace, so %s runs untraced", (const char *)program);
+    const char *const *arguments = context;
+    if (recording->file.header)
+        ggscope_invocation_record_build(recording->file.header, arguments);
+    else
+        ggscope_warn("there is no room for a trace, so %s runs untraced", arguments[0]);
 }
 
 static enum ggscope_status show(struct ggscope_call *call, const struct ggscope_launch_result *result,
@@ -65,6 +69,9 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "give --counts or --step, not both");
     if (!call->operand_count)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "name a program, as in: ggscope trace -- llama-bench -m MODEL");
+    unsigned forbidden;
+    if (ggscope_call_forbidden(call, &forbidden, err) != GGSCOPE_OK)
+        return err->status;
 
     const struct ggscope_launch_request request = {
         .arguments = call->operands,
@@ -72,8 +79,8 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
                 : step ? GGSCOPE_TRACE_STEP
                        : GGSCOPE_TRACE_TIME,
         .save_path = ggscope_call_value(call, "--save"),
-        .starting = warn_if_untraced,
-        .context = call->operands[0],
+        .starting = prepare_trace,
+        .context = (void *)call->operands,
     };
     struct ggscope_launch_result result;
     enum ggscope_status status = ggscope_launch_traced(&request, &result, err);
@@ -101,8 +108,9 @@ static const struct ggscope_option options[] = {
 };
 
 static const struct ggscope_example examples[] = {
-    { "See whether anything runs on the CPU", "ggscope trace -- llama-bench -m model.gguf -ngl 99" },
+    { "See why a run is slow", "ggscope trace -- llama-bench -m model.gguf -ngl 99" },
     { "Keep the trace of a server, which Ctrl-C ends", "ggscope trace --save run.trace -- llama-server -m model.gguf" },
+    { "Fail a CI job if layers stay on the CPU", "ggscope trace --fail-on no-gpu,layers-on-cpu -- ./my-program" },
     { "Fail a CI job on a fallback", "ggscope trace --counts --fail-on-fallback --allow ARGSORT -- ./my-program" },
     { 0 },
 };
@@ -110,12 +118,14 @@ static const struct ggscope_example examples[] = {
 const struct ggscope_command ggscope_command_trace = {
     .name = "trace",
     .operands = "-- PROGRAM [ARGUMENT...]",
-    .summary = "run a program, and see where its ops really ran",
-    .description = "Runs an unmodified program with a tracer preloaded, on the program's own ggml, whatever --ggml "
-                   "says. When it ends, a "
-                   "report on standard error gives the share of time on each target, each fallback to the CPU with "
-                   "its cause, and the ops by time.\nSignals and the exit status pass through. If the program's status "
-                   "is 0, a forbidden fallback makes it 1, and a program that could not be traced makes it 2.",
+    .summary = "run a program, and see why it is slow and where its ops really ran",
+    .description =
+        "Runs an unmodified program with a tracer preloaded, on the program's own ggml, whatever --ggml "
+        "says. When it ends, a "
+        "report on standard error names what slowed it, with the flags that mend it. Then come its wall time, each "
+        "fallback to the CPU with "
+        "its cause, and the ops by time.\nSignals and the exit status pass through. If the program's status "
+        "is 0, a forbidden finding or fallback makes it 1, and a program that could not be traced makes it 2.",
     .options = options,
     .examples = examples,
     .runs_program = true,

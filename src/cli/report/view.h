@@ -2,13 +2,17 @@
 #ifndef GGSCOPE_CLI_REPORT_VIEW_H
 #define GGSCOPE_CLI_REPORT_VIEW_H
 
+#include "advice/advice.h"
 #include "cli/command.h"
-#include "report/report.h"
 
-#define GGSCOPE_GATE_OPTIONS                                                                                  \
-    { .name = "--fail-on-fallback", .help = "exit with 1 if an op fell back to the CPU, placement apart" },   \
-    {                                                                                                         \
-        .name = "--allow", .value = "OPS", .help = "ops that may fall back, comma-separated", .repeats = true \
+#define GGSCOPE_GATE_OPTIONS                                                                                    \
+    { .name = "--fail-on",                                                                                      \
+      .value = "IDS",                                                                                           \
+      .help = "exit with 1 on these findings, comma-separated, or on all",                                      \
+      .repeats = true },                                                                                        \
+        { .name = "--fail-on-fallback", .help = "exit with 1 if an op fell back to the CPU, placement apart" }, \
+    {                                                                                                           \
+        .name = "--allow", .value = "OPS", .help = "ops that may fall back, comma-separated", .repeats = true   \
     }
 
 #define GGSCOPE_REPORT_TOP 50
@@ -29,6 +33,11 @@ void ggscope_report_print_footnotes(struct ggscope_printer *printer, const struc
                                     const char *label);
 json_t *ggscope_report_notes_json(const struct ggscope_report_notes *notes, bool only_warnings);
 
+/* findings.c. `is_brief` gives people one line. csv has no place for findings, so there they go to standard error. */
+void ggscope_report_print_findings(struct ggscope_printer *printer, const struct ggscope_report *report,
+                                   const struct ggscope_advice *advice, bool is_brief);
+void ggscope_report_print_wall(struct ggscope_printer *printer, const struct ggscope_wall *wall);
+
 /* tables.c. The table's name is "ops", "shapes", "layers", "splits", "targets" or "fallbacks". */
 void ggscope_report_table(struct ggscope_printer *printer, const struct ggscope_summary *summary,
                           const struct ggscope_report_view *view);
@@ -47,7 +56,9 @@ enum ggscope_status ggscope_report_print_comparison(struct ggscope_printer *prin
                                                     const struct ggscope_report reports[2],
                                                     const struct ggscope_report_view *view, struct ggscope_error *err);
 
-/* command.c: with --fail-on-fallback, prints what the gate says and sets the call's exit status. */
+/* gate.c: the findings that --fail-on names, as bits. A bad name should be found before a long run. */
+enum ggscope_status ggscope_call_forbidden(const struct ggscope_call *call, unsigned *ids, struct ggscope_error *err);
+/* With --fail-on or --fail-on-fallback, prints what the gates say and sets the call's exit status. */
 enum ggscope_status ggscope_call_gate(struct ggscope_call *call, const struct ggscope_report *report,
                                       struct ggscope_error *err);
 

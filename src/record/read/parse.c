@@ -206,6 +206,35 @@ static size_t read_copy(struct parser *parser, const struct ggscope_record_copy 
     return keep(parser, &parser->trace->copy_count);
 }
 
+static void read_fact(struct parser *parser, const struct ggscope_record_fact *stored)
+{
+    struct ggscope_trace_fact fact = { text_at(parser, stored->subject), text_at(parser, stored->name),
+                                       text_at(parser, stored->text), stored->number };
+    count(parser, stored->number);
+    if (!parser->damaged && parser->trace->fact_count < GGSCOPE_TRACE_MOST_FACTS)
+        parser->trace->facts[parser->trace->fact_count++] = fact;
+}
+
+static void read_words(struct parser *parser, const struct ggscope_record_words *stored)
+{
+    const char *at = (const char *)(stored + 1), *end = (const char *)stored + stored->head.size;
+    parser->damaged = stored->head.size > GGSCOPE_TRACE_WORDS_LIMIT || stored->count > end - at;
+    if (parser->damaged || stored->list >= GGSCOPE_WORD_LIST_COUNT || parser->trace->words[stored->list])
+        return;
+    const char **words = calloc(stored->count + 1, sizeof *words);
+    parser->out_of_memory |= !words;
+    for (size_t i = 0; words && i < stored->count && !parser->damaged; i++) {
+        const char *nul = memchr(at, '\0', (size_t)(end - at));
+        parser->damaged = !nul;
+        words[i] = at;
+        at = nul ? nul + 1 : end;
+    }
+    if (parser->damaged)
+        free((void *)words);
+    else
+        parser->trace->words[stored->list] = words;
+}
+
 static const uint32_t least_sizes[] = {
     [GGSCOPE_RECORD_TEXT] = sizeof(struct ggscope_record_head) + 8,
     [GGSCOPE_RECORD_PROCESS] = sizeof(struct ggscope_record_process),
@@ -215,6 +244,8 @@ static const uint32_t least_sizes[] = {
     [GGSCOPE_RECORD_SHAPE] = offsetof(struct ggscope_record_shape, tensors) + sizeof(struct ggscope_layout),
     [GGSCOPE_RECORD_SITE] = offsetof(struct ggscope_record_site, estimated_ns),
     [GGSCOPE_RECORD_COPY] = sizeof(struct ggscope_record_copy),
+    [GGSCOPE_RECORD_FACT] = sizeof(struct ggscope_record_fact),
+    [GGSCOPE_RECORD_WORDS] = sizeof(struct ggscope_record_words),
 };
 
 static bool read_record(struct parser *parser, uint32_t offset)
@@ -248,6 +279,12 @@ static bool read_record(struct parser *parser, uint32_t offset)
         break;
     case GGSCOPE_RECORD_COPY:
         number = read_copy(parser, record);
+        break;
+    case GGSCOPE_RECORD_FACT:
+        read_fact(parser, record);
+        break;
+    case GGSCOPE_RECORD_WORDS:
+        read_words(parser, record);
         break;
     default: /* unfinished, or an addition that this version can do without */
         return true;
@@ -442,6 +479,8 @@ void ggscope_trace_free(struct ggscope_trace *trace)
     free(trace->copies);
     free(trace->events);
     free(trace->notes);
+    for (size_t i = 0; i < GGSCOPE_WORD_LIST_COUNT; i++)
+        free((void *)trace->words[i]);
     free(trace);
 }
 

@@ -46,6 +46,14 @@ struct ggscope_trace_copy {
     const struct ggscope_record_copy *stored;
 };
 
+#define GGSCOPE_TRACE_MOST_FACTS 512
+
+/* record/facts.h says what each name means. */
+struct ggscope_trace_fact {
+    const char *subject, *name, *text;
+    uint64_t number;
+};
+
 /* One of the four pointers is set. */
 struct ggscope_trace_event {
     uint64_t start_ns, elapsed_ns;
@@ -73,6 +81,10 @@ struct ggscope_trace {
     struct ggscope_trace_note *notes;
     size_t process_count, device_count, split_count, site_count, copy_count, event_count, note_count;
 
+    struct ggscope_trace_fact facts[GGSCOPE_TRACE_MOST_FACTS]; /* any more are passed over */
+    size_t fact_count;
+    const char **words[GGSCOPE_WORD_LIST_COUNT]; /* each ends in NULL, or is NULL if the trace lacks it */
+
     struct ggscope_trace_activity running[GGSCOPE_TRACE_ACTIVITIES]; /* begun and never finished */
     size_t running_count;
     const struct ggscope_trace_split *last_split; /* NULL if none began */
@@ -86,6 +98,12 @@ enum ggscope_status ggscope_trace_parse(const void *bytes, size_t size, struct g
 /* Replaces `path` with the trace, compressed. */
 enum ggscope_status ggscope_trace_save(const struct ggscope_trace *trace, const char *path, struct ggscope_error *err);
 void ggscope_trace_free(struct ggscope_trace *trace);
+
+/* The first fact of that name, or NULL. A NULL `subject` stands for any. */
+const struct ggscope_trace_fact *ggscope_trace_fact(const struct ggscope_trace *trace, const char *subject,
+                                                    const char *name);
+/* Its number, or 0. */
+uint64_t ggscope_trace_number(const struct ggscope_trace *trace, const char *subject, const char *name);
 
 /* The site's node, decoded. False if its shape was not kept. */
 bool ggscope_trace_node(const struct ggscope_trace_site *site, struct ggscope_node *out);

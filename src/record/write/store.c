@@ -144,9 +144,9 @@ static struct ggscope_record_head *record_at(uint32_t offset)
 }
 
 /* Size first and kind last: whenever the process dies, a reader can step over what it left. */
-static uint32_t append(const struct ggscope_record_head *record, enum ggscope_room room)
+uint32_t ggscope_store_append(struct ggscope_trace_header *header, const struct ggscope_record_head *record,
+                              enum ggscope_room room)
 {
-    struct ggscope_trace_header *header = ggscope_store;
     uint32_t limit = header->records_start + (header->index_start - header->records_start) / 100 * room;
     uint32_t offset = __atomic_load_n(&header->records_end, __ATOMIC_RELAXED);
     do {
@@ -154,7 +154,7 @@ static uint32_t append(const struct ggscope_record_head *record, enum ggscope_ro
             return 0;
     } while (!__atomic_compare_exchange_n(&header->records_end, &offset, offset + record->size, true, __ATOMIC_RELAXED,
                                           __ATOMIC_RELAXED));
-    struct ggscope_record_head *copy = record_at(offset);
+    struct ggscope_record_head *copy = (struct ggscope_record_head *)((char *)header + offset);
     copy->size = record->size;
     __atomic_thread_fence(__ATOMIC_RELEASE);
     copy->key_size = record->key_size;
@@ -174,7 +174,7 @@ void *ggscope_store_record(const struct ggscope_record_head *record, enum ggscop
         slot = (slot + probe) & mask;
         uint32_t found = __atomic_load_n(&index[slot], __ATOMIC_ACQUIRE);
         if (!found) {
-            if (!added && !(added = append(record, room)))
+            if (!added && !(added = ggscope_store_append(ggscope_store, record, room)))
                 break;
             if (__atomic_compare_exchange_n(&index[slot], &found, added, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
                 return record_at(added);

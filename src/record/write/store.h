@@ -18,6 +18,10 @@ extern struct ggscope_trace_header *ggscope_store;
 /* The record with this one's kind and key. If there is none, a copy of this one is added; NULL if that has no room. */
 void *ggscope_store_record(const struct ggscope_record_head *record, enum ggscope_room room);
 
+/* Adds a record that is never looked up, to any live file. Gives its offset, or 0 if it has no room. */
+uint32_t ggscope_store_append(struct ggscope_trace_header *header, const struct ggscope_record_head *record,
+                              enum ggscope_room room);
+
 /* The offset of the text's record, which is 0 for an empty text. False if it has no room. */
 bool ggscope_store_text(const char *text, enum ggscope_room room, uint32_t *offset);
 

@@ -148,6 +148,7 @@ void ggscope_backend_unlock(struct ggscope_backend **backend)
 
 void ggscope_backend_idle(struct ggscope_backend *backend, bool urgent)
 {
+    GGSCOPE_EMIT(backend_finished, backend);
     ggscope_submissions_complete(&backend->submissions);
     ggscope_submissions_collect(&backend->submissions, urgent);
     GGSCOPE_EMIT(backend_idle, backend);

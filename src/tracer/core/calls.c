@@ -24,10 +24,16 @@ static int compute_on_cpu(ggscope_real_graph_compute real, struct ggml_cgraph *g
 {
     struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_cpu);
 
-    if (watch && watch->run.attribution == GGSCOPE_ATTRIBUTION_NONE &&
-        watch->run.nodes == ggscope_session.ggml.graph_nodes(graph))
-        return ggscope_cpu_observe(watch, real, graph, plan);
-    return real(graph, plan);
+    if (!watch)
+        return real(graph, plan);
+
+    bool is_watched = watch->run.attribution == GGSCOPE_ATTRIBUTION_NONE &&
+                      watch->run.nodes == ggscope_session.ggml.graph_nodes(graph);
+    int status = is_watched ? ggscope_cpu_observe(watch, real, graph, plan) : real(graph, plan);
+    int saved_errno = errno;
+    GGSCOPE_EMIT(threads_used, plan->n_threads);
+    errno = saved_errno;
+    return status;
 }
 
 static int pass_on(struct ggml_cgraph *graph, void *user)

@@ -51,6 +51,7 @@ struct ggscope_client {
     void (*split_began)(const struct ggscope_split *split);
     /* The node at this position is new, or differs from the one that the plan had there. */
     void (*node_changed)(const struct ggscope_split *split, int32_t position);
+    void (*split_started)(const struct ggscope_split *split); /* it is described, and goes to the backend now */
     void (*node_reached)(const struct ggscope_split *split, int32_t position); /* or GGSCOPE_NO_NODE */
     /* What became of `count` nodes from `first` on; `untied` has the launches that belong to none. */
     void (*nodes_ran)(const struct ggscope_split *split, int32_t first, int32_t count,
@@ -61,7 +62,10 @@ struct ggscope_client {
     void (*split_estimated)(const struct ggscope_split *split); /* it was not timed, and has its plan's samples */
     void (*split_ended)(const struct ggscope_split *split, uint64_t elapsed_ns);
     void (*compiled)(const struct ggscope_tracer_device *device, struct ggscope_compiled compiled);
-    void (*backend_idle)(struct ggscope_backend *backend); /* its device has finished all that it was given */
+    void (*threads_used)(int thread_count); /* by the CPU backend, for the graph that it has just computed */
+    /* Its device has finished all that it was given. The times are collected between these two. */
+    void (*backend_finished)(const struct ggscope_backend *backend);
+    void (*backend_idle)(struct ggscope_backend *backend);
     void (*copied)(const struct ggscope_tracer_copy *copy);
 
     /* The program gives a tensor these bytes. This can come before `start`. */

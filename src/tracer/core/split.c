@@ -94,6 +94,7 @@ bool ggscope_split_open(struct ggscope_split *split, const struct ggscope_split_
         describe_if_needed(split);
         split->submission->plan_data = split->plan->data;
         split->submission->node_data = split->plan->node_data;
+        GGSCOPE_EMIT(split_started, split);
     }
     split->start_ns = now_if_timed();
     return true;
@@ -107,8 +108,10 @@ void ggscope_split_close(struct ggscope_split *split)
         ggscope_watch_end(ggscope_thread_watch);
     if (split->plan)
         GGSCOPE_EMIT(split_ended, split, split->start_ns ? ggscope_now_ns() - split->start_ns : 0);
-    if (!is_asynchronous(split))
+    if (!is_asynchronous(split)) {
+        GGSCOPE_EMIT(backend_finished, split->backend);
         GGSCOPE_EMIT(backend_idle, split->backend);
+    }
     ggscope_backend_unlock(&split->backend);
     ggscope_thread_is_busy = split->was_busy;
 }

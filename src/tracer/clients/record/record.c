@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "tracer/clients/record/cause.h"
+#include "tracer/clients/record/machine.h"
+#include "tracer/clients/record/wall.h"
 #include "tracer/core/offer.h"
 #include "tracer/core/session.h"
 #include "tracer/core/split.h"
@@ -25,6 +27,12 @@ static bool is_wanted(void)
     return (ggscope_record_is_asked_for() || ggscope_session.trace_path) && !ggscope_client_count.is_wanted();
 }
 
+static void loaded(void)
+{
+    ggscope_record_prepare();
+    ggscope_machine_keep_command();
+}
+
 static enum ggscope_status start(struct ggscope_error *err)
 {
     /* Under `ggscope trace`, its file and mode come before the program's own. */
@@ -43,6 +51,7 @@ static void process_began(void)
     if (!identity.version[0])
         ggscope_ggml_identify(&ggscope_session.ggml, &identity);
     ggscope_record_process(&identity);
+    ggscope_machine_record_process();
 }
 
 static void device_changed(struct ggscope_tracer_device *device, bool is_stepped, const char *why)
@@ -60,7 +69,8 @@ static void device_changed(struct ggscope_tracer_device *device, bool is_stepped
         .why = why,
     });
 
-    __atomic_store_n(&device->data.record, record, __ATOMIC_RELEASE);
+    if (!__atomic_exchange_n(&device->data.record, record, __ATOMIC_RELEASE))
+        ggscope_machine_record_device(device);
 }
 
 static struct ggscope_record_device *record_of(const struct ggscope_tracer_device *device)
@@ -95,20 +105,36 @@ static void abort_averted(void)
     thread_placing = NULL;
 }
 
+static void graph_began(void)
+{
+    static atomic_bool has_begun;
+
+    ggscope_record_graph();
+    if (!has_begun && !atomic_exchange(&has_begun, true))
+        ggscope_wall_tracing(true); /* the observers start next */
+}
+
 static void backend_idle(struct ggscope_backend *backend)
 {
     ggscope_record_leave(backend->data.record);
     backend->data.record = NULL;
+    ggscope_wall_tracing(false);
+}
+
+static void split_started(const struct ggscope_split *split)
+{
+    ggscope_wall_occupy(split->backend);
 }
 
 static void split_began(const struct ggscope_split *split)
 {
     struct ggscope_plan *plan = split->plan;
 
+    ggscope_wall_tracing(true);
     if (!plan->data.record)
         plan->data.record = ggscope_record_split(&(struct ggscope_split_facts){
             record_of(split->backend->device), plan->key.graph, plan->key.index, plan->key.node_count });
-    backend_idle(split->backend);
+    ggscope_record_leave(split->backend->data.record);
     split->backend->data.record = ggscope_record_enter(plan->data.record);
 }
 
@@ -212,6 +238,8 @@ static void split_ended(const struct ggscope_split *split, uint64_t elapsed_ns)
 {
     ggscope_record_split_run(split->plan->data.record, split->start_ns, elapsed_ns);
     node_reached(split, GGSCOPE_NO_NODE);
+    if (split->backend->device->type == GGSCOPE_DEVICE_CPU)
+        ggscope_machine_record_threads(0);
 }
 
 static void compiled(const struct ggscope_tracer_device *device, struct ggscope_compiled shaders)
@@ -221,6 +249,7 @@ static void compiled(const struct ggscope_tracer_device *device, struct ggscope_
 
 static void copied(const struct ggscope_tracer_copy *copy)
 {
+    ggscope_wall_copied(copy->start_ns, copy->elapsed_ns);
     ggscope_record_copied(ggscope_record_copy(copy->from, copy->to, copy->tensor_name), copy->bytes, copy->start_ns,
                           copy->elapsed_ns);
 }
@@ -228,22 +257,25 @@ static void copied(const struct ggscope_tracer_copy *copy)
 const struct ggscope_client ggscope_client_record = {
     .is_wanted = is_wanted,
     .needs_nodes = true,
-    .loaded = ggscope_record_prepare,
+    .loaded = loaded,
     .start = start,
     .process_began = process_began,
     .note = ggscope_record_note,
     .device_changed = device_changed,
     .graph_offered = graph_offered,
     .abort_averted = abort_averted,
-    .graph_began = ggscope_record_graph,
+    .graph_began = graph_began,
     .split_began = split_began,
     .node_changed = node_changed,
+    .split_started = split_started,
     .node_reached = node_reached,
     .nodes_ran = nodes_ran,
     .node_timed = node_timed,
     .split_estimated = split_estimated,
     .split_ended = split_ended,
     .compiled = compiled,
+    .threads_used = ggscope_machine_record_threads,
+    .backend_finished = ggscope_wall_release,
     .backend_idle = backend_idle,
     .copied = copied,
 };

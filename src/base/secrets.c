@@ -1,0 +1,200 @@
+/* A credential is known by the name before it, by its place in a URL, or by its issuer's prefix. One argument can hold
+ * a whole script, a JSON text or an HTTP header, so each is searched through. */
+#include "base/secrets.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/array.h"
+
+#define LOWER "abcdefghijklmnopqrstuvwxyz"
+#define NAME_CHARACTERS LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+#define BLANKS " \t"
+
+struct name {
+    const char *start;
+    size_t size;
+};
+
+static bool ends_in(struct name name, const char *ending)
+{
+    size_t size = strlen(ending);
+    return name.size >= size && strncasecmp(name.start + name.size - size, ending, size) == 0;
+}
+
+static bool is(struct name name, const char *text)
+{
+    return name.size == strlen(text) && ends_in(name, text);
+}
+
+static bool names_a_secret(struct name name)
+{
+    static const char *const endings[] = { "key",        "token",      "password",    "passwd",        "secret",
+                                           "passphrase", "credential", "credentials", "authorization", "cookie" };
+    /* These end too many other words, so they count only as words of their own. */
+    static const char *const last_words[] = { "keys", "secrets", "pass", "auth", "bearer", "sig", "signature", "pat" };
+    if (ggscope_starts_with(name.start, "tokenizer.")) /* --override-kv tokenizer.ggml.add_bos_token=bool:false */
+        return false;
+    for (size_t i = 0; i < GGSCOPE_COUNT(endings); i++)
+        if (ends_in(name, endings[i]))
+            return true;
+    for (size_t i = 0; i < GGSCOPE_COUNT(last_words); i++) {
+        size_t size = strlen(last_words[i]);
+        if (ends_in(name, last_words[i]) && (name.size == size || strchr("-_.", name.start[name.size - size - 1])))
+            return true;
+    }
+    return is(name, "-hft") || ends_in(name, "_pwd"); /* the first is llama.cpp's short --hf-token */
+}
+
+/* curl's way to log in. Other programs use these for a plain name, so only NAME:PASSWORD counts. */
+static bool takes_a_login(struct name option)
+{
+    return is(option, "-u") || is(option, "--user") || is(option, "--proxy-user");
+}
+
+static bool is_issued_token(struct name name)
+{
+    static const char *const prefixes[] = {
+        "hf_", "sk-", "ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "AKIA", "eyJ"
+    };
+    for (size_t i = 0; name.size >= 20 && i < GGSCOPE_COUNT(prefixes); i++)
+        if (ggscope_starts_with(name.start, prefixes[i]))
+            /* A file's name has a dot. So has a JSON Web Token, the last in the list. */
+            return i + 1 == GGSCOPE_COUNT(prefixes) || !memchr(name.start, '.', name.size - 1);
+    return false;
+}
+
+static size_t quote_size(const char *at)
+{
+    size_t backslashes = strspn(at, "\\");
+    return at[backslashes] == '"' || at[backslashes] == '\'' ? backslashes + 1 : 0;
+}
+
+/* The end of the text that the quote at `at` opens, or NULL if it is never closed. */
+static const char *closing_quote(const char *at, size_t size)
+{
+    for (const char *end = at + size; *end; end++) {
+        if (strncmp(end, at, size) == 0)
+            return end;
+        end += *end == '\\' && end[1] && *at != '\'';
+    }
+    return NULL;
+}
+
+/* Replaces the value at `at`, in which a shell or JSON would join quoted and plain parts. Gives its end. */
+static const char *hide_value(const char *at, const char *stops, struct ggscope_text *out)
+{
+    const char *start = at;
+    size_t opening = quote_size(at);
+    while (*at && !strchr(stops, *at)) {
+        size_t size = quote_size(at);
+        const char *closing = size ? closing_quote(at, size) : NULL;
+        if (size && !closing && at > start) /* it closes a quote that began before the name */
+            break;
+        at = closing ? closing + size : at + 1 + (*at == '\\' && at[1]);
+    }
+    if (at > start)
+        ggscope_text_printf(out, "%.*s" GGSCOPE_HIDDEN "%.*s", (int)opening, start, (int)opening, start);
+    return at;
+}
+
+/* If a credential follows the name, copies what stands between the two, hides the credential, and gives its end. */
+static const char *hide_after(struct name name, bool in_url, struct ggscope_text *out)
+{
+    const char *end = name.start + name.size, *at = end + quote_size(end), *stops = BLANKS "\n;&|)";
+    bool is_quoted = at > end, is_secret = names_a_secret(name);
+    const char *sign = at + strspn(at, BLANKS);
+    if (is_secret && *sign == '=') { /* NAME=X, --name=X, name = "X" */
+        at = sign + 1 + (sign > at ? strspn(sign + 1, BLANKS) : 0);
+        stops = in_url ? BLANKS "\n;&|)#\"'" : quote_size(at) ? BLANKS "\n;&|)," : stops;
+    } else if (is_secret && *sign == ':' && is_quoted) { /* "name": "X" */
+        at = sign + 1 + strspn(sign + 1, BLANKS);
+        stops = BLANKS "\n,}";
+        const char *bracket = *at == '[' ? strchr(at, ']') : NULL;
+        if (bracket) {
+            ggscope_text_printf(out, "%.*s[" GGSCOPE_HIDDEN, (int)(at - end), end);
+            return bracket;
+        }
+    } else if (is_secret && *sign == ':' && !is(name, "key") && !is(name, "token") && !is(name, "secret")) {
+        at = sign + 1 + strspn(sign + 1, BLANKS); /* a header, but not those three words of a prompt */
+        stops = quote_size(at) ? BLANKS "\n,}" : "\n\"'";
+    } else if (name.start[0] == '-' && (is_secret || takes_a_login(name)) && (sign > at || *at == ',')) {
+        at += strspn(at, BLANKS ","); /* --name X, or "--name", "X" */
+        while (ggscope_starts_with(at, "\\\n"))
+            at += 2 + strspn(at + 2, BLANKS);
+        stops = is_quoted ? BLANKS "\n;&|),]" : stops;
+        if (!is_secret && at[strcspn(at, BLANKS ":")] != ':')
+            return end;
+    } else if (name.size == strlen("Bearer") && ggscope_starts_with(name.start, "Bearer ")) {
+        at = sign;
+    } else {
+        return end;
+    }
+    ggscope_text_add_bytes(out, end, (size_t)(at - end));
+    return hide_value(at, stops, out);
+}
+
+/* `at` follows the "://" of a URL. */
+static const char *hide_login(const char *at, struct ggscope_text *out)
+{
+    size_t size = strcspn(at, BLANKS "\n/\"'");
+    while (size && at[size - 1] != '@')
+        size--;
+    ggscope_text_add(out, size ? GGSCOPE_HIDDEN "@" : "");
+    return at + size;
+}
+
+static void hide_within(const char *at, struct ggscope_text *out)
+{
+    for (bool in_url = false; *at;) {
+        struct name name = { at, strspn(at, NAME_CHARACTERS) };
+        if (ggscope_starts_with(at, "://")) {
+            ggscope_text_add(out, "://");
+            at = hide_login(at + strlen("://"), out);
+            in_url = true;
+        } else if (!name.size) {
+            in_url &= !strchr(BLANKS "\n", *at);
+            ggscope_text_add_char(out, *at++);
+        } else if (is_issued_token(name)) {
+            ggscope_text_add(out, GGSCOPE_HIDDEN);
+            at += name.size;
+        } else {
+            ggscope_text_add_bytes(out, at, name.size);
+            at = hide_after(name, in_url, out);
+        }
+    }
+}
+
+/* The -c or -lc of a shell, after which "A=1 prog" is a command and not one variable. */
+static bool takes_a_script(const char *option)
+{
+    return option[0] == '-' && !option[1 + strspn(option + 1, LOWER)] && ggscope_ends_with(option, "c");
+}
+
+void ggscope_secrets_hide(const char *previous, const char *word, struct ggscope_text *out)
+{
+    previous = previous ? previous : "";
+    struct name option = { previous, strspn(previous, NAME_CHARACTERS) },
+                name = { word, strspn(word, NAME_CHARACTERS) };
+    bool follows_option = previous[0] == '-' && !previous[option.size];
+    if (follows_option && (names_a_secret(option) || (takes_a_login(option) && strchr(word, ':'))))
+        ggscope_text_add(out, GGSCOPE_HIDDEN);
+    else if (word[name.size] == '=' && !takes_a_script(previous) &&
+             (names_a_secret(name) || (takes_a_login(name) && strchr(word, ':'))))
+        ggscope_text_printf(out, "%.*s=" GGSCOPE_HIDDEN, (int)name.size, word);
+    else
+        hide_within(word, out);
+}
+
+void ggscope_secrets_add_command(const char *const *words, struct ggscope_text *out)
+{
+    struct ggscope_text word = { 0 };
+    for (size_t i = 0; words[i]; i++) {
+        ggscope_text_truncate(&word, 0);
+        ggscope_secrets_hide(i ? words[i - 1] : NULL, words[i], &word);
+        ggscope_text_add(out, i ? " " : "");
+        ggscope_text_add_shell_word(out, ggscope_text_string(&word));
+    }
+    out->failed |= word.failed;
+    ggscope_text_free(&word);
+}
