@@ -49,8 +49,8 @@ class Subject:
         """From one graph's start to the next's, over the last so many, as far as the timeline has kept them."""
         timeline = json.loads(common.run([common.PROGRAM, "report", self.trace, "--output", "perfetto"]).stdout)
         starts = sorted(event["ts"] for event in timeline["traceEvents"] if event["name"].endswith(", split 0"))
-        gaps = [later - earlier for earlier, later in zip(starts[-graphs:], starts[1 - graphs :])]
-        longest = 20 * statistics.median(gaps)
+        gaps = [later - earlier for earlier, later in zip(starts, starts[1:])][1 - graphs :]
+        longest = 20 * statistics.median(gaps[-10:])
         return float(statistics.mean(itertools.takewhile(lambda gap: gap < longest, reversed(gaps))))
 
     def traced_launches(self) -> tuple[int, int]:
