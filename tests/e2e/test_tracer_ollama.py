@@ -1,6 +1,7 @@
 """ollama, whose core is inside its executable: both engines, with its CPU modules and with a GPU module alone."""
 
 import json
+import json
 import shutil
 
 import harness
@@ -117,3 +118,16 @@ class Ollama(tracing.Case):
         program, package = self.gpu_package()
         self.assertIsNone(self.serve(program, package, num_gpu=0))
         self.assertIn("whose work and time are unseen", self.log)
+
+
+class Recording(tracing.Case):
+    def test_cuda(self):
+        """ollama 0.17's own engine on an H100: 9 graphs of a model with 22 layers, beside the benchmark's witness."""
+        path = harness.FIXTURES / "gpu/h100-ollama-cuda.trace"
+        peer = json.loads(path.with_suffix(".json").read_text())
+        report = self.json("report", path, "--by", "layer", build=None)
+        self.assertEqual(sum(row["launches"] or 0 for row in report["targets"]), peer["launches"])
+        for op, peer_us in peer["total_us"].items():
+            self.assertAlmostEqual(table(report, "total_us")[op, "CUDA0"][0], peer_us, delta=0.15 * peer_us, msg=op)
+        runs = {row["layer"]: row["runs"] for row in report["layers"] if row["target"] == "CUDA0"}
+        self.assertEqual([runs[layer] for layer in range(20)], [9 * 22] * 20)

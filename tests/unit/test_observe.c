@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "tracer/core/sample.h"
+#include "tracer/observe/cpu_spans.h"
 #include "tracer/observe/cuda/replay.h"
 #include "tracer/observe/work.h"
 
@@ -100,6 +101,30 @@ static void test_walks(void **state)
         start(rows[i].ops, GGSCOPE_ATTRIBUTION_WALK);
         play(rows[i].events);
         assert_string_equal(judge(true), rows[i].expected);
+    }
+}
+
+static void test_cpu_spans_are_named_from_their_number(void **state)
+{
+    static const struct {
+        const char *events;
+        bool is_known;
+        const char *expected, *nodes; /* of the spans, with . for none */
+    } rows[] = {
+        { "|||||", true, "0-000+0", "0.234" },
+        { "||||", true, "0-000+0", "0234" },
+        { "|||", true, "0-0F0+0", "024" },
+        { "||", false, "0-000+0", ".." },
+    };
+
+    (void)state;
+    for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
+        start("AVNMA", GGSCOPE_ATTRIBUTION_SPANS);
+        play(rows[i].events);
+        assert_int_equal(ggscope_cpu_spans_predict(&run), rows[i].is_known);
+        assert_string_equal(judge(true), rows[i].expected);
+        for (size_t span = 0; span < run.launch_count; span++)
+            assert_int_equal(run.launches[span].node, rows[i].nodes[span] == '.' ? GGSCOPE_NO_NODE : rows[i].nodes[span] - '0');
     }
 }
 
@@ -278,6 +303,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_walks),
+        cmocka_unit_test(test_cpu_spans_are_named_from_their_number),
         cmocka_unit_test(test_a_failed_graph_blames_nothing_on_the_host),
         cmocka_unit_test(test_a_stepped_node),
         cmocka_unit_test(test_nodes_with_nothing_to_do),
