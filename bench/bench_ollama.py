@@ -117,6 +117,8 @@ def measure_cost(
         ratios = sorted(each[way] / each[UNTRACED] for each in times)
         low, high = median_interval(ratios)
         detail = f"{low:.3f} to {high:.3f} from {rounds} rounds; untraced, {untraced_us:.0f} us a token"
+        if low <= limit < high:
+            detail += "; too noisy to be sure"
         common.report(f"{name}, {way}", statistics.median(ratios), "times the untraced", at_most=limit, detail=detail)
 
 

@@ -1,8 +1,8 @@
 /* Tracing a program that `ggscope trace` cannot see into, because its ggml is linked statically.
  *
  * Link with -lggscope-trace, after all other libraries. Call ggscope_trace_start once, and compute graphs
- * through the two macros below. While nothing is being traced they only call ggml. A static ggml is traced one node at
- * a time, as with --step. */
+ * through the two macros below. While nothing is being traced they only call ggml. A static ggml's GPU backends are
+ * traced one node at a time, as with --step. */
 #ifndef GGSCOPE_TRACE_H
 #define GGSCOPE_TRACE_H
 
@@ -21,8 +21,8 @@ struct ggml_cgraph;
 GGSCOPE_API enum ggscope_status ggscope_trace_start(const char *path, ggscope_lookup lookup, void *user,
                                                     struct ggscope_error *err);
 
-/* Drop-in replacements for ggml_backend_graph_compute and ggml_backend_sched_graph_compute. The second takes the
- * scheduler's evaluation callback for itself, and leaves none set. */
+/* Drop-in replacements for ggml_backend_graph_compute and ggml_backend_sched_graph_compute. Where the backends'
+ * tables cannot be used, the second takes the scheduler's evaluation callback for itself, and leaves none set. */
 #define ggscope_trace_graph_compute(backend, graph)                                                            \
     ((enum ggml_status)ggscope_trace_graph((ggscope_graph_function)(void (*)(void))ggml_backend_graph_compute, \
                                            backend, graph))

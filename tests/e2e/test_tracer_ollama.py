@@ -1,7 +1,6 @@
 """ollama, whose core is inside its executable: both engines, with its CPU modules and with a GPU module alone."""
 
 import json
-import json
 import shutil
 
 import harness

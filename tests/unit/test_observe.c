@@ -124,7 +124,8 @@ static void test_cpu_spans_are_named_from_their_number(void **state)
         assert_int_equal(ggscope_cpu_spans_predict(&run), rows[i].is_known);
         assert_string_equal(judge(true), rows[i].expected);
         for (size_t span = 0; span < run.launch_count; span++)
-            assert_int_equal(run.launches[span].node, rows[i].nodes[span] == '.' ? GGSCOPE_NO_NODE : rows[i].nodes[span] - '0');
+            assert_int_equal(run.launches[span].node,
+                             rows[i].nodes[span] == '.' ? GGSCOPE_NO_NODE : rows[i].nodes[span] - '0');
     }
 }
 
