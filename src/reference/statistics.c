@@ -79,10 +79,12 @@ static void test(struct ggscope_statistics *statistics, const struct sample *sam
     double per_limit = sqrt(m->count / m->value_value);
 
     double scale = m->error_value / m->value_value;
+    double residual = ggscope_larger(m->error_error - scale * m->error_value, 0);
+    double noise = ggscope_smaller(sqrt(residual / m->count), 1.0 / SIGMAS_IN_LIMIT) * per_limit;
     double allowed = (scale > 0 ? tolerance->growing : tolerance->shrinking) + sample->scale_allowance +
-                     (statistics->is_seeded ? 0 : REAL_SCALE_ALLOWANCE * per_limit / SIGMAS_IN_LIMIT);
+                     (statistics->is_seeded ? 0 : REAL_SCALE_ALLOWANCE * noise);
     if (fabs(scale) > allowed) {
-        double own = chance(statistics, m->error_error - scale * m->error_value, m->count) / sqrt(m->value_value);
+        double own = chance(statistics, residual, m->count) / sqrt(m->value_value);
         note(statistics, sample, GGSCOPE_SYMPTOM_SCALE, scale,
              allowed + hypot(own, statistics->sigmas * sample->scale_noise));
     }
