@@ -27,6 +27,9 @@ enum {
 /* A kernel with few rows splits a longer run of keys among its workgroups. */
 #define LONGEST_DIVISOR 512
 
+/* The errors of a real row have been seen to follow two or three directions, however many keys there are. */
+#define REAL_FREEDOM 2
+
 #define SQUARE(x) ((x) * (x))
 
 /* One query, and the job's memory as it is used here. Keys and values are decoded when a query first meets them, and
@@ -58,6 +61,8 @@ struct query {
     float *vector_variances;
     double *sums;
     double *noise;
+    double *lowest; /* that a conversion of the query gives */
+    double *highest;
 };
 
 static bool has(const struct ggscope_job *job, int source)
@@ -73,7 +78,7 @@ bool ggscope_attention_plan(struct ggscope_job *job)
     job->terms = has(job, GGSCOPE_ATTENTION_ROWS) ? job->src[GGSCOPE_ATTENTION_ROWS].ne[0] : cells;
     job->rounding = ggscope_rounding_for(&job->src[KEYS].type, &job->src[QUERIES].type);
     job->cost = job->terms * (key_size + value_size + 30) / (10 * value_size) + 6;
-    job->scratch_size = cells + 2 * job->terms + 2 * value_size;
+    job->scratch_size = cells + 2 * job->terms + 4 * value_size;
     job->cache_size = cells * (key_size + value_size + 1) + 5 * job->terms + 2 * key_size;
     return job->src[VALUES].ne[0] == value_size && job->src[QUERIES].ne[0] == key_size && cells <= INT32_MAX;
 }
@@ -94,6 +99,8 @@ static struct query query_at(struct ggscope_job *job, const int64_t *at)
     q.logit_variances = q.weights + job->terms;
     q.sums = q.logit_variances + job->terms;
     q.noise = q.sums + q.value_size;
+    q.lowest = q.noise + q.value_size;
+    q.highest = q.lowest + q.value_size;
     q.keys = job->cache;
     q.values = q.keys + cells * q.key_size;
     q.value_squares = q.values + cells * q.value_size;
@@ -173,7 +180,6 @@ GGSCOPE_VECTORISED static void add_logits(const struct query *q)
     const double of_logit = q->is_precise ? SQUARE(2e-7) : 2 * SQUARE(GGSCOPE_F16_NOISE);
     struct ggscope_rounding rounding = job->rounding;
     rounding.trusts_steps = job->is_seeded;
-    ggscope_tensor_floats(&job->src[QUERIES], GGSCOPE_INDEX(0, q->token, q->head, q->stream), q->key_size, q->vector);
     ggscope_noise_of_factors(rounding, of_product, q->vector, q->key_size, q->vector_variances);
     ggscope_noisy_dots(q->keys, q->key_size, q->cells, q->open_count, q->vector, q->vector_variances, q->key_size,
                        q->products);
@@ -248,6 +254,36 @@ GGSCOPE_VECTORISED static void add_values(const struct query *q)
     }
 }
 
+#define UNCONVERTED (-1)
+
+/* Sets the sums and their noise, for the query as it is or converted in one of the backends' ways. */
+static struct weighing attend(struct query *q, double sink, int way)
+{
+    struct ggscope_job *job = q->job;
+    ggscope_tensor_floats(&job->src[QUERIES], GGSCOPE_INDEX(0, q->token, q->head, q->stream), q->key_size, q->vector);
+    if (way != UNCONVERTED)
+        ggscope_noise_convert(job->rounding, way, q->vector, q->key_size, q->vector);
+    read_biases(q);
+    find_open_keys(q);
+    add_logits(q);
+    ggscope_soft_max(q->weights, q->open_count, sink);
+    struct weighing weighing = weigh(q);
+    add_values(q);
+    return weighing;
+}
+
+/* All logits share the query's rounding, and real keys resemble each other, so their errors may add up. */
+static void follow_conversions(struct query *q, double sink)
+{
+    for (int way = 0; way < GGSCOPE_CONVERSIONS; way++) {
+        attend(q, sink, way);
+        for (int64_t j = 0; j < q->value_size; j++) {
+            q->lowest[j] = way == 0 ? q->sums[j] : fmin(q->lowest[j], q->sums[j]);
+            q->highest[j] = way == 0 ? q->sums[j] : fmax(q->highest[j], q->sums[j]);
+        }
+    }
+}
+
 /* Real values resemble each other, so a sum of them in f16 drifts, and the keys' parts in the scale must be taken
  * exactly. */
 static void look_closer(const struct query *q, const int64_t *at, struct ggscope_term *out)
@@ -271,21 +307,18 @@ static void look_closer(const struct query *q, const int64_t *at, struct ggscope
         for (int64_t i = 0; i < q->open_count; i++)
             ggscope_drift_add(&drift, (double)q->factors[i] * q->values[q->cells[i] * q->value_size + j]);
         double slack = fabs(drift.lost) + fabs(divisor.lost * out[j].value);
-        out[j] = ggscope_nearest_correct(q->job, GGSCOPE_INDEX(j, at[1], at[2], at[3]), out[j], out[j].value - slack,
-                                         out[j].value + slack);
+        out[j] = ggscope_nearest_correct(q->job, GGSCOPE_INDEX(j, at[1], at[2], at[3]), out[j],
+                                         fmin(out[j].value, q->lowest[j]) - slack, fmax(out[j].value, q->highest[j]) + slack);
     }
 }
 
 void ggscope_attention_row(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out)
 {
     struct query q = query_at(job, at);
-    read_biases(&q);
-    find_open_keys(&q);
-    add_logits(&q);
     double sink = has(job, SINKS) ? GGSCOPE_AT(&job->src[SINKS], q.head) : -INFINITY;
-    ggscope_soft_max(q.weights, q.open_count, sink);
-    struct weighing weighing = weigh(&q);
-    add_values(&q);
+    if (job->is_thorough)
+        follow_conversions(&q, sink);
+    struct weighing weighing = attend(&q, sink, UNCONVERTED);
 
     /* Without f32 precision, the divisor is a sum in f16 too, with a term for each tile of keys. */
     const double per_key = q.is_precise ? 0 : SQUARE(GGSCOPE_F16_NOISE) / (3 * SEGMENT);
@@ -308,6 +341,8 @@ void ggscope_attention_row(struct ggscope_job *job, const int64_t *at, struct gg
     };
     if (!isfinite(job->row_noise.scale + job->row_noise.freedom))
         job->row_noise = (struct ggscope_row_noise){ 0 };
+    if (!job->is_seeded)
+        job->row_noise.freedom = REAL_FREEDOM;
     if (job->is_thorough)
         look_closer(&q, at, out);
 }

@@ -21,6 +21,7 @@ struct ggscope_rounding ggscope_rounding_for(const struct ggscope_type *weights,
         .block = weights->encoding != GGSCOPE_BLOCKS   ? 0
                  : weights->block == GGSCOPE_MAX_BLOCK ? GGSCOPE_MAX_BLOCK
                                                        : Q8_BLOCK,
+        .has_offset = weights->has_offset,
         .is_bf16 = weights->encoding == GGSCOPE_BF16 || factor->encoding == GGSCOPE_BF16,
     };
 }
@@ -55,7 +56,7 @@ struct block_sums {
 /* Adds the noise of up to 32 factors, in a block whose largest is `largest`. A factor below half a step is lost whole,
  * as most are beside an outlier. CUDA multiplies the weights' offset by the sum of the factors before rounding, so the
  * block's residues meet that offset too. */
-static inline void add_block_noise(const float *factors, int64_t count, float largest, bool trusts_steps,
+static inline void add_block_noise(const float *factors, int64_t count, float largest, struct ggscope_rounding rounding,
                                    float *variances, struct block_sums *sums)
 {
     float own_step = largest_of(factors, count) / Q8_LEVELS;
@@ -70,12 +71,12 @@ static inline void add_block_noise(const float *factors, int64_t count, float la
         residues += residue;
         distance += fabsf(residue);
     }
-    sums->residues += residues;
+    sums->residues += rounding.has_offset ? residues : 0;
     sums->peak = ggscope_larger(fabsf(sum), sums->peak);
 
-    float step = trusts_steps && distance == 0 ? 0 : largest / Q8_LEVELS;
+    float step = rounding.trusts_steps && distance == 0 ? 0 : largest / Q8_LEVELS;
     float rounded_sum = (float)GGSCOPE_F16_NOISE * sum;
-    float offset = OFFSET_SQUARED * (residues * residues + rounded_sum * rounded_sum) / Q8_BLOCK;
+    float offset = rounding.has_offset ? OFFSET_SQUARED * (residues * residues + rounded_sum * rounded_sum) / Q8_BLOCK : 0;
     for (int64_t i = 0; i < count; i++)
         variances[i] = offset + (fabsf(factors[i]) < step / 2 ? factors[i] * factors[i] : step * step / 12);
 }
@@ -89,9 +90,9 @@ GGSCOPE_VECTORISED static struct block_sums quantising_noise(struct ggscope_roun
         float largest = largest_of(factors + first, end - first);
         int64_t part = first;
         for (; part + Q8_BLOCK <= end; part += Q8_BLOCK)
-            add_block_noise(factors + part, Q8_BLOCK, largest, rounding.trusts_steps, variances + part, &sums);
+            add_block_noise(factors + part, Q8_BLOCK, largest, rounding, variances + part, &sums);
         if (part < end)
-            add_block_noise(factors + part, end - part, largest, rounding.trusts_steps, variances + part, &sums);
+            add_block_noise(factors + part, end - part, largest, rounding, variances + part, &sums);
     }
     return sums;
 }

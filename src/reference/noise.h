@@ -14,6 +14,7 @@
 /* How a kernel may convert activations or queries, which follows from the type that they are multiplied by. */
 struct ggscope_rounding {
     int64_t block;     /* they may be quantised to 8 bits in blocks of up to this many; 0 if not */
+    bool has_offset;   /* of the weights, which meets the sum of a block */
     bool is_bf16;      /* they may be rounded to bf16 */
     bool is_exact;     /* both factors are known to fit every float type */
     bool trusts_steps; /* whole multiples of a block's step, which ggml's quantisers keep, get no noise */
@@ -39,6 +40,7 @@ struct ggscope_factor_noise ggscope_noise_of_factors(struct ggscope_rounding rou
 
 /* The ways in which ggml's backends convert factors. */
 #define GGSCOPE_CONVERSIONS 3
+/* `out` may be `factors`. */
 void ggscope_noise_convert(struct ggscope_rounding rounding, int way, const float *factors, int64_t count, float *out);
 
 /* A sum kept in f16 loses terms below half its last place, and rounds like terms alike, so those errors add up instead

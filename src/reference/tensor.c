@@ -78,7 +78,12 @@ bool ggscope_type_find(const struct ggscope_ggml *ggml, const char *name, struct
     while (encoding < GGSCOPE_COUNT(plain) && strcmp(plain[encoding], name) != 0)
         encoding++;
     bool has_codebook = strncmp(name, "iq", 2) == 0 && name[2] < '4';
+    static const char *const signed_blocks[] = { "q8_0", "q3_K", "q6_K", "iq4_nl", "iq4_xs", "mxfp4" };
+    bool has_offset = encoding == GGSCOPE_BLOCKS;
+    for (size_t i = 0; has_offset && i < GGSCOPE_COUNT(signed_blocks); i++)
+        has_offset = strcmp(signed_blocks[i], name) != 0;
     *out = (struct ggscope_type){
+        .has_offset = has_offset,
         .encoding = (enum ggscope_encoding)encoding,
         .number = number,
         .block = traits->blck_size,
