@@ -38,6 +38,7 @@ struct loader {
     struct ggml_backend_reg *(*register_module)(const char *path);
     struct module modules[MAX_MODULES];
     size_t module_count;
+    bool has_met_module; /* even one that did not load */
 };
 
 static void warn(struct loader *loader, const char *path, const char *cause)
@@ -194,6 +195,7 @@ static void consider(struct loader *loader, const char *folder, const char *file
         loader->module_count == MAX_MODULES || asprintf(&module.path, "%s/%s", folder, file) < 0)
         return;
 
+    loader->has_met_module = true;
     void *handle = module.handle = open_module(loader, module.path);
     module.score = handle && find_entry(loader, handle, module.family) ? score_of(handle) : 0;
     if (module.score > 0) {
@@ -330,7 +332,7 @@ static void load_shared(struct loader *loader, const char *core)
         *strrchr(folder, '/') = '\0';
     scan_everywhere(loader, folder, suffix);
     /* A package manager may link the libraries into a common prefix, and leave the modules with the real files. */
-    if (build->device_count == 0 && loader->module_count == 0 && (suffix = split_path(build->identity.path, folder)))
+    if (build->device_count == 0 && !loader->has_met_module && (suffix = split_path(build->identity.path, folder)))
         scan_everywhere(loader, folder, suffix);
     start_families(loader, false);
     start_families(loader, true); /* last, as in ggml's own list */
