@@ -43,7 +43,7 @@ test-builds:
 
 bench:
 	@tools/install-packages test
-	@python3 tools/setup.py llama-9222 debian-0 debian-1
+	@python3 tools/setup.py llama-9222 debian-0 debian-1 stable-diffusion
 	@$(MAKE)
 	python3 bench/run.py $(BENCH_FLAGS)
 

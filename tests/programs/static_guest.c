@@ -10,7 +10,9 @@
 #include <ggml-backend.h>
 #include <ggml-cpu.h>
 
+#ifndef WIDTH
 #define WIDTH 32
+#endif
 
 static struct ggml_tensor *input, *scale, *weights, *result;
 static float values[WIDTH * WIDTH];
