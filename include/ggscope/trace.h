@@ -1,4 +1,4 @@
-/* Tracing a program that `ggscope trace` cannot see into, because its ggml is linked statically.
+/* Tracing a program that `ggscope trace` cannot see into, because its ggml is linked statically and stripped.
  *
  * Link with -lggscope-trace, after all other libraries. Call ggscope_trace_start once, and compute graphs
  * through the two macros below. While nothing is being traced they only call ggml. A static ggml's GPU backends are

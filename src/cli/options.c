@@ -6,7 +6,7 @@
 #include "base/suggest.h"
 
 const struct ggscope_option ggscope_common_options[] = {
-    { .name = "--ggml", .value = "PATH", .help = "the ggml to use: a prefix, a build or library folder, or a program" },
+    { .name = "--ggml", .value = "PATH", .help = "the ggml to use: a prefix, build folder, venv, library or program" },
     { .name = "--output", .value = "FORMAT", .help = "how to print the results", .choices = GGSCOPE_FORMAT_NAMES },
     { .name = "--help", .help = "show the help" },
     { .name = "--version", .help = "show ggscope's version" },

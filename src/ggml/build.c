@@ -6,8 +6,6 @@
 #include "ggml/embedded.h"
 #include "ggml/locate.h"
 
-#define KEEP_ADVICE "it was linked with --gc-sections or link-time optimisation, so link it without"
-
 static enum ggscope_status load_shared(const char *core, struct ggscope_build *build, struct ggscope_error *err)
 {
     /* Loaded first and globally, it is the core that libggml and every module then bind to. */
@@ -105,7 +103,7 @@ enum ggscope_status ggscope_build_load_core(const char *core, const struct ggsco
     if (status != GGSCOPE_OK)
         return ggscope_fail(err, status, "cannot use %s: %s%s", core, cause.message,
                             ggscope_ggml_has(&build->ggml, use->features) ? ""
-                            : has_lost_functions(build)                   ? " (" KEEP_ADVICE ")"
+                            : has_lost_functions(build)                   ? " (" GGSCOPE_EMBEDDED_ADVICE ")"
                                                                           : " (use a ggml from June 2025 or later)");
     ggscope_ggml_identify(&build->ggml, &build->identity);
 

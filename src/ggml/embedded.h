@@ -17,6 +17,8 @@ enum ggscope_embedding ggscope_embedding_of(const struct ggscope_os_executable *
 /* Whether the file has a ggml, or names a shared one or a library that is known to use it. Allocates nothing. */
 bool ggscope_file_uses_ggml(const struct ggscope_os_executable *file);
 
+#define GGSCOPE_EMBEDDED_ADVICE "the linker dropped functions; link the program without -flto and --gc-sections"
+
 /* Why a file is out of reach, to follow its name, and what to do about it. */
 struct ggscope_obstacle {
     const char *why, *cure;

@@ -169,6 +169,13 @@ class Commands(Static):
                     {row["result"] for row in self.on(package, "verify", "--quick", "-o", "SILU")}, {"pass"}
                 )
 
+    def test_a_damaged_program_is_refused(self):
+        whole = self.link("whole").read_bytes()
+        for damaged in (whole[: len(whole) // 2], whole[:-4000] + b"\xff" * 4000, whole[:32] + b"\xff" * 32):
+            (self.folder / "damaged").write_bytes(damaged)
+            said = self.ggscope("devices", "--ggml", "damaged", build=None, status=2).stderr
+            self.assertNotIn("died", said)
+
     def test_a_static_build_tree(self):
         (self.folder / "build/bin").mkdir(parents=True)
         for name, options in (("whole", []), ("collected", [GC]), ("stripped", ["-s"])):

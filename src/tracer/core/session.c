@@ -140,7 +140,7 @@ static enum ggscope_status bind_locked(ggscope_resolver resolve, void *user, str
     return GGSCOPE_OK;
 }
 
-static void bind_once(ggscope_resolver resolve, void *user)
+static void bind_once(ggscope_resolver resolve, void *user, const char *advice)
 {
     int saved_errno = errno;
     struct ggscope_error err;
@@ -149,6 +149,7 @@ static void bind_once(ggscope_resolver resolve, void *user)
     pthread_mutex_lock(&lock);
     if (stage == WANTED && bind_locked(resolve, user, &err) != GGSCOPE_OK) {
         start_clients(NULL); /* so that they hear why */
+        ggscope_error_set(&err, err.status, "%s%s", err.message, advice);
         ggscope_session_give_up(err.message);
     }
     pthread_mutex_unlock(&lock);
@@ -156,10 +157,10 @@ static void bind_once(ggscope_resolver resolve, void *user)
     errno = saved_errno;
 }
 
-bool ggscope_session_bind_with(ggscope_resolver resolve, void *user)
+bool ggscope_session_bind_with(ggscope_resolver resolve, void *user, const char *advice)
 {
     if (current_stage() == WANTED && !ggscope_thread_is_busy)
-        bind_once(resolve, user);
+        bind_once(resolve, user, advice);
     return ggscope_session_bind(GGSCOPE_BOUND_CALLER);
 }
 
@@ -175,7 +176,7 @@ bool ggscope_session_bind(const void *caller)
     ggscope_os_function theirs = ggscope_os_interposed_find(&anchor, caller);
     if (theirs && now == WANTED) {
         int saved_errno = errno;
-        bind_once(ggscope_os_symbol, ggscope_os_object_pin(ggscope_os_function_address(theirs)));
+        bind_once(ggscope_os_symbol, ggscope_os_object_pin(ggscope_os_function_address(theirs)), "");
         errno = saved_errno;
     }
     now = stage;

@@ -41,8 +41,8 @@ bool ggscope_session_prepare(void);
  * the one that is traced, which is the first one seen. These functions leave errno alone. */
 bool ggscope_session_bind(const void *caller);
 /* For a way in that has a resolver of its own: binds with that, unless a ggml is bound already. Tells whether one is.
- */
-bool ggscope_session_bind_with(ggscope_resolver resolve, void *user);
+ * If binding fails, `advice` follows the reason. */
+bool ggscope_session_bind_with(ggscope_resolver resolve, void *user, const char *advice);
 /* Like ggscope_session_bind, for a call that brings a graph. The first opens the session, which starts the clients. */
 bool ggscope_session_enter(const void *caller);
 bool ggscope_session_is_open(void);
