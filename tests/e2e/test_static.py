@@ -112,6 +112,12 @@ class Tracing(Static):
         said = self.ggscope("support", "--", self.link("stripped", "-s"), "plain", build=None, status=2).stderr
         self.assertRegex(said, r"^ggscope: .* was stripped .* so it was not started")
 
+    def test_a_function_that_takes_no_detour_is_named_and_the_rest_is_traced(self):
+        (self.folder / "short.c").write_text("void ggml_backend_tensor_get_async(void) {}")
+        report = self.trace([self.link("short", "short.c", "-Wl,--allow-multiple-definition"), "scheduler"])
+        self.check(report)
+        self.assertIn("calls of ggml_backend_tensor_get_async are not seen, as it is too short", str(report["warnings"]))
+
     def test_an_idle_one_is_not_called_unreachable(self):
         said = self.ggscope("trace", "--", self.link("whole"), "plain", 0, build=None, status=2).stderr
         self.assertIn("uses ggml, but computed no graph", said)
