@@ -54,7 +54,9 @@ def main() -> None:
             node_ns = {name: (often[name] - once[name]) * 1e9 / (RUNS * LAYERS * NODES_PER_LAYER) for name in programs}
             detail = "the target is the same program linked shared"
             what = f"static program, {mode}"
-            common.report(f"{what}, each node", node_ns["static"], "ns", at_most=round(node_ns["shared"], 1), detail=detail)
+            common.report(
+                f"{what}, each node", node_ns["static"], "ns", at_most=round(node_ns["shared"], 1), detail=detail
+            )
             detail = f"linked shared, {once['shared'] * 1000:.1f} ms"
             common.report(f"{what}, start and report", once["static"] * 1000, "ms", detail=detail)
 

@@ -133,10 +133,9 @@ static enum ggscope_status take_operand(char *word, struct ggscope_call *call, s
 {
     if (call->command != &ggscope_command_overview) {
         if (!call->command->operands)
-            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s takes only options, not '%s'%s; see ggscope %s --help",
-                                call->command->name, word,
-                                call->command->may_run_program ? " (a program goes after --)" : "",
-                                call->command->name);
+            return ggscope_fail(
+                err, GGSCOPE_ERR_INPUT, "%s takes only options, not '%s'%s; see ggscope %s --help", call->command->name,
+                word, call->command->may_run_program ? " (a program goes after --)" : "", call->command->name);
         call->operands[call->operand_count++] = word;
         return GGSCOPE_OK;
     }

@@ -116,7 +116,9 @@ class Tracing(Static):
         (self.folder / "short.c").write_text("void ggml_backend_tensor_get_async(void) {}")
         report = self.trace([self.link("short", "short.c", "-Wl,--allow-multiple-definition"), "scheduler"])
         self.check(report)
-        self.assertIn("calls of ggml_backend_tensor_get_async are not seen, as it is too short", str(report["warnings"]))
+        self.assertIn(
+            "calls of ggml_backend_tensor_get_async are not seen, as it is too short", str(report["warnings"])
+        )
 
     def test_an_idle_one_is_not_called_unreachable(self):
         said = self.ggscope("trace", "--", self.link("whole"), "plain", 0, build=None, status=2).stderr

@@ -99,13 +99,14 @@ long doubled(long value)
 #define NAMES ".globl detoured, detoured_end, leaf, leaf_end, keeps_registers_around_leaf\n"
 #if defined(__x86_64__)
 __asm__(NAMES ".pushsection .text\n"
-        "detoured: test %rdi, %rdi; jz 1f; push %rbx; call doubled; pop %rbx; ret\n"
-        "1: xor %eax, %eax; ret\ndetoured_end:\n"
-        "leaf: mov $1, %eax; ret\nleaf_end:\n"
-        "keeps_registers_around_leaf: mov $5, %edi; mov $30, %r10d; mov $400, %esi; movq %rsi, %xmm0; call leaf\n"
-        "movq %xmm0, %rcx; add %rcx, %rax; add %r10, %rax; add %rsi, %rax; add %rdi, %rax; ret\n.popsection");
+              "detoured: test %rdi, %rdi; jz 1f; push %rbx; call doubled; pop %rbx; ret\n"
+              "1: xor %eax, %eax; ret\ndetoured_end:\n"
+              "leaf: mov $1, %eax; ret\nleaf_end:\n"
+              "keeps_registers_around_leaf: mov $5, %edi; mov $30, %r10d; mov $400, %esi; movq %rsi, %xmm0; call leaf\n"
+              "movq %xmm0, %rcx; add %rcx, %rax; add %r10, %rax; add %rsi, %rax; add %rdi, %rax; ret\n.popsection");
 #elif defined(__aarch64__)
-__asm__(NAMES ".pushsection .text\n.balign 4\n"
+__asm__(NAMES
+        ".pushsection .text\n.balign 4\n"
         "detoured: cbz x0, 1f\n stp x29, x30, [sp, -16]!\n bl doubled\n ldp x29, x30, [sp], 16\n"
         "1: ret\ndetoured_end:\n"
         "leaf: mov x0, 1\n nop\n ret\nleaf_end:\n"

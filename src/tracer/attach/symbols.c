@@ -44,7 +44,9 @@ typedef intptr_t (*any_handler)(void *real, const void *caller, ARGUMENTS);
 
 static bool is_traced(struct image *image)
 {
-    if (!image->is_bound && ggscope_session_bind_with(ggscope_embedded_resolve, &image->embedded, " (" GGSCOPE_EMBEDDED_ADVICE ")") && !image->is_bound)
+    if (!image->is_bound &&
+        ggscope_session_bind_with(ggscope_embedded_resolve, &image->embedded, " (" GGSCOPE_EMBEDDED_ADVICE ")") &&
+        !image->is_bound)
         ggscope_session_note(GGSCOPE_NOTE_SECOND_GGML);
     return image->is_bound;
 }
