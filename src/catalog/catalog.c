@@ -8,14 +8,29 @@
 #include "base/suggest.h"
 #include "catalog/rows.h"
 #include "ggml/guard.h"
-#include "node/node.h"
+#include "node/graph.h"
+#include "node/group.h"
+#include "node/pairs.h"
 
 #define MAX_OPS 256
 
 static const struct ggscope_case_op *const families[] = {
 #define FAMILY(name) ggscope_##name##_family,
-#include "node/families.def"
+#include "catalog/families.def"
 #undef FAMILY
+};
+
+/* Upstream prints some fused cases under the name of another case, which only keys tell apart, and it has
+ * renamed others. */
+static const struct {
+    const char *printed, *keys[2], *name;
+} other_names[] = {
+    { "ADD", { "n", "m" }, "REUSED_WEIGHTS" },
+    { "ARGSORT", { "k_dim" }, "MOE_ROUTER" },
+    { "DSV4_HC_POST", { "wtype" }, "DSV4_HC_LAYERS" },
+    { "MOE_EXPERT_REDUCE", { NULL }, "MOE_REDUCE" },
+    { "MUL_MAT_FUSION", { "wtype" }, "FEED_FORWARD_LAYER" },
+    { "RWKV_WKV", { NULL }, "RWKV_WKV6" },
 };
 
 /* Both sorted by name. `listed` leaves out the variants. */
@@ -56,6 +71,53 @@ static const struct ggscope_case_op *find_op(const char *name)
     const struct ggscope_case_op *const *found = (const struct ggscope_case_op *const *)bsearch(
         (void *)&key, (void *)ops.all, ops.count, sizeof key, compare_ops);
     return found ? *found : NULL;
+}
+
+/* It starts at NULL if there is no such key. */
+static struct ggscope_span find_value(const char *params, const char *key)
+{
+    while (params) {
+        struct ggscope_pair pair = ggscope_pair_read(&params);
+        if (ggscope_span_like(pair.key, key))
+            return pair.value;
+    }
+    return (struct ggscope_span){ 0 };
+}
+
+/* NULL asks for none. */
+static bool has_key(const char *params, const char *key)
+{
+    return !key || find_value(params, key).start;
+}
+
+static const struct ggscope_case_op *find_case(const char *name, const char *params)
+{
+    for (size_t i = 0; i < GGSCOPE_COUNT(other_names); i++)
+        if (name[0] == other_names[i].printed[0] && strcmp(name, other_names[i].printed) == 0 &&
+            has_key(params, other_names[i].keys[0]) && has_key(params, other_names[i].keys[1]))
+            return find_op(other_names[i].name);
+    return find_op(name);
+}
+
+static bool is_group(const char *op)
+{
+    return strcmp(op, GGSCOPE_GROUP_OP) == 0;
+}
+
+bool ggscope_catalog_is_fused(const char *op, const char *params)
+{
+    const struct ggscope_case_op *found = find_case(op, params);
+    if (!found || found->is_fused)
+        return found || is_group(op);
+    /* A product with o=2 or more is a sum of several. */
+    struct ggscope_span count =
+        ggscope_starts_with(op, "MUL_MAT") ? find_value(params, "o") : (struct ggscope_span){ 0 };
+    return count.start && !ggscope_span_is(count, "1");
+}
+
+bool ggscope_catalog_is_placed(const char *params)
+{
+    return strstr(params, "overwrite=") || strstr(params, "repack=");
 }
 
 static bool exists(const struct ggscope_ggml *ggml, const struct ggscope_case_op *op)
@@ -100,18 +162,30 @@ enum ggscope_status ggscope_catalog_list(const struct ggscope_ggml *ggml, const 
     return status;
 }
 
-static bool is_node_text(const char *params)
+/* With no `ggml` it only reads the text. */
+static enum ggscope_status build_group(const struct ggscope_ggml *ggml, struct ggml_context *context,
+                                       const char *params, struct ggml_tensor **out, struct ggscope_error *err)
 {
-    return strncmp(params, "dst=", 4) == 0;
+    struct ggml_tensor *tensors[GGSCOPE_GROUP_MAX_NODES];
+    struct ggscope_group *group = malloc(sizeof *group);
+    enum ggscope_status status = group ? ggscope_group_parse(params, group, err) : ggscope_fail_memory(err);
+    if (status == GGSCOPE_OK && ggml)
+        status = ggscope_group_build(ggml, context, group, tensors, err);
+    if (status == GGSCOPE_OK && ggml)
+        *out = tensors[group->count - 1];
+    free(group);
+    return status;
 }
 
 enum ggscope_status ggscope_catalog_check(const char *op, const char *params, struct ggscope_error *err)
 {
-    if (is_node_text(params)) {
+    if (is_group(op))
+        return build_group(NULL, NULL, params, NULL, err);
+    if (ggscope_is_node_text(params)) {
         struct ggscope_node node;
         return ggscope_node_parse(op, params, &node, err);
     }
-    const struct ggscope_case_op *found = find_op(op);
+    const struct ggscope_case_op *found = find_case(op, params);
     struct ggscope_case_params parsed;
     return found ? ggscope_params_parse(op, found->keys, params, &parsed, err) : fail_unknown_op(op, err);
 }
@@ -145,8 +219,11 @@ static void follow_recipe(void *user)
         ggscope_refuse(recipe, GGSCOPE_ERR_MISSING, "this ggml has only an older form of the op");
     ggscope_check_shape(recipe, result->type, SHAPE_OF(result));
     const char *expected = recipe->op->variant_of ? recipe->op->variant_of : recipe->op->name;
-    if (strcmp(recipe->ggml->op_desc(result), expected) != 0)
+    if (!recipe->is_fused && strcmp(recipe->ggml->op_desc(result), expected) != 0)
         ggscope_refuse(recipe, GGSCOPE_ERR_MISSING, "this ggml builds it as %s", recipe->ggml->op_desc(result));
+    int overwritten = (int)params->overwrite.numbers[0] - 1;
+    REQUIRE(recipe, overwritten < 0 || ggscope_graph_overwrite(recipe->ggml, recipe->context, overwritten) > 0,
+            "ggml's allocator would let no node of this case overwrite its src%d", overwritten);
     recipe->result = result;
 }
 
@@ -161,18 +238,21 @@ static enum ggscope_status build_node(const struct ggscope_ggml *ggml, struct gg
 enum ggscope_status ggscope_catalog_build(const struct ggscope_ggml *ggml, struct ggml_context *context, const char *op,
                                           const char *params, struct ggml_tensor **out, struct ggscope_error *err)
 {
-    if (is_node_text(params))
+    if (is_group(op))
+        return build_group(ggml, context, params, out, err);
+    if (ggscope_is_node_text(params))
         return build_node(ggml, context, op, params, out, err);
 
     /* Filled field by field: zeroing all of it would cost as much as building a small case. */
     struct ggscope_recipe recipe;
     recipe.ggml = ggml;
     recipe.context = context;
-    recipe.op = find_op(op);
+    recipe.op = find_case(op, params);
     recipe.err = err;
     recipe.status = GGSCOPE_OK;
     if (!recipe.op)
         return fail_unknown_op(op, err);
+    recipe.is_fused = recipe.op->is_fused;
     enum ggscope_status status = ggscope_params_parse(op, recipe.op->keys, params, &recipe.params, err);
     if (status != GGSCOPE_OK)
         return status;

@@ -17,19 +17,22 @@ struct ggscope_case_op {
     const char *const *rows;                                     /* ends with NULL; see rows.h for the syntax */
     const char *variant_of; /* for a name that upstream gives to a use of another op: it is read, and never listed */
     bool (*exists)(const struct ggscope_ggml *ggml); /* for an op whose function is not enough to tell */
+    bool is_fused;                                   /* the name is that of a run of nodes, and no op of ggml's */
 };
 
 /* Each family is an array of ops that ends with one that has no name. */
 #define FAMILY(name) extern const struct ggscope_case_op ggscope_##name##_family[];
-#include "node/families.def"
+#include "catalog/families.def"
 #undef FAMILY
 
 #define FUNCTION(name) GGSCOPE_BUILDER(name)
 
 /* clang-format off */
-#define OP(name, function, keys, build, rows) { name, FUNCTION(function), keys, build, rows, NULL, NULL }
-#define OP_IF(name, exists, keys, build, rows) { name, 0, keys, build, rows, NULL, exists }
-#define VARIANT(name, of, function, keys, build) { name, FUNCTION(function), keys, build, NULL, of, NULL }
+#define OP(name, function, keys, build, rows) { name, FUNCTION(function), keys, build, rows, NULL, NULL, false }
+#define OP_IF(name, exists, keys, build, rows) { name, 0, keys, build, rows, NULL, exists, false }
+#define VARIANT(name, of, function, keys, build) { name, FUNCTION(function), keys, build, NULL, of, NULL, false }
+#define FUSED(name, function, keys, build, rows) { name, FUNCTION(function), keys, build, rows, NULL, NULL, true }
+#define FUSED_IF(name, exists, keys, build, rows) { name, 0, keys, build, rows, NULL, exists, true }
 
 /* KEY is for what ggml 0.12's tester prints, in its order. Later keys and our own are EXTRA. */
 #define KEY(name, kind, fallback) { name, GGSCOPE_KEY_##kind, false, fallback, NULL }
@@ -61,6 +64,21 @@ struct ggscope_case_op {
 #define ALL_PERMUTATIONS ROW_PERMUTATIONS "/[1,0,2,3]/[1,2,0,3]"
 /* Each dimension in turn passes 65535, the most workgroups that many devices launch along one axis. */
 #define LONG_SHAPES "[65537,1,1,1]/[2,65537,1,1]/[2,1,65537,1]/[2,1,1,65537]"
+
+/* For the ops that ggml's allocator runs in place. */
+#define OVERWRITING "overwrite=src0 "
+#define OVERWRITING_EITHER "overwrite=src0/src1 "
+
+/* The most equal parts that a case repeats, which keeps it within GGSCOPE_CASE_MAX_TENSORS. */
+#define GGSCOPE_MAX_REPEATS 32
+
+/* ROPE's modes. */
+enum {
+    ROPE_NEOX = 2,
+    ROPE_MULTI = 8, /* a bit that the two below have too */
+    ROPE_VISION = 24,
+    ROPE_INTERLEAVED = 40
+};
 
 /* enum ggml_prec */
 #define PRECISIONS "def=0/f32=10/bf16=15/f16=20/q8=30/q4=40"
@@ -95,6 +113,7 @@ struct ggscope_recipe {
     struct ggscope_error *err;
     enum ggscope_status status;
     struct ggml_tensor *result;
+    bool is_fused; /* so the result may be of any op */
     jmp_buf exit;
 };
 
@@ -146,6 +165,14 @@ static inline int capped(struct ggscope_recipe *recipe, const char *key, int64_t
 {
     int value = number(recipe, key);
     return given(recipe, key) || value <= limit ? value : (int)limit;
+}
+
+/* A count of equal parts, from its key. */
+static inline int repeats(struct ggscope_recipe *recipe, const char *key)
+{
+    int count = number(recipe, key);
+    REQUIRE(recipe, count >= 1 && count <= GGSCOPE_MAX_REPEATS, "%s must be from 1 to %d", key, GGSCOPE_MAX_REPEATS);
+    return count;
 }
 
 /* A product of sizes. One that overflows becomes a size that no tensor may have. */
@@ -200,6 +227,11 @@ struct ggml_tensor *ggscope_make_permuted(struct ggscope_recipe *recipe, int typ
 /* How many places a window takes along one dimension. Refuses one that does not fit. */
 int64_t ggscope_window_count(struct ggscope_recipe *recipe, int64_t size, int64_t window, int stride, int padding,
                              int dilation);
+
+/* Refuses a mode of ROPE that the build does not know, and a number of rotated elements that does not fit a row. */
+void ggscope_check_rotation(struct ggscope_recipe *recipe, int mode, int rotated, int64_t room);
+/* DSV4_HC_POST's weights from their logits, as models make them. */
+struct ggml_tensor *ggscope_make_stream_gates(struct ggscope_recipe *recipe, struct ggml_tensor *logits);
 
 /* A builder for any op whose function takes one tensor and nothing else, with INPUT_KEYS. */
 struct ggml_tensor *ggscope_build_plain(struct ggscope_recipe *recipe);

@@ -1,6 +1,8 @@
 #include "catalog/params.h"
 
+#include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/array.h"
 #include "base/suggest.h"
@@ -11,6 +13,8 @@
 #define TEXT_OF(number) #number
 #define TEXT(number) TEXT_OF(number)
 #define UP_TO " to " TEXT(GGSCOPE_MAX_NUMBER)
+
+const struct ggscope_key ggscope_overwrite_key = { "overwrite", GGSCOPE_KEY_CHOICE, true, "none", "none/src0/src1" };
 
 /* Upstream's names for one thing differ by op and by version. A spelling counts only if the op has no such key. */
 static const struct {
@@ -28,6 +32,10 @@ static const struct {
     { "type_dst", "type" },
     { "permute", "permute_src" },
     { "type_kernel", "kernel_type" },
+    { "b", "be1" },
+    { "b_ne2", "ne_b_d" },
+    { "d_inner", "n_head" },
+    { "nr", "nr23" },
 };
 
 /* For "%.*s", so that one very long value cannot push the cause out of a message. */
@@ -48,16 +56,39 @@ int ggscope_keys_find(const struct ggscope_key *keys, const char *name, size_t s
 {
     struct ggscope_span written = { name, size };
     int found = find_exactly(keys, written);
+    for (int i = 0; found < 0 && keys[i].name; i++)
+        if (ggscope_span_like(written, keys[i].name))
+            found = i;
     for (size_t i = 0; found < 0 && i < GGSCOPE_COUNT(spellings); i++)
-        if (ggscope_span_is(written, spellings[i].written))
+        if (ggscope_span_like(written, spellings[i].written))
             found = find_exactly(keys, ggscope_span_of(spellings[i].meant));
     return found;
 }
 
+/* The bytes of an x or a multiplication sign at this place, or 0. */
+static size_t times_size(const char *at, const char *end)
+{
+    return *at == 'x' || *at == 'X' ? 1 : end - at >= 2 && memcmp(at, "\xc3\x97", 2) == 0 ? 2 : 0;
+}
+
+/* "[64,5,4]" or "64x5x4". */
 static bool read_sizes(struct ggscope_span text, int capacity, int64_t least, int64_t out[4])
 {
     out[0] = out[1] = out[2] = out[3] = 1;
-    return ggscope_span_list(text, capacity, least, GGSCOPE_MAX_NUMBER, out) > 0;
+    if (text.size > 0 && text.start[0] == '[')
+        return ggscope_span_list(text, capacity, least, GGSCOPE_MAX_NUMBER, out) > 0;
+    const char *end = text.start + text.size;
+    for (const char *start = text.start; capacity-- > 0; out++) {
+        const char *stop = start;
+        while (stop < end && !times_size(stop, end))
+            stop++;
+        if (!ggscope_span_integer(ggscope_span_trim(start, stop), least, GGSCOPE_MAX_NUMBER, out))
+            return false;
+        if (stop == end)
+            return true;
+        start = stop + times_size(stop, end);
+    }
+    return false;
 }
 
 static bool read_axes(const struct ggscope_key *key, struct ggscope_span text, int64_t out[4])
@@ -77,8 +108,11 @@ static bool read_choice(const char *choices, struct ggscope_span text, int64_t *
     struct ggscope_span rest = ggscope_span_of(choices);
     for (*out = 0; rest.start; ++*out) {
         struct ggscope_span number = ggscope_span_take(&rest, '/');
-        struct ggscope_span name = ggscope_span_take(&number, '=');
-        if (ggscope_span_same(name, text) || (number.size > 0 && ggscope_span_same(number, text)))
+        bool is_numbered = number.size > 0 && isdigit((unsigned char)number.start[number.size - 1]) &&
+                           memchr(number.start, '=', number.size);
+        struct ggscope_span name = ggscope_span_take(&number, is_numbered ? '=' : '/');
+        if ((name.size == text.size && strncasecmp(name.start, text.start, name.size) == 0) ||
+            (number.size > 0 && ggscope_span_same(number, text)))
             return number.size == 0 || ggscope_parse_integer(number.start, number.size, out);
     }
     return false;
@@ -86,8 +120,8 @@ static bool read_choice(const char *choices, struct ggscope_span text, int64_t *
 
 static bool read_flag(struct ggscope_span text, int64_t *out)
 {
-    *out = ggscope_span_is(text, "1") || ggscope_span_is(text, "true");
-    return *out || ggscope_span_is(text, "0") || ggscope_span_is(text, "false");
+    *out = ggscope_span_is(text, "1") || ggscope_span_like(text, "true");
+    return *out || ggscope_span_is(text, "0") || ggscope_span_like(text, "false");
 }
 
 static bool is_type_name(struct ggscope_span text)
@@ -198,6 +232,7 @@ enum ggscope_status ggscope_params_parse(const char *op, const struct ggscope_ke
                                          struct ggscope_case_params *out, struct ggscope_error *err)
 {
     out->keys = keys;
+    out->overwrite = (struct ggscope_value){ 0 };
     for (out->count = 0; keys[out->count].name; out->count++)
         out->values[out->count].given = false;
 
@@ -211,9 +246,10 @@ enum ggscope_status ggscope_params_parse(const char *op, const struct ggscope_ke
         int index = keys[expected].name && ggscope_span_is(name, keys[expected].name)
                         ? expected
                         : ggscope_keys_find(keys, name.start, name.size);
-        if (index < 0)
+        if (index < 0 && !ggscope_span_like(name, ggscope_overwrite_key.name))
             return fail_unknown_key(op, keys, name, err);
-        enum ggscope_status status = read_item(op, &keys[index], pair.value, &out->values[index], err);
+        enum ggscope_status status = index < 0 ? read_item(op, &ggscope_overwrite_key, pair.value, &out->overwrite, err)
+                                               : read_item(op, &keys[index], pair.value, &out->values[index], err);
         if (status != GGSCOPE_OK)
             return status;
         expected = index + 1;

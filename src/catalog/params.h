@@ -44,7 +44,12 @@ struct ggscope_case_params {
     const struct ggscope_key *keys; /* ends with a key that has no name */
     size_t count;
     struct ggscope_value values[GGSCOPE_MAX_KEYS];
+    struct ggscope_value overwrite;
 };
+
+/* The key that every op takes: each node that ggml's allocator may run in place takes this source's memory. Its value
+ * is one more than the source's number. */
+extern const struct ggscope_key ggscope_overwrite_key;
 
 /* Every key gets a value. `op` is for messages. */
 enum ggscope_status ggscope_params_parse(const char *op, const struct ggscope_key *keys, const char *text,

@@ -32,7 +32,7 @@ struct row {
     size_t term_count;
     struct ggscope_span alternatives[MAX_ALTERNATIVES];
     size_t alternative_count;
-    struct slot slots[GGSCOPE_MAX_KEYS];
+    struct slot slots[GGSCOPE_MAX_KEYS + 1]; /* the last is `overwrite` */
     size_t slot_count;
 };
 
@@ -106,6 +106,12 @@ static bool read_need(struct row *row, struct ggscope_span function)
     return false;
 }
 
+/* A value may hold "+=". */
+static bool starts_with_key(struct ggscope_span rest)
+{
+    return rest.start && memchr(rest.start, '=', rest.size) && rest.start[strcspn(rest.start, "+=")] == '=';
+}
+
 static bool read_term(struct row *row, struct ggscope_span rest)
 {
     if (rest.size > 6 && memcmp(rest.start, "needs=", 6) == 0)
@@ -115,9 +121,11 @@ static bool read_term(struct row *row, struct ggscope_span rest)
 
     struct term *term = &row->terms[row->term_count++];
     int index = -1;
-    while (rest.start && memchr(rest.start, '=', rest.size)) {
+    while (starts_with_key(rest)) {
         struct ggscope_span name = ggscope_span_take(&rest, '=');
-        index = ggscope_keys_find(row->op->keys, name.start, name.size);
+        index = ggscope_span_is(name, ggscope_overwrite_key.name)
+                    ? (int)row->slot_count - 1
+                    : ggscope_keys_find(row->op->keys, name.start, name.size);
         if (index < 0 || row->slots[index].term)
             return false;
         row->slots[index].term = term;
@@ -128,7 +136,7 @@ static bool read_term(struct row *row, struct ggscope_span rest)
     size_t first = row->alternative_count;
     while (rest.start) {
         struct ggscope_span text = ggscope_span_take(&rest, '/');
-        if (!(row->op->keys[index].kind == GGSCOPE_KEY_TYPE ? add_types(row, text) : add_alternative(row, text)))
+        if (!(row->slots[index].key->kind == GGSCOPE_KEY_TYPE ? add_types(row, text) : add_alternative(row, text)))
             return false;
     }
     *term = (struct term){ .alternatives = row->alternatives + first, .count = row->alternative_count - first };
@@ -246,13 +254,19 @@ static enum ggscope_status expand_row(struct row *row, const char *text, struct 
     return GGSCOPE_OK;
 }
 
+static void add_slot(struct row *row, const struct ggscope_key *key)
+{
+    row->slots[row->slot_count++] =
+        (struct slot){ key, ggscope_span_of(key->name), ggscope_span_of(key->fallback), NULL };
+}
+
 enum ggscope_status ggscope_rows_expand(const struct ggscope_ggml *ggml, const struct ggscope_case_op *op,
                                         struct ggscope_case_list *out, struct ggscope_error *err)
 {
     struct row row = { .ggml = ggml, .op = op };
     for (const struct ggscope_key *key = op->keys; key->name; key++)
-        row.slots[row.slot_count++] =
-            (struct slot){ key, ggscope_span_of(key->name), ggscope_span_of(key->fallback), NULL };
+        add_slot(&row, key);
+    add_slot(&row, &ggscope_overwrite_key);
 
     struct ggscope_intern seen = { 0 };
     enum ggscope_status status = GGSCOPE_OK;

@@ -87,7 +87,9 @@ enum ggscope_status ggscope_call_matrix(const struct ggscope_call *call, bool ke
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
                             "%s needs result files or a folder of them; `ggscope support --output csv` writes one",
                             call->command->name);
-    struct ggscope_matrix_options options = { .keep_cases = keep_cases, .warn = ggscope_warn_callback };
+    struct ggscope_matrix_options options = { .keep_cases = keep_cases,
+                                              .ops_only = true,
+                                              .warn = ggscope_warn_callback };
     options.rows_only = ggscope_call_has(call, "--upstream");
     return ggscope_matrix_load((const char *const *)call->operands, call->operand_count, &options, out, err);
 }

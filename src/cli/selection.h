@@ -8,10 +8,11 @@
 /* Rows for a command's option table. */
 /* clang-format off */
 #define GGSCOPE_SELECTION_OPTIONS                                                                                      \
-    { .name = "-o", .value = "OPS", .help = "only these ops, comma-separated" },                                       \
+    { .name = "-o", .value = "OPS", .help = "only these ops or whole cases, comma-separated" },                        \
     { .name = "-p", .value = "PATTERN", .help = "only cases whose parameters match this regular expression" },         \
     { .name = "--case", .value = "TEXT", .help = "this case or node: OP(key=value,...)", .repeats = true },            \
-    { .name = "--cases", .value = "CSV", .help = "the cases of a result file", .repeats = true },                      \
+    { .name = "--cases", .value = "FILE", .help = "the cases of a result file, a log or a list", .repeats = true },    \
+    { .name = "--test-file", .value = "FILE", .help = "the nodes that test-export-graph-ops wrote", .repeats = true }, \
     { .name = "--workload", .value = "TRACE", .help = "the nodes that a traced program ran", .repeats = true }
 /* clang-format on */
 

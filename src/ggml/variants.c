@@ -3,6 +3,8 @@
 #include <stdalign.h>
 #include <string.h>
 
+#include "ggml/guard.h"
+
 /* Room for the few tensors of a trial, which must not land in the caller's context. */
 struct scratch {
     alignas(64) char bytes[8192];
@@ -168,4 +170,28 @@ struct ggml_tensor *ggscope_ggml_clamp_in_place(const struct ggscope_ggml *ggml,
         return ggml->clamp_inplace(context, input, least, most);
     struct ggml_tensor *result = ggml->clamp ? ggml->clamp(context, input, least, most) : NULL;
     return result && result->view_src ? result : NULL;
+}
+
+struct attempt {
+    const struct ggscope_ggml *ggml;
+    struct ggml_context *context;
+};
+
+static void negate_uneven_rows(void *user)
+{
+    const struct attempt *attempt = user;
+    const struct ggscope_ggml *ggml = attempt->ggml;
+    struct ggml_tensor *whole = ggml->new_tensor_1d(attempt->context, GGSCOPE_TYPE_F32, 16);
+    ggml->neg(attempt->context, ggml->view_4d(attempt->context, whole, 2, 2, 2, 1, 8, 32, 64, 0));
+}
+
+bool ggscope_ggml_unary_takes_uneven_rows(const struct ggscope_ggml *ggml)
+{
+    struct scratch scratch;
+    struct attempt attempt = { ggml, ggml->neg ? open_scratch(ggml, &scratch) : NULL };
+    if (!attempt.context)
+        return false;
+    bool is_taken = ggscope_guard_call(negate_uneven_rows, &attempt, NULL) == GGSCOPE_OK;
+    ggml->free(attempt.context);
+    return is_taken;
 }

@@ -62,6 +62,9 @@ struct ggml_tensor *ggscope_ggml_top_k(const struct ggscope_ggml *ggml, struct g
 struct ggml_tensor *ggscope_ggml_pad(const struct ggscope_ggml *ggml, struct ggml_context *context,
                                      struct ggml_tensor *input, const int widths[8], bool circular);
 
+/* Whether a unary op takes rows that are not evenly spaced. It asks the builder, so it needs ggml/guard.h installed. */
+bool ggscope_ggml_unary_takes_uneven_rows(const struct ggscope_ggml *ggml);
+
 /* In place in every build. ggml->clamp is whichever form the build's own programs get. */
 struct ggml_tensor *ggscope_ggml_clamp_in_place(const struct ggscope_ggml *ggml, struct ggml_context *context,
                                                 struct ggml_tensor *input, float least, float most);

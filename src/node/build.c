@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ggml/guard.h"
+#include "node/graph.h"
 #include "node/ops.h"
 
 /* Far beyond any device, and small enough that ggml's own arithmetic on a size cannot overflow. */
@@ -96,18 +97,32 @@ static void make_node(void *user)
 {
     struct rebuild *rebuild = user;
     const struct ggscope_layout *dst = rebuild->layouts[0];
+    struct ggml_tensor **sources = rebuild->call.src;
+    for (int i = 0; i < GGSCOPE_MAX_SRC; i++)
+        if (sources[i])
+            rebuild->owners[rebuild->layouts[1 + i]->storage] =
+                sources[i]->view_src ? sources[i]->view_src : sources[i];
     for (uint32_t views = 0; views < 2; views++) {
         for (int i = 0; i < GGSCOPE_MAX_SRC; i++) {
             const struct ggscope_layout *layout = rebuild->layouts[1 + i];
-            if (!layout || !layout->is_view != !views)
+            if (!layout || sources[i] || !layout->is_view != !views)
                 continue;
             /* A cast names its own result as a source. */
-            if (i >= rebuild->op->required && !dst->is_view && layout->storage == dst->storage)
+            if (i == 1 && !dst->is_view && layout->storage == dst->storage && strcmp(rebuild->op->name, "CPY") == 0)
                 continue;
-            rebuild->call.src[i] = views ? make_view(rebuild, 1 + i) : make_owner(rebuild, 1 + i);
+            sources[i] = views ? make_view(rebuild, 1 + i) : make_owner(rebuild, 1 + i);
+            if (layout->is_repacked)
+                ggscope_tensor_set_residence(sources[i], GGSCOPE_RESIDENCE_REPACKED);
         }
     }
     rebuild->result = rebuild->op->build(&rebuild->call);
+    for (int i = 0; i < GGSCOPE_MAX_SRC && rebuild->result && !dst->is_view; i++) {
+        if (sources[i] && rebuild->layouts[1 + i]->storage == dst->storage &&
+            ggscope_tensor_can_overwrite(rebuild->call.ggml, rebuild->result, i)) {
+            ggscope_tensor_overwrite(rebuild->result, i);
+            break;
+        }
+    }
 }
 
 /* A view of a source that is itself a tensor of the node must stay inside it, or computing would overrun. */
@@ -153,9 +168,10 @@ static enum ggscope_status compare(const struct rebuild *rebuild, struct ggscope
     return ggscope_fail(err, GGSCOPE_ERR_MISSING, "this ggml cannot make %s with that %s", wanted->op, part);
 }
 
-enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct ggml_context *context,
-                                       const struct ggscope_node *node, struct ggml_tensor **out,
-                                       struct ggscope_error *err)
+enum ggscope_status ggscope_node_build_from(const struct ggscope_ggml *ggml, struct ggml_context *context,
+                                            const struct ggscope_node *node,
+                                            struct ggml_tensor *sources[GGSCOPE_MAX_SRC], struct ggml_tensor **out,
+                                            struct ggscope_error *err)
 {
     const struct ggscope_op *op = ggscope_op_find(node->op);
     if (!op || !op->build)
@@ -170,6 +186,7 @@ enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct g
 
     enum ggscope_status status = plan_tensor(&rebuild, 0, &node->dst, err);
     for (int i = 0; i < GGSCOPE_MAX_SRC && status == GGSCOPE_OK; i++) {
+        rebuild.call.src[i] = node->src[i].type[0] ? sources[i] : NULL;
         if (node->src[i].type[0])
             status = plan_tensor(&rebuild, 1 + i, &node->src[i], err);
         else if (i < op->required)
@@ -182,7 +199,17 @@ enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct g
     if (!rebuild.result)
         return ggscope_fail(err, GGSCOPE_ERR_MISSING, "this ggml lacks that form of %s", node->op);
     status = compare(&rebuild, err);
-    if (status == GGSCOPE_OK)
-        *out = rebuild.result;
-    return status;
+    if (status != GGSCOPE_OK)
+        return status;
+    memcpy((void *)sources, (const void *)rebuild.call.src, sizeof rebuild.call.src);
+    *out = rebuild.result;
+    return GGSCOPE_OK;
+}
+
+enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct ggml_context *context,
+                                       const struct ggscope_node *node, struct ggml_tensor **out,
+                                       struct ggscope_error *err)
+{
+    struct ggml_tensor *sources[GGSCOPE_MAX_SRC] = { 0 };
+    return ggscope_node_build_from(ggml, context, node, sources, out, err);
 }

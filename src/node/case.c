@@ -1,14 +1,9 @@
 #include "node/case.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
-#include "node/pairs.h"
-
-/* Longer than any op's name in ggml. */
-#define MAX_OP_LENGTH 63
 
 static bool add_sized(struct ggscope_case_list *list, const char *op, size_t op_size, const char *params,
                       size_t params_size, uint64_t count)
@@ -30,27 +25,6 @@ static bool add_sized(struct ggscope_case_list *list, const char *op, size_t op_
 bool ggscope_case_list_add(struct ggscope_case_list *list, const char *op, const char *params, uint64_t count)
 {
     return add_sized(list, op, strlen(op), params, strlen(params), count);
-}
-
-enum ggscope_status ggscope_case_list_add_text(struct ggscope_case_list *list, const char *text,
-                                               struct ggscope_error *err)
-{
-    char op[MAX_OP_LENGTH];
-    size_t op_size = 0;
-    const char *end = text + strlen(text);
-    const char *at = ggscope_span_trim(text, end).start;
-    for (; op_size < sizeof op && (isalnum((unsigned char)*at) || *at == '_'); at++)
-        op[op_size++] = (char)toupper((unsigned char)*at);
-
-    struct ggscope_span params = ggscope_span_trim(at, end);
-    if (op_size == 0 || (params.size && params.start[0] != '('))
-        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "\"%.200s\" is not a case: write OP or OP(key=value,...)", text);
-    if (params.size) {
-        if (params.start[params.size - 1] != ')')
-            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "the case \"%.200s\" does not end with \")\"", text);
-        params = ggscope_span_trim(params.start + 1, params.start + params.size - 1);
-    }
-    return add_sized(list, op, op_size, params.start, params.size, 1) ? GGSCOPE_OK : ggscope_fail_memory(err);
 }
 
 void ggscope_case_list_free(struct ggscope_case_list *list)

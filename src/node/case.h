@@ -21,8 +21,11 @@ struct ggscope_case_list {
 
 /* Copies the strings. False if memory ran out. */
 bool ggscope_case_list_add(struct ggscope_case_list *list, const char *op, const char *params, uint64_t count);
-/* Adds "OP(key=value,...)" or a bare "OP". */
+/* Adds a bare "OP", or each "OP(key=value,...)" of a text that was typed or pasted. Having none is an error. */
 enum ggscope_status ggscope_case_list_add_text(struct ggscope_case_list *list, const char *text,
+                                               struct ggscope_error *err);
+/* The same for a line of a log or a list, which may hold none. GGSCOPE_ERR_INPUT says that a case in it is cut off. */
+enum ggscope_status ggscope_case_list_add_line(struct ggscope_case_list *list, const char *line, size_t size,
                                                struct ggscope_error *err);
 void ggscope_case_list_free(struct ggscope_case_list *list);
 

@@ -86,6 +86,10 @@ static void add_tensor(struct ggscope_text *out, const struct ggscope_node *node
         add_key(out, position, ".view=");
         ggscope_text_add_integer(out, (int64_t)layout->offset);
     }
+    if (layout->is_repacked) {
+        ggscope_text_add_char(out, ',');
+        add_key(out, position, ".repacked=1");
+    }
     for (int earlier = 0; earlier < position; earlier++) {
         if (GGSCOPE_NODE_TENSOR(node, earlier)->type[0] &&
             GGSCOPE_NODE_TENSOR(node, earlier)->storage == layout->storage) {

@@ -1,8 +1,9 @@
 #include "node/layout.h"
 
-#include <string.h>
+#include <ctype.h>
 
 #include "base/array.h"
+#include "node/pairs.h"
 
 /* The text form leaves out strides that follow from this table, so a row never changes. */
 static const struct ggscope_layout_block blocks[] = {
@@ -22,6 +23,21 @@ const struct ggscope_layout_block *ggscope_layout_block_find(const char *type)
         if (blocks[i].type[0] == type[0] && strcmp(blocks[i].type, type) == 0)
             return &blocks[i];
     return NULL;
+}
+
+bool ggscope_layout_set_type(struct ggscope_layout *layout, const char *name, size_t size)
+{
+    if (size == 0 || size >= sizeof layout->type)
+        return false;
+    for (size_t i = 0; i < size; i++)
+        if (!isalnum((unsigned char)name[i]) && name[i] != '_')
+            return false;
+    for (size_t i = 0; i < GGSCOPE_COUNT(blocks); i++)
+        if (ggscope_span_like((struct ggscope_span){ name, size }, blocks[i].type))
+            name = blocks[i].type;
+    memset(layout->type, 0, sizeof layout->type);
+    memcpy(layout->type, name, size);
+    return true;
 }
 
 int64_t ggscope_layout_elements(const struct ggscope_layout *layout)

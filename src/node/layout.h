@@ -12,6 +12,9 @@ struct ggscope_layout_block {
 /* NULL for a type that is not in our table: a newer one, or a fork's. */
 const struct ggscope_layout_block *ggscope_layout_block_find(const char *type);
 
+/* Takes a name of letters, digits and underscores, and spells a known one as ggml does. False if it is no such name. */
+bool ggscope_layout_set_type(struct ggscope_layout *layout, const char *name, size_t size);
+
 /* The strides of a new tensor of the layout's type and shape. False if the type is not known. */
 bool ggscope_layout_packed_strides(const struct ggscope_layout *layout, uint64_t nb[4]);
 

@@ -14,8 +14,9 @@ struct ggscope_layout {
     int64_t ne[4];
     uint64_t nb[4];
     uint64_t offset;  /* bytes from the start of its storage */
-    uint32_t storage; /* equal for tensors of this node that view the same tensor; numbered from 0 in order of use */
-    uint32_t is_view;
+    uint32_t storage; /* equal for tensors of this node that share memory; numbered from 0 in order of use */
+    uint16_t is_view;
+    uint16_t is_repacked; /* it lies in one of the CPU's extra buffer types, which rearrange weights */
 };
 
 /* Plain data with no padding and unused bytes zeroed, so nodes can be hashed, compared and sent as bytes. */
@@ -29,6 +30,10 @@ struct ggscope_node {
 /* Copies the fields of a live tensor, with its op_params raw. Allocates nothing and needs libc alone. */
 void ggscope_node_capture(const struct ggscope_ggml *ggml, const struct ggml_tensor *tensor, struct ggscope_node *out);
 
+/* Also notes what only addresses and buffers show: a source that the result overwrites, and repacked weights. */
+void ggscope_node_capture_placed(const struct ggscope_ggml *ggml, const struct ggml_tensor *tensor,
+                                 struct ggscope_node *out);
+
 /* Turns captured op_params into their build-independent form. Everything below takes decoded nodes. */
 void ggscope_node_decode(struct ggscope_node *node);
 
@@ -37,6 +42,8 @@ void ggscope_node_decode(struct ggscope_node *node);
 void ggscope_node_format(const struct ggscope_node *node, struct ggscope_text *out);
 /* Appends all of it, with the op and the parentheses. */
 void ggscope_node_format_whole(const struct ggscope_node *node, struct ggscope_text *out);
+/* Whether parameters are a node's: in that form, or as test-backend-ops prints a node of its --test-file. */
+bool ggscope_is_node_text(const char *params);
 enum ggscope_status ggscope_node_parse(const char *op, const char *params, struct ggscope_node *out,
                                        struct ggscope_error *err);
 
@@ -46,6 +53,12 @@ enum ggscope_status ggscope_node_parse(const char *op, const char *params, struc
 enum ggscope_status ggscope_node_build(const struct ggscope_ggml *ggml, struct ggml_context *context,
                                        const struct ggscope_node *node, struct ggml_tensor **out,
                                        struct ggscope_error *err);
+
+/* The same, on the tensors that `sources` has already. It gets the others. */
+enum ggscope_status ggscope_node_build_from(const struct ggscope_ggml *ggml, struct ggml_context *context,
+                                            const struct ggscope_node *node,
+                                            struct ggml_tensor *sources[GGSCOPE_MAX_SRC], struct ggml_tensor **out,
+                                            struct ggscope_error *err);
 
 /* False for a view, an empty result, and an update with nothing, such as SET_ROWS with no rows. */
 bool ggscope_node_has_work(const struct ggscope_node *node);

@@ -98,6 +98,10 @@ const char *ggscope_op_role(const struct ggscope_op *op, size_t source_index);
 #define GGSCOPE_PARAM_TEXT_SIZE 32
 void ggscope_param_text(const struct ggscope_param *param, int32_t word, char out[GGSCOPE_PARAM_TEXT_SIZE]);
 
+/* For ggscope_node_parse. `node` has its op, and is otherwise zero. */
+enum ggscope_status ggscope_node_parse_exported(const char *params, struct ggscope_node *node,
+                                                struct ggscope_error *err);
+
 float ggscope_word_to_real(int32_t word);
 
 /* For builders that take nothing but sources, or one source and one parameter. */

@@ -1,5 +1,7 @@
 #include "node/pairs.h"
 
+#include <strings.h>
+
 struct ggscope_pair ggscope_pair_read(const char **text)
 {
     /* By a table, since `table` reads every character of its files here. */
@@ -41,6 +43,11 @@ bool ggscope_span_is(struct ggscope_span span, const char *string)
     while (size < span.size && span.start[size] == string[size])
         size++;
     return size == span.size && string[size] == '\0';
+}
+
+bool ggscope_span_like(struct ggscope_span span, const char *string)
+{
+    return strlen(string) == span.size && (span.size == 0 || strncasecmp(span.start, string, span.size) == 0);
 }
 
 static bool is_space(char c)

@@ -32,6 +32,8 @@ static inline bool ggscope_span_same(struct ggscope_span a, struct ggscope_span 
 }
 
 bool ggscope_span_is(struct ggscope_span span, const char *string);
+/* The same, in any letter case. */
+bool ggscope_span_like(struct ggscope_span span, const char *string);
 /* What lies between the two, without spaces at its ends. */
 struct ggscope_span ggscope_span_trim(const char *start, const char *end);
 /* Removes the text before the separator, and returns it trimmed. After the last part, `rest` starts at NULL. */

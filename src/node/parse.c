@@ -1,6 +1,6 @@
 /* Reading a node's text, which node/format.c writes. Keys after the first may come in any order. */
 #include <stdlib.h>
-#include <string.h>
+#include <strings.h>
 
 #include "base/suggest.h"
 #include "node/layout.h"
@@ -11,7 +11,8 @@ enum {
     GIVEN_TENSOR = 1,
     GIVEN_STRIDES = 2,
     GIVEN_VIEW = 4,
-    GIVEN_SHARES = 8
+    GIVEN_SHARES = 8,
+    GIVEN_REPACKED = 16
 };
 
 struct reader {
@@ -30,11 +31,11 @@ static struct ggscope_span after(struct ggscope_span span, size_t count)
 /* The position that "dst" or "src3" at the start of `span` names, or -1. `rest` gets what follows. */
 static int read_position(struct ggscope_span span, struct ggscope_span *rest)
 {
-    if (span.size >= 3 && memcmp(span.start, "dst", 3) == 0) {
+    if (span.size >= 3 && strncasecmp(span.start, "dst", 3) == 0) {
         *rest = after(span, 3);
         return 0;
     }
-    if (span.size < 4 || memcmp(span.start, "src", 3) != 0 || span.start[3] < '0' || span.start[3] > '9')
+    if (span.size < 4 || strncasecmp(span.start, "src", 3) != 0 || span.start[3] < '0' || span.start[3] > '9')
         return -1;
     *rest = after(span, 4);
     return 1 + span.start[3] - '0';
@@ -42,21 +43,21 @@ static int read_position(struct ggscope_span span, struct ggscope_span *rest)
 
 static bool read_type_and_shape(struct ggscope_span value, struct ggscope_layout *layout)
 {
-    size_t length = strspn(value.start, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
-    if (length == 0 || length >= value.size || length >= sizeof layout->type)
+    size_t length = strcspn(value.start, "[");
+    if (length >= value.size || !ggscope_layout_set_type(layout, value.start, length))
         return false;
-    memcpy(layout->type, value.start, length);
     layout->ne[1] = layout->ne[2] = layout->ne[3] = 1;
     return ggscope_span_list(after(value, length), 4, 0, INT64_MAX, layout->ne) > 0;
 }
 
 static unsigned field_of(struct ggscope_span suffix)
 {
-    return suffix.size == 0                     ? GIVEN_TENSOR
-           : ggscope_span_is(suffix, ".nb")     ? GIVEN_STRIDES
-           : ggscope_span_is(suffix, ".view")   ? GIVEN_VIEW
-           : ggscope_span_is(suffix, ".shares") ? GIVEN_SHARES
-                                                : 0;
+    return suffix.size == 0                         ? GIVEN_TENSOR
+           : ggscope_span_like(suffix, ".nb")       ? GIVEN_STRIDES
+           : ggscope_span_like(suffix, ".view")     ? GIVEN_VIEW
+           : ggscope_span_like(suffix, ".shares")   ? GIVEN_SHARES
+           : ggscope_span_like(suffix, ".repacked") ? GIVEN_REPACKED
+                                                    : 0;
 }
 
 /* NULL, or what the value should have been. */
@@ -78,6 +79,9 @@ static const char *read_field(struct reader *reader, int position, unsigned fiel
         layout->is_view = true;
         layout->offset = (uint64_t)offset;
         return NULL;
+    case GIVEN_REPACKED:
+        layout->is_repacked = ggscope_span_is(value, "1");
+        return position > 0 && (layout->is_repacked || ggscope_span_is(value, "0")) ? NULL : "0 or 1, and of a source";
     default:
         reader->shares[position] = read_position(value, &rest);
         return reader->shares[position] >= 0 && reader->shares[position] < position && !rest.size
@@ -101,7 +105,7 @@ static bool read_real(struct ggscope_span value, int32_t *word)
 static const char *read_param(const struct ggscope_param *param, struct ggscope_span value, int32_t *word)
 {
     for (const struct ggscope_named_value *named = param->names; named && named->name; named++) {
-        if (ggscope_span_is(value, named->name)) {
+        if (ggscope_span_like(value, named->name)) {
             *word = named->value;
             return NULL;
         }
@@ -120,12 +124,12 @@ static int find_param(const struct reader *reader, struct ggscope_span key, cons
 {
     for (int i = 0; i < GGSCOPE_MAX_OP_PARAMS; i++) {
         *param = ggscope_op_param(reader->op, i);
-        if ((*param)->name && ggscope_span_is(key, (*param)->name))
+        if ((*param)->name && ggscope_span_like(key, (*param)->name))
             return i;
     }
     int64_t index = -1;
     *param = ggscope_op_param(NULL, 0);
-    bool is_numbered = key.size > 5 && memcmp(key.start, "param", 5) == 0;
+    bool is_numbered = key.size > 5 && strncasecmp(key.start, "param", 5) == 0;
     return is_numbered && ggscope_span_integer(after(key, 5), 0, GGSCOPE_MAX_OP_PARAMS - 1, &index) ? (int)index : -1;
 }
 
@@ -190,6 +194,20 @@ static enum ggscope_status complete(struct reader *reader, struct ggscope_error 
     return GGSCOPE_OK;
 }
 
+static bool is_exported(const char *params)
+{
+    /* Nearly every case is told from one by this alone. */
+    for (const char *at = params; (at = strchr(at, '_')); at++)
+        if (at - params >= 2 && (at[1] | ' ') == 'p' && strncasecmp(at - 2, "op_params=", 10) == 0)
+            return true;
+    return false;
+}
+
+bool ggscope_is_node_text(const char *params)
+{
+    return strncasecmp(params, "dst=", 4) == 0 || is_exported(params);
+}
+
 enum ggscope_status ggscope_node_parse(const char *op, const char *params, struct ggscope_node *out,
                                        struct ggscope_error *err)
 {
@@ -197,6 +215,12 @@ enum ggscope_status ggscope_node_parse(const char *op, const char *params, struc
     if (!op[0] || !ggscope_copy_string(reader.node.op, sizeof reader.node.op, op))
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "an op's name has 1 to %d characters", GGSCOPE_OP_NAME_SIZE - 1);
 
+    if (params && is_exported(params)) {
+        enum ggscope_status status = ggscope_node_parse_exported(params, &reader.node, err);
+        if (status == GGSCOPE_OK)
+            *out = reader.node;
+        return status;
+    }
     while (params && *params) {
         struct ggscope_pair pair = ggscope_pair_read(&params);
         if (!pair.value.start)

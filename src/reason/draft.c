@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "node/graph.h"
+
 /* Past this, a change of size could overflow. No device takes such a tensor anyway. */
 #define MAX_RESIZED_ELEMENTS ((int64_t)1 << 36)
 
@@ -156,7 +158,7 @@ bool ggscope_draft_open(struct ggscope_draft *draft, const struct ggscope_ggml *
         memset(&draft->copies[i], 0, tensor_size);
         if (tensor->view_src)
             memset(&draft->owners[i], 0, tensor_size);
-        draft->copies[i].head.flags = tensor->flags;
+        draft->copies[i].head.flags = ggscope_tensor_ggml_flags(tensor);
     }
     draft->copies[0].head.op = live->op;
     draft->stale = draft->present;

@@ -75,7 +75,8 @@ enum ggscope_record_kind {
     GGSCOPE_RECORD_SITE = 7,
     GGSCOPE_RECORD_COPY = 8,
     GGSCOPE_RECORD_FACT = 16,
-    GGSCOPE_RECORD_WORDS = 17
+    GGSCOPE_RECORD_WORDS = 17,
+    GGSCOPE_RECORD_GROUP = 20
 };
 
 struct ggscope_record_head {
@@ -156,8 +157,17 @@ struct ggscope_record_words {
     uint32_t list, count;
 };
 
-_Static_assert(sizeof(struct ggscope_trace_header) == 6144 && sizeof(struct ggscope_layout) == 96 &&
-                   sizeof(struct ggscope_record_shape) == 1128 &&
+/* Neighbours that were computed as one. It is all key, and ends after its last member. */
+struct ggscope_record_group {
+    struct ggscope_record_head head;
+    struct ggscope_record_member {
+        uint32_t site;
+        struct ggscope_link links[GGSCOPE_MAX_SRC];
+    } members[GGSCOPE_GROUP_MAX_NODES];
+};
+
+_Static_assert(sizeof(struct ggscope_record_member) == 24 && sizeof(struct ggscope_trace_header) == 6144 &&
+                   sizeof(struct ggscope_layout) == 96 && sizeof(struct ggscope_record_shape) == 1128 &&
                    offsetof(struct ggscope_record_site, estimated_ns) == 152,
                "a change of layout needs a new version of the file");
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "results/tester.h"
 
 static const char *const column_names[GGSCOPE_COLUMN_COUNT] = {
     [GGSCOPE_COLUMN_DEVICE] = "backendname",
@@ -218,9 +219,17 @@ const char *ggscope_layout_read_answer(const struct ggscope_result_fields *layou
         return read_verdict(layout, row);
 
     const struct ggscope_csv_field *mode = ggscope_layout_field(layout, GGSCOPE_COLUMN_MODE);
-    if (mode->size > 0 && !is_word(mode, "support"))
-        return "its test_mode is not support";
     const struct ggscope_csv_field *message = ggscope_layout_field(layout, GGSCOPE_COLUMN_MESSAGE);
+    if (mode->size > 0 && !is_word(mode, "support")) {
+        if (!is_word(mode, "test"))
+            return "its test_mode is not support or test";
+        /* Without the message, a failure could not be told from a pass. */
+        if (layout->position[GGSCOPE_COLUMN_MESSAGE] == GGSCOPE_NO_COLUMN ||
+            (row->claim == GGSCOPE_CLAIM_UNKNOWN && message->size == 0))
+            return "its test_mode is test, and it lacks `supported` or `error_message`";
+        ggscope_tester_read_verdict(message, row);
+        return NULL;
+    }
     row->claim |= claim_of(message);
     row->crashed_when_asked = row->claim == GGSCOPE_CLAIM_UNKNOWN && is_word(message, "crashed");
     return row->claim == GGSCOPE_CLAIM_UNKNOWN && message->size == 0 && mode->size == 0 ? "it holds no answer" : NULL;

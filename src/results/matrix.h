@@ -85,6 +85,7 @@ struct ggscope_matrix_options {
     bool keep_cases;   /* without it a case costs a few bytes, however long its text */
     bool keep_crashes; /* keep a case, with its claim unknown, if asking about it crashed */
     bool rows_only;    /* leave out the ops that only `unprobed_ops` names, as upstream's script does */
+    bool ops_only;     /* leave out fused cases, but for those that upstream's own tables have as rows */
     void (*warn)(void *context, const char *message);
     void *context;
 };

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "catalog/catalog.h"
 
 #define MOST_CONTRADICTIONS_NAMED 20
 #define MOST_BUILDS 16
@@ -180,9 +181,15 @@ static void warn_of_contradiction(struct ggscope_matrix_rows *rows, const struct
 
 void ggscope_rows_conclude(const struct ggscope_matrix_rows *rows)
 {
+    char message[256];
+    if (rows->fused_count > 0 && rows->options.warn) {
+        snprintf(message, sizeof message,
+                 "rows of fused cases are left out, since those are no ops: %zu, of which %zu failed",
+                 rows->fused_count, rows->failed_fused_count);
+        rows->options.warn(rows->options.context, message);
+    }
     if (rows->contradiction_count <= MOST_CONTRADICTIONS_NAMED || !rows->options.warn)
         return;
-    char message[256];
     snprintf(message, sizeof message,
              "further rows that contradict earlier ones: %zu; are there files of one device from different builds?",
              rows->contradiction_count - MOST_CONTRADICTIONS_NAMED);
@@ -272,6 +279,11 @@ enum ggscope_status ggscope_matrix_add(struct ggscope_matrix *matrix, const stru
 {
     struct ggscope_matrix_rows *rows = matrix->rows;
     enum ggscope_status status = GGSCOPE_OK;
+    if (rows->options.ops_only && !row->is_upstream_support && ggscope_catalog_is_fused(row->op, row->params)) {
+        rows->fused_count++;
+        rows->failed_fused_count += ggscope_row_verdict_is_failure(row->verdict);
+        return GGSCOPE_OK;
+    }
     if (*row->unprobed_ops && !rows->options.rows_only)
         status = note_unprobed_ops(rows, row, err);
     if (status == GGSCOPE_OK)

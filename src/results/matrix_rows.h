@@ -31,6 +31,7 @@ struct ggscope_matrix_rows {
     uint64_t *reason_counts;
     size_t reason_capacity;
     size_t contradiction_count;
+    size_t fused_count, failed_fused_count; /* rows that `ops_only` left out */
     struct ggscope_text scratch;
 
     /* Rows come in runs, so most need no look-up. */
@@ -43,7 +44,7 @@ struct ggscope_matrix_rows {
 
 /* A copy that lasts as long as the matrix; NULL if memory ran out. */
 const char *ggscope_rows_keep(struct ggscope_matrix_rows *rows, const char *text, size_t size);
-/* Warns of the contradictions that were too many to name. */
+/* Warns of the contradictions that were too many to name, and of the rows that were left out. */
 void ggscope_rows_conclude(const struct ggscope_matrix_rows *rows);
 void ggscope_rows_free(struct ggscope_matrix_rows *rows);
 

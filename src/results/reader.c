@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "results/layout.h"
+#include "results/tester.h"
 
 #define MOST_LINES_BEFORE_HEADER 100000
 #define MOST_WARNINGS 20 /* for one file, one by one; further lines are only listed */
@@ -29,6 +29,10 @@ struct reading {
     size_t broken_line;      /* a damaged row that no whole one has followed */
     const char *first_fault; /* of a line that had the shape of a row */
     bool saw_console_output;
+    bool saw_test_file;
+    struct ggscope_text figures;     /* that the tester printed before this line's row */
+    struct ggscope_case_list logged; /* the cases before any header; they count if none comes */
+    struct line_list cut_cases;      /* the lines on which such a case is not whole */
     /* Warnings wait for the end of the file, so that one which is no result file at all gets a single message. */
     struct ggscope_text warnings; /* each ends with a NUL */
     size_t warning_count;
@@ -46,6 +50,15 @@ static void line_list_close_run(struct line_list *list)
         ggscope_text_add(&list->text, ", ...");
 }
 
+static void line_list_add(struct line_list *list, size_t line)
+{
+    if (list->count++ == 0 || line != list->last + 1) {
+        line_list_close_run(list);
+        list->first = line;
+    }
+    list->last = line;
+}
+
 static void note_line(struct reading *reading, struct line_list *overflow, size_t line, const char *what,
                       const char *why)
 {
@@ -54,11 +67,7 @@ static void note_line(struct reading *reading, struct line_list *overflow, size_
         ggscope_text_add_char(&reading->warnings, '\0');
         return;
     }
-    if (overflow->count++ == 0 || line != overflow->last + 1) {
-        line_list_close_run(overflow);
-        overflow->first = line;
-    }
-    overflow->last = line;
+    line_list_add(overflow, line);
 }
 
 static void note_overflow(struct reading *reading, struct line_list *list, const char *what)
@@ -158,6 +167,10 @@ static const char *examine(struct reading *reading, struct ggscope_result_row *r
         return NULL;
     if (!fault && field(reading, GGSCOPE_COLUMN_DEVICE)->size == 0 && field(reading, GGSCOPE_COLUMN_BACKEND)->size == 0)
         return "it names no backend";
+    if (!fault && row->verdict == GGSCOPE_ROW_UNSUPPORTED && field(reading, GGSCOPE_COLUMN_RESULT)->size == 0 &&
+        field(reading, GGSCOPE_COLUMN_DEVICE)->size > 0)
+        return ggscope_tester_find_device(&csv->fields[reading->layout.position[GGSCOPE_COLUMN_DEVICE]],
+                                          &reading->device, row);
     return fault;
 }
 
@@ -173,11 +186,28 @@ static const char *backend_of_device(struct reading *reading, const struct ggsco
 
 static const char *reason_of(const struct reading *reading, const struct ggscope_result_row *row)
 {
+    if (reading->figures.size > 0)
+        return reading->figures.data;
     if (field(reading, GGSCOPE_COLUMN_REASON)->size > 0)
         return field(reading, GGSCOPE_COLUMN_REASON)->text;
     if (field(reading, GGSCOPE_COLUMN_DETAIL)->size > 0)
         return field(reading, GGSCOPE_COLUMN_DETAIL)->text;
     return row->claim == GGSCOPE_CLAIM_UNKNOWN ? field(reading, GGSCOPE_COLUMN_MESSAGE)->text : "";
+}
+
+/* Text that could be no op's name stays as it is. */
+static const char *in_upper_case(const struct ggscope_csv_field *op)
+{
+    bool has_lower_case = false;
+    for (const char *at = op->text; *at; at++) {
+        if (*at >= 'a' && *at <= 'z')
+            has_lower_case = true;
+        else if (!(*at >= 'A' && *at <= 'Z') && *at != '_' && !(*at >= '0' && *at <= '9'))
+            return op->text;
+    }
+    for (char *at = op->text; has_lower_case && *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    return op->text;
 }
 
 static enum ggscope_status deliver_row(struct reading *reading, struct ggscope_result_row *row,
@@ -189,12 +219,16 @@ static enum ggscope_status deliver_row(struct reading *reading, struct ggscope_r
         return ggscope_fail_memory(err);
     const struct ggscope_csv_field *device = field(reading, GGSCOPE_COLUMN_DEVICE);
     const struct ggscope_csv_field *backend = field(reading, GGSCOPE_COLUMN_BACKEND);
+    const struct ggscope_csv_field earlier = { reading->device.data, reading->device.size, false, false };
+    if (device->size == 0 && backend->size == 0 && earlier.size > 0)
+        device = &earlier; /* see ggscope_tester_find_device */
     remember(&reading->device, device);
     remember(&reading->backend, backend);
     row->device = device->size > 0 ? device->text : backend->text;
     row->backend = backend->size > 0 ? backend->text : backend_of_device(reading, device);
     row->description = field(reading, GGSCOPE_COLUMN_DESCRIPTION)->text;
-    row->op = field(reading, GGSCOPE_COLUMN_OP)->text;
+    row->op = in_upper_case(field(reading, GGSCOPE_COLUMN_OP));
+    row->is_upstream_support = row->verdict == GGSCOPE_ROW_NOT_RUN && field(reading, GGSCOPE_COLUMN_FORMAT)->size == 0;
     row->params = field(reading, GGSCOPE_COLUMN_PARAMS)->text;
     row->params_size = field(reading, GGSCOPE_COLUMN_PARAMS)->size;
     row->commit = field(reading, GGSCOPE_COLUMN_COMMIT)->text;
@@ -279,10 +313,24 @@ static enum ggscope_status check_version(const struct reading *reading, struct g
                         reading->csv.path, reading->csv.line_number, (long long)version, GGSCOPE_RESULTS_VERSION);
 }
 
+static enum ggscope_status read_logged(struct reading *reading, struct ggscope_error *err)
+{
+    const struct ggscope_csv *csv = &reading->csv;
+    size_t numbers = 0;
+    while (numbers < csv->line_size && (isdigit((unsigned char)csv->line[numbers]) || csv->line[numbers] == ' '))
+        numbers++;
+    reading->saw_test_file |= numbers > 16 && isdigit((unsigned char)csv->line[0]);
+    enum ggscope_status status = ggscope_case_list_add_line(&reading->logged, csv->line, csv->line_size, NULL);
+    if (status == GGSCOPE_ERR_INPUT)
+        line_list_add(&reading->cut_cases, csv->line_number);
+    return status == GGSCOPE_ERR_MEMORY ? ggscope_fail_memory(err) : GGSCOPE_OK;
+}
+
 static enum ggscope_status read_line(struct reading *reading, struct ggscope_error *err)
 {
     struct ggscope_result_row row;
     bool cases_only = reading->reader->cases_only;
+    ggscope_tester_take_figures(&reading->csv, &reading->figures);
     const char *fault = examine(reading, &row);
     enum ggscope_status status = fault == not_a_row ? GGSCOPE_OK : check_version(reading, err);
     if (status != GGSCOPE_OK)
@@ -292,6 +340,8 @@ static enum ggscope_status read_line(struct reading *reading, struct ggscope_err
     if (fault || (lenient && !memchr(reading->csv.line, '=', reading->csv.line_size))) {
         bool is_header = false;
         status = ggscope_layout_read_header(&reading->layout, &reading->csv, cases_only, &is_header, err);
+        if (is_header)
+            ggscope_text_truncate(&reading->device, 0);
         if (status != GGSCOPE_OK || is_header)
             return status;
         fault = examine(reading, &row); /* the search for a header has split the line in other ways */
@@ -299,7 +349,7 @@ static enum ggscope_status read_line(struct reading *reading, struct ggscope_err
     if (!fault)
         return deliver_row(reading, &row, err);
     skip_line(reading, fault);
-    return GGSCOPE_OK;
+    return cases_only && reading->layout.count == 0 ? read_logged(reading, err) : GGSCOPE_OK;
 }
 
 static enum ggscope_status explain_missing_header(const struct reading *reading, struct ggscope_error *err)
@@ -307,6 +357,12 @@ static enum ggscope_status explain_missing_header(const struct reading *reading,
     const char *path = reading->csv.path;
     if (reading->csv.line_number == 0)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s is empty", path);
+    if (reading->saw_test_file)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s holds no case; it looks like a file for --test-file", path);
+    if (reading->reader->cases_only)
+        return ggscope_fail(
+            err, GGSCOPE_ERR_INPUT,
+            "%s has no header with op_name and op_params, and no line with a case such as ADD(type=f32)", path);
     if (reading->saw_console_output)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
                             "%s is saved console output, not a result file; run the command again with --output csv",
@@ -319,6 +375,15 @@ static enum ggscope_status explain_missing_header(const struct reading *reading,
 static enum ggscope_status conclude(struct reading *reading, bool optional, struct ggscope_error *err)
 {
     const char *path = reading->csv.path;
+    if (reading->layout.count == 0 && reading->logged.count > 0) {
+        reading->row_count = reading->logged.count;
+        /* In a log, other lines are to be expected. */
+        ggscope_text_truncate(&reading->warnings, 0);
+        reading->skipped.count = 0;
+        note_overflow(reading, &reading->cut_cases, "lines skipped, whose case does not end with \")\"");
+        deliver_warnings(reading);
+        return ggscope_tester_deliver_log(&reading->logged, path, reading->reader, err);
+    }
     if (reading->layout.count == 0 && optional && !reading->saw_console_output) {
         char message[4200];
         snprintf(message, sizeof message, "%s: file skipped: it holds no results", path);
@@ -350,7 +415,8 @@ static enum ggscope_status read_lines(struct reading *reading, struct ggscope_er
         if (status != GGSCOPE_OK || !csv->line)
             return status;
         status = read_line(reading, err);
-        if (status != GGSCOPE_OK || (reading->layout.count == 0 && csv->line_number >= MOST_LINES_BEFORE_HEADER))
+        if (status != GGSCOPE_OK ||
+            (reading->layout.count == 0 && reading->logged.count == 0 && csv->line_number >= MOST_LINES_BEFORE_HEADER))
             return status;
     }
 }
@@ -375,6 +441,9 @@ enum ggscope_status ggscope_results_read_found(const char *path, bool optional,
     ggscope_text_free(&reading->device);
     ggscope_text_free(&reading->backend);
     ggscope_text_free(&reading->derived_backend);
+    ggscope_text_free(&reading->figures);
+    ggscope_text_free(&reading->cut_cases.text);
+    ggscope_case_list_free(&reading->logged);
     ggscope_text_free(&reading->warnings);
     ggscope_text_free(&reading->skipped.text);
     ggscope_text_free(&reading->contradictory.text);

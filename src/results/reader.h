@@ -1,4 +1,5 @@
-/* Reading result files row by row: what `support` and `verify` write, and both layouts of test-backend-ops.
+/* Reading result files row by row: what `support` and `verify` write, and both layouts of test-backend-ops in
+ * its support and test modes.
  * Columns are found by name. Gzip, UTF-16, other separators and stray lines are dealt with here. */
 #ifndef GGSCOPE_RESULTS_READER_H
 #define GGSCOPE_RESULTS_READER_H
@@ -44,7 +45,8 @@ struct ggscope_result_row {
     const char *target;
     const char *unprobed_ops; /* ops of the build that have no row, with spaces between */
     enum ggscope_claim claim;
-    bool crashed_when_asked; /* which is why the claim is unknown */
+    bool is_upstream_support; /* a row of test-backend-ops' support mode */
+    bool crashed_when_asked;  /* which is why the claim is unknown */
     enum ggscope_row_verdict verdict;
     const struct ggscope_result_fields *fields; /* for ggscope_result_field */
 };
@@ -59,7 +61,7 @@ struct ggscope_result_reader {
     enum ggscope_status (*row)(void *context, const struct ggscope_result_row *row, struct ggscope_error *err);
     void (*warn)(void *context, const char *message); /* "FILE:LINE: ..."; may be NULL */
     void *context, *warn_context;
-    bool cases_only; /* only op_name and op_params are needed, and rows of any test_mode count */
+    bool cases_only; /* only op_name and op_params are needed; any test_mode will do, and so will a log or a list */
     bool unfinished; /* a stopped run's file: a last row that is cut off is dropped, and having no row is fine */
 };
 

@@ -73,7 +73,8 @@ static enum ggscope_status visit(struct walk *walk, int depth, struct ggscope_er
     struct stat info = { 0 };
     if (strcmp(path, "-") != 0 && stat(path, &info) != 0)
         return required ? ggscope_fail(err, GGSCOPE_ERR_IO, "cannot open %s: %s", path, strerror(errno)) : GGSCOPE_OK;
-    bool wanted = required || has_extension(path, ".txt") || has_extension(path, ".tsv");
+    bool wanted = required || has_extension(path, ".txt") || has_extension(path, ".tsv") ||
+                  (walk->reader->cases_only && has_extension(path, ".log"));
     if (depth > 0 && !S_ISDIR(info.st_mode) && !(S_ISREG(info.st_mode) && wanted))
         return GGSCOPE_OK;
 

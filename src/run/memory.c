@@ -5,6 +5,8 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "node/graph.h"
+#include "run/repack.h"
 
 enum {
     GUARD_BYTES = 4096,
@@ -39,10 +41,21 @@ static void add_guard(struct ggscope_run_memory *memory, size_t alignment)
     memory->size = end;
 }
 
+static void release_repacked(struct ggscope_run_memory *memory)
+{
+    for (struct ggscope_run_region *region = memory->regions; region < memory->regions + memory->region_count;
+         region++) {
+        if (region->repacked)
+            memory->ggml->backend_buffer_free(region->repacked);
+        region->repacked = NULL;
+    }
+}
+
 bool ggscope_run_plan(struct ggscope_run_memory *memory, struct ggml_context *context)
 {
     const struct ggscope_ggml *ggml = memory->ggml;
     size_t alignment = ggml->backend_buft_get_alignment(memory->buffer_type);
+    release_repacked(memory);
     memory->context = context;
     memory->region_count = memory->tensor_bytes = 0;
     /* Each graph starts somewhere else. CUDA replays its last graph if addresses and shapes match, and some releases
@@ -51,7 +64,7 @@ bool ggscope_run_plan(struct ggscope_run_memory *memory, struct ggml_context *co
     add_guard(memory, alignment);
     for (struct ggml_tensor *tensor = ggml->get_first_tensor(context); tensor;
          tensor = ggml->get_next_tensor(context, tensor)) {
-        if (tensor->view_src)
+        if (ggscope_tensor_owner(tensor) != tensor)
             continue;
         /* Some backends pad a tensor and own that padding, so the guard starts after it. */
         size_t padded_size = ggml->backend_buft_get_alloc_size(memory->buffer_type, tensor);
@@ -71,6 +84,7 @@ bool ggscope_run_plan(struct ggscope_run_memory *memory, struct ggml_context *co
 
 void ggscope_run_release(struct ggscope_run_memory *memory)
 {
+    release_repacked(memory);
     if (memory->buffer)
         memory->ggml->backend_buffer_free(memory->buffer);
     free(memory->before);
@@ -117,6 +131,22 @@ enum ggscope_status ggscope_run_fail_room(struct ggscope_error *err, const char 
     return GGSCOPE_ERR_MEMORY;
 }
 
+/* Returns whether any tensor wants a buffer that is marked as holding weights. */
+static bool place_weights(struct ggscope_run_memory *memory, struct ggml_backend *backend)
+{
+    bool has_weights = false;
+    for (size_t i = 1; i < memory->region_count; i += 2) {
+        struct ggscope_run_region *region = &memory->regions[i];
+        enum ggscope_residence residence = ggscope_tensor_residence(region->tensor);
+        has_weights |= residence == GGSCOPE_RESIDENCE_WEIGHTS;
+        if (residence == GGSCOPE_RESIDENCE_REPACKED)
+            region->repacked = ggscope_run_place_repacked(memory->ggml, memory->ggml->backend_get_device(backend),
+                                                          memory->context, region->tensor);
+        region->may_differ |= region->repacked != NULL;
+    }
+    return has_weights;
+}
+
 enum ggscope_status ggscope_run_allocate(struct ggscope_run_memory *memory, struct ggml_backend *backend,
                                          struct ggscope_error *err)
 {
@@ -124,6 +154,7 @@ enum ggscope_status ggscope_run_allocate(struct ggscope_run_memory *memory, stru
     struct ggml_context *context = memory->context;
     if (!memory->has_guards) {
         ggscope_run_release(memory);
+        place_weights(memory, backend);
         memory->before = malloc(memory->size);
         memory->buffer = memory->before ? ggml->backend_alloc_ctx_tensors(context, backend) : NULL;
         return memory->buffer ? GGSCOPE_OK
@@ -133,16 +164,23 @@ enum ggscope_status ggscope_run_allocate(struct ggscope_run_memory *memory, stru
     if (status != GGSCOPE_OK)
         return status;
     ggml->backend_buffer_reset(memory->buffer);
+    bool has_weights = place_weights(memory, backend);
+    if (ggml->backend_buffer_set_usage)
+        ggml->backend_buffer_set_usage(memory->buffer, has_weights ? GGSCOPE_BUFFER_USAGE_WEIGHTS : 0);
 
     char *base = ggml->backend_buffer_get_base(memory->buffer);
     bool placed = true;
     for (size_t i = 0; i < memory->region_count; i++)
-        placed &= ggml->backend_tensor_alloc(memory->buffer, memory->regions[i].tensor,
+        placed &= memory->regions[i].repacked ||
+                  ggml->backend_tensor_alloc(memory->buffer, memory->regions[i].tensor,
                                              base + memory->regions[i].offset) == GGSCOPE_GGML_SUCCESS;
     for (struct ggml_tensor *tensor = ggml->get_first_tensor(context); tensor && placed;
          tensor = ggml->get_next_tensor(context, tensor))
         if (tensor->view_src)
             placed = ggml->backend_view_init(tensor) == GGSCOPE_GGML_SUCCESS;
+        else if (ggscope_tensor_owner(tensor) != tensor)
+            placed = ggml->backend_tensor_alloc(memory->buffer, tensor, base + ggscope_run_offset_of(memory, tensor)) ==
+                     GGSCOPE_GGML_SUCCESS;
     return placed ? GGSCOPE_OK : ggscope_fail(err, GGSCOPE_ERR_MEMORY, "the device could not place a tensor");
 }
 
@@ -164,7 +202,7 @@ static void follow_moved_tensors(struct ggscope_run_memory *memory)
     char *base = memory->ggml->backend_buffer_get_base(memory->buffer);
     for (size_t i = 1; i < memory->region_count; i += 2) {
         const struct ggscope_run_region *region = &memory->regions[i];
-        if (region->tensor->data == base + region->offset)
+        if (region->repacked || region->tensor->data == base + region->offset)
             continue;
         for (size_t other = 1; other < i; other += 2)
             memory->regions[other].is_taken_over |= memory->regions[other].tensor->data == region->tensor->data;
@@ -178,14 +216,14 @@ void ggscope_run_download(struct ggscope_run_memory *memory)
     follow_moved_tensors(memory);
     for (size_t i = 0; memory->download && i < memory->region_count; i++) {
         const struct ggscope_run_region *region = &memory->regions[i];
-        if (region->size > 0)
+        if (region->size > 0 && !region->repacked)
             memory->ggml->backend_tensor_get(region->tensor, memory->download + region->offset, 0, region->size);
     }
 }
 
 struct ggscope_run_region *ggscope_run_region_of(struct ggscope_run_memory *memory, const struct ggml_tensor *tensor)
 {
-    const struct ggml_tensor *owner = tensor->view_src ? tensor->view_src : tensor;
+    const struct ggml_tensor *owner = ggscope_tensor_owner(tensor);
     for (size_t i = 1; i < memory->region_count; i += 2)
         if (memory->regions[i].tensor == owner)
             return &memory->regions[i];

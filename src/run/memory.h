@@ -12,9 +12,10 @@ struct ggscope_run_region {
     struct ggml_tensor *tensor;
     size_t offset; /* in either image */
     size_t size;
-    bool is_filled;     /* `before` holds its values, seeded or given by the caller */
-    bool is_taken_over; /* the backend moved another tensor here */
-    bool may_differ;    /* the images need not agree here at the end */
+    struct ggml_backend_buffer *repacked; /* the tensor's own buffer, if it has one; then only `before` holds it */
+    bool is_filled;                       /* `before` holds its values, seeded or given by the caller */
+    bool is_taken_over;                   /* the backend moved another tensor here */
+    bool may_differ;                      /* the images need not agree here at the end */
 };
 
 #define GGSCOPE_RUN_MAX_REGIONS (2 * GGSCOPE_CASE_MAX_TENSORS + 1)

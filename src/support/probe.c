@@ -146,6 +146,7 @@ static enum ggscope_status prepare(struct run *run, struct ggscope_selection *se
         status = ggscope_machine_select(probe->machine, run->options->devices, selected, err);
     if (status == GGSCOPE_OK)
         status = fetch_unknown_ops(run, err);
+    selection->only_asks = true;
     selection->unknown_ops = &probe->unknown_ops;
     if (status == GGSCOPE_OK)
         status = ggscope_selection_finish(selection, run->supervisor.worker, err);

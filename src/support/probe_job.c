@@ -17,7 +17,9 @@ struct job {
 
     /* The current question, for the guarded calls. */
     struct ggml_backend_device *device;
-    struct ggml_tensor *node;
+    struct ggml_tensor *result;
+    bool is_fused;            /* so every node is asked about, and not the result alone */
+    struct ggml_tensor *node; /* the latest that was */
     bool is_accepted;
     struct ggscope_reason reason;
     struct ggscope_node accepted;
@@ -49,7 +51,14 @@ static void answer(struct job *job, int verdict, const char *reason, const char 
 static void query(void *user)
 {
     struct job *job = user;
-    job->is_accepted = job->build->ggml.backend_dev_supports_op(job->device, job->node);
+    const struct ggscope_ggml *ggml = &job->build->ggml;
+    job->is_accepted = true;
+    for (struct ggml_tensor *node = job->is_fused ? ggml->get_first_tensor(job->context) : job->result;
+         node && job->is_accepted; node = job->is_fused ? ggml->get_next_tensor(job->context, node) : NULL) {
+        job->node = node;
+        job->is_accepted = (job->is_fused && ggscope_op_is_view(ggml->op_name(node->op))) ||
+                           ggml->backend_dev_supports_op(job->device, node);
+    }
 }
 
 static void find_reason(void *user)
@@ -71,7 +80,9 @@ static void explain(struct job *job)
     ggscope_text_truncate(&job->neighbour, 0);
     if (job->reason.found && job->request.neighbours)
         ggscope_node_format_whole(&job->accepted, &job->neighbour);
-    answer(job, GGSCOPE_VERDICT_REFUSED, job->reason.text,
+    ggscope_error_set(&error, GGSCOPE_OK, "%s%s%s", job->is_fused ? job->build->ggml.op_desc(job->node) : "",
+                      job->is_fused ? ": " : "", job->reason.text);
+    answer(job, GGSCOPE_VERDICT_REFUSED, error.message,
            job->neighbour.failed ? "" : ggscope_text_string(&job->neighbour));
 }
 
@@ -93,7 +104,8 @@ static void probe_case(struct job *job, const char *op, const char *params)
     struct ggscope_error error;
     job->page->stage = GGSCOPE_PROBE_BUILDING;
     ggml->reset(job->context);
-    enum ggscope_status status = ggscope_catalog_build(ggml, job->context, op, params, &job->node, &error);
+    enum ggscope_status status = ggscope_catalog_build(ggml, job->context, op, params, &job->result, &error);
+    job->is_fused = ggscope_catalog_is_fused(op, params);
     int flag = status == GGSCOPE_ERR_NO_TYPE ? GGSCOPE_PROBE_LACKS_TYPE : 0;
     /* After a crash the first question may be in the middle of a case. */
     for (size_t i = job->question % job->request.device_count; i < job->request.device_count; i++) {

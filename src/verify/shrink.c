@@ -3,20 +3,23 @@
 #include "verify/shrink.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "catalog/catalog.h"
+#include "node/group.h"
 #include "node/ops.h"
 #include "node/pairs.h"
 
 #define BUDGET_NS 60000000000U
 
 enum {
-    MAX_NUMBERS = 64
+    MAX_NUMBERS = 256,
+    PLACES_PER_NODE = 4 * (GGSCOPE_MAX_SRC + 1)
 };
 
-/* The extents of a node, or the whole numbers in a case's text. */
+/* The extents of a node or group, or the whole numbers in a case's text. */
 struct numbers {
     int64_t values[MAX_NUMBERS];
     size_t places[MAX_NUMBERS]; /* a position in the text, or 4 times the layout's number plus the axis */
@@ -26,7 +29,7 @@ struct numbers {
 struct shrinking {
     struct ggscope_verify_runner *runner;
     const char *op;
-    bool is_node;
+    struct ggscope_group *nodes; /* those of `best`, and then a copy to change; NULL for a case */
     struct ggscope_text best;
     struct ggscope_text candidate;
     struct ggscope_verify_outcome failure; /* of `best` */
@@ -69,11 +72,27 @@ static void write_text(const char *text, const struct numbers *numbers, struct g
     ggscope_text_add(out, text + copied);
 }
 
-static void list_node_numbers(struct ggscope_node *node, struct numbers *numbers)
+static struct ggscope_layout *layout_at(struct ggscope_group *group, size_t place)
 {
-    for (size_t place = 0; place < 4 * (size_t)(GGSCOPE_MAX_SRC + 1); place++)
-        if (GGSCOPE_NODE_TENSOR(node, place / 4)->type[0])
-            add_number(numbers, GGSCOPE_NODE_TENSOR(node, place / 4)->ne[place % 4], place);
+    return GGSCOPE_NODE_TENSOR(&group->members[place / PLACES_PER_NODE].node, place % PLACES_PER_NODE / 4);
+}
+
+static bool is_group(const struct shrinking *shrinking)
+{
+    return strcmp(shrinking->op, GGSCOPE_GROUP_OP) == 0;
+}
+
+/* A node is taken as a group of one. */
+static void list_node_numbers(struct shrinking *shrinking, const char *params, struct numbers *numbers)
+{
+    struct ggscope_group *group = shrinking->nodes;
+    group->count = 1;
+    if ((is_group(shrinking) ? ggscope_group_parse(params, group, NULL)
+                             : ggscope_node_parse(shrinking->op, params, &group->members[0].node, NULL)) != GGSCOPE_OK)
+        return;
+    for (size_t place = 0; place < group->count * PLACES_PER_NODE; place++)
+        if (layout_at(group, place)->type[0])
+            add_number(numbers, layout_at(group, place)->ne[place % 4], place);
 }
 
 /* The strides that step over the axis shrink with it, which keeps a packed tensor packed and a permuted one permuted.
@@ -89,11 +108,16 @@ static void set_extent(struct ggscope_layout *layout, size_t axis, int64_t exten
     layout->ne[axis] = extent;
 }
 
-static void write_node(struct ggscope_node node, const struct numbers *numbers, struct ggscope_text *out)
+static void write_nodes(struct shrinking *shrinking, const struct numbers *numbers)
 {
+    struct ggscope_group *group = &shrinking->nodes[1];
+    *group = shrinking->nodes[0];
     for (size_t i = 0; i < numbers->count; i++)
-        set_extent(GGSCOPE_NODE_TENSOR(&node, numbers->places[i] / 4), numbers->places[i] % 4, numbers->values[i]);
-    ggscope_node_format(&node, out);
+        set_extent(layout_at(group, numbers->places[i]), numbers->places[i] % 4, numbers->values[i]);
+    if (is_group(shrinking))
+        ggscope_group_format(group, &shrinking->candidate);
+    else
+        ggscope_node_format(&group->members[0].node, &shrinking->candidate);
 }
 
 static bool may_go_on(const struct shrinking *shrinking)
@@ -139,18 +163,18 @@ enum scope {
     SCOPE_COUNT
 };
 
-static bool try_lowering(struct shrinking *shrinking, const struct ggscope_node *node, struct numbers numbers,
-                         size_t index, int64_t lower, enum scope scope)
+static bool try_lowering(struct shrinking *shrinking, struct numbers numbers, size_t index, int64_t lower,
+                         enum scope scope)
 {
     int64_t value = numbers.values[index];
     for (size_t i = 0; i < numbers.count; i++) {
-        bool same_axis = shrinking->is_node && numbers.places[i] % 4 == numbers.places[index] % 4;
+        bool same_axis = shrinking->nodes && numbers.places[i] % 4 == numbers.places[index] % 4;
         if (i == index || (numbers.values[i] == value && (scope == ALL_EQUALS || (scope == SAME_AXIS && same_axis))))
             numbers.values[i] = lower;
     }
     ggscope_text_truncate(&shrinking->candidate, 0);
-    if (shrinking->is_node)
-        write_node(*node, &numbers, &shrinking->candidate);
+    if (shrinking->nodes)
+        write_nodes(shrinking, &numbers);
     else
         write_text(ggscope_text_string(&shrinking->best), &numbers, &shrinking->candidate);
     return !shrinking->candidate.failed && try_candidate(shrinking);
@@ -159,13 +183,12 @@ static bool try_lowering(struct shrinking *shrinking, const struct ggscope_node 
 /* One successful step, the largest reduction first. */
 static bool improve(struct shrinking *shrinking)
 {
-    struct ggscope_node node = { 0 };
     struct numbers numbers = { 0 };
     const char *params = ggscope_text_string(&shrinking->best);
-    if (!shrinking->is_node)
+    if (!shrinking->nodes)
         list_text_numbers(params, &numbers);
-    else if (ggscope_node_parse(shrinking->op, params, &node, NULL) == GGSCOPE_OK)
-        list_node_numbers(&node, &numbers);
+    else
+        list_node_numbers(shrinking, params, &numbers);
 
     for (size_t step = 0; step < 7; step++)
         for (size_t i = 0; i < numbers.count; i++) {
@@ -173,7 +196,7 @@ static bool improve(struct shrinking *shrinking)
             /* 32 and 256 are the block sizes of quantized rows. */
             int64_t lower = (int64_t[]){ 1, 2, 32, 256, value / 2, value - value / 8, value - 1 }[step];
             for (int scope = 0; lower < value && scope < SCOPE_COUNT; scope++)
-                if (try_lowering(shrinking, &node, numbers, i, lower, (enum scope)scope))
+                if (try_lowering(shrinking, numbers, i, lower, (enum scope)scope))
                     return true;
         }
     return false;
@@ -182,11 +205,12 @@ static bool improve(struct shrinking *shrinking)
 void ggscope_shrink(struct ggscope_verify_runner *runner, const struct ggscope_case *item,
                     const struct ggscope_verify_outcome *failure, struct ggscope_text *params)
 {
-    struct shrinking shrinking = { .runner = runner,
-                                   .op = item->op,
-                                   .is_node = ggscope_starts_with(item->params, "dst="),
-                                   .failure = *failure,
-                                   .deadline_ns = ggscope_now_ns() + BUDGET_NS };
+    struct shrinking shrinking = {
+        .runner = runner, .op = item->op, .failure = *failure, .deadline_ns = ggscope_now_ns() + BUDGET_NS
+    };
+    if ((is_group(&shrinking) || ggscope_is_node_text(item->params)) &&
+        !(shrinking.nodes = calloc(2, sizeof *shrinking.nodes)))
+        return;
     ggscope_text_add(&shrinking.best, item->params);
     while (may_go_on(&shrinking) && improve(&shrinking))
         continue;
@@ -196,4 +220,5 @@ void ggscope_shrink(struct ggscope_verify_runner *runner, const struct ggscope_c
     ggscope_text_free(&shrinking.best);
     ggscope_text_free(&shrinking.candidate);
     ggscope_intern_free(&shrinking.tried);
+    free(shrinking.nodes);
 }

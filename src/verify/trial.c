@@ -1,8 +1,11 @@
 #include "verify/trial.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/hash.h"
+#include "node/graph.h"
 #include "node/pairs.h"
 #include "os/loader.h"
 
@@ -56,7 +59,7 @@ static bool build(struct ggscope_trial *trial, const char *op, const char *param
         return leave_unverified(trial, "cannot be built", err.message);
     }
 
-    ggml->build_forward_expand(trial->run.graph, *out);
+    ggscope_graph_expand(ggml, trial->run.context, trial->run.graph, *out);
     trial->check.step_count = 0;
     for (int i = 0; i < ggml->graph_n_nodes(trial->run.graph); i++) {
         struct ggscope_run_step *step = &trial->steps[trial->check.step_count];
@@ -190,10 +193,27 @@ static enum ggscope_input_style style_of(const char *params)
 {
     while (params) {
         struct ggscope_pair pair = ggscope_pair_read(&params);
-        if (ggscope_span_is(pair.key, "values") && !ggscope_span_is(pair.value, "usual"))
-            return ggscope_span_is(pair.value, "large") ? GGSCOPE_INPUTS_LARGE : GGSCOPE_INPUTS_OUTLIERS;
+        if (ggscope_span_like(pair.key, "values") && !ggscope_span_like(pair.value, "usual"))
+            return ggscope_span_like(pair.value, "large") ? GGSCOPE_INPUTS_LARGE : GGSCOPE_INPUTS_OUTLIERS;
     }
     return GGSCOPE_INPUTS_USUAL;
+}
+
+/* A case that asks for repacked weights gets them only where the device would repack, so its row says which it was. */
+static void note_repacking(struct ggscope_trial *trial)
+{
+    const struct ggscope_run_memory *memory = &trial->check.memory;
+    struct ggscope_verify_outcome *outcome = &trial->note->outcome;
+    for (size_t i = 1; i < memory->region_count; i += 2) {
+        const struct ggscope_run_region *region = &memory->regions[i];
+        if (ggscope_tensor_residence(region->tensor) != GGSCOPE_RESIDENCE_REPACKED)
+            continue;
+        size_t size = strlen(outcome->detail);
+        snprintf(outcome->detail + size, sizeof outcome->detail - size, "%sweights %s%s", size ? "; " : "",
+                 region->repacked ? "in " : "not repacked by this device",
+                 region->repacked ? memory->ggml->backend_buffer_name(region->repacked) : "");
+        return;
+    }
 }
 
 void ggscope_trial_run(struct ggscope_trial *trial, const char *op, const char *params)
@@ -202,6 +222,8 @@ void ggscope_trial_run(struct ggscope_trial *trial, const char *op, const char *
     trial->note->phase = GGSCOPE_PHASE_PREPARE;
     trial->check.style = style_of(params);
     trial->check.seed = ggscope_hash_string(params, ggscope_hash_string(op, trial->settings.seed));
-    if (build(trial, op, params, &result) && ask(trial, result) && allocate(trial) && fill(trial) && compute(trial))
+    if (build(trial, op, params, &result) && ask(trial, result) && allocate(trial) && fill(trial) && compute(trial)) {
         judge(trial);
+        note_repacking(trial);
+    }
 }

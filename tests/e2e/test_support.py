@@ -104,7 +104,6 @@ class Catalogue(harness.Case):
             (["-o", "flash_attn_back"], "FLASH_ATTN_BACK is not probed"),
             (["--list-ops", "-b", "cpuu"], "did you mean CPU?"),
             (["-o", ","], "names no op"),
-            (["-o", f"ADD,{ACCEPTED}"], "not both"),
             (["-b", "cpuu"], "did you mean CPU?"),
             (["-p", "("], "not a regular expression"),
             (["-p", "no such thing"], "no case has parameters that match"),

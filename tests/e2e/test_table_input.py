@@ -127,7 +127,7 @@ class Refusals(Case):
             (CLEAN[:-25] + "Aborted (core dumped)\n", "a.csv:6: the file is cut off"),
             (gzip.compress(CLEAN.encode())[:-12], "a.csv: the gzip data is cut off"),
             (CLEAN.encode("utf-16")[:-1], "a.csv is cut off"),
-            (CLEAN.replace('"support"', '"test"'), "its test_mode is not support"),
+            (CLEAN.replace('"support"', '"perf"'), "its test_mode is not support"),
             (text(ROWS, UPSTREAM[:4]), "a.csv:1: the header has no supported column"),
             (text(ROWS, [*UPSTREAM, "supported"]), "two columns named supported"),
             ([ROWS[0] | {"format_version": 2, "supported": "maybe"}], "a.csv:2: format_version 2 is from a newer"),

@@ -72,7 +72,7 @@ class Cpu(VerifyCase):
 
     def test_quick_touches_every_op(self):
         rows = self.verify("--quick", status=None)
-        claimed = self.csv("support", "-b", "CPU")
+        claimed = self.csv("support", "-b", "CPU", "-o", ".*")
         self.assertEqual({row["op_name"] for row in rows}, {row["op_name"] for row in claimed})
         self.assertLess(len(rows), len(claimed) / 5)
 

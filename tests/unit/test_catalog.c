@@ -14,7 +14,7 @@
 
 static const struct ggscope_case_op *const families[] = {
 #define FAMILY(name) ggscope_##name##_family,
-#include "node/families.def"
+#include "catalog/families.def"
 #undef FAMILY
 };
 
@@ -165,7 +165,7 @@ static void check_variety(const struct ggscope_case_op *op)
     /* ggml's builders take one type for these. */
     static const char one_type[] = " ACC ARANGE CUMSUM DSV4_HC_COMB DSV4_HC_POST DSV4_HC_PRE FILL GATED_DELTA_NET "
                                    "PAD_REFLECT_1D SOLVE_TRI TRI UPSCALE WIN_PART WIN_UNPART ";
-    if (op->variant_of || !ggscope_catalog_has_op(ggml(), op->name))
+    if (op->variant_of || op->is_fused || !ggscope_catalog_has_op(ggml(), op->name))
         return;
     struct ggscope_case_list list = cases_of(op->name);
     struct ggscope_node first = capture(op->name, list.items[0].params);
@@ -236,7 +236,7 @@ static void check_common_keys(const struct ggscope_case_op *op)
     if (op->variant_of || !ggscope_catalog_has_op(ggml(), op->name))
         return;
     const struct ggml_tensor *node = build(op->name, "");
-    if (node->src[0] && !node->src[1]) {
+    if (!op->is_fused && node->src[0] && !node->src[1]) {
         assert_ok(ggscope_catalog_check(op->name, "type=f16,ne=[8,6,4,2],permute=[0,2,1,3]", &err), &err);
         assert_ok(ggscope_catalog_check(op->name, "ne_a=[8,6,4,2],permute=1", &err), &err);
     }

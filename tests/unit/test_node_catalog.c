@@ -93,6 +93,8 @@ static void check_neighbours_build(const struct ggscope_case *item, struct ggml_
                                    struct ggml_tensor *tensor)
 {
     static struct ggscope_ggml ggml;
+    if (ggscope_catalog_is_fused(item->op, item->params))
+        return; /* its result may be a view, which no device refuses */
     if (!ggml.add) {
         ggml = harness_build()->ggml;
         ggml.backend_dev_supports_op = fickle_supports;

@@ -92,6 +92,9 @@ static const char *const attention_rows[] = {
 static struct ggml_tensor *make_heads(struct ggscope_recipe *recipe, int type, struct ggscope_shape shape,
                                       bool in_cache, int padding)
 {
+    /* The cases with `n_slices` have a cache of their own shape, in which a cell's heads lie together. */
+    if (in_cache && given(recipe, "n_slices"))
+        return ggscope_make_arranged(recipe, type, shape, GGSCOPE_SWAPPED);
     struct ggscope_shape axes = list(recipe, "permute");
     struct ggscope_shape stored = shape;
     stored.ne[0] += padding;

@@ -38,6 +38,8 @@ static const struct ggscope_key broadcast_keys[] = {
     "type=f32/f16 nr=[1,1,1,1]/[1,2,2,2] layout=dense/rows inplace=1", \
     "type=q8_0 ne=[64,5,4,3] type_b=f32", \
     "type=i32", \
+    OVERWRITING_EITHER "type=f32/f16 ne=[10,5,4,3]/[4099,7,1,1]", \
+    OVERWRITING "ne=[1280,1,1,1] nr=[1,33,1,1]", \
     "ne=" LONG_SHAPES, \
     "ne=[2,1,1,1] nr=[32769,1,1,1]/[1,65537,1,1]/[1,1,65537,1]/[1,1,1,65537]"
 /* clang-format on */
@@ -112,9 +114,12 @@ static const struct ggscope_key add1_keys[] = {
 };
 
 static const char *const add1_rows[] = {
-    "type=" FLOATS " type_b=" FLOATS,         "type=q8_0/q4_0 ne=[64,5,4,3] type_b=f32",
+    "type=" FLOATS " type_b=" FLOATS,
+    "type=q8_0/q4_0 ne=[64,5,4,3] type_b=f32",
     "type=f32/f16 layout=offset/rows", /* the builder takes no other */
-    "ne=[1,1,1,1]/[1025,3,1,1]/" LONG_SHAPES, NULL,
+    "ne=[1,1,1,1]/[1025,3,1,1]/" LONG_SHAPES,
+    OVERWRITING "type=f32/f16 ne=[1025,3,1,1]",
+    NULL,
 };
 
 static struct ggml_tensor *build_add1(struct ggscope_recipe *recipe)
@@ -143,6 +148,7 @@ static const char *const add_id_rows[] = {
     "layout_b=offset/rows/transposed",
     "n_embd=65537 n_experts=2 n_token=1",
     "n_embd=2 n_experts=2 n_experts_used=1 n_token=65537",
+    OVERWRITING "n_embd=32/1025 n_token=1/33",
     NULL,
 };
 

@@ -55,9 +55,18 @@ static struct ggml_tensor *build_pre(struct ggscope_recipe *recipe)
                                            1 / (float)streams);
 }
 
-static const struct ggscope_key post_keys[] = { STREAM_KEYS, EXTRA("identity", FLAG, "0"), IGNORED("gated"), END };
+static const struct ggscope_key post_keys[] = { STREAM_KEYS, EXTRA("identity", FLAG, "0"), EXTRA("gated", FLAG, "0"),
+                                                END };
 
-static const char *const post_rows[] = { STREAM_ROWS, "needs=dsv4_hc_pre_gated n_embd=31/128 identity=1", NULL };
+static const char *const post_rows[] = { STREAM_ROWS, "needs=dsv4_hc_pre_gated n_embd=31/128 identity=1", "gated=1",
+                                         NULL };
+
+struct ggml_tensor *ggscope_make_stream_gates(struct ggscope_recipe *recipe, struct ggml_tensor *logits)
+{
+    const struct ggscope_ggml *ggml = recipe->ggml;
+    struct ggml_tensor *scaled_logits = ggml->scale(recipe->context, logits, 1 / (float)logits->ne[0]);
+    return ggml->scale(recipe->context, ggml->sigmoid(recipe->context, scaled_logits), 2);
+}
 
 static struct ggml_tensor *build_post(struct ggscope_recipe *recipe)
 {
@@ -67,6 +76,8 @@ static struct ggml_tensor *build_post(struct ggscope_recipe *recipe)
     struct ggml_tensor *input = ggscope_make_f32(recipe, SHAPE(width, tokens, 1, 1));
     struct ggml_tensor *residual = make_input(recipe, SHAPE(width, streams, tokens, 1));
     struct ggml_tensor *weights = ggscope_make_f32(recipe, SHAPE(streams, tokens, 1, 1));
+    if (number(recipe, "gated"))
+        weights = ggscope_make_stream_gates(recipe, weights);
     struct ggml_tensor *mix = NULL;
     /* Before the gated form came, the builder read the mix without checking for NULL. */
     if (number(recipe, "identity"))

@@ -3,6 +3,7 @@
 
 #include "catalog/family.h"
 #include "ggml/variants.h"
+#include "node/graph.h"
 
 enum {
     HINT_HADAMARD = 1,
@@ -15,7 +16,10 @@ enum {
 
 #define PRECISION_KEYS EXTRA_OF("prec", CHOICE, "def", PRECISIONS), EXTRA_OF("prec_b", CHOICE, "def", PRECISIONS)
 
-/* Upstream's `o` sums several equal products, of which a case is one. */
+/* What the CPU rearranges on some processor. */
+#define REPACKED_WEIGHTS "repack=1 type_a=q4_0/q4_1/q8_0/q2_K/q4_K/q5_K/q6_K/iq4_nl/iq4_xs/mxfp4/f16 "
+
+/* `o` such products are summed. With `repack` the weights lie where llama.cpp would put them for the CPU. */
 static const struct ggscope_key mul_mat_keys[] = {
     KEY("type_a", TYPE, "f32"),
     KEY("type_b", TYPE, "f32"),
@@ -32,6 +36,7 @@ static const struct ggscope_key mul_mat_keys[] = {
     EXTRA("m_v", COUNT, "0"),
     EXTRA("pad", COUNT, "0"),
     EXTRA("offset_a", COUNT, "0"),
+    EXTRA("repack", FLAG, "0"),
     PRECISION_KEYS,
     LAYOUT("layout"),
     LAYOUT("layout_b"),
@@ -79,6 +84,10 @@ static const char *const mul_mat_rows[] = {
     "type_a=" COMMON_WEIGHTS " m=64 n=1/32 k=14336",
     "type_a=*weight m=64 n=1/32 k=1024 values=outliers",
     "type_a=" COMMON_WEIGHTS "/q4_1 n=1/32 prec=f32 values=large",
+    /* Repacked kernels take four columns at a time, and then the rest one by one. */
+    REPACKED_WEIGHTS "m=32/96 n=1/4/7/33 k=512",
+    REPACKED_WEIGHTS "m=32 n=1/16 k=4096",
+    REPACKED_WEIGHTS "m=32 n=1/5 nr=[3,1]",
     NULL,
 };
 
@@ -103,6 +112,20 @@ static int precision_of_b(struct ggscope_recipe *recipe)
     if (recipe->op->variant_of && strstr(name, "W4A8"))
         return PRECISION_Q8;
     return number(recipe, "prec_b");
+}
+
+/* Finishes a product, and adds it to those before unless `sum` is NULL. */
+static struct ggml_tensor *add_product(struct ggscope_recipe *recipe, struct ggml_tensor *sum,
+                                       struct ggml_tensor *product)
+{
+    if (!set_precisions(recipe, product, precision_of_b(recipe)))
+        ggscope_refuse(recipe, GGSCOPE_ERR_MISSING, "this ggml has only an older form of the op");
+    if (number(recipe, "repack")) {
+        REQUIRE(recipe, !product->src[0]->view_src, "only whole weights are repacked, and no view of them");
+        ggscope_tensor_set_residence(product->src[0], GGSCOPE_RESIDENCE_REPACKED);
+    }
+    recipe->is_fused |= sum != NULL;
+    return sum ? recipe->ggml->add(recipe->context, sum, product) : product;
 }
 
 /* The length of the rows that both sources are views of. Older testers had a flag, first `v` and then k_v=1. */
@@ -154,11 +177,11 @@ static struct ggml_tensor *make_weights(struct ggscope_recipe *recipe, struct gg
 static struct ggml_tensor *build_mul_mat(struct ggscope_recipe *recipe)
 {
     struct ggscope_shape batches = list(recipe, "bs");
-    struct ggscope_shape repeats = list(recipe, "nr");
+    struct ggscope_shape copies = list(recipe, "nr");
     int k = number(recipe, "k");
     struct ggscope_shape shape_a = SHAPE(k, number(recipe, "m"), batches.ne[0], batches.ne[1]);
     struct ggscope_shape shape_b =
-        SHAPE(k, number(recipe, "n"), batches.ne[0] * repeats.ne[0], batches.ne[1] * repeats.ne[1]);
+        SHAPE(k, number(recipe, "n"), batches.ne[0] * copies.ne[0], batches.ne[1] * copies.ne[1]);
     struct ggml_tensor *a;
     struct ggml_tensor *b;
     if (number(recipe, "src_overlap")) {
@@ -173,14 +196,17 @@ static struct ggml_tensor *build_mul_mat(struct ggscope_recipe *recipe)
         a = make_weights(recipe, shape_a);
         b = make_factor(recipe, number(recipe, "type_b"), shape_b, "layout_b");
     }
-    return set_precisions(recipe, recipe->ggml->mul_mat(recipe->context, a, b), precision_of_b(recipe));
+    struct ggml_tensor *sum = NULL;
+    for (int i = repeats(recipe, "o"); i > 0; i--)
+        sum = add_product(recipe, sum, recipe->ggml->mul_mat(recipe->context, a, b));
+    return sum;
 }
 
 static struct ggml_tensor *build_hadamard(struct ggscope_recipe *recipe)
 {
+    REQUIRE(recipe, number(recipe, "o") == 1, "o must be 1");
     struct ggml_tensor *product = build_mul_mat(recipe);
-    if (product)
-        recipe->ggml->mul_mat_set_hint(product, HINT_HADAMARD);
+    recipe->ggml->mul_mat_set_hint(product, HINT_HADAMARD);
     return product;
 }
 
@@ -196,6 +222,9 @@ static const struct ggscope_key mul_mat_id_keys[] = {
     KEY("k", SIZE, "256"),
     EXTRA("m_v", COUNT, "0"),
     EXTRA("ids_offset", COUNT, "0"),
+    EXTRA("o", SIZE, "1"),
+    EXTRA("id", COUNT, NULL), /* until May 2024 each token had one expert, from this place of its ranking */
+    EXTRA("repack", FLAG, "0"),
     PRECISION_KEYS,
     LAYOUT("layout"),
     LAYOUT("layout_b"),
@@ -203,6 +232,7 @@ static const struct ggscope_key mul_mat_id_keys[] = {
     IGNORED("skip"),
     IGNORED("dup"),
     VALUES_KEY,
+    IGNORED("v"),
     END,
 };
 
@@ -220,28 +250,33 @@ static const char *const mul_mat_id_rows[] = {
     "type_a=f32/f16 n_mats=2 n_used=1 m=65537 n=1 k=4",
     "type_a=f32/f16 n_mats=2 n_used=1 m=2 n=65537 k=4",
     "type_a=" COMMON_WEIGHTS " m=64 n=1/17 k=1024 values=outliers",
+    REPACKED_WEIGHTS "n=1/17 b=0/1",
     NULL,
 };
 
 static struct ggml_tensor *build_mul_mat_id(struct ggscope_recipe *recipe)
 {
     int experts = number(recipe, "n_mats");
-    int used = capped(recipe, "n_used", experts);
+    int used = given(recipe, "id") ? 1 : capped(recipe, "n_used", experts);
     int tokens = number(recipe, "n");
-    int skipped = number(recipe, "ids_offset");
+    int skipped = number(recipe, given(recipe, "id") ? "id" : "ids_offset");
     int k = number(recipe, "k");
     int m = number(recipe, "m");
     REQUIRE(recipe, used <= experts, "n_used must not exceed n_mats");
 
     int stored_rows = number(recipe, "m_v") ? number(recipe, "m_v") : m;
-    struct ggml_tensor *weights = ggscope_make_keyed(recipe, "type_a", SHAPE(k, stored_rows, experts, 1), "layout");
-    weights = ggscope_corner(recipe, weights, SHAPE(k, m, experts, 1));
     struct ggml_tensor *b =
         ggscope_make_keyed(recipe, "type_b", SHAPE(k, number(recipe, "b") ? 1 : used, tokens, 1), "layout_b");
     struct ggml_tensor *ids = ggscope_make(recipe, GGSCOPE_TYPE_I32, SHAPE(experts + skipped, tokens, 1, 1));
     if (used < ids->ne[0])
         ids = ggscope_view(recipe, ids, SHAPE(used, tokens, 1, 1), (size_t)skipped * ids->nb[0]);
-    return set_precisions(recipe, recipe->ggml->mul_mat_id(recipe->context, weights, b, ids), precision_of_b(recipe));
+    struct ggml_tensor *sum = NULL;
+    for (int i = repeats(recipe, "o"); i > 0; i--) {
+        struct ggml_tensor *weights = ggscope_make_keyed(recipe, "type_a", SHAPE(k, stored_rows, experts, 1), "layout");
+        weights = ggscope_corner(recipe, weights, SHAPE(k, m, experts, 1));
+        sum = add_product(recipe, sum, recipe->ggml->mul_mat_id(recipe->context, weights, b, ids));
+    }
+    return sum;
 }
 
 static const struct ggscope_key out_prod_keys[] = {

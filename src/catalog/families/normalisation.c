@@ -18,18 +18,21 @@ static const struct ggscope_key l2_norm_keys[] = {
     SHAPE_KEYS, EPS_KEY, VIEW_KEY, EXTRA("inplace", FLAG, "0"), NORM_EXTRAS,
 };
 
-static const char *const norm_rows[] = {
-    "type=" FLOATS " v=0/1",
-    "ne=[64,5,4,3]/[1025,5,2,2] v=0/1 eps=0/0.0001/0.1/10",
-    "ne=[3,3,1,1]/[31,3,1,1]/[33,2,3,1]/[128,32,2,1]/[1023,3,1,1]/[1024,3,1,1]/[4096,1,1,1]/[4096,7,1,1]/[16385,2,1,1]",
-    "ne=[64,5,4,3]/[1025,3,2,2] layout=" ALL_LAYOUTS,
-    "permute=" ALL_PERMUTATIONS,
-    "layout=dense/rows inplace=1",
-    "ne=[64,5,4,3]/[4096,1,1,1] after=add",
-    "ne=" LONG_SHAPES,
-    "ne=[1025,5,2,2] values=outliers/large",
-    NULL,
-};
+/* clang-format off */
+#define NORM_ROWS \
+    "type=" FLOATS " v=0/1", \
+    "ne=[64,5,4,3]/[1025,5,2,2] v=0/1 eps=0/0.0001/0.1/10", \
+    "ne=[3,3,1,1]/[31,3,1,1]/[33,2,3,1]/[128,32,2,1]/[1023,3,1,1]/[1024,3,1,1]/[4096,1,1,1]/[4096,7,1,1]/[16385,2,1,1]", \
+    "ne=[64,5,4,3]/[1025,3,2,2] layout=" ALL_LAYOUTS, \
+    "permute=" ALL_PERMUTATIONS, \
+    "layout=dense/rows inplace=1", \
+    "ne=[64,5,4,3]/[4096,1,1,1] after=add", \
+    "ne=" LONG_SHAPES, \
+    "ne=[1025,5,2,2] values=outliers/large"
+/* clang-format on */
+
+static const char *const norm_rows[] = { NORM_ROWS, NULL };
+static const char *const rms_norm_rows[] = { NORM_ROWS, OVERWRITING "ne=[64,5,4,3]/[4096,7,1,1]/[16385,2,1,1]", NULL };
 
 static struct ggml_tensor *make_rows(struct ggscope_recipe *recipe)
 {
@@ -88,7 +91,7 @@ static struct ggml_tensor *build_group_norm(struct ggscope_recipe *recipe)
 
 const struct ggscope_case_op ggscope_normalisation_family[] = {
     OP("NORM", norm, norm_keys, build_norm, norm_rows),
-    OP("RMS_NORM", rms_norm, rms_norm_keys, build_rms_norm, norm_rows),
+    OP("RMS_NORM", rms_norm, rms_norm_keys, build_rms_norm, rms_norm_rows),
     OP("L2_NORM", l2_norm, l2_norm_keys, build_l2_norm, norm_rows),
     OP("GROUP_NORM", group_norm, group_norm_keys, build_group_norm, group_norm_rows),
     END,

@@ -3,13 +3,6 @@
 
 #include "catalog/family.h"
 
-enum {
-    ROPE_NEOX = 2,
-    ROPE_MULTI = 8, /* a bit that the two below have too */
-    ROPE_VISION = 24,
-    ROPE_INTERLEAVED = 40
-};
-
 /* fs, ef and af are the frequency scale and YaRN's extension and attention factors; ff adds frequency factors. */
 static const struct ggscope_key rope_keys[] = {
     KEY("type", TYPE, "f32"),
@@ -41,6 +34,8 @@ static const struct ggscope_key rope_keys[] = {
     "type=f32/f16 n_dims=128 mode=0/2/8/24 ff=0/1 v=0/1/2", \
     "type=f32/f16 n_dims=128 mode=0/2/8/24 ff=0/1 " YARN, \
     "type=bf16 n_dims=128 mode=0/2", \
+    OVERWRITING "type=f32/f16 ne_a=[128,8,33,1] n_dims=128/64 mode=0/2/8", \
+    OVERWRITING "n_dims=128 mode=24", \
     "type=f32/f16 ne_a=[80,5,2,1] n_dims=20/32/80 mode=0/2/8 v=0/1", /* part of each head is rotated */ \
     "type=f32/f16 ne_a=[64,1,1,1]/[64,71,2,1]/[64,3,5,2] n_dims=64 mode=0/2/8/24", \
     "type=f32/f16 ne_a=[2,3,3,1] n_dims=2 mode=0/2", \
@@ -112,22 +107,27 @@ static struct ggml_tensor *rotate(struct ggscope_recipe *recipe, struct ggml_ten
                                            1);
 }
 
+void ggscope_check_rotation(struct ggscope_recipe *recipe, int mode, int rotated, int64_t room)
+{
+    REQUIRE(recipe,
+            mode == 0 || mode == ROPE_NEOX || mode == ROPE_MULTI || mode == ROPE_VISION || mode == ROPE_INTERLEAVED,
+            "mode must be 0, 2 (NeoX), 8 (sections), 24 (vision) or 40 (interleaved sections)");
+    REQUIRE(recipe, rotated > 0 && rotated % 2 == 0 && rotated <= room,
+            "n_dims must be even, and fit in a row after n_offs");
+
+    REQUIRE(recipe, mode != ROPE_VISION || rotated == room, "with mode=24, n_dims must be the length of a row");
+    /* Older builds take mode 40 for mode 8 without complaint. ggml_floor came two weeks before it. */
+    if (mode == ROPE_INTERLEAVED && !recipe->ggml->floor)
+        ggscope_refuse(recipe, GGSCOPE_ERR_MISSING, "this ggml has no interleaved sections");
+}
+
 static struct ggml_tensor *build_rope(struct ggscope_recipe *recipe)
 {
     struct ggml_tensor *heads = make_heads(recipe);
     int rotated = given(recipe, "n_dims") ? number(recipe, "n_dims") : (int)(heads->ne[0] - heads->ne[0] % 2);
     int offset = number(recipe, "n_offs");
     int mode = number(recipe, "mode");
-    REQUIRE(recipe,
-            mode == 0 || mode == ROPE_NEOX || mode == ROPE_MULTI || mode == ROPE_VISION || mode == ROPE_INTERLEAVED,
-            "mode must be 0, 2 (NeoX), 8 (sections), 24 (vision) or 40 (interleaved sections)");
-    REQUIRE(recipe, rotated > 0 && rotated % 2 == 0 && (int64_t)rotated + offset <= heads->ne[0],
-            "n_dims must be even, and fit in a row after n_offs");
-
-    REQUIRE(recipe, mode != ROPE_VISION || rotated == heads->ne[0], "with mode=24, n_dims must be the length of a row");
-    /* Older builds take mode 40 for mode 8 without complaint. ggml_floor came two weeks before it. */
-    if (mode == ROPE_INTERLEAVED && !recipe->ggml->floor)
-        ggscope_refuse(recipe, GGSCOPE_ERR_MISSING, "this ggml has no interleaved sections");
+    ggscope_check_rotation(recipe, mode, rotated, heads->ne[0] - offset);
 
     struct ggml_tensor *result = rotate(recipe, heads, rotated, mode);
     if (offset) {

@@ -107,7 +107,7 @@ static struct ggml_tensor *build_argsort(struct ggscope_recipe *recipe)
 }
 
 static const struct ggscope_key top_k_keys[] = {
-    SHAPE_KEYS, KEY("k", SIZE, "4"), KEY("ties", FLAG, "0"), INPUT_KEYS, END,
+    SHAPE_KEYS, KEY("k", SIZE, "4"), KEY("ties", FLAG, "0"), INPUT_KEYS, IGNORED("inf"), END,
 };
 
 static const char *const top_k_rows[] = {

@@ -35,6 +35,7 @@ static const char *const soft_max_rows[] = {
     "ne=[200001,2,1,1]/" LONG_SHAPES,
     "ne=[65537,1,1,1]/[2,65537,1,1] mask=1 m_prec=f16",
     "ne=[1025,5,2,2] values=outliers/large",
+    OVERWRITING "ne=[33,8,1,1]/[1025,2,1,1]/[16385,2,1,1] mask=0/1",
     NULL,
 };
 
@@ -77,6 +78,7 @@ static const char *const back_rows[] = {
     "layout=" ALL_LAYOUTS,
     "layout_b=" ALL_LAYOUTS,
     "ne=" LONG_SHAPES,
+    OVERWRITING_EITHER "ne=[33,8,1,1]/[1025,3,1,1]",
     NULL,
 };
 

@@ -22,7 +22,9 @@ static const struct ggscope_key eps_keys[] = { SHAPE_KEYS, KEY("eps", REAL, "0.0
 /* clang-format on */
 
 static const char *const pair_rows[] = { PAIR_ROWS, NULL };
-static const char *const rms_norm_back_rows[] = { PAIR_ROWS, "ne=[64,5,4,3]/[1025,3,1,1] eps=0/0.1", NULL };
+#define IN_PLACE_ROWS PAIR_ROWS, OVERWRITING_EITHER "ne=[64,5,4,3]/[1025,3,1,1]"
+static const char *const in_place_rows[] = { IN_PLACE_ROWS, NULL };
+static const char *const rms_norm_back_rows[] = { IN_PLACE_ROWS, "ne=[64,5,4,3]/[1025,3,1,1] eps=0/0.1", NULL };
 
 static struct ggml_tensor *make_source(struct ggscope_recipe *recipe, const char *layout_key)
 {
@@ -49,7 +51,10 @@ static struct ggml_tensor *build_loss_back(struct ggscope_recipe *recipe)
 }
 
 /* Only a tensor that no op made can be a parameter, so `layout` is its gradient's. */
-static const struct ggscope_key step_keys[] = { SHAPE_KEYS, LAYOUT("layout"), END };
+static const struct ggscope_key step_keys[] = {
+    SHAPE_KEYS,       LAYOUT("layout"), IGNORED("alpha"), IGNORED("beta1"),
+    IGNORED("beta2"), IGNORED("eps"),   IGNORED("wd"),    END,
+};
 
 static const char *const step_rows[] = {
     "type=" FLOATS,
@@ -84,8 +89,8 @@ static struct ggml_tensor *build_sgd(struct ggscope_recipe *recipe)
 }
 
 const struct ggscope_case_op ggscope_training_family[] = {
-    OP("SILU_BACK", silu_back, eps_keys, build_pair, pair_rows),
-    OP("SIGMOID_BACK", sigmoid_back, pair_keys, build_pair, pair_rows),
+    OP("SILU_BACK", silu_back, eps_keys, build_pair, in_place_rows),
+    OP("SIGMOID_BACK", sigmoid_back, pair_keys, build_pair, in_place_rows),
     OP("RMS_NORM_BACK", rms_norm_back, eps_keys, build_rms_norm_back, rms_norm_back_rows),
     OP("CROSS_ENTROPY_LOSS", cross_entropy_loss, pair_keys, build_pair, pair_rows),
     OP("CROSS_ENTROPY_LOSS_BACK", cross_entropy_loss_back, pair_keys, build_loss_back, pair_rows),

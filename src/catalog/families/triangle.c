@@ -26,6 +26,7 @@ static const char *const mask_rows[] = {
     "type=f16/bf16",
     "layout=" ALL_LAYOUTS " inplace=0/1",
     "ne=" LONG_SHAPES " n_past=0",
+    OVERWRITING "ne=[10,10,3,2]/[1025,33,1,1]",
     NULL,
 };
 

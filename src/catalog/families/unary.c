@@ -1,5 +1,6 @@
 /* Ops that map each element of one tensor by itself, and the gated units that multiply the result by another. */
 #include "catalog/family.h"
+#include "ggml/variants.h"
 
 /* What upstream's v=1 takes a corner of. */
 static struct ggscope_shape growth(struct ggscope_recipe *recipe)
@@ -30,12 +31,21 @@ static const char *const unary_rows[] = {
     "needs=gated_delta_net type=f32/f16 ne_a=[36,5,4,3] permute=" ROW_PERMUTATIONS,
     "ne_a=" LONG_SHAPES,
     "type=f32/f16 values=large",
+    OVERWRITING "type=f32/f16 ne=[128,2,2,2]/[1025,33,1,1]",
     NULL,
 };
 
-static struct ggml_tensor *build_unary(struct ggscope_recipe *recipe)
+static struct ggml_tensor *build_math(struct ggscope_recipe *recipe)
 {
     return ggscope_apply(recipe, ggscope_make_input(recipe, growth(recipe)));
+}
+
+/* Until February 2026 these builders asserted evenly spaced rows, and upstream's v=1 only made the rows longer. */
+static struct ggml_tensor *build_unary(struct ggscope_recipe *recipe)
+{
+    if (number(recipe, "v") && !ggscope_ggml_unary_takes_uneven_rows(recipe->ggml))
+        return ggscope_apply(recipe, ggscope_make_input(recipe, SHAPE(3, 1, 1, 1)));
+    return build_math(recipe);
 }
 
 #define MATH_KEYS KEY("type", TYPE, "f32"), KEY("ne", SHAPE, "[10,5,4,3]")
@@ -44,14 +54,18 @@ static struct ggml_tensor *build_unary(struct ggscope_recipe *recipe)
 static const struct ggscope_key math_keys[] = { MATH_KEYS, MATH_EXTRAS };
 
 /* These builders take any layout. */
-static const char *const math_rows[] = {
-    "type=" FLOATS,
-    "type=f32/f16 ne=[128,2,2,2]/" ODD_SHAPES,
-    "type=f32/f16 ne=[36,5,4,3] layout=offset/rows/planes",
-    "type=f32/f16 ne=[36,5,4,3] permute=" ALL_PERMUTATIONS,
-    "ne=" LONG_SHAPES,
-    NULL,
-};
+/* clang-format off */
+#define MATH_ROWS \
+    "type=" FLOATS, \
+    "type=f32/f16 ne=[128,2,2,2]/" ODD_SHAPES, \
+    "type=f32/f16 ne=[36,5,4,3] layout=offset/rows/planes", \
+    "type=f32/f16 ne=[36,5,4,3] permute=" ALL_PERMUTATIONS, \
+    "ne=" LONG_SHAPES
+/* clang-format on */
+
+static const char *const math_rows[] = { MATH_ROWS, NULL };
+static const char *const in_place_rows[] = { MATH_ROWS, OVERWRITING "type=f32/f16 ne=[128,2,2,2]/[1025,33,1,1]", NULL };
+static const char *const clamp_rows[] = { MATH_ROWS, "needs=clamp_inplace " OVERWRITING "type=f32/f16", NULL };
 
 static const struct ggscope_key xielu_keys[] = {
     MATH_KEYS,
@@ -113,6 +127,7 @@ static const char *const scale_rows[] = {
     "needs=scale_bias type=f32/f16 ne=[64,5,4,3]/[5,7,11,13] scale=-0.5 bias=1 inplace=0/1",
     "ne=" ODD_SHAPES "/" LONG_SHAPES,
     "type=f32/f16 layout=offset/rows inplace=0/1", /* the builder takes no other */
+    OVERWRITING "ne=[64,5,4,3]/[1025,33,1,1]",
     NULL,
 };
 
@@ -137,6 +152,7 @@ static const char *const fill_rows[] = {
     "ne=" ODD_SHAPES "/" LONG_SHAPES,
     "ne=[303,7,1,1] layout=offset inplace=0/1",
     "needs=col2im_1d type=f16 ne=[10,5,4,3]/[303,7,1,1] layout=dense/offset inplace=0/1", /* f32 alone before */
+    OVERWRITING "ne=[303,7,1,1]",
     NULL,
 };
 
@@ -151,7 +167,7 @@ static struct ggml_tensor *build_fill(struct ggscope_recipe *recipe)
 }
 
 #define UNARY(name, function) OP(name, function, unary_keys, build_unary, unary_rows)
-#define MATH(name, function) OP(name, function, math_keys, build_unary, math_rows)
+#define MATH(name, function, rows) OP(name, function, math_keys, build_math, rows)
 
 /* Gated linear units: the gate is half of each row, or with `split` a second tensor. */
 
@@ -248,13 +264,13 @@ const struct ggscope_case_op ggscope_unary_family[] = {
     UNARY("STEP", step),
     UNARY("TANH", tanh),
     UNARY("TRUNC", trunc),
-    MATH("COS", cos),
-    MATH("LOG", log),
-    MATH("SIN", sin),
-    MATH("SQR", sqr),
-    MATH("SQRT", sqrt),
-    OP("XIELU", xielu, xielu_keys, build_xielu, math_rows),
-    OP("CLAMP", clamp, clamp_keys, build_clamp, math_rows),
+    MATH("COS", cos, math_rows),
+    MATH("LOG", log, in_place_rows),
+    MATH("SIN", sin, math_rows),
+    MATH("SQR", sqr, in_place_rows),
+    MATH("SQRT", sqrt, in_place_rows),
+    OP("XIELU", xielu, xielu_keys, build_xielu, in_place_rows),
+    OP("CLAMP", clamp, clamp_keys, build_clamp, clamp_rows),
     OP("LEAKY_RELU", leaky_relu, leaky_relu_keys, build_leaky_relu, leaky_relu_rows),
     OP("SCALE", scale, scale_keys, build_scale, scale_rows),
     OP("FILL", fill, fill_keys, build_fill, fill_rows),

@@ -199,7 +199,7 @@ static enum ggscope_status check_program_call(const struct ggscope_call *call, s
 
 static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
 {
-    struct ggscope_selection selection = { .keeps_repeats = true };
+    struct ggscope_selection selection = { .keeps_repeats = true, .only_asks = true };
     double timeout_s = 0;
     enum ggscope_status status = ggscope_call_real(call, "--timeout", 0.01, 86400, &timeout_s, err);
     if (status == GGSCOPE_OK && call->program)

@@ -192,6 +192,23 @@ static size_t read_site(struct parser *parser, const struct ggscope_record_site 
     return keep(parser, &parser->trace->site_count);
 }
 
+static size_t read_group(struct parser *parser, const struct ggscope_record_group *stored)
+{
+    struct ggscope_trace_group *group = &parser->trace->groups[parser->trace->group_count];
+    *group =
+        (struct ggscope_trace_group){ .count = stored->head.key_size / sizeof stored->members[0], .stored = stored };
+    parser->damaged = group->count < 2 || group->count > GGSCOPE_GROUP_MAX_NODES ||
+                      stored->head.key_size > stored->head.size - sizeof stored->head;
+    for (size_t i = 0; i < group->count && !parser->damaged; i++) {
+        group->sites[i] = FIND(parser, stored->members[i].site, GGSCOPE_RECORD_SITE, sites);
+        parser->damaged = !group->sites[i] || !group->sites[i]->shape;
+        for (const struct ggscope_link *link = stored->members[i].links;
+             link < stored->members[i].links + GGSCOPE_MAX_SRC; link++)
+            parser->damaged |= link->node > i || link->position > GGSCOPE_MAX_SRC;
+    }
+    return keep(parser, &parser->trace->group_count);
+}
+
 static size_t read_copy(struct parser *parser, const struct ggscope_record_copy *stored)
 {
     parser->trace->copies[parser->trace->copy_count] = (struct ggscope_trace_copy){
@@ -246,6 +263,7 @@ static const uint32_t least_sizes[] = {
     [GGSCOPE_RECORD_COPY] = sizeof(struct ggscope_record_copy),
     [GGSCOPE_RECORD_FACT] = sizeof(struct ggscope_record_fact),
     [GGSCOPE_RECORD_WORDS] = sizeof(struct ggscope_record_words),
+    [GGSCOPE_RECORD_GROUP] = sizeof(struct ggscope_record_head) + 2 * sizeof(struct ggscope_record_member),
 };
 
 static bool read_record(struct parser *parser, uint32_t offset)
@@ -286,6 +304,9 @@ static bool read_record(struct parser *parser, uint32_t offset)
     case GGSCOPE_RECORD_WORDS:
         read_words(parser, record);
         break;
+    case GGSCOPE_RECORD_GROUP:
+        number = read_group(parser, record);
+        break;
     default: /* unfinished, or an addition that this version can do without */
         return true;
     }
@@ -323,11 +344,12 @@ static enum ggscope_status allocate_arrays(struct parser *parser, struct ggscope
     trace->devices = calloc(counts[GGSCOPE_RECORD_DEVICE] + 1, sizeof *trace->devices);
     trace->splits = calloc(counts[GGSCOPE_RECORD_SPLIT] + 1, sizeof *trace->splits);
     trace->sites = calloc(counts[GGSCOPE_RECORD_SITE] + 1, sizeof *trace->sites);
+    trace->groups = calloc(counts[GGSCOPE_RECORD_GROUP] + 1, sizeof *trace->groups);
     trace->copies = calloc(counts[GGSCOPE_RECORD_COPY] + 1, sizeof *trace->copies);
     trace->events = calloc(trace->header->timeline_capacity + 1, sizeof *trace->events);
     parser->numbers = calloc(end / 8, sizeof *parser->numbers);
     bool allocated = trace->processes && trace->notes && trace->devices && trace->splits && trace->sites &&
-                     trace->copies && trace->events && parser->numbers;
+                     trace->groups && trace->copies && trace->events && parser->numbers;
     return allocated ? GGSCOPE_OK : ggscope_fail_memory(err);
 }
 
@@ -476,6 +498,7 @@ void ggscope_trace_free(struct ggscope_trace *trace)
     free(trace->devices);
     free(trace->splits);
     free(trace->sites);
+    free(trace->groups);
     free(trace->copies);
     free(trace->events);
     free(trace->notes);

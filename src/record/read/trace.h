@@ -41,6 +41,13 @@ struct ggscope_trace_site {
     const struct ggscope_record_site *stored;
 };
 
+/* Neighbours that were computed as one. Each site has its shape. */
+struct ggscope_trace_group {
+    const struct ggscope_trace_site *sites[GGSCOPE_GROUP_MAX_NODES];
+    size_t count;
+    const struct ggscope_record_group *stored;
+};
+
 struct ggscope_trace_copy {
     const char *from, *to, *name;
     const struct ggscope_record_copy *stored;
@@ -76,10 +83,11 @@ struct ggscope_trace {
     struct ggscope_trace_device *devices;
     struct ggscope_trace_split *splits;
     struct ggscope_trace_site *sites; /* in order of first run */
+    struct ggscope_trace_group *groups;
     struct ggscope_trace_copy *copies;
     struct ggscope_trace_event *events; /* in order of start */
     struct ggscope_trace_note *notes;
-    size_t process_count, device_count, split_count, site_count, copy_count, event_count, note_count;
+    size_t process_count, device_count, split_count, site_count, group_count, copy_count, event_count, note_count;
 
     struct ggscope_trace_fact facts[GGSCOPE_TRACE_MOST_FACTS]; /* any more are passed over */
     size_t fact_count;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "record/read/trace.h"
 
@@ -64,6 +65,34 @@ static void add_site(const struct ggscope_trace *trace, const struct ggscope_tra
         node->elapsed_ns += site->stored->seen[i].elapsed_ns;
 }
 
+/* Equal groups of different layers are one. A group ran as often as its last node was fused. */
+static bool add_groups(const struct ggscope_trace *trace, struct ggscope_case_list *out)
+{
+    struct ggscope_group *group = malloc(sizeof *group);
+    struct ggscope_intern distinct = { 0 };
+    struct ggscope_text params = { 0 };
+    bool complete = group != NULL;
+    for (const struct ggscope_trace_group *seen = trace->groups; complete && seen < trace->groups + trace->group_count;
+         seen++) {
+        group->count = seen->count;
+        for (size_t i = 0; i < seen->count; i++) {
+            ggscope_trace_node(seen->sites[i], &group->members[i].node);
+            memcpy(group->members[i].links, seen->stored->members[i].links, sizeof group->members[i].links);
+        }
+        ggscope_text_truncate(&params, 0);
+        ggscope_group_format(group, &params);
+        uint32_t id = params.failed ? GGSCOPE_NO_ID : ggscope_intern_add_string(&distinct, params.data, NULL);
+        complete =
+            id != GGSCOPE_NO_ID && (id < out->count || ggscope_case_list_add(out, GGSCOPE_GROUP_OP, params.data, 0));
+        if (complete)
+            out->items[id].count += seen->sites[seen->count - 1]->stored->seen[GGSCOPE_EVIDENCE_FUSED].runs;
+    }
+    ggscope_text_free(&params);
+    ggscope_intern_free(&distinct);
+    free(group);
+    return complete;
+}
+
 enum ggscope_status ggscope_workload_load(const char *path, struct ggscope_workload *out, struct ggscope_error *err)
 {
     struct ggscope_trace *trace = NULL;
@@ -73,7 +102,7 @@ enum ggscope_status ggscope_workload_load(const char *path, struct ggscope_workl
         return status;
 
     uint32_t *ids = calloc(trace->site_count + 1, sizeof *ids);
-    if (!ids || !number_sites(trace, ids, &workload) ||
+    if (!ids || !number_sites(trace, ids, &workload) || !add_groups(trace, &workload.groups) ||
         (workload.count && !(workload.nodes = calloc(workload.count, sizeof *workload.nodes)))) {
         status = ggscope_fail_memory(err);
     } else if (!workload.count) {
@@ -84,6 +113,8 @@ enum ggscope_status ggscope_workload_load(const char *path, struct ggscope_workl
                 add_site(trace, &trace->sites[i], ids, &workload);
         *out = workload;
     }
+    if (status != GGSCOPE_OK)
+        ggscope_workload_free(&workload);
     free(ids);
     ggscope_trace_free(trace);
     return status;
@@ -104,10 +135,22 @@ enum ggscope_status ggscope_workload_cases(const struct ggscope_workload *worklo
     return added ? GGSCOPE_OK : ggscope_fail_memory(err);
 }
 
+enum ggscope_status ggscope_workload_groups(const struct ggscope_workload *workload, struct ggscope_case_list *list,
+                                            struct ggscope_error *err)
+{
+    for (size_t i = 0; i < workload->groups.count; i++) {
+        const struct ggscope_case *group = &workload->groups.items[i];
+        if (!ggscope_case_list_add(list, group->op, group->params, group->count))
+            return ggscope_fail_memory(err);
+    }
+    return GGSCOPE_OK;
+}
+
 void ggscope_workload_free(struct ggscope_workload *workload)
 {
     if (!workload)
         return;
     free(workload->nodes);
+    ggscope_case_list_free(&workload->groups);
     *workload = (struct ggscope_workload){ 0 };
 }

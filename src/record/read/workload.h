@@ -21,7 +21,8 @@ struct ggscope_workload_node {
 struct ggscope_workload {
     struct ggscope_workload_node *nodes;
     size_t count;
-    char warning[256]; /* for the user, if the trace filled up and lacks some shapes; otherwise "" */
+    struct ggscope_case_list groups; /* the distinct ones that were fused, as text */
+    char warning[256];               /* for the user, if the trace filled up and lacks some shapes; otherwise "" */
 };
 
 /* A trace that holds no node is an error. */
@@ -29,6 +30,9 @@ enum ggscope_status ggscope_workload_load(const char *path, struct ggscope_workl
 /* Appends each node in its text form, with its runs as the count. */
 enum ggscope_status ggscope_workload_cases(const struct ggscope_workload *workload, struct ggscope_case_list *list,
                                            struct ggscope_error *err);
+/* Appends each group likewise. */
+enum ggscope_status ggscope_workload_groups(const struct ggscope_workload *workload, struct ggscope_case_list *list,
+                                            struct ggscope_error *err);
 void ggscope_workload_free(struct ggscope_workload *workload);
 
 #endif

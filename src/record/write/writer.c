@@ -158,6 +158,28 @@ struct ggscope_record_site *ggscope_record_site(const struct ggscope_site_facts 
     return ggscope_store_text(facts->node->op, GGSCOPE_ROOM_TOTALS, &record.op) ? store_site(&record, facts) : NULL;
 }
 
+void ggscope_record_group(struct ggscope_record_site *const *sites, struct ggml_tensor *const *nodes, size_t count)
+{
+    struct ggscope_record_group record;
+    size_t key_size = count * sizeof record.members[0];
+    if (count > GGSCOPE_GROUP_MAX_NODES)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        if (!sites[i] || !sites[i]->shape)
+            return;
+        record.members[i].site = ggscope_store_offset(sites[i]);
+        ggscope_group_find_links(nodes, i, record.members[i].links);
+    }
+    record.head = (struct ggscope_record_head){ (uint32_t)(sizeof record.head + key_size), GGSCOPE_RECORD_GROUP,
+                                                (uint16_t)key_size };
+    ggscope_store_record(&record.head, GGSCOPE_ROOM_SHAPES);
+}
+
+bool ggscope_record_has_runs(const struct ggscope_record_site *site, enum ggscope_evidence evidence)
+{
+    return site && __atomic_load_n(&site->seen[evidence].runs, __ATOMIC_RELAXED) > 0;
+}
+
 struct ggscope_record_copy *ggscope_record_copy(const char *from, const char *to, const char *tensor_name)
 {
     if (!ggscope_store)

@@ -8,7 +8,7 @@
 #ifndef GGSCOPE_RECORD_WRITE_WRITER_H
 #define GGSCOPE_RECORD_WRITE_WRITER_H
 
-#include "node/node.h"
+#include "node/group.h"
 
 #define GGSCOPE_ENV_TRACE "GGSCOPE_TRACE"           /* the file; without it the library records nothing */
 #define GGSCOPE_ENV_TRACE_MODE "GGSCOPE_TRACE_MODE" /* "time" (the default), "counts" or "step" */
@@ -93,7 +93,7 @@ struct ggscope_record_split *ggscope_record_split(const struct ggscope_split_fac
 /* A site is a node at its place in a split. */
 struct ggscope_site_facts {
     struct ggscope_record_split *split;
-    const struct ggscope_node *node; /* from ggscope_node_capture */
+    const struct ggscope_node *node; /* from ggscope_node_capture_placed */
     const char *name;                /* the result's tensor name */
     const char *source_name;         /* src[0]'s, which for a weight says more: "blk.3.attn_q.weight" */
     enum ggscope_cause cause;
@@ -108,6 +108,11 @@ struct ggscope_site_facts {
 /* As the file fills, new sites lose their names and then their shapes, so several nodes may share a handle. Totals by
  * op, device and cause stay exact. About a microsecond. */
 struct ggscope_record_site *ggscope_record_site(const struct ggscope_site_facts *facts);
+
+/* Neighbours in a split that were computed as one: their sites, and the nodes themselves, to see what each reads. Their
+ * runs are the sites' own, so this is needed only while one of them has none. */
+void ggscope_record_group(struct ggscope_record_site *const *sites, struct ggml_tensor *const *nodes, size_t count);
+bool ggscope_record_has_runs(const struct ggscope_record_site *site, enum ggscope_evidence evidence);
 
 /* Copies of one tensor between two places: device names, or "host" for the program's own memory. */
 struct ggscope_record_copy *ggscope_record_copy(const char *from, const char *to, const char *tensor_name);

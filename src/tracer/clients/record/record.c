@@ -183,7 +183,7 @@ static void node_changed(const struct ggscope_split *split, int32_t position)
         .position = (uint32_t)position,
     };
 
-    ggscope_node_capture(ggml, tensor, &node);
+    ggscope_node_capture_placed(ggml, tensor, &node);
     /* Some versions of the CUDA backend park the operands of fused additions in the first one's spare sources. */
     if (strcmp(node.op, "ADD") == 0)
         memset(&node.src[2], 0, sizeof node.src - 2 * sizeof node.src[0]);
@@ -205,9 +205,34 @@ static void node_reached(const struct ggscope_split *split, int32_t position)
                          position == GGSCOPE_NO_NODE ? NULL : split->plan->node_data[position].record);
 }
 
+/* The node at `start` ran, and took with it the fused ones that follow, between which there may be views. */
+static void record_group(const struct ggscope_split *split, int32_t start, int32_t available,
+                         const struct ggscope_node_outcome *outcomes)
+{
+    struct ggscope_record_site *sites[GGSCOPE_GROUP_MAX_NODES];
+    int32_t count = 0;
+    bool is_new = false;
+    for (int32_t i = 0; i < available && i < GGSCOPE_GROUP_MAX_NODES; i++) {
+        enum ggscope_execution execution = outcomes[i].execution;
+        if (i > 0 && execution != GGSCOPE_EXECUTION_FUSED && execution != GGSCOPE_EXECUTION_NO_WORK)
+            break;
+        sites[i] = split->plan->node_data[start + i].record;
+        is_new |= !ggscope_record_has_runs(sites[i], evidence_of[execution]);
+        count = execution == GGSCOPE_EXECUTION_FUSED ? i + 1 : count;
+    }
+    if (is_new && count > 0)
+        ggscope_record_group(sites, split->nodes + start, (size_t)count);
+}
+
 static void nodes_ran(const struct ggscope_split *split, int32_t first, int32_t count,
                       const struct ggscope_node_outcome *outcomes, const struct ggscope_node_outcome *untied)
 {
+    for (int32_t i = 0, head = -1; i < count; i++) {
+        if (outcomes[i].execution == GGSCOPE_EXECUTION_FUSED && head >= 0)
+            record_group(split, first + head, count - head, outcomes + head);
+        if (outcomes[i].execution != GGSCOPE_EXECUTION_NO_WORK)
+            head = outcomes[i].execution == GGSCOPE_EXECUTION_RAN ? i : -1;
+    }
     for (int32_t i = 0; i < count; i++) {
         if (outcomes[i].execution != GGSCOPE_EXECUTION_NOT_RUN)
             ggscope_record_runs(split->plan->node_data[first + i].record, evidence_of[outcomes[i].execution], 1,
