@@ -39,7 +39,7 @@ void ggscope_trace_layers(const struct ggscope_trace *trace, int *layers)
     for (size_t i = 0; i < trace->site_count; i++) {
         const struct ggscope_trace_site *site = &trace->sites[i];
         layers[i] = ggscope_name_layer(ggscope_site_name(site));
-        if (site->stored->merged)
+        if (site->stored->merged & GGSCOPE_MERGED_NAMES)
             continue;
         if (ggscope_ends_with(site->source_name, ".weight")) {
             layers[i] = layers[i] == GGSCOPE_NO_LAYER ? ggscope_name_layer(site->source_name) : layers[i];

@@ -104,7 +104,8 @@ static void note_overflow(struct ggscope_report_notes *notes, const struct ggsco
     uint64_t nameless = 0, shapeless = 0;
     for (size_t i = 0; i < trace->site_count; i++) {
         const struct ggscope_trace_site *site = &trace->sites[i];
-        for (size_t evidence = 0; site->stored->merged && evidence < GGSCOPE_EVIDENCE_COUNT; evidence++) {
+        for (size_t evidence = 0; site->stored->merged & GGSCOPE_MERGED_NAMES && evidence < GGSCOPE_EVIDENCE_COUNT;
+             evidence++) {
             nameless += site->stored->seen[evidence].runs;
             shapeless += site->shape ? 0 : site->stored->seen[evidence].runs;
         }

@@ -208,8 +208,8 @@ class Report(harness.Case):
             (b"backend_name,op_name\n", "not a trace"),
             (packed[:-20], "cut short"),
             (packed[:-8] + b"\0\0\0\0" + packed[-4:], "damaged"),
-            (plain[:8] + b"\2" + plain[9:], "needs a newer ggscope"),
-            (gzip.compress(plain + bytes(13 << 20), 1), "larger than"),
+            (plain[:8] + b"\x7f" + plain[9:], "needs a newer ggscope"),
+            (gzip.compress(plain + bytes(49 << 20), 1), "larger than"),
         ):
             (self.folder / "bad").write_bytes(content)
             done = self.report("bad", status=2)

@@ -242,12 +242,12 @@ static void test_activities(void **state)
     const struct ggscope_cuda_call replay = { 7, 0, 3 };
     const struct ggscope_cuda_call direct[] = { { UINT32_MAX, 0, 1 }, { 1, 1, 1 }, { 2, 2, 1 } };
     /* Two streams of one replay, out of order. */
-    struct ggscope_cuda_activity replayed[] = { { 7, 0x200000002, 110, 130 },
-                                                { 7, 0x200000000, 100, 105 },
-                                                { 7, 0x200000001, 140, 150 } };
+    struct ggscope_cuda_activity replayed[] = { { 7, 0x200000002, 110, 130, NULL },
+                                                { 7, 0x200000000, 100, 105, NULL },
+                                                { 7, 0x200000001, 140, 150, NULL } };
     /* A copy in two parts, and a launch that could not be timed. */
     struct ggscope_cuda_activity launched[] = {
-        { 1, 0, 30, 40 }, { UINT32_MAX, 0, 10, 20 }, { 1, 0, 41, 45 }, { 2, 0, 0, 0 }
+        { 1, 0, 30, 40, NULL }, { UINT32_MAX, 0, 10, 20, NULL }, { 1, 0, 41, 45, NULL }, { 2, 0, 0, 0, NULL }
     };
 
     (void)state;

@@ -113,21 +113,23 @@ static void run_for_hours(void)
         run_node(make_split(0), "ARGMAX", LENGTH_COUNT + 1, 0);
 }
 
-static void a_full_trace_drops_names_then_shapes_but_keeps_exact_totals(void **state)
+static void a_full_trace_drops_lengths_then_names_then_shapes_but_keeps_exact_totals(void **state)
 {
     (void)state;
     const char *path = harness_scratch("full");
-    struct ggscope_trace *trace = record(path, run_for_hours, 0);
+    struct ggscope_trace *trace = record(path, run_for_hours, GGSCOPE_TRACE_FULL_SIZE / 4);
     assert_totals(trace, 3, 2 * LENGTH_COUNT);
     struct stat status;
     assert_int_equal(stat(path, &status), 0);
-    assert_int_equal(status.st_size, GGSCOPE_TRACE_FULL_SIZE);
+    assert_int_equal(status.st_size, GGSCOPE_TRACE_FULL_SIZE / 4);
 
-    size_t named = 0, shaped = 0;
+    size_t exact = 0, named = 0, shaped = 0;
     for (size_t i = 0; i < trace->site_count; i++) {
+        exact += !trace->sites[i].stored->merged;
         named += trace->sites[i].name[0] != '\0';
         shaped += trace->sites[i].shape != NULL;
     }
+    assert_in_range(exact, 1000, named - 1);
     assert_in_range(named, 10000, shaped - 1);
     assert_int_equal(trace->site_count - shaped, 3);
 
@@ -217,7 +219,7 @@ static void damage_is_named(void **state)
     size_t size = header->records_end;
     assert_refused(header, size - 8, "cut short");
     assert_refused(header, 100, "cut short");
-    ASSERT_REFUSED_WITH(header->version, 2, "needs a newer ggscope");
+    ASSERT_REFUSED_WITH(header->version, GGSCOPE_TRACE_VERSION + 1, "needs a newer ggscope");
     ASSERT_REFUSED_WITH(header->version, 1U << 24, "byte order");
     ASSERT_REFUSED_WITH(header->timeline_capacity, UINT32_MAX, "header is damaged");
     ASSERT_REFUSED_WITH(site->head.size, 16, "is damaged");
@@ -273,7 +275,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_and_processes_share_records_and_lose_no_count),
-        cmocka_unit_test(a_full_trace_drops_names_then_shapes_but_keeps_exact_totals),
+        cmocka_unit_test(a_full_trace_drops_lengths_then_names_then_shapes_but_keeps_exact_totals),
         cmocka_unit_test(a_file_size_limit_gives_a_smaller_trace_or_none_but_no_signal),
         cmocka_unit_test(what_finds_no_room_at_all_is_flagged),
         cmocka_unit_test(a_workload_has_each_working_node_once_with_its_producer),

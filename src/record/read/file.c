@@ -48,7 +48,7 @@ enum ggscope_status ggscope_trace_load(const char *path, struct ggscope_trace **
 
 enum ggscope_status ggscope_trace_save(const struct ggscope_trace *trace, const char *path, struct ggscope_error *err)
 {
-    z_stream stream = { .next_in = (const Bytef *)trace->header, .avail_in = trace->header->records_end };
+    z_stream stream = { .next_in = (const Bytef *)trace->header, .avail_in = (uInt)trace->size };
     if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, 8, Z_DEFAULT_STRATEGY) != Z_OK)
         return ggscope_fail_memory(err);
     stream.avail_out = (uInt)deflateBound(&stream, stream.avail_in);

@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/intern.h"
+#include "record/read/rings.h"
 
 #define ELEMENT_LIMIT ((uint64_t)1 << 48)
 
@@ -54,8 +55,10 @@ static size_t keep(const struct parser *parser, size_t *element_count)
 }
 
 /* A counter that a record may end before. It is part of `whole`, but a live file can show it larger. */
-#define OPTIONAL_PART(stored, part, whole) \
-    ((stored)->head.size < sizeof *(stored) ? 0 : (stored)->part < (stored)->whole ? (stored)->part : (stored)->whole)
+#define OPTIONAL_PART(stored, part, whole)                                         \
+    ((stored)->head.size < offsetof(__typeof__(*(stored)), epoch) ? 0              \
+     : (stored)->part < (stored)->whole                           ? (stored)->part \
+                                                                  : (stored)->whole)
 
 static bool is_sound_layout(const struct ggscope_layout *layout)
 {
@@ -223,6 +226,40 @@ static size_t read_copy(struct parser *parser, const struct ggscope_record_copy 
     return keep(parser, &parser->trace->copy_count);
 }
 
+static size_t read_phase(struct parser *parser, const struct ggscope_record_phase *stored)
+{
+    parser->trace->phases[parser->trace->phase_count] = (struct ggscope_trace_phase){ .stored = stored };
+    parser->damaged |= stored->kind > GGSCOPE_PHASE_GENERATION;
+    count(parser, stored->graphs);
+    count(parser, stored->tokens);
+    count(parser, stored->wall_ns);
+    count(parser, stored->between_ns);
+    return keep(parser, &parser->trace->phase_count);
+}
+
+static size_t read_phase_device(struct parser *parser, const struct ggscope_record_phase_device *stored)
+{
+    struct ggscope_trace_phase_device work = { FIND(parser, stored->phase, GGSCOPE_RECORD_PHASE, phases),
+                                               FIND(parser, stored->device, GGSCOPE_RECORD_DEVICE, devices), stored };
+    parser->trace->phase_devices[parser->trace->phase_device_count] = work;
+    parser->damaged |= !work.phase || !work.device;
+    count(parser, stored->elapsed_ns);
+    count(parser, stored->estimated_ns); /* not the bytes, of which a GPU reads 2^63 in a month */
+    return keep(parser, &parser->trace->phase_device_count);
+}
+
+static size_t read_kernel(struct parser *parser, const struct ggscope_record_kernel *stored)
+{
+    struct ggscope_trace_kernel kernel = { FIND(parser, stored->device, GGSCOPE_RECORD_DEVICE, devices),
+                                           text_at(parser, stored->name), text_at(parser, stored->op), stored };
+    parser->trace->kernels[parser->trace->kernel_count] = kernel;
+    parser->damaged |= !kernel.device;
+    count(parser, stored->launches);
+    count(parser, stored->elapsed_ns);
+    count(parser, stored->estimated_ns);
+    return keep(parser, &parser->trace->kernel_count);
+}
+
 static void read_fact(struct parser *parser, const struct ggscope_record_fact *stored)
 {
     struct ggscope_trace_fact fact = { text_at(parser, stored->subject), text_at(parser, stored->name),
@@ -256,12 +293,15 @@ static const uint32_t least_sizes[] = {
     [GGSCOPE_RECORD_TEXT] = sizeof(struct ggscope_record_head) + 8,
     [GGSCOPE_RECORD_PROCESS] = sizeof(struct ggscope_record_process),
     [GGSCOPE_RECORD_NOTE] = sizeof(struct ggscope_record_note),
-    [GGSCOPE_RECORD_DEVICE] = sizeof(struct ggscope_record_device),
+    [GGSCOPE_RECORD_DEVICE] = offsetof(struct ggscope_record_device, epoch),
     [GGSCOPE_RECORD_SPLIT] = offsetof(struct ggscope_record_split, estimated_ns),
     [GGSCOPE_RECORD_SHAPE] = offsetof(struct ggscope_record_shape, tensors) + sizeof(struct ggscope_layout),
     [GGSCOPE_RECORD_SITE] = offsetof(struct ggscope_record_site, estimated_ns),
-    [GGSCOPE_RECORD_COPY] = sizeof(struct ggscope_record_copy),
-    [GGSCOPE_RECORD_FACT] = sizeof(struct ggscope_record_fact),
+    [GGSCOPE_RECORD_COPY] = offsetof(struct ggscope_record_copy, epoch),
+    [GGSCOPE_RECORD_PHASE] = sizeof(struct ggscope_record_phase),
+    [GGSCOPE_RECORD_PHASE_DEVICE] = sizeof(struct ggscope_record_phase_device),
+    [GGSCOPE_RECORD_KERNEL] = sizeof(struct ggscope_record_kernel),
+    [GGSCOPE_RECORD_FACT] = offsetof(struct ggscope_record_fact, epoch),
     [GGSCOPE_RECORD_WORDS] = sizeof(struct ggscope_record_words),
     [GGSCOPE_RECORD_GROUP] = sizeof(struct ggscope_record_head) + 2 * sizeof(struct ggscope_record_member),
 };
@@ -297,6 +337,15 @@ static bool read_record(struct parser *parser, uint32_t offset)
         break;
     case GGSCOPE_RECORD_COPY:
         number = read_copy(parser, record);
+        break;
+    case GGSCOPE_RECORD_PHASE:
+        number = read_phase(parser, record);
+        break;
+    case GGSCOPE_RECORD_PHASE_DEVICE:
+        number = read_phase_device(parser, record);
+        break;
+    case GGSCOPE_RECORD_KERNEL:
+        number = read_kernel(parser, record);
         break;
     case GGSCOPE_RECORD_FACT:
         read_fact(parser, record);
@@ -346,10 +395,14 @@ static enum ggscope_status allocate_arrays(struct parser *parser, struct ggscope
     trace->sites = calloc(counts[GGSCOPE_RECORD_SITE] + 1, sizeof *trace->sites);
     trace->groups = calloc(counts[GGSCOPE_RECORD_GROUP] + 1, sizeof *trace->groups);
     trace->copies = calloc(counts[GGSCOPE_RECORD_COPY] + 1, sizeof *trace->copies);
+    trace->phases = calloc(counts[GGSCOPE_RECORD_PHASE] + 1, sizeof *trace->phases);
+    trace->phase_devices = calloc(counts[GGSCOPE_RECORD_PHASE_DEVICE] + 1, sizeof *trace->phase_devices);
+    trace->kernels = calloc(counts[GGSCOPE_RECORD_KERNEL] + 1, sizeof *trace->kernels);
     trace->events = calloc(trace->header->timeline_capacity + 1, sizeof *trace->events);
     parser->numbers = calloc(end / 8, sizeof *parser->numbers);
     bool allocated = trace->processes && trace->notes && trace->devices && trace->splits && trace->sites &&
-                     trace->groups && trace->copies && trace->events && parser->numbers;
+                     trace->groups && trace->copies && trace->phases && trace->phase_devices && trace->kernels &&
+                     trace->events && parser->numbers;
     return allocated ? GGSCOPE_OK : ggscope_fail_memory(err);
 }
 
@@ -381,6 +434,15 @@ static void add_device_times(struct ggscope_trace *trace)
         for (size_t i = 0; i < GGSCOPE_EVIDENCE_COUNT; i++)
             device->elapsed_ns += site->stored->seen[i].elapsed_ns;
         device->estimated_ns += site->estimated_ns;
+    }
+}
+
+static void number_phases(struct parser *parser)
+{
+    for (size_t i = 0; i < parser->trace->phase_count; i++) {
+        struct ggscope_trace_phase *phase = &parser->trace->phases[i];
+        const uint64_t *graph = &phase->stored->graph;
+        phase->graph_number = *graph ? ggscope_intern_find(&parser->graphs, graph, sizeof *graph) + 1 : 0;
     }
 }
 
@@ -433,11 +495,11 @@ static enum ggscope_status read_header(const void *bytes, size_t size, struct gg
     memcpy(header, bytes, size < sizeof *header ? size : sizeof *header);
     if (memcmp(header->magic, GGSCOPE_TRACE_MAGIC, sizeof header->magic) != 0)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "it is not a trace; `ggscope trace --save FILE` makes one");
-    if (header->version == __builtin_bswap32(GGSCOPE_TRACE_VERSION))
+    if (header->version && __builtin_bswap32(header->version) <= GGSCOPE_TRACE_VERSION)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "it was recorded on a machine of the other byte order");
     if (header->version > GGSCOPE_TRACE_VERSION)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
-                            "it is a trace of version %u, and needs a newer ggscope; this one reads version %d",
+                            "it is a trace of version %u, and needs a newer ggscope; this one reads up to version %d",
                             header->version, GGSCOPE_TRACE_VERSION);
     if (size > GGSCOPE_TRACE_FULL_SIZE)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "it is larger than the %u MiB that a trace can be",
@@ -467,17 +529,21 @@ enum ggscope_status ggscope_trace_parse(const void *bytes, size_t size, struct g
         return status;
 
     parser.trace = calloc(1, sizeof *parser.trace);
-    if (!parser.trace || !(parser.trace->header = malloc(header.records_end))) {
-        status = ggscope_fail_memory(err);
+    if (!parser.trace)
+        return ggscope_fail_memory(err);
+    if ((status = ggscope_rings_copy(bytes, size, &header, parser.trace, err)) != GGSCOPE_OK)
         goto done;
-    }
-    parser.bytes = memcpy(parser.trace->header, bytes, header.records_end);
-    *parser.trace->header = header; /* the one that was checked, since `bytes` may be a live mapping */
+    parser.bytes = (const char *)parser.trace->header;
     if ((status = allocate_arrays(&parser, err)) != GGSCOPE_OK || (status = read_records(&parser, err)) != GGSCOPE_OK)
         goto done;
     add_device_times(parser.trace);
     read_timeline(&parser);
     read_activities(&parser);
+    number_phases(&parser);
+    if (!ggscope_rings_read(parser.trace)) {
+        status = ggscope_fail_memory(err);
+        goto done;
+    }
 
     *out = parser.trace;
     parser.trace = NULL;
@@ -500,6 +566,11 @@ void ggscope_trace_free(struct ggscope_trace *trace)
     free(trace->sites);
     free(trace->groups);
     free(trace->copies);
+    free(trace->phases);
+    free(trace->phase_devices);
+    free(trace->kernels);
+    free(trace->requests);
+    free(trace->graphs);
     free(trace->events);
     free(trace->notes);
     for (size_t i = 0; i < GGSCOPE_WORD_LIST_COUNT; i++)

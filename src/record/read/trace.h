@@ -53,6 +53,29 @@ struct ggscope_trace_copy {
     const struct ggscope_record_copy *stored;
 };
 
+struct ggscope_trace_phase {
+    uint32_t graph_number; /* as a split's; 0 if it has none */
+    const struct ggscope_record_phase *stored;
+};
+
+struct ggscope_trace_phase_device {
+    const struct ggscope_trace_phase *phase;
+    const struct ggscope_trace_device *device;
+    const struct ggscope_record_phase_device *stored;
+};
+
+struct ggscope_trace_kernel {
+    const struct ggscope_trace_device *device;
+    const char *name, *op;
+    const struct ggscope_record_kernel *stored;
+};
+
+/* One run of a graph. */
+struct ggscope_trace_graph {
+    const struct ggscope_trace_phase *phase;
+    const struct ggscope_stored_graph *stored;
+};
+
 #define GGSCOPE_TRACE_MOST_FACTS 512
 
 /* record/facts.h says what each name means. */
@@ -79,6 +102,9 @@ struct ggscope_trace_activity {
 /* The sum of all its counters fits an int64_t. */
 struct ggscope_trace {
     struct ggscope_trace_header *header; /* the file's bytes, which everything below points into */
+    size_t size;                         /* of those: the records are followed by the used part of each ring */
+    bool is_live;                        /* it was loaded from a file that a process was still recording to */
+    uint64_t window_ns;                  /* if it holds only the last seconds of a run, how many were asked for */
     struct ggscope_trace_process *processes;
     struct ggscope_trace_device *devices;
     struct ggscope_trace_split *splits;
@@ -88,6 +114,13 @@ struct ggscope_trace {
     struct ggscope_trace_event *events; /* in order of start */
     struct ggscope_trace_note *notes;
     size_t process_count, device_count, split_count, site_count, group_count, copy_count, event_count, note_count;
+
+    struct ggscope_trace_phase *phases;
+    struct ggscope_trace_phase_device *phase_devices;
+    struct ggscope_trace_kernel *kernels;
+    struct ggscope_stored_request *requests; /* the latest, in order; their times do not run backwards */
+    struct ggscope_trace_graph *graphs;      /* the latest, in order */
+    size_t phase_count, phase_device_count, kernel_count, request_count, graph_count;
 
     struct ggscope_trace_fact facts[GGSCOPE_TRACE_MOST_FACTS]; /* any more are passed over */
     size_t fact_count;

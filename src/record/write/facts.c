@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/secrets.h"
+#include "record/write/history.h"
 #include "record/write/store.h"
 
 #define MOST_VARIABLES 256
@@ -23,7 +24,10 @@ struct ggscope_record_fact *ggscope_record_fact(const char *subject, const char 
 
 uint64_t ggscope_record_fact_add(struct ggscope_record_fact *fact, uint64_t amount)
 {
-    return fact ? __atomic_fetch_add(&fact->number, amount, __ATOMIC_RELAXED) : 0;
+    if (!fact)
+        return 0;
+    GGSCOPE_HISTORY_TOUCH(fact);
+    return __atomic_fetch_add(&fact->number, amount, __ATOMIC_RELAXED);
 }
 
 void ggscope_record_fact_raise(struct ggscope_record_fact *fact, uint64_t number)

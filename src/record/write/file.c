@@ -60,14 +60,21 @@ static int allocate(int descriptor, size_t *size)
     return failure;
 }
 
-static void lay_out(struct ggscope_trace_header *header, uint32_t size)
+/* `size` is three times a power of two, which makes every capacity a power of two. */
+static void lay_out(struct ggscope_trace_header *header, struct ggscope_stored_ring *rings, uint32_t size)
 {
-    header->timeline_start = sizeof *header;
-    header->timeline_capacity = size / 16 / sizeof(struct ggscope_stored_event);
-    header->records_start = header->timeline_start + size / 16;
+    header->timeline_start = sizeof *header + GGSCOPE_RING_COUNT * sizeof *rings;
+    header->timeline_capacity = size / 64 / sizeof(struct ggscope_stored_event);
+    header->records_start = header->timeline_start + size / 64;
     header->records_end = header->records_start;
-    header->index_capacity = size / 12 / sizeof(uint32_t);
-    header->index_start = size - size / 12;
+    uint32_t end = size;
+    for (size_t ring = GGSCOPE_RING_COUNT; ring-- > 0;) {
+        uint32_t share = size / (ring < GGSCOPE_RING_HISTORY ? 192 : 12);
+        end -= share;
+        rings[ring] = (struct ggscope_stored_ring){ end, share / (uint32_t)ggscope_ring_entry_size(ring), 0 };
+    }
+    header->index_capacity = size / 24 / sizeof(uint32_t);
+    header->index_start = end - size / 24;
 }
 
 int ggscope_live_file_create(const char *path, enum ggscope_trace_mode mode, struct ggscope_live_file *out)
@@ -97,7 +104,7 @@ int ggscope_live_file_create(const char *path, enum ggscope_trace_mode mode, str
     header->run = out->run = run;
     header->start_ns = ggscope_now_ns();
     ggscope_date_now(header->date);
-    lay_out(header, (uint32_t)size);
+    lay_out(header, GGSCOPE_TRACE_RINGS(header), (uint32_t)size);
     return 0;
 }
 
@@ -110,7 +117,8 @@ static bool is_recording(int descriptor, uint64_t run, size_t *size)
         return false;
     *size = (size_t)status.st_size;
     struct ggscope_trace_header expected;
-    lay_out(&expected, (uint32_t)*size);
+    struct ggscope_stored_ring rings[GGSCOPE_RING_COUNT];
+    lay_out(&expected, rings, (uint32_t)*size);
     return memcmp(header.magic, GGSCOPE_TRACE_MAGIC, sizeof header.magic) == 0 &&
            header.version == GGSCOPE_TRACE_VERSION && header.index_start == expected.index_start &&
            header.index_capacity == expected.index_capacity &&

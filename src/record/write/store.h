@@ -6,11 +6,20 @@
 
 /* How full the file may be, in hundredths, for each kind of fact still to get in. */
 enum ggscope_room {
-    GGSCOPE_ROOM_NAMES = 50,
+    GGSCOPE_ROOM_NONE = 0, /* only finds what is there */
+    GGSCOPE_ROOM_LENGTHS = 15,
+    GGSCOPE_ROOM_NAMES = 60,
     GGSCOPE_ROOM_SHAPES = 85,
     GGSCOPE_ROOM_REASONS = 90,
     GGSCOPE_ROOM_TOTALS = 100
 };
+
+/* The key is everything before the field `after_key`. */
+#define GGSCOPE_STORE_HEAD(type, record_kind, after_key)                           \
+    {                                                                              \
+        .size = sizeof(type), .kind = (record_kind),                               \
+        .key_size = offsetof(type, after_key) - sizeof(struct ggscope_record_head) \
+    }
 
 /* NULL until a recording is open. */
 extern struct ggscope_trace_header *ggscope_store;
@@ -24,6 +33,12 @@ uint32_t ggscope_store_append(struct ggscope_trace_header *header, const struct 
 
 /* The offset of the text's record, which is 0 for an empty text. False if it has no room. */
 bool ggscope_store_text(const char *text, enum ggscope_room room, uint32_t *offset);
+
+static inline void ggscope_store_add(uint64_t *total, uint64_t amount)
+{
+    if (amount)
+        __atomic_fetch_add(total, amount, __ATOMIC_RELAXED);
+}
 
 static inline uint32_t ggscope_store_offset(const void *record)
 {

@@ -1,27 +1,14 @@
 #include "record/write/writer.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "os/system.h"
+#include "record/write/history.h"
 #include "record/write/store.h"
 
 #define NOTE_LIMIT 32
 
-/* The key is everything before the field `after_key`. */
-#define HEAD(type, record_kind, after_key)                                         \
-    {                                                                              \
-        .size = sizeof(type), .kind = (record_kind),                               \
-        .key_size = offsetof(type, after_key) - sizeof(struct ggscope_record_head) \
-    }
-
 static uint32_t process_id;
-
-static void add(uint64_t *total, uint64_t amount)
-{
-    if (amount)
-        __atomic_fetch_add(total, amount, __ATOMIC_RELAXED);
-}
 
 /* For a text whose loss spoils nothing else. */
 static uint32_t text_or_none(const char *text, enum ggscope_room room)
@@ -42,7 +29,7 @@ void ggscope_record_process(const struct ggscope_identity *ggml)
         return;
     process_id = (uint32_t)getpid();
     struct ggscope_record_process record = {
-        .head = HEAD(struct ggscope_record_process, GGSCOPE_RECORD_PROCESS, count),
+        .head = GGSCOPE_STORE_HEAD(struct ggscope_record_process, GGSCOPE_RECORD_PROCESS, count),
         .name = text_or_none(ggscope_os_program_name(), GGSCOPE_ROOM_REASONS),
         .version = text_or_none(ggml->version, GGSCOPE_ROOM_REASONS),
         .commit = text_or_none(ggml->commit, GGSCOPE_ROOM_REASONS),
@@ -50,14 +37,15 @@ void ggscope_record_process(const struct ggscope_identity *ggml)
     };
     struct ggscope_record_process *process = ggscope_store_record(&record.head, GGSCOPE_ROOM_REASONS);
     if (process)
-        add(&process->count, 1);
+        ggscope_store_add(&process->count, 1);
 }
 
 void ggscope_record_note(const char *text, bool is_footnote)
 {
     if (!ggscope_store || __atomic_load_n(&ggscope_store->note_count, __ATOMIC_RELAXED) >= NOTE_LIMIT)
         return;
-    struct ggscope_record_note record = { .head = HEAD(struct ggscope_record_note, GGSCOPE_RECORD_NOTE, counted),
+    struct ggscope_record_note record = { .head = GGSCOPE_STORE_HEAD(struct ggscope_record_note, GGSCOPE_RECORD_NOTE,
+                                                                     counted),
                                           .text = text_or_none(text, GGSCOPE_ROOM_TOTALS),
                                           .is_footnote = is_footnote };
     struct ggscope_record_note *note = record.text ? ggscope_store_record(&record.head, GGSCOPE_ROOM_TOTALS) : NULL;
@@ -70,7 +58,7 @@ struct ggscope_record_device *ggscope_record_device(const struct ggscope_device_
     if (!ggscope_store)
         return NULL;
     struct ggscope_record_device record = {
-        .head = HEAD(struct ggscope_record_device, GGSCOPE_RECORD_DEVICE, compile_count),
+        .head = GGSCOPE_STORE_HEAD(struct ggscope_record_device, GGSCOPE_RECORD_DEVICE, compile_count),
         .name = text_or_none(facts->name, GGSCOPE_ROOM_TOTALS),
         .backend = text_or_none(facts->backend, GGSCOPE_ROOM_TOTALS),
         .description = text_or_none(facts->description, GGSCOPE_ROOM_TOTALS),
@@ -82,82 +70,6 @@ struct ggscope_record_device *ggscope_record_device(const struct ggscope_device_
     return ggscope_store_record(&record.head, GGSCOPE_ROOM_TOTALS);
 }
 
-static struct ggscope_record_split *other_splits(uint32_t device)
-{
-    struct ggscope_record_split record = { .head = HEAD(struct ggscope_record_split, GGSCOPE_RECORD_SPLIT, runs),
-                                           .device = device,
-                                           .index = GGSCOPE_OTHER_SPLITS };
-    return ggscope_store_record(&record.head, GGSCOPE_ROOM_TOTALS);
-}
-
-struct ggscope_record_split *ggscope_record_split(const struct ggscope_split_facts *facts)
-{
-    if (!facts->device)
-        return NULL;
-    struct ggscope_record_split record = { .head = HEAD(struct ggscope_record_split, GGSCOPE_RECORD_SPLIT, runs),
-                                           .graph = facts->graph,
-                                           .device = ggscope_store_offset(facts->device),
-                                           .index = facts->index,
-                                           .node_count = facts->node_count };
-    struct ggscope_record_split *split = ggscope_store_record(&record.head, GGSCOPE_ROOM_SHAPES);
-    return split ? split : other_splits(record.device);
-}
-
-static uint32_t store_shape(const struct ggscope_node *node)
-{
-    size_t source_count = GGSCOPE_MAX_SRC;
-    while (source_count && !node->src[source_count - 1].type[0])
-        source_count--;
-    struct ggscope_record_shape record;
-    size_t size = offsetof(struct ggscope_record_shape, tensors) + (1 + source_count) * sizeof node->dst;
-    record.head = (struct ggscope_record_head){ .size = (uint32_t)size,
-                                                .kind = GGSCOPE_RECORD_SHAPE,
-                                                .key_size = (uint16_t)(size - sizeof record.head) };
-    memcpy(record.params, node->params, sizeof record.params);
-    record.tensors[0] = node->dst;
-    memcpy(record.tensors + 1, node->src, source_count * sizeof node->dst);
-    return ggscope_store_offset(ggscope_store_record(&record.head, GGSCOPE_ROOM_SHAPES));
-}
-
-/* The most detailed form of the site that the file has, or has room for. */
-static struct ggscope_record_site *store_site(struct ggscope_record_site *record,
-                                              const struct ggscope_site_facts *facts)
-{
-    struct ggscope_record_site *site = NULL;
-    if (record->shape && ggscope_store_text(facts->name, GGSCOPE_ROOM_NAMES, &record->name) &&
-        ggscope_store_text(facts->source_name, GGSCOPE_ROOM_NAMES, &record->source_name) &&
-        (site = ggscope_store_record(&record->head, GGSCOPE_ROOM_NAMES)))
-        return site;
-
-    record->name = record->source_name = 0;
-    record->merged = 1;
-    if (record->shape && (site = ggscope_store_record(&record->head, GGSCOPE_ROOM_SHAPES)))
-        return site;
-
-    record->shape = record->position = 0;
-    memset(record->producers, 0, sizeof record->producers);
-    record->split = ggscope_store_offset(other_splits(facts->split->device));
-    return record->split ? ggscope_store_record(&record->head, GGSCOPE_ROOM_TOTALS) : NULL;
-}
-
-struct ggscope_record_site *ggscope_record_site(const struct ggscope_site_facts *facts)
-{
-    if (!facts->split)
-        return NULL;
-    struct ggscope_record_site record = {
-        .head = HEAD(struct ggscope_record_site, GGSCOPE_RECORD_SITE, position),
-        .split = ggscope_store_offset(facts->split),
-        .shape = store_shape(facts->node),
-        .cause = (uint16_t)facts->cause,
-        .position = facts->position,
-        .reason = text_or_none(facts->reason, GGSCOPE_ROOM_REASONS),
-        .nearest = text_or_none(facts->nearest, GGSCOPE_ROOM_SHAPES),
-    };
-    for (size_t i = 0; i < GGSCOPE_PRODUCER_COUNT; i++)
-        record.producers[i] = ggscope_store_offset(facts->producers[i]);
-    return ggscope_store_text(facts->node->op, GGSCOPE_ROOM_TOTALS, &record.op) ? store_site(&record, facts) : NULL;
-}
-
 void ggscope_record_group(struct ggscope_record_site *const *sites, struct ggml_tensor *const *nodes, size_t count)
 {
     struct ggscope_record_group record;
@@ -165,7 +77,8 @@ void ggscope_record_group(struct ggscope_record_site *const *sites, struct ggml_
     if (count > GGSCOPE_GROUP_MAX_NODES)
         return;
     for (size_t i = 0; i < count; i++) {
-        if (!sites[i] || !sites[i]->shape)
+        /* The shapes that stand for two buckets need not fit together. */
+        if (!sites[i] || !sites[i]->shape || sites[i]->merged & GGSCOPE_MERGED_LENGTHS)
             return;
         record.members[i].site = ggscope_store_offset(sites[i]);
         ggscope_group_find_links(nodes, i, record.members[i].links);
@@ -184,7 +97,8 @@ struct ggscope_record_copy *ggscope_record_copy(const char *from, const char *to
 {
     if (!ggscope_store)
         return NULL;
-    struct ggscope_record_copy record = { .head = HEAD(struct ggscope_record_copy, GGSCOPE_RECORD_COPY, count),
+    struct ggscope_record_copy record = { .head = GGSCOPE_STORE_HEAD(struct ggscope_record_copy, GGSCOPE_RECORD_COPY,
+                                                                     count),
                                           .from = text_or_none(from, GGSCOPE_ROOM_TOTALS),
                                           .to = text_or_none(to, GGSCOPE_ROOM_TOTALS),
                                           .name = text_or_none(tensor_name, GGSCOPE_ROOM_NAMES) };
@@ -210,14 +124,20 @@ static void add_event(const void *record, enum ggscope_evidence evidence, uint64
     __atomic_store_n(&event->record, ggscope_store_offset(record), __ATOMIC_RELEASE);
 }
 
+void ggscope_record_site_touch(struct ggscope_record_site *site)
+{
+    if (site)
+        GGSCOPE_HISTORY_TOUCH(site);
+}
+
 void ggscope_record_runs(struct ggscope_record_site *site, enum ggscope_evidence evidence, uint64_t runs,
                          uint64_t kernels, uint64_t transfers)
 {
     if (!site)
         return;
-    add(&site->seen[evidence].runs, runs);
-    add(&site->kernels, kernels);
-    add(&site->transfers, transfers);
+    ggscope_store_add(&site->seen[evidence].runs, runs);
+    ggscope_store_add(&site->kernels, kernels);
+    ggscope_store_add(&site->transfers, transfers);
 }
 
 void ggscope_record_time(struct ggscope_record_site *site, enum ggscope_evidence evidence, uint64_t start_ns,
@@ -225,7 +145,7 @@ void ggscope_record_time(struct ggscope_record_site *site, enum ggscope_evidence
 {
     if (!site || !elapsed_ns)
         return;
-    add(&site->seen[evidence].elapsed_ns, elapsed_ns);
+    ggscope_store_add(&site->seen[evidence].elapsed_ns, elapsed_ns);
     add_event(site, evidence, start_ns, elapsed_ns);
 }
 
@@ -233,30 +153,32 @@ void ggscope_record_estimate(struct ggscope_record_site *site, uint64_t elapsed_
 {
     if (!site)
         return;
-    add(&site->seen[GGSCOPE_EVIDENCE_RAN].elapsed_ns, elapsed_ns);
-    add(&site->estimated_ns, elapsed_ns);
+    ggscope_store_add(&site->seen[GGSCOPE_EVIDENCE_RAN].elapsed_ns, elapsed_ns);
+    ggscope_store_add(&site->estimated_ns, elapsed_ns);
 }
 
 void ggscope_record_untied_estimate(struct ggscope_record_split *split, uint64_t elapsed_ns)
 {
     if (!split)
         return;
-    add(&split->untied_ns, elapsed_ns);
-    add(&split->estimated_ns, elapsed_ns);
+    GGSCOPE_HISTORY_TOUCH(split);
+    ggscope_store_add(&split->untied_ns, elapsed_ns);
+    ggscope_store_add(&split->estimated_ns, elapsed_ns);
 }
 
 void ggscope_record_graph(void)
 {
     if (ggscope_store)
-        add(&ggscope_store->graph_count, 1);
+        ggscope_store_add(&ggscope_store->graph_count, 1);
 }
 
 void ggscope_record_split_run(struct ggscope_record_split *split, uint64_t start_ns, uint64_t elapsed_ns)
 {
     if (!split)
         return;
-    add(&split->runs, 1);
-    add(&split->call_ns, elapsed_ns);
+    GGSCOPE_HISTORY_TOUCH(split);
+    ggscope_store_add(&split->runs, 1);
+    ggscope_store_add(&split->call_ns, elapsed_ns);
     add_event(split, 0, start_ns, elapsed_ns);
 }
 
@@ -265,9 +187,10 @@ void ggscope_record_untied(struct ggscope_record_split *split, uint64_t kernels,
 {
     if (!split)
         return;
-    add(&split->untied_kernels, kernels);
-    add(&split->untied_transfers, transfers);
-    add(&split->untied_ns, elapsed_ns);
+    GGSCOPE_HISTORY_TOUCH(split);
+    ggscope_store_add(&split->untied_kernels, kernels);
+    ggscope_store_add(&split->untied_transfers, transfers);
+    ggscope_store_add(&split->untied_ns, elapsed_ns);
 }
 
 void ggscope_record_compile(struct ggscope_record_device *device, uint64_t count, uint64_t start_ns,
@@ -275,8 +198,9 @@ void ggscope_record_compile(struct ggscope_record_device *device, uint64_t count
 {
     if (!device)
         return;
-    add(&device->compile_count, count);
-    add(&device->compile_ns, elapsed_ns);
+    GGSCOPE_HISTORY_TOUCH(device);
+    ggscope_store_add(&device->compile_count, count);
+    ggscope_store_add(&device->compile_ns, elapsed_ns);
     add_event(device, 0, start_ns, elapsed_ns);
 }
 
@@ -284,9 +208,10 @@ void ggscope_record_copied(struct ggscope_record_copy *copy, uint64_t bytes, uin
 {
     if (!copy)
         return;
-    add(&copy->count, 1);
-    add(&copy->bytes, bytes);
-    add(&copy->elapsed_ns, elapsed_ns);
+    GGSCOPE_HISTORY_TOUCH(copy);
+    ggscope_store_add(&copy->count, 1);
+    ggscope_store_add(&copy->bytes, bytes);
+    ggscope_store_add(&copy->elapsed_ns, elapsed_ns);
     add_event(copy, 0, start_ns, elapsed_ns);
 }
 

@@ -105,8 +105,8 @@ struct ggscope_site_facts {
     struct ggscope_record_site *producers[GGSCOPE_PRODUCER_COUNT];
 };
 
-/* As the file fills, new sites lose their names and then their shapes, so several nodes may share a handle. Totals by
- * op, device and cause stay exact. About a microsecond. */
+/* As the file fills, new sites lose their exact lengths, then their names and then their shapes, so several nodes may
+ * share a handle. Totals by op, device and cause stay exact. About a microsecond. */
 struct ggscope_record_site *ggscope_record_site(const struct ggscope_site_facts *facts);
 
 /* Neighbours in a split that were computed as one: their sites, and the nodes themselves, to see what each reads. Their
@@ -118,6 +118,11 @@ bool ggscope_record_has_runs(const struct ggscope_record_site *site, enum ggscop
 struct ggscope_record_copy *ggscope_record_copy(const char *from, const char *to, const char *tensor_name);
 
 /* ---- Adding ---- */
+
+/* Tells the history the time, and gives its epoch. What is added from now on counts as added in that second. */
+uint32_t ggscope_record_tick(uint64_t now_ns);
+/* Call it once in each epoch before adding to the site. Other records see to that themselves. */
+void ggscope_record_site_touch(struct ggscope_record_site *site);
 
 /* `runs` runs with the same evidence, and the kernels and the device copies or fills that they launched in all. */
 void ggscope_record_runs(struct ggscope_record_site *site, enum ggscope_evidence evidence, uint64_t runs,

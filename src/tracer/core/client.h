@@ -9,6 +9,7 @@
 
 struct ggscope_backend;
 struct ggscope_offer;
+struct ggscope_plan;
 struct ggscope_split;
 struct ggscope_split_call;
 struct ggscope_submission;
@@ -45,6 +46,8 @@ struct ggscope_client {
     void (*graph_offered)(const struct ggscope_offer *offer);
     void (*abort_averted)(void); /* ggml came back from this thread's offer, in spite of such a tensor */
     void (*graph_began)(void);
+    /* Follows that: the whole graph, with its inputs filled in, and its ggscope_graph_signature. */
+    void (*graph_described)(struct ggml_cgraph *graph, uint64_t signature);
     /* The backend's call has returned, for a whole split or for one step. */
     void (*launched)(const struct ggscope_split *split);
 
@@ -59,6 +62,9 @@ struct ggscope_client {
     /* A GPU's times come after its split has ended. GGSCOPE_NO_NODE has the time that belongs to no node. */
     void (*node_timed)(const struct ggscope_submission *submission, int32_t position, enum ggscope_execution execution,
                        uint64_t start_ns, uint64_t elapsed_ns);
+    /* Those were all of a queued run's times. `plan` is NULL if it has changed since, and so keeps no sample of them.
+     */
+    void (*submission_timed)(const struct ggscope_submission *submission, struct ggscope_plan *plan);
     void (*split_estimated)(const struct ggscope_split *split); /* it was not timed, and has its plan's samples */
     void (*split_ended)(const struct ggscope_split *split, uint64_t elapsed_ns);
     void (*compiled)(const struct ggscope_tracer_device *device, struct ggscope_compiled compiled);

@@ -33,8 +33,11 @@ uint64_t ggscope_graph_signature(struct ggml_tensor **nodes, int32_t node_count)
 
 void ggscope_plans_free(struct ggscope_plans *plans)
 {
-    for (size_t i = 0; plans->slots && i < SLOT_COUNT; i++)
+    for (size_t i = 0; plans->slots && i < SLOT_COUNT; i++) {
+        if (plans->slots[i])
+            free(plans->slots[i]->record_state);
         free(plans->slots[i]);
+    }
     free(plans->slots);
     *plans = (struct ggscope_plans){ .generation = plans->generation + 1 };
 }

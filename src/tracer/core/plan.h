@@ -16,8 +16,9 @@ struct ggscope_plan {
     struct ggscope_plan_key key;
     struct ggscope_client_data data;
     struct ggscope_client_data *node_data;
-    uint64_t version; /* rises whenever a node changes; 0 until they are described */
-    bool *work;       /* ggscope_has_work, by node */
+    void *record_state; /* the recording client's; freed with the plan */
+    uint64_t version;   /* rises whenever a node changes; 0 until they are described */
+    bool *work;         /* ggscope_has_work, by node */
     struct ggscope_sample {
         uint64_t run_count;
         uint32_t timed_count; /* of this version */

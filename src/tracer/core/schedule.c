@@ -71,6 +71,7 @@ bool ggscope_schedule_split(struct ggscope_split *split, struct ggml_backend *ba
     } else if (!ggscope_views_place(graph, &place)) {
         GGSCOPE_EMIT(graph_began, );
         place.graph = ggscope_graph_signature(nodes, node_count);
+        GGSCOPE_EMIT(graph_described, graph, place.graph);
     }
     return ggscope_split_open(split, &place, nodes, node_count);
 }
@@ -181,6 +182,7 @@ static int trace_schedule(struct ggml_backend_sched *scheduler, struct ggml_cgra
         ggscope_session_meet(backend);
     }
     GGSCOPE_EMIT(graph_began, );
+    GGSCOPE_EMIT(graph_described, graph, schedule.graph);
     ggscope_thread_schedule = &schedule;
     if (ggscope_session.misses_splits && ggscope_session.needs_nodes)
         start_stepping(&stepper, scheduler);

@@ -66,9 +66,11 @@ void ggscope_submissions_collect(struct ggscope_submissions *submissions, bool u
         if (!submission->watch.choice->observer->collect(&submission->watch, urgent))
             return;
         uint64_t untied_ns = ggscope_submission_emit_times(submission, submission->watch.run.device_ns);
-        if (submission->plans->generation == submission->plans_generation &&
-            submission->plan->version == submission->plan_version)
+        bool is_unchanged = submission->plans->generation == submission->plans_generation &&
+                            submission->plan->version == submission->plan_version;
+        if (is_unchanged)
             ggscope_sample_keep(submission->plan, &submission->watch.run, untied_ns);
+        GGSCOPE_EMIT(submission_timed, submission, is_unchanged ? submission->plan : NULL);
         submissions->oldest = submission->next;
         submissions->count--;
         submissions->launch_count -= submission->watch.run.launch_count;

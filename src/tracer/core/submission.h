@@ -9,6 +9,7 @@ struct ggscope_submission {
     struct ggscope_submission *next;
     struct ggscope_watch watch;
     const struct ggscope_tracer_device *device;
+    struct ggscope_client_data data; /* of this run; a client sets it when the split begins */
     /* The plan's, as they were for this run. The plan may change while the run is queued, so then they are copies. */
     struct ggscope_client_data plan_data;
     const struct ggscope_client_data *node_data;

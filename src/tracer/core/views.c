@@ -11,6 +11,8 @@ struct graph_head {
     int32_t node_count;
     int32_t leaf_count;
     struct ggml_tensor **nodes;
+    void *gradients[2];
+    struct ggml_tensor **leaves;
 };
 
 /* The scheduler computes a whole graph in one call, so on one thread. */
@@ -62,6 +64,7 @@ static void begin_graph(const struct graph_head *whole)
     GGSCOPE_EMIT(graph_began, );
     current.graph = whole;
     current.signature = ggscope_graph_signature(whole->nodes, whole->node_count);
+    GGSCOPE_EMIT(graph_described, (struct ggml_cgraph *)whole, current.signature);
     current.split_count = 0;
     current.seen_end = 0;
     current.work_end = whole->node_count;
@@ -128,6 +131,16 @@ struct ggml_cgraph *ggscope_views_whole(struct ggml_cgraph *split)
     const struct graph_head *whole = find_whole((const struct graph_head *)split);
 
     return whole ? (struct ggml_cgraph *)whole : split;
+}
+
+struct ggml_tensor **ggscope_views_leaves(struct ggml_cgraph *graph, int32_t *count)
+{
+    const struct graph_head *head = (const struct graph_head *)graph;
+    bool is_known = is_as_getters_say(head) && head->capacity > 0 && head->leaves == head->nodes + head->capacity &&
+                    head->leaf_count <= head->capacity;
+
+    *count = is_known ? head->leaf_count : 0;
+    return head->leaves;
 }
 
 bool ggscope_views_are_open(void)

@@ -11,6 +11,9 @@ bool ggscope_views_place(struct ggml_cgraph *split, struct ggscope_split_place *
 /* The graph that `split` is a view of, or else `split` itself. */
 struct ggml_cgraph *ggscope_views_whole(struct ggml_cgraph *split);
 
+/* The leaves of a whole graph, for which ggml has no getter. The count is 0 if they cannot be found. */
+struct ggml_tensor **ggscope_views_leaves(struct ggml_cgraph *graph, int32_t *count);
+
 /* Whether this thread is between two splits of such a graph. */
 bool ggscope_views_are_open(void);
 

@@ -30,6 +30,7 @@ struct ggscope_launch {
     uint64_t count;
     uint64_t start_ns; /* both 0 while the time is unknown */
     uint64_t end_ns;
+    const char *name; /* the kernel's, or NULL; it lasts, and equal names have one address */
 };
 
 enum ggscope_execution {

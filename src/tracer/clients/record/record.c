@@ -1,10 +1,14 @@
-/* Writes the events into the trace file. Its data are the file's records: of a device, split or site, and for a backend
- * the slot that tells what is running, which lasts until the device is known to have finished. */
+/* Writes the events into the trace file. Its data are the file's records: of a device, split or site, for a submission
+ * its phase on its device, and for a backend the slot that tells what is running, which lasts until the device is known
+ * to have finished. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "record/write/phases.h"
 #include "tracer/clients/record/cause.h"
+#include "tracer/clients/record/graphs.h"
 #include "tracer/clients/record/machine.h"
+#include "tracer/clients/record/splits.h"
 #include "tracer/clients/record/wall.h"
 #include "tracer/core/offer.h"
 #include "tracer/core/session.h"
@@ -20,6 +24,8 @@ static const enum ggscope_evidence evidence_of[] = {
 };
 
 static GGSCOPE_THREAD_LOCAL struct ggscope_record_activity *thread_placing;
+/* The times of a run come one after another, and its untied time last. A stepped node is a run of its own. */
+static GGSCOPE_THREAD_LOCAL uint64_t thread_run_ns;
 
 /* A worker of `verify` counts its own launches, and is left out of a trace. */
 static bool is_wanted(void)
@@ -84,6 +90,7 @@ static void graph_offered(const struct ggscope_offer *offer)
     const struct ggscope_ggml *ggml = &ggscope_session.ggml;
     struct ggscope_node node;
 
+    ggscope_graphs_offered(offer);
     if (!offer->unplaceable || !offer->device)
         return;
     ggscope_node_capture(ggml, offer->unplaceable, &node);
@@ -116,6 +123,8 @@ static void graph_began(void)
 
 static void backend_idle(struct ggscope_backend *backend)
 {
+    if (backend->data.record)
+        ggscope_graphs_advance();
     ggscope_record_leave(backend->data.record);
     backend->data.record = NULL;
     ggscope_wall_tracing(false);
@@ -131,6 +140,9 @@ static void split_began(const struct ggscope_split *split)
     struct ggscope_plan *plan = split->plan;
 
     ggscope_wall_tracing(true);
+    struct ggscope_record_phase *phase =
+        ggscope_graphs_enter(!plan->data.record && split->backend->plans.plan_count == 1);
+    split->submission->data.record = ggscope_record_phase_device(phase, record_of(split->backend->device));
     if (!plan->data.record)
         plan->data.record = ggscope_record_split(&(struct ggscope_split_facts){
             record_of(split->backend->device), plan->key.graph, plan->key.index, plan->key.node_count });
@@ -195,6 +207,7 @@ static void node_changed(const struct ggscope_split *split, int32_t position)
         facts.nearest = nearest.failed ? NULL : nearest.data;
     }
     split->plan->node_data[position].record = ggscope_record_site(&facts);
+    ggscope_splits_node_changed(split, position);
     ggscope_text_free(&reason);
     ggscope_text_free(&nearest);
 }
@@ -227,6 +240,7 @@ static void record_group(const struct ggscope_split *split, int32_t start, int32
 static void nodes_ran(const struct ggscope_split *split, int32_t first, int32_t count,
                       const struct ggscope_node_outcome *outcomes, const struct ggscope_node_outcome *untied)
 {
+    ggscope_splits_ran(split, first == 0);
     for (int32_t i = 0, head = -1; i < count; i++) {
         if (outcomes[i].execution == GGSCOPE_EXECUTION_FUSED && head >= 0)
             record_group(split, first + head, count - head, outcomes + head);
@@ -250,12 +264,22 @@ static void node_timed(const struct ggscope_submission *submission, int32_t posi
         ggscope_record_time(site, evidence_of[execution], start_ns, elapsed_ns);
     else
         ggscope_record_untied(submission->plan_data.record, 0, 0, elapsed_ns);
+    thread_run_ns += elapsed_ns;
+    if (position == GGSCOPE_NO_NODE || submission->watch.run.node_count == 1) {
+        ggscope_record_phase_work(submission->data.record, thread_run_ns, false, 0);
+        thread_run_ns = 0;
+    }
 }
 
 static void split_estimated(const struct ggscope_split *split)
 {
-    for (int32_t i = 0; i < split->node_count; i++)
+    uint64_t elapsed_ns = split->plan->sample.untied_ns;
+
+    for (int32_t i = 0; i < split->node_count; i++) {
         ggscope_record_estimate(split->plan->node_data[i].record, split->plan->nodes[i].sample_ns);
+        elapsed_ns += split->plan->nodes[i].sample_ns;
+    }
+    ggscope_splits_estimated(split, elapsed_ns);
     ggscope_record_untied_estimate(split->plan->data.record, split->plan->sample.untied_ns);
 }
 
@@ -263,6 +287,8 @@ static void split_ended(const struct ggscope_split *split, uint64_t elapsed_ns)
 {
     ggscope_record_split_run(split->plan->data.record, split->start_ns, elapsed_ns);
     node_reached(split, GGSCOPE_NO_NODE);
+    if (split->backend->device->type != GGSCOPE_DEVICE_CPU)
+        ggscope_graphs_advance();
     if (split->backend->device->type == GGSCOPE_DEVICE_CPU)
         ggscope_machine_record_threads(0);
 }
@@ -290,12 +316,14 @@ const struct ggscope_client ggscope_client_record = {
     .graph_offered = graph_offered,
     .abort_averted = abort_averted,
     .graph_began = graph_began,
+    .graph_described = ggscope_graphs_described,
     .split_began = split_began,
     .node_changed = node_changed,
     .split_started = split_started,
     .node_reached = node_reached,
     .nodes_ran = nodes_ran,
     .node_timed = node_timed,
+    .submission_timed = ggscope_splits_submission_timed,
     .split_estimated = split_estimated,
     .split_ended = split_ended,
     .compiled = compiled,

@@ -86,6 +86,7 @@ static void advance(uint64_t until_ns, bool is_copying)
         return;
     uint64_t elapsed_ns = until_ns - wall.mark_ns;
     wall.mark_ns = until_ns;
+    ggscope_record_tick(until_ns);
     if (wall.occupied_count)
         add_occupied(elapsed_ns);
     else if (is_copying || wall.is_tracing)

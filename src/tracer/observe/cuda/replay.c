@@ -154,6 +154,7 @@ bool ggscope_activities_match(struct ggscope_run *run, const struct ggscope_cuda
         for (size_t i = first; i < next; i++) {
             struct ggscope_launch *launch = &run->launches[call->first_launch + (i - first) % call->launch_count];
             widen(&launch->start_ns, &launch->end_ns, &activities[i]);
+            launch->name = activities[i].name;
         }
     }
     run->device_ns = end_ns - start_ns;

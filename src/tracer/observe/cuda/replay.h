@@ -29,6 +29,7 @@ struct ggscope_cuda_activity {
     uint64_t order; /* among those of one replay: rises in the order of capture */
     uint64_t start_ns;
     uint64_t end_ns;
+    const char *name; /* as a launch's */
 };
 
 /* Gives the run's launches their times. `calls` rise by id; `activities` get sorted. Where a replay's activities do not

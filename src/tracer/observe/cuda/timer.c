@@ -8,6 +8,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "tracer/observe/cuda/names.h"
 #include "tracer/observe/cuda/replay.h"
 
 #define BUFFER_BYTES ((size_t)256 << 10)
@@ -65,7 +66,7 @@ static bool read_record(const CUpti_Activity *record, struct ggscope_cuda_activi
     *out = (struct ggscope_cuda_activity)                                                                          \
     {                                                                                                              \
         ((const type *)record)->correlationId, ((const type *)record)->graphNodeId, ((const type *)record)->start, \
-            ((const type *)record)->end                                                                            \
+            ((const type *)record)->end, NULL                                                                      \
     }
     if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
         READ(CUpti_ActivityKernel9);
@@ -75,6 +76,8 @@ static bool read_record(const CUpti_Activity *record, struct ggscope_cuda_activi
         READ(CUpti_ActivityMemset4);
     else
         return false;
+    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+        out->name = ggscope_kernel_name_keep(((const CUpti_ActivityKernel9 *)record)->name);
     return true;
 #undef READ
 }
@@ -113,6 +116,7 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
 bool ggscope_cuda_timing_start(const struct ggscope_cupti *library)
 {
     cupti = library;
+    ggscope_kernel_names_start();
     is_on = cupti->ActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS;
     for (size_t i = 0; is_on && i < GGSCOPE_COUNT(kinds); i++)
         is_on = cupti->ActivityEnable(kinds[i]) == CUPTI_SUCCESS;
