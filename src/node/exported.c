@@ -60,7 +60,11 @@ static int viewed_source(const struct ggscope_node *node)
         return 1;
     if (strcmp(node->op, "SET_ROWS") == 0)
         return 2;
-    return ggscope_starts_with(node->op, "OPT_STEP_") || ggscope_node_integer(node, "inplace") ? 0 : -1;
+    /* Up to ggml 0.21, CLAMP had no other form. */
+    return strcmp(node->op, "CLAMP") == 0 || strcmp(node->op, "SLEEP") == 0 ||
+                   ggscope_starts_with(node->op, "OPT_STEP_") || ggscope_node_integer(node, "inplace")
+               ? 0
+               : -1;
 }
 
 static void assign_storages(struct ggscope_node *node)

@@ -134,6 +134,9 @@ enum ggscope_status ggscope_selection_add_workload(struct ggscope_selection *sel
         status = ggscope_workload_cases(&workload, &list, err);
     if (status == GGSCOPE_OK && !selection->only_asks)
         status = ggscope_workload_groups(&workload, &list, err);
+    if (workload.lacks_groups && !selection->only_asks)
+        add_warning(selection,
+                    "the trace has fused nodes but not their groups, so each node runs alone; trace again to get them");
     if (workload.warning[0])
         add_warning(selection, workload.warning);
     ggscope_workload_free(&workload);

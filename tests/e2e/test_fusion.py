@@ -3,6 +3,7 @@
 import collections
 import re
 import shlex
+import sys
 
 import harness
 import tracing
@@ -107,6 +108,19 @@ class Workload(tracing.Case):
         smallest = [shlex.split(line)[-1] for line in report.splitlines() if "--case 'FUSED(" in line][-1]
         self.assertRegex(smallest, r"^FUSED\(RMS_NORM\(dst=f32\[[12]\],.*\)\+MUL\(dst=f32\[[12]\],")
         self.ggscope("verify", "-b", "Test0", "--case", smallest, env=WRONG_WHEN_FUSED, status=1)
+
+    def test_a_trace_from_before_groups_says_that_it_lacks_them(self):
+        trace = harness.FIXTURES / "gpu" / "h200-vulkan.trace"
+        done = self.ggscope("verify", "-b", "CPU", "--workload", trace, "-o", "RMS_NORM", "--quick")
+        self.assertIn("fused nodes but not their groups", done.stderr)
+
+    def test_a_trace_notes_repacked_weights(self):
+        build = harness.ggml(TESTER)
+        program = [*build.launcher, sys.executable, "-SB", tracing.PROGRAMS / "placer.py", build.libraries]
+        self.trace([*program, "cpu", "repacked", "graph_compute"], "counts")
+        (row,) = self.csv("verify", "-b", "CPU", "--workload", "run.trace", build=TESTER)
+        self.assertIn("src0.repacked=1", row["op_params"])
+        self.assertEqual((row["result"], row["detail"][:11]), ("pass", "weights in "))
 
 
 class Placement(harness.Case):

@@ -5,6 +5,7 @@
 #include "catalog/catalog.h"
 #include "harness.h"
 #include "node/node.h"
+#include "selection/test_file.h"
 
 #define CASE "ADD(type=f32,ne=[8,2,1,1])"
 #define GREEN_OK "\x1b[1;32mOK\x1b[0m"
@@ -228,6 +229,58 @@ static void an_exported_node_is_read_as_the_tester_prints_it(void **state)
     }
 }
 
+static void export_tensor(const struct ggml_tensor *tensor, bool with_strides, struct ggscope_text *out)
+{
+    ggscope_text_printf(out, " %d", tensor->type);
+    for (int i = 0; i < (with_strides ? 8 : 4); i++)
+        ggscope_text_printf(out, " %lld", i < 4 ? (long long)tensor->ne[i] : (long long)tensor->nb[i - 4]);
+}
+
+static void export_node(const struct ggml_tensor *node, struct ggscope_text *out)
+{
+    int source_count = 0;
+    while (source_count < GGSCOPE_MAX_SRC && node->src[source_count])
+        source_count++;
+    ggscope_text_printf(out, "%d", node->op);
+    export_tensor(node, false, out);
+    ggscope_text_printf(out, " %d", GGSCOPE_MAX_OP_PARAMS);
+    for (int i = 0; i < GGSCOPE_MAX_OP_PARAMS; i++)
+        ggscope_text_printf(out, " %d", node->op_params[i]);
+    ggscope_text_printf(out, " %d", source_count);
+    for (int i = 0; i < source_count; i++)
+        export_tensor(node->src[i], true, out);
+    ggscope_text_add(out, " -\n");
+}
+
+static void every_op_is_rebuilt_from_its_line_of_a_test_file(void **state)
+{
+    (void)state;
+    const struct ggscope_ggml *ggml = &harness_build()->ggml;
+    struct ggscope_text line = { 0 }, again = { 0 }, warnings = { 0 };
+    struct ggscope_error err;
+    const char *op;
+    for (size_t i = 0; (op = ggscope_catalog_op_at(i)); i++) {
+        struct ggscope_case_list list = { 0 };
+        struct ggml_tensor *node = NULL;
+        if (ggscope_catalog_is_fused(op, "") || !ggscope_catalog_has_op(ggml, op))
+            continue;
+        assert_ok(ggscope_catalog_build(ggml, harness_context(), op, "", &node, &err), &err);
+        export_node(node, &line);
+        assert_ok(ggscope_test_file_read(ggml, "file", line.data, &list, &warnings, &err), &err);
+        assert_string_equal(list.items[0].op, op);
+        assert_ok(ggscope_catalog_build(ggml, harness_context(), op, list.items[0].params, &node, &err), &err);
+        export_node(node, &again);
+        ggscope_case_list_free(&list);
+        assert_string_equal(again.data, line.data);
+        ggscope_text_truncate(&line, 0);
+        ggscope_text_truncate(&again, 0);
+    }
+    assert_int_equal(warnings.size, 0);
+    ggscope_text_free(&line);
+    ggscope_text_free(&again);
+    ggscope_text_free(&warnings);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -237,6 +290,7 @@ int main(void)
         cmocka_unit_test(shapes_and_keys_may_be_spelt_freely),
         cmocka_unit_test(keys_of_older_testers_keep_their_meaning),
         cmocka_unit_test(an_exported_node_is_read_as_the_tester_prints_it),
+        cmocka_unit_test(every_op_is_rebuilt_from_its_line_of_a_test_file),
     };
     return HARNESS_RUN(tests);
 }

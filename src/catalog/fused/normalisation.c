@@ -167,7 +167,7 @@ static const struct ggscope_key batch_keys[] = {
     SHAPE_KEYS, KEY("n_norms", SIZE, "2"), EPS_KEY, KEY("strided", FLAG, "0"), END,
 };
 
-static const char *const batch_rows[] = { "ne=[64,5,4,3]/[1025,3,2,1] n_norms=2/4 strided=0/1", NULL };
+static const char *const batch_rows[] = { "ne=[64,5,4,3]/[1056,4,2,1] n_norms=2/4 strided=0/1", NULL };
 
 static struct ggml_tensor *build_batch(struct ggscope_recipe *recipe)
 {

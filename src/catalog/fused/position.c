@@ -110,7 +110,7 @@ static const struct ggscope_key norm_rope_keys[] = {
     KEY("set_rows", FLAG, "0"),
     EXTRA("broadcast", FLAG, "0"),
     KEY("mode", COUNT, "0"),
-    EXTRA("set_rows_type", TYPE, "f16"),
+    KEY("set_rows_type", TYPE, "f16"),
     YARN_KEYS,
     EXTRA("n_rot", SIZE, NULL),
     EXTRA("type", TYPE, "f32"),
@@ -164,7 +164,9 @@ static struct ggml_tensor *build_norm_rope(struct ggscope_recipe *recipe)
         x = mul(recipe, x, weight ? weight : ggscope_make_f32(recipe, batch));
     if (number(recipe, "rope"))
         x = rotate(recipe, x, norm_rotation(recipe));
-    return number(recipe, "set_rows") ? store(recipe, x, number(recipe, "set_rows_type"), 2 * ne[2], GGSCOPE_TYPE_I64)
+    /* The cache has had spare rows since its type became a key. */
+    int64_t cache_rows = ne[2] * (given(recipe, "set_rows_type") ? 2 : ne[3]);
+    return number(recipe, "set_rows") ? store(recipe, x, number(recipe, "set_rows_type"), cache_rows, GGSCOPE_TYPE_I64)
                                       : x;
 }
 

@@ -111,6 +111,8 @@ enum ggscope_status ggscope_workload_load(const char *path, struct ggscope_workl
         for (size_t i = 0; i < trace->site_count; i++)
             if (ids[i] != GGSCOPE_NO_ID)
                 add_site(trace, &trace->sites[i], ids, &workload);
+        for (size_t i = 0; i < trace->site_count && trace->group_count == 0; i++)
+            workload.lacks_groups |= trace->sites[i].stored->seen[GGSCOPE_EVIDENCE_FUSED].runs > 0;
         *out = workload;
     }
     if (status != GGSCOPE_OK)

@@ -22,7 +22,8 @@ struct ggscope_workload {
     struct ggscope_workload_node *nodes;
     size_t count;
     struct ggscope_case_list groups; /* the distinct ones that were fused, as text */
-    char warning[256];               /* for the user, if the trace filled up and lacks some shapes; otherwise "" */
+    bool lacks_groups; /* nodes were fused, but the trace is from before groups were kept, or had no room */
+    char warning[256]; /* for the user, if the trace filled up and lacks some shapes; otherwise "" */
 };
 
 /* A trace that holds no node is an error. */
