@@ -48,7 +48,7 @@ struct ggscope_result_row {
     bool is_upstream_support; /* a row of test-backend-ops' support mode */
     bool crashed_when_asked;  /* which is why the claim is unknown */
     enum ggscope_row_verdict verdict;
-    const struct ggscope_result_fields *fields; /* for ggscope_result_field */
+    const struct ggscope_result_fields *fields; /* for ggscope_result_field; a log's case has none, and no `line` */
 };
 
 /* Any column by its lower-case name; NULL if the file has none such. */

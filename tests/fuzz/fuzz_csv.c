@@ -36,8 +36,8 @@ static enum ggscope_status check_row(void *context, const struct ggscope_result_
 {
     (void)err;
     size_t *previous_line = context;
-    require(row->line > *previous_line && *row->op && strlen(row->params) == row->params_size);
-    require(ggscope_result_field(row, "op_name") == row->op);
+    require(*row->op && strlen(row->params) == row->params_size);
+    require(!row->fields || (row->line > *previous_line && ggscope_result_field(row, "op_name") == row->op));
     *previous_line = row->line;
     return GGSCOPE_OK;
 }
