@@ -18,6 +18,7 @@ sys.path.insert(0, str(ROOT / "tools"))
 
 import builds as builds  # noqa: E402
 import make_model as make_model  # noqa: E402
+import models as models  # noqa: E402
 import ollama_server as ollama_server  # noqa: E402
 
 BUILD = Path(os.environ.get("GGSCOPE_BUILD") or ROOT / "build")

@@ -21,3 +21,11 @@ target_link_libraries(ggscope-trace PRIVATE ggscope_cupti)
 target_link_libraries(ggscope-trace PRIVATE ggscope_tracer_core Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(ggscope-trace PRIVATE LINKER:--gc-sections LINKER:--as-needed LINKER:-Bsymbolic LINKER:-z,defs
                     LINKER:-z,nodelete LINKER:-z,now LINKER:--exclude-libs,ALL)
+
+# libggscope-check.so, which the tracer opens for `verify -- PROGRAM`. It holds the reference, and so needs libm too.
+ggscope_sources(check_sources tracer/clients/check record/kept reference)
+add_library(ggscope-check MODULE ${check_sources} src/tracer/observe/cpu_callback.c)
+target_compile_options(ggscope-check PRIVATE -fexceptions)
+target_link_libraries(ggscope-check PRIVATE ggscope_tracer_core Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_options(ggscope-check PRIVATE LINKER:--gc-sections LINKER:--as-needed LINKER:-z,defs LINKER:-z,nodelete
+                    LINKER:-z,now LINKER:--exclude-libs,ALL)

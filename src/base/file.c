@@ -102,6 +102,20 @@ static int replace(const char *path, const void *bytes, size_t size)
     return error;
 }
 
+enum ggscope_status ggscope_file_check_replace(const char *path, struct ggscope_error *err)
+{
+    const char *slash = strrchr(path, '/');
+    char folder[PATH_MAX];
+    struct stat info;
+    bool exists = stat(path, &info) == 0;
+    if (!*path || (exists && !S_ISREG(info.st_mode)))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot write '%s': it is not a regular file", path);
+    snprintf(folder, sizeof folder, "%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
+    if (access(folder, W_OK) != 0 || (exists && access(path, W_OK) != 0))
+        return ggscope_fail(err, GGSCOPE_ERR_IO, "cannot write %s: %s", path, strerror(errno));
+    return GGSCOPE_OK;
+}
+
 enum ggscope_status ggscope_file_replace(const char *path, const void *bytes, size_t size, struct ggscope_error *err)
 {
     int error = replace(path, bytes, size);

@@ -9,6 +9,8 @@ enum ggscope_status ggscope_file_read(const char *path, size_t limit_bytes, stru
                                       struct ggscope_error *err);
 /* Writes a temporary file beside `path`, syncs it and renames it. Keeps the mode, and follows a symbolic link. */
 enum ggscope_status ggscope_file_replace(const char *path, const void *bytes, size_t size, struct ggscope_error *err);
+/* Whether ggscope_file_replace has the rights that it needs, for telling before long work. */
+enum ggscope_status ggscope_file_check_replace(const char *path, struct ggscope_error *err);
 /* Like mkdir -p. */
 enum ggscope_status ggscope_folder_create(const char *path, struct ggscope_error *err);
 /* Retries short and interrupted writes. False with errno set. */

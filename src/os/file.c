@@ -7,6 +7,7 @@
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "os/process.h"
 
@@ -16,6 +17,11 @@ int ggscope_os_memory_file(char path[32])
     if (path)
         snprintf(path, 32, "/proc/self/fd/%d", descriptor);
     return descriptor;
+}
+
+void ggscope_os_descriptor_path(int descriptor, char path[48])
+{
+    snprintf(path, 48, "/proc/%d/fd/%d", (int)getpid(), descriptor);
 }
 
 void *ggscope_os_map_shared(int descriptor, size_t size)

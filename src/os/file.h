@@ -7,6 +7,8 @@
 
 /* A raised descriptor of an empty file that lives in memory, or -1. `path`, unless NULL, gets a name that opens it. */
 int ggscope_os_memory_file(char path[32]);
+/* A name by which this user's other processes can open it, for as long as this one keeps it open. */
+void ggscope_os_descriptor_path(int descriptor, char path[48]);
 /* For reading and writing; NULL with errno set. */
 void *ggscope_os_map_shared(int descriptor, size_t size);
 void ggscope_os_unmap(void *address, size_t size);

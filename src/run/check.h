@@ -29,6 +29,7 @@ struct ggscope_run_check {
     uint64_t seed;
     uint64_t budget; /* past this, a step is covered by checksums if it can be; 0 compares every output */
     enum ggscope_input_style style;
+    bool has_real_inputs;                /* the caller replaced the seeded ones */
     struct ggscope_reference *reference; /* made by the first fill; the owner frees it */
 
     /* For ggscope_run_judge_steps alone: */

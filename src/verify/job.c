@@ -51,7 +51,7 @@ static bool send_no_device(struct ggscope_channel *channel, const char *why)
 
 static bool read_request(const struct ggscope_text *message, struct ggscope_request *request)
 {
-    if (message->size < sizeof *request + 2)
+    if (message->size < sizeof *request + 4)
         return false;
     memcpy(request, message->data, sizeof *request);
     return true;
@@ -70,7 +70,10 @@ static bool answer(struct ggscope_trial *trial, struct ggscope_channel *channel,
         return send_no_device(channel, "ggml_backend_dev_init failed");
 
     const char *op = message->data + sizeof request;
-    ggscope_trial_run(trial, op, op + strlen(op) + 1);
+    const char *params = op + strlen(op) + 1;
+    trial->replay_path = params + strlen(params) + 1;
+    trial->keep_path = trial->replay_path + strlen(trial->replay_path) + 1;
+    ggscope_trial_run(trial, op, params);
     struct ggscope_reply reply = { .kind = trial->is_damaged ? GGSCOPE_REPLY_DONE_DAMAGED : GGSCOPE_REPLY_DONE,
                                    .outcome = trial->note->outcome };
     return ggscope_channel_send(channel, &reply, sizeof reply);

@@ -16,6 +16,7 @@ struct ggscope_verify_settings {
     int thread_count;
     bool prefers_cpu;  /* as the reference, even where we have our own */
     bool compares_all; /* no checksums and no samples */
+    bool steps_nodes;  /* each node is computed in a call of its own, so none is fused */
 };
 
 #define GGSCOPE_VERIFY_DEFAULTS        \
@@ -27,7 +28,8 @@ enum ggscope_request_kind {
     GGSCOPE_REQUEST_RENEW /* end the forked child, so that the next case runs in a fresh one */
 };
 
-/* The op and its parameters follow, each with its NUL. A worker keeps to the device of its first request. */
+/* The op, its parameters and the two paths of verify/replay.h follow, each with its NUL. A worker keeps to the device
+ * of its first request. */
 struct ggscope_request {
     enum ggscope_request_kind kind;
     uint32_t device;

@@ -55,6 +55,28 @@ void ggscope_verify_record_print(struct ggscope_printer *printer, const struct g
     GGSCOPE_PRINT_ROW(printer, COLUMNS);
 }
 
+#define PLACE_COLUMNS(X)                                                                  \
+    COLUMNS(X)                                                                            \
+    X("tensor", NULL, TEXT, .text = place->tensor, .is_null = !*place->tensor)            \
+    X("layer", NULL, INTEGER, .integer = place->layer, .is_null = place->layer < 0)       \
+    X("graph", NULL, INTEGER, .integer = (int64_t)place->graph)                           \
+    X("token", NULL, INTEGER, .integer = place->position, .is_null = place->position < 0) \
+    X("runs", NULL, INTEGER, .integer = (int64_t)place->runs)                             \
+    X("fused_with", NULL, TEXT, .text = place->partners, .is_null = !*place->partners)
+
+void ggscope_verify_place_table(struct ggscope_printer *printer)
+{
+    GGSCOPE_PRINT_TABLE(printer, "results", PLACE_COLUMNS);
+}
+
+void ggscope_verify_place_print(struct ggscope_printer *printer, const struct ggscope_verify_record *record,
+                                const struct ggscope_verify_place *place, const struct ggscope_identity *ggml,
+                                uint64_t seed)
+{
+    const struct ggscope_verify_outcome *outcome = &record->outcome;
+    GGSCOPE_PRINT_ROW(printer, PLACE_COLUMNS);
+}
+
 static const char *text_field(const struct ggscope_result_row *row, const char *column)
 {
     const char *text = ggscope_result_field(row, column);
@@ -117,6 +139,10 @@ void ggscope_verify_command(struct ggscope_text *out, const struct ggscope_verif
     if (setup->device->is_remote) {
         ggscope_text_add(out, " --rpc ");
         ggscope_text_add_shell_word(out, getenv(GGSCOPE_RPC_VARIABLE));
+    }
+    if (setup->replay_path) {
+        ggscope_text_add(out, " --replay ");
+        ggscope_text_add_shell_word(out, setup->replay_path);
     }
     ggscope_text_printf(out, " --seed %" PRIu64, settings->seed);
     if (settings->timeout_s != usual.timeout_s)

@@ -25,6 +25,23 @@ bool ggscope_verify_record_is_finding(const struct ggscope_verify_record *record
 void ggscope_verify_record_table(struct ggscope_printer *printer);
 void ggscope_verify_record_print(struct ggscope_printer *printer, const struct ggscope_verify_record *record,
                                  const struct ggscope_identity *ggml, uint64_t seed);
+
+/* Where in a program's run a record's node was. */
+struct ggscope_verify_place {
+    const char *tensor;
+    int layer; /* -1 if it is not known, as is `position` */
+    uint64_t graph;
+    int32_t position;     /* of a token */
+    uint64_t runs;        /* that ended alike; the rest is about the first */
+    const char *partners; /* the other ops of its group, or "" */
+};
+
+/* The same table with those columns too. */
+void ggscope_verify_place_table(struct ggscope_printer *printer);
+void ggscope_verify_place_print(struct ggscope_printer *printer, const struct ggscope_verify_record *record,
+                                const struct ggscope_verify_place *place, const struct ggscope_identity *ggml,
+                                uint64_t seed);
+
 /* All but `device`. The strings last as long as the row's. */
 struct ggscope_verify_record ggscope_verify_record_read(const struct ggscope_result_row *row);
 

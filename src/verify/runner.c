@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "ggml/traits.h"
 
 enum {
@@ -75,8 +76,11 @@ static bool send_request(struct ggscope_verify_runner *runner, enum ggscope_requ
     struct ggscope_text *message = &runner->supervisor.message;
     ggscope_text_truncate(message, 0);
     ggscope_text_add_bytes(message, &request, sizeof request);
-    ggscope_text_add_bytes(message, item->op, strlen(item->op) + 1);
-    ggscope_text_add_bytes(message, item->params, strlen(item->params) + 1);
+    const char *texts[] = { item->op, item->params, runner->setup->replay_path, runner->setup->keep_path };
+    for (size_t i = 0; i < GGSCOPE_COUNT(texts); i++) {
+        ggscope_text_add(message, texts[i] ? texts[i] : "");
+        ggscope_text_add_char(message, '\0');
+    }
     if (!message->failed)
         ggscope_worker_send(runner->supervisor.worker, message->data, message->size);
     return !message->failed;

@@ -12,7 +12,9 @@ struct ggscope_verify_setup {
     const struct ggscope_machine_device *device;
     uint32_t device_index;
     struct ggscope_verify_settings settings;
-    const atomic_int *stop; /* not 0 once the user has interrupted */
+    const char *replay_path; /* a kept file with the inputs, or NULL for seeded ones */
+    const char *keep_path;   /* where a worker writes the part of them that it uses, or NULL */
+    const atomic_int *stop;  /* not 0 once the user has interrupted */
 };
 
 /* Start from { .setup }. */

@@ -5,9 +5,11 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "ggml/graph_view.h"
 #include "node/graph.h"
 #include "node/pairs.h"
 #include "os/loader.h"
+#include "verify/replay.h"
 
 enum {
     STATUS_ALLOCATION_FAILED = -2, /* enum ggml_status */
@@ -108,12 +110,31 @@ static bool allocate(struct ggscope_trial *trial)
            leave_unverified(trial, "out of memory", err.message);
 }
 
-static bool fill(struct ggscope_trial *trial)
+static bool fill(struct ggscope_trial *trial, const struct ggscope_case *item)
 {
     struct ggscope_error err;
     trial->note->phase = GGSCOPE_PHASE_PREPARE;
-    return ggscope_run_fill(&trial->check, &err) == GGSCOPE_OK ||
-           leave_unverified(trial, "no inputs for it", err.message);
+    trial->check.has_real_inputs = *trial->replay_path;
+    enum ggscope_status status = ggscope_run_fill(&trial->check, &err);
+    if (status == GGSCOPE_OK && *trial->replay_path) {
+        status = ggscope_replay_fill(&trial->check, item, trial->replay_path, trial->keep_path, &err);
+        trial->note->outcome.is_mistyped = status == GGSCOPE_ERR_INPUT;
+    }
+    return status == GGSCOPE_OK || leave_unverified(trial, "no inputs for it", err.message);
+}
+
+static int compute_in_steps(const struct ggscope_run_graph *run, uint64_t *elapsed_ns)
+{
+    struct ggscope_run_graph step = *run;
+    struct ggscope_graph_view view;
+    int status = GGSCOPE_GGML_SUCCESS;
+    for (int i = 0; i < run->ggml->graph_n_nodes(run->graph) && status == GGSCOPE_GGML_SUCCESS; i++) {
+        if (ggscope_op_is_view(run->ggml->op_name(run->ggml->graph_node(run->graph, i)->op)))
+            continue;
+        step.graph = ggscope_graph_view(run->ggml, run->graph, i, i + 1, &view);
+        status = step.graph ? ggscope_run_compute(&step, elapsed_ns) : STATUS_ALLOCATION_FAILED;
+    }
+    return status;
 }
 
 static struct ggscope_launches read_launches(const struct ggscope_trial *trial)
@@ -150,8 +171,8 @@ static bool compute(struct ggscope_trial *trial)
 
     struct ggscope_launches before = read_launches(trial);
     trial->note->is_observed = before.observed;
-    uint64_t elapsed_ns;
-    int status = ggscope_run_compute(&trial->run, &elapsed_ns);
+    uint64_t elapsed_ns = 0;
+    int status = (trial->settings.steps_nodes ? compute_in_steps : ggscope_run_compute)(&trial->run, &elapsed_ns);
     if (status == STATUS_ALLOCATION_FAILED)
         return leave_unverified(trial, "out of memory", "the device could not allocate its scratch memory");
     if (status != GGSCOPE_GGML_SUCCESS) {
@@ -222,7 +243,8 @@ void ggscope_trial_run(struct ggscope_trial *trial, const char *op, const char *
     trial->note->phase = GGSCOPE_PHASE_PREPARE;
     trial->check.style = style_of(params);
     trial->check.seed = ggscope_hash_string(params, ggscope_hash_string(op, trial->settings.seed));
-    if (build(trial, op, params, &result) && ask(trial, result) && allocate(trial) && fill(trial) && compute(trial)) {
+    if (build(trial, op, params, &result) && ask(trial, result) && allocate(trial) &&
+        fill(trial, &(struct ggscope_case){ op, params, 1 }) && compute(trial)) {
         judge(trial);
         note_repacking(trial);
     }

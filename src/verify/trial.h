@@ -12,6 +12,7 @@ struct ggscope_trial {
     struct ggscope_run_graph run;
     struct ggscope_run_check check;
     struct ggscope_run_step steps[GGSCOPE_CASE_MAX_TENSORS];
+    const char *replay_path, *keep_path; /* of the current request; "" for none */
     bool is_damaged;
 };
 

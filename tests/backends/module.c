@@ -21,6 +21,8 @@ struct stream {
     struct ggml_cgraph *single; /* the one node being handed to the CPU */
     const char *host_ops;
     bool fuses;
+    struct test_call call;
+    int last_node_count;
     _Atomic uint64_t launch_count;
     launch_callback on_launch;
     void *on_launch_user;
@@ -137,7 +139,9 @@ static bool is_fused_into(const struct ggml_tensor *node, const struct ggml_tens
 
 static int compute_node(struct stream *stream, struct ggml_tensor *node, bool is_fused)
 {
-    enum test_step step = ggscope_test_before(node, is_fused);
+    bool may_fail = ggscope_test_conditions_hold(node, &stream->call);
+    enum test_step step = may_fail ? ggscope_test_before(node, is_fused) : TEST_COMPUTE;
+    stream->call.earlier_count++;
     if (step != TEST_COMPUTE)
         return step == TEST_FAIL ? STATUS_FAILED : GGSCOPE_GGML_SUCCESS;
 
@@ -145,7 +149,8 @@ static int compute_node(struct stream *stream, struct ggml_tensor *node, bool is
     ggml->graph_add_node(stream->single, node);
     /* Through the table: ggml_backend_graph_compute would show a tracer a graph that the program never made. */
     int status = stream->cpu->compute(stream->cpu, stream->single);
-    ggscope_test_after(node, is_fused);
+    if (may_fail)
+        ggscope_test_after(node, is_fused);
     return status;
 }
 
@@ -177,6 +182,8 @@ static int stream_compute(struct ggml_backend *backend, struct ggml_cgraph *grap
     struct stream *stream = backend->context;
     int node_count = ggml->graph_n_nodes(graph);
     int status = GGSCOPE_GGML_SUCCESS;
+    stream->call = (struct test_call){ .is_repeated = node_count > 16 && node_count == stream->last_node_count };
+    stream->last_node_count = node_count;
     for (int i = 0; i < node_count && status == GGSCOPE_GGML_SUCCESS; i++) {
         struct ggml_tensor *pair[] = { ggml->graph_node(graph, i),
                                        i + 1 < node_count ? ggml->graph_node(graph, i + 1) : NULL };
@@ -238,7 +245,7 @@ static struct ggml_backend *device_open(struct ggml_backend_device *self, const 
                                       .device = self,
                                       .context = stream };
     stream->host_ops = setting("GGSCOPE_TEST_HOST", "GET_ROWS,SOFT_MAX,CONT");
-    stream->fuses = is_on("GGSCOPE_TEST_FUSE");
+    stream->fuses = is_on("GGSCOPE_TEST_FUSE") && !is_on("GGML_TEST_DISABLE_FUSION");
     stream->cpu = ggml->backend_cpu_init();
     stream->context = ggml->init((struct ggml_init_params){ ggml->graph_overhead_custom(1, false), NULL, true });
     if (!stream->cpu || !stream->context) {

@@ -7,7 +7,7 @@
  *   GGSCOPE_TEST_NAMES=1        name the nodes of each launch; with 2, forget to for ADD
  *   GGSCOPE_TEST_READ_ONLY=1    the backend's table cannot be written to
  *   GGSCOPE_TEST_HOST=OP,...    the ops that launch nothing; by default GET_ROWS,SOFT_MAX,CONT
- *   GGSCOPE_TEST_FUSE=1         RMS_NORM and the MUL that follows it make one launch
+ *   GGSCOPE_TEST_FUSE=1         RMS_NORM and the MUL that follows it make one launch, unless GGML_TEST_DISABLE_FUSION=1
  *   GGSCOPE_TEST_AFTER_SEGV=NAME=VALUE   a setting for the processes that start after a segv, which leaves a file
  *   GGSCOPE_TEST_FAULT=KIND:OP[:N],...
  *
@@ -38,7 +38,16 @@
  *   row        one row's are off by N                   column     one value of every row is
  *   point      one value is off by N                    zeros      N neighbours are zero
  *   clip       none is larger than N                    bits       all keep only N bits
- *   swap       two rows change places */
+ *   swap       two rows change places
+ *
+ * With GGSCOPE_TEST_WHEN=CONDITION,... a fault strikes only nodes for which all of these hold:
+ *
+ *   above:X    its second source has a magnitude above X    shared     its result lies on its first source
+ *   from:N     the last ROPE had a position of N or more    quantised  its first source is
+ *   token:N    the last ROPE ended at position N            imprecise  a product lacks f32 precision
+ *   name:TEXT  it has this name                             after:N    N nodes came before it in the same call
+ *   repeated   this backend's last call had as many nodes, and they are more than 16
+ *   once       the conditions before it have not yet held in this process */
 #ifndef GGSCOPE_TESTS_BACKENDS_MODULE_H
 #define GGSCOPE_TESTS_BACKENDS_MODULE_H
 
@@ -78,6 +87,14 @@ extern struct test_ggml ggscope_test_ggml;
 bool ggscope_test_faults_read(void);
 bool ggscope_test_refuses(const struct ggml_tensor *node);
 bool ggscope_test_fails_to_allocate(size_t size);
+
+struct test_call {
+    int earlier_count;
+    bool is_repeated;
+};
+
+/* Ask before computing the node. */
+bool ggscope_test_conditions_hold(const struct ggml_tensor *node, const struct test_call *call);
 
 enum test_step {
     TEST_COMPUTE,

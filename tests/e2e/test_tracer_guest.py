@@ -8,16 +8,6 @@ from tracing import guest, table
 
 
 class Guest(tracing.Case):
-    def compile(self, compiler, source, *more):
-        build = harness.ggml()
-        includes = [f"-I{folder}" for folder in (build.include, harness.ROOT / "include", harness.BUILD / "include")]
-        paths = [f"-L{build.libraries}", f"-L{harness.BUILD}", f"-Wl,-rpath,{build.libraries}:{harness.BUILD}"]
-        libraries = ["-lggml", "-lggml-cpu", "-lggml-base", "-Wl,--allow-shlib-undefined", *more]
-        self.execute(
-            [compiler, "-Wall", "-Werror", tracing.PROGRAMS / source, "-o", "program", *includes, *paths, *libraries]
-        )
-        return self.folder / "program"
-
     def test_it_needs_libc_alone(self):
         needed = re.findall(r"NEEDED.*\[(.*)\]", self.execute(["readelf", "-d", tracing.TRACER]).stdout)
         self.assertEqual([name for name in needed if not re.match(r"(libc|libdl|libpthread)\.|ld-linux", name)], [])

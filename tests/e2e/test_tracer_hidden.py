@@ -25,6 +25,17 @@ def make_symbolic(library):
     library.write_bytes(data)
 
 
+def hidden_build(folder):
+    """Lays out a build whose core and CPU backend hide their calls, and gives its llama-bench."""
+    for name in ("lib", "bin"):
+        (folder / name).mkdir()
+    for path in harness.ggml().libraries.glob("*.so*"):
+        (folder / "lib" / path.name).symlink_to(path.readlink() if path.is_symlink() else path)
+    for name in ("base", "cpu"):
+        make_symbolic(next(folder.glob(f"lib/libggml-{name}.so.*.*")))
+    return shutil.copy(harness.ggml().program("llama-bench"), folder / "bin")
+
+
 def counts(report):
     copies = {(row["from"], row["to"]): (row["count"], row["bytes"]) for row in report["copies"]}
     run = report["run"]["graphs"], report["run"]["splits"]
@@ -35,14 +46,8 @@ class Symbolic(tracing.Case):
     def setUp(self):
         super().setUp()
         self.libraries = self.folder / "lib"
-        self.libraries.mkdir()
-        for path in harness.ggml().libraries.glob("*.so*"):
-            (self.libraries / path.name).symlink_to(path.readlink() if path.is_symlink() else path)
-        for name in ("base", "cpu"):
-            make_symbolic(next(self.libraries.glob(f"libggml-{name}.so.*.*")))
-        (self.folder / "bin").mkdir()
+        self.bench = hidden_build(self.folder)
         (self.folder / "model.gguf").symlink_to(harness.model())
-        self.bench = shutil.copy(harness.ggml().program("llama-bench"), self.folder / "bin")
 
     def guest(self, *options):
         return [self.libraries if word == harness.ggml().libraries else word for word in guest(*options)]

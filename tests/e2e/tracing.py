@@ -59,6 +59,14 @@ class Case(harness.Case):
         """Each of the guest's ops ran so many times."""
         self.assertEqual(table(report, "runs"), {(op, target): (runs,) for op in GUEST_OPS})
 
+    def compile(self, compiler, source, *more):
+        build = harness.ggml()
+        includes = [f"-I{folder}" for folder in (build.include, harness.ROOT / "include", harness.BUILD / "include")]
+        paths = [f"-L{build.libraries}", f"-L{harness.BUILD}", f"-Wl,-rpath,{build.libraries}:{harness.BUILD}"]
+        libraries = ["-lggml", "-lggml-cpu", "-lggml-base", "-Wl,--allow-shlib-undefined", *more]
+        self.execute([compiler, "-Wall", "-Werror", PROGRAMS / source, "-o", "program", *includes, *paths, *libraries])
+        return self.folder / "program"
+
     def preloadable(self, library):
         """A link to it in the scratch folder: LD_PRELOAD would split a checkout's path at a space."""
         link = self.folder / library.name

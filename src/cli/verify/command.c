@@ -6,7 +6,9 @@
 
 #include "base/clock.h"
 #include "cli/selection.h"
+#include "cli/verify/program.h"
 #include "cli/verify/view.h"
+#include "verify/replay.h"
 #include "verify/session.h"
 
 enum {
@@ -17,6 +19,7 @@ struct verification {
     struct ggscope_verify_session session; /* first, because callbacks get its address as their context */
     struct ggscope_call *call;
     struct ggscope_verify_view view;
+    struct ggscope_kept *kept; /* for --replay */
 };
 
 static atomic_int stop_signal;
@@ -65,6 +68,57 @@ static enum ggscope_status read_options(const struct ggscope_call *call, struct 
     return GGSCOPE_OK;
 }
 
+/* The file's own case, unless --case names a smaller one. */
+static enum ggscope_status read_replay(struct verification *self, struct ggscope_error *err)
+{
+    const struct ggscope_call *call = self->call;
+    const char *path = ggscope_call_value(call, "--replay"), *keep_path = ggscope_call_value(call, "--keep");
+    if (ggscope_call_has(call, "--graphs"))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT,
+                            "--graphs needs a program, as in: ggscope verify --graphs 3 -- PROGRAM");
+    if (keep_path && !(path && ggscope_call_has(call, "--shrink")))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "--keep needs a program after --, or --replay with --shrink");
+    if (!path)
+        return GGSCOPE_OK;
+    if (ggscope_call_has(call, "--cases") || ggscope_call_has(call, "--workload") || ggscope_call_has(call, "--resume"))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT,
+                            "--replay runs one case, so leave out --cases, --workload and --resume");
+
+    enum ggscope_status status = ggscope_kept_open(path, &self->kept, err);
+    if (status == GGSCOPE_OK && keep_path)
+        status = ggscope_replay_check_path(keep_path, err);
+    self->session.run.setup.replay_path = path;
+    if (status != GGSCOPE_OK || ggscope_call_has(call, "--case"))
+        return status;
+
+    struct ggscope_text text = { 0 };
+    ggscope_text_printf(&text, "%s(%s)", self->kept->description.op, self->kept->description.params);
+    status =
+        text.failed ? ggscope_fail_memory(err) : ggscope_selection_add_case(&self->session.selection, text.data, err);
+    ggscope_text_free(&text);
+    return status == GGSCOPE_OK ? status : ggscope_fail(err, status, "cannot replay %s: %s", path, err->message);
+}
+
+static enum ggscope_status keep_shrunk(const struct verification *self, const char *path, struct ggscope_error *err)
+{
+    const struct ggscope_verify_session *session = &self->session;
+    for (size_t i = 0; i < session->machine.device_count; i++) {
+        const struct ggscope_verify_summary *summary = &session->summaries[i];
+        const struct ggscope_verify_record *record = summary->group_keys.count ? &summary->groups[0].example : NULL;
+        struct ggscope_verify_setup setup = session->run.setup;
+        if (!record || !record->shrunk[0])
+            continue;
+        setup.device = record->device;
+        setup.environment = NULL;
+        enum ggscope_status status = ggscope_replay_keep(&setup, record->op, record->shrunk, path, err);
+        if (status == GGSCOPE_OK)
+            ggscope_inform("%s has the smaller case, for --replay. " GGSCOPE_KEPT_WARNING, path);
+        return status;
+    }
+    ggscope_inform("%s was not written, since no smaller case fails", path);
+    return GGSCOPE_OK;
+}
+
 static enum ggscope_status choose_work(const struct ggscope_call *call, struct ggscope_verify_session *session,
                                        struct ggscope_error *err)
 {
@@ -97,7 +151,8 @@ static void choose_detail(struct verification *self)
                                                .machine = &session->machine,
                                                .setup = &session->run.setup,
                                                .summaries = session->summaries,
-                                               .lists_cases = lists_each };
+                                               .lists_cases = lists_each,
+                                               .kept = self->kept ? &self->kept->description : NULL };
 }
 
 static enum ggscope_status show_record(void *context, const struct ggscope_verify_record *record, bool is_new,
@@ -161,8 +216,17 @@ static void conclude(struct verification *self, enum ggscope_status status)
         ggscope_inform("stopped; --resume continues a run that was kept with --save FILE or --output csv");
 }
 
+static enum ggscope_status run_program(struct ggscope_call *call, struct ggscope_error *err)
+{
+    struct ggscope_verify_run run = { 0 };
+    enum ggscope_status status = read_options(call, &run, err);
+    return status == GGSCOPE_OK ? ggscope_verify_program(call, &run.setup, catch_signals, err) : status;
+}
+
 static enum ggscope_status run_verify(struct ggscope_call *call, struct ggscope_error *err)
 {
+    if (call->program)
+        return run_program(call, err);
     struct verification *self = calloc(1, sizeof *self);
     if (!self)
         return ggscope_fail_memory(err);
@@ -177,6 +241,8 @@ static enum ggscope_status run_verify(struct ggscope_call *call, struct ggscope_
 
     enum ggscope_status status = read_options(call, &session->run, err);
     if (status == GGSCOPE_OK)
+        status = read_replay(self, err);
+    if (status == GGSCOPE_OK)
         status = choose_work(call, session, err);
     if (status == GGSCOPE_OK) {
         choose_detail(self);
@@ -188,6 +254,9 @@ static enum ggscope_status run_verify(struct ggscope_call *call, struct ggscope_
         ggscope_progress("");
         conclude(self, status);
     }
+    if (status == GGSCOPE_OK && !stop_signal && ggscope_call_has(call, "--keep"))
+        status = keep_shrunk(self, ggscope_call_value(call, "--keep"), err);
+    ggscope_kept_free(self->kept);
     ggscope_verify_session_free(session);
     free(self);
     return status;
@@ -212,6 +281,9 @@ static const struct ggscope_option options[] = {
     { .name = "--all", .help = "list every case and every failure instead of groups" },
     { .name = "--save", .value = "FILE", .help = "also write the results to this new CSV file as they come" },
     { .name = "--resume", .value = "CSV", .help = "run only what this result file lacks, and add to it" },
+    { .name = "--graphs", .value = "RANGE", .help = "of a program, only these graphs: 3, 3-5 or 3-" },
+    { .name = "--keep", .value = "FILE", .help = "save a program's first failure with its weights and activations" },
+    { .name = "--replay", .value = "FILE", .help = "compute what --keep saved, on its real inputs" },
     { 0 },
 };
 
@@ -219,6 +291,8 @@ static const struct ggscope_example examples[] = {
     { "Try every op on every device", "ggscope verify --quick" },
     { "Check a device fully, and keep the results", "ggscope verify -b CPU -j 2 --save cpu.csv" },
     { "Check what a traced program ran", "ggscope verify --workload run.trace" },
+    { "Find the first node that goes wrong in a run",
+      "ggscope verify --keep node.gguf -- llama-bench -m model.gguf -r 1" },
     { "Write a bug report",
       "ggscope verify -b CPU --case 'SUM(type=f32,ne=[33,256,1,1],permute=[1,0,2,3])' --shrink --output md" },
     { 0 },
@@ -232,7 +306,13 @@ const struct ggscope_command ggscope_command_verify = {
         "double-precision reference. A case ends as pass, wrong, crash, timeout, unsupported or unverified. A crash or "
         "a hang costs that case alone, and each failure comes with the command that repeats it.\n"
         "The exit status is 1 if a case was wrong, crashed or timed out. Expect that of the catalogue, whose unusual "
-        "types and layouts meet ggml's known faults. --workload checks only what a program ran.",
+        "types and layouts meet ggml's known faults. --workload checks only what a program ran.\n"
+        "With a program, it runs that on the program's own ggml, and judges every node on the inputs that it really "
+        "had. "
+        "The program's output and status pass through; a summary on standard error begins with the first failure, "
+        "which makes a status of 0 into 1. -j is then the number of threads that judge.",
+    .may_run_program = true,
+    .reports_beside_program = true,
     .options = options,
     .examples = examples,
     .run = run_verify,

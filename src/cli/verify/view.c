@@ -76,6 +76,12 @@ static void begin(struct ggscope_verify_view *view)
         return;
     }
     show_build(view);
+    if (view->kept)
+        ggscope_printer_note(view->printer, GGSCOPE_TONE_PLAIN,
+                             "The inputs are those of %s in graph %" PRIu64
+                             " of a program. On %s, with ggml %s, it had %s",
+                             *view->kept->tensor ? view->kept->tensor : "a node", view->kept->graph, view->kept->device,
+                             view->kept->ggml, view->kept->detail);
     if (view->lists_cases)
         GGSCOPE_PRINT_TABLE(view->printer, "results", CASE_COLUMNS);
 }
@@ -272,7 +278,7 @@ static json_t *device_json(const struct ggscope_machine_device *device)
                      ggscope_device_type_name(device->type), "driver", ggscope_json_text(device->driver.version));
 }
 
-static void complete_document(const struct ggscope_verify_view *view)
+void ggscope_verify_view_document(const struct ggscope_verify_view *view)
 {
     json_t *devices = json_array();
     json_t *failures = json_array();
@@ -301,7 +307,7 @@ void ggscope_verify_view_end(struct ggscope_verify_view *view)
         show_devices(view);
         ggscope_printer_heading(view->printer, view->is_complete ? "Total" : "Total until the run was stopped");
     } else if (ggscope_printer_is_document(view->printer)) {
-        complete_document(view);
+        ggscope_verify_view_document(view);
     }
     show_totals(view);
     ggscope_printer_flush(view->printer);
