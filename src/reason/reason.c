@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "reason/changes.h"
+#include "reason/limit.h"
 
 struct search {
     struct ggml_backend_device *device;
@@ -237,10 +238,15 @@ void ggscope_reason_find(const struct ggscope_ggml *ggml, struct ggml_backend_de
     }
 
     /* A draft is in no buffer. If that alone makes the difference, every other change would get false credit. */
-    out->found = ask(&search) || find_changes(&search);
-    if (!out->found)
+    bool is_elsewhere = ask(&search);
+    bool is_too_large =
+        !is_elsewhere && ggscope_limit_find(&search.draft, device, search.trial.items, out->text, sizeof out->text);
+    out->found = is_elsewhere || is_too_large || find_changes(&search);
+    if (is_too_large)
+        search.trial.count = 1;
+    else if (!out->found)
         memcpy(out->text, GGSCOPE_REASON_NONE, sizeof GGSCOPE_REASON_NONE);
-    else if (search.trial.count == 0)
+    else if (is_elsewhere)
         memcpy(out->text, GGSCOPE_REASON_ELSEWHERE, sizeof GGSCOPE_REASON_ELSEWHERE);
     else
         ggscope_changes_phrase(&search.draft, &search.trial, out->text, sizeof out->text);

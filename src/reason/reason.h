@@ -14,6 +14,8 @@
 #define GGSCOPE_REASON_LAYOUT "refused unless contiguous"
 /* The whole text when a live node was refused only for its buffers. */
 #define GGSCOPE_REASON_ELSEWHERE "refused where its sources are stored; the same node is accepted on new tensors"
+/* The start of the text when a tensor has too many bytes: "... src1; the limit is 128 MiB". */
+#define GGSCOPE_REASON_TOO_LARGE "refused for the size of "
 /* Leads from the first change to the others, when it took several. */
 #define GGSCOPE_REASON_FURTHER ", together with "
 

@@ -97,6 +97,8 @@ static struct cause take_apart(const char *reason, uint64_t count)
         cause.kind = LAYOUT;
     else if (ggscope_starts_with(reason, "refused with "))
         cause.kind = OPTION;
+    else if (ggscope_starts_with(reason, GGSCOPE_REASON_TOO_LARGE))
+        cause.kind = SIZE;
     if (!middle || !middle[2] || !ggscope_starts_with(reason, VALUE_LEAD) || !ggscope_ends_with(middle + 3, VALUE_END))
         return cause;
 

@@ -292,3 +292,24 @@ class Workload(harness.Case):
             row["op_name"]: row["error_message"] for row in self.csv(*arguments[:3], "-b", "cpu", build="llama-5649")
         }
         self.assertEqual([older["MUL_MAT"], older["ROPE"], older["SWIGLU"]], ["yes", "yes", "unprobed"])
+
+
+class SizeLimit(harness.Case):
+    def test_a_tensor_over_lavapipe_s_limit_is_not_blamed_on_its_type(self):
+        reasons = {
+            "MUL_MAT(type_a=f16,type_b=f32,m=64,n=8000,k=4096)": "",
+            "MUL_MAT(type_a=f16,type_b=f32,m=64,n=9000,k=4096)": "refused for the size of src1; the limit is 128 MiB",
+            "MUL_MAT(type_a=q4_K,m=90000,n=1,k=4096)": "refused for the size of src0; the limit is about 128 MiB",
+            "MUL_MAT(m=7001,n=9001,k=32)": "refused for the size of the result; the limit is about 128 MiB",
+            "ADD(ne=[50000000,1,1,1])": "refused for the size of src0; the limit is 128 MiB",
+        }
+        words = [word for case in reasons for word in ("--case", case)]
+        rows = self.csv("support", "-b", "Vulkan", *words, env=harness.lavapipe())
+        self.assertEqual([row["reason"] for row in rows], list(reasons.values()))
+
+    def test_a_limit_on_one_size_is_not_one_on_bytes(self):
+        (row,) = self.csv(
+            "support", "-b", "Vulkan", "--case", "TOP_K(ne=[65536,64,1,1],k=60000)", env=harness.lavapipe()
+        )
+        self.assertEqual(row["supported"], "0")
+        self.assertNotIn("the size of", row["reason"])
