@@ -2,6 +2,8 @@
 #ifndef GGSCOPE_CLI_COMMAND_H
 #define GGSCOPE_CLI_COMMAND_H
 
+#include <stdatomic.h>
+
 #include "output/printer.h"
 #include "results/matrix.h"
 #include "worker/channel.h"
@@ -90,6 +92,10 @@ enum ggscope_status ggscope_call_matrix(const struct ggscope_call *call, bool ke
 /* Starts the first worker for this command's job, and warns of modules that did not load. */
 enum ggscope_status ggscope_call_start_worker(const struct ggscope_call *call, const char *const *environment,
                                               bool details, struct ggscope_worker **out, struct ggscope_error *err);
+
+/* From now on, SIGINT and SIGTERM only set *ggscope_interruption() to their number. */
+void ggscope_catch_interruptions(void);
+const atomic_int *ggscope_interruption(void);
 
 /* A line on standard error, after "ggscope: warning: " or "ggscope: ". Control characters are made visible. */
 GGSCOPE_PRINTF(1) void ggscope_warn(const char *format, ...);

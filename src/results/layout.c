@@ -1,6 +1,7 @@
 #include "results/layout.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -15,6 +16,7 @@ static const char *const column_names[GGSCOPE_COLUMN_COUNT] = {
     [GGSCOPE_COLUMN_SUPPORTED] = "supported",
     [GGSCOPE_COLUMN_MESSAGE] = "errormessage",
     [GGSCOPE_COLUMN_RESULT] = "result",
+    [GGSCOPE_COLUMN_MEDIAN] = "medianus",
     [GGSCOPE_COLUMN_DESCRIPTION] = "devicedescription",
     [GGSCOPE_COLUMN_COMMIT] = "buildcommit",
     [GGSCOPE_COLUMN_VERSION] = "ggmlversion",
@@ -66,6 +68,23 @@ const char *ggscope_result_field(const struct ggscope_result_row *row, const cha
     return NULL;
 }
 
+const char *ggscope_result_text(const struct ggscope_result_row *row, const char *column)
+{
+    const char *text = ggscope_result_field(row, column);
+    return text ? text : "";
+}
+
+double ggscope_result_real(const struct ggscope_result_row *row, const char *column)
+{
+    char text[64];
+    ggscope_copy_string(text, sizeof text, ggscope_result_text(row, column));
+    char *comma = strchr(text, ','); /* a decimal comma from a spreadsheet; we never group digits */
+    if (comma)
+        *comma = '.';
+    double value;
+    return ggscope_parse_real(text, strlen(text), &value) ? value : NAN;
+}
+
 static enum ggscope_result_column column_of(const struct ggscope_csv_field *field)
 {
     char name[32];
@@ -103,6 +122,8 @@ static const char *missing_column(const struct ggscope_result_fields *layout, bo
         return has[GGSCOPE_COLUMN_PARAMS] ? NULL : "op_params";
     if (!has[GGSCOPE_COLUMN_DEVICE] && !has[GGSCOPE_COLUMN_BACKEND])
         return "backend_name";
+    if (has[GGSCOPE_COLUMN_MEDIAN])
+        return NULL;
     return has[GGSCOPE_COLUMN_SUPPORTED] || has[GGSCOPE_COLUMN_MESSAGE] || has[GGSCOPE_COLUMN_RESULT] ? NULL
                                                                                                       : "supported";
 }
@@ -217,6 +238,10 @@ const char *ggscope_layout_read_answer(const struct ggscope_result_fields *layou
         return "supported is neither 1 nor 0";
     if (ggscope_layout_field(layout, GGSCOPE_COLUMN_RESULT)->size > 0)
         return read_verdict(layout, row);
+    if (ggscope_layout_field(layout, GGSCOPE_COLUMN_MEDIAN)->size > 0) {
+        row->claim = GGSCOPE_CLAIM_YES;
+        return NULL;
+    }
 
     const struct ggscope_csv_field *mode = ggscope_layout_field(layout, GGSCOPE_COLUMN_MODE);
     const struct ggscope_csv_field *message = ggscope_layout_field(layout, GGSCOPE_COLUMN_MESSAGE);

@@ -14,6 +14,7 @@ enum ggscope_result_column {
     GGSCOPE_COLUMN_SUPPORTED,
     GGSCOPE_COLUMN_MESSAGE,
     GGSCOPE_COLUMN_RESULT,
+    GGSCOPE_COLUMN_MEDIAN,
     /* A row can do without those from here on. */
     GGSCOPE_COLUMN_DESCRIPTION,
     GGSCOPE_COLUMN_COMMIT,

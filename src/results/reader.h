@@ -53,6 +53,9 @@ struct ggscope_result_row {
 
 /* Any column by its lower-case name; NULL if the file has none such. */
 const char *ggscope_result_field(const struct ggscope_result_row *row, const char *column);
+/* The same, but "" if there is none such; and as a number, which is NaN if it is none. */
+const char *ggscope_result_text(const struct ggscope_result_row *row, const char *column);
+double ggscope_result_real(const struct ggscope_result_row *row, const char *column);
 /* "pass", "wrong" and so on; "" for GGSCOPE_ROW_NOT_RUN. */
 const char *ggscope_row_verdict_name(enum ggscope_row_verdict verdict);
 

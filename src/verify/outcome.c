@@ -20,6 +20,15 @@ bool ggscope_outcome_is_failure(const struct ggscope_verify_outcome *outcome)
            outcome->result == GGSCOPE_ROW_TIMEOUT;
 }
 
+int ggscope_outcome_gravity(const struct ggscope_verify_outcome *outcome)
+{
+    if (outcome->result != GGSCOPE_ROW_WRONG)
+        return ggscope_starts_with(outcome->detail, "SIGABRT") ? 4 : 3;
+    if (ggscope_starts_with(outcome->detail, "write out of bounds"))
+        return 0;
+    return ggscope_starts_with(outcome->detail, "write ") || ggscope_starts_with(outcome->detail, "changed ") ? 1 : 2;
+}
+
 size_t ggscope_outcome_symptom_size(const struct ggscope_verify_outcome *outcome)
 {
     /* A crash is known by its signal and the whole assertion. */

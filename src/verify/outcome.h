@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "results/reader.h"
+#include "verify/known.h"
 
 struct ggscope_verify_outcome {
     enum ggscope_row_verdict result;
@@ -21,6 +22,8 @@ struct ggscope_verify_outcome {
     char target[128];     /* a device's name, "CPU", "none" or "unobserved"; "" if it was not run */
     char reference[16];   /* "double", "cpu", "unchanged" or "" */
     char detail[640];     /* for `wrong` and `unverified`, the kind of trouble comes first and ends at a colon */
+
+    struct ggscope_known_suspects suspects; /* the known faults that its nodes could meet */
 };
 
 static inline struct ggscope_verify_outcome ggscope_outcome_empty(void)
@@ -34,6 +37,10 @@ void ggscope_outcome_set(struct ggscope_verify_outcome *outcome, enum ggscope_ro
 
 /* Wrong, crash or timeout. */
 bool ggscope_outcome_is_failure(const struct ggscope_verify_outcome *outcome);
+
+/* Lower is graver: a write where none belongs, wrong values, a hang or a crash, and last an abort. */
+#define GGSCOPE_GRAVITY_COUNT 5
+int ggscope_outcome_gravity(const struct ggscope_verify_outcome *outcome);
 
 /* The length of the start of `detail` that cases with the same trouble share. */
 size_t ggscope_outcome_symptom_size(const struct ggscope_verify_outcome *outcome);

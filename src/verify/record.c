@@ -11,6 +11,12 @@ bool ggscope_verify_record_is_finding(const struct ggscope_verify_record *record
     return record->series > 0 || ggscope_outcome_is_failure(&record->outcome);
 }
 
+const char *ggscope_baseline_state_name(enum ggscope_baseline_state state)
+{
+    static const char *const names[] = { NULL, "new", "old", "mended" };
+    return names[state];
+}
+
 #define COLUMNS(X)                                                                                          \
     X("backend_name", NULL, TEXT, .text = record->device->name)                                             \
     X("op_name", NULL, TEXT, .text = record->op)                                                            \
@@ -41,6 +47,8 @@ bool ggscope_verify_record_is_finding(const struct ggscope_verify_record *record
     X("compared", NULL, INTEGER, .integer = (int64_t)outcome->compared, .is_null = outcome->outputs == 0)   \
     X("outputs", NULL, INTEGER, .integer = (int64_t)outcome->outputs, .is_null = !outcome->outputs)         \
     X("checksummed", NULL, INTEGER, .integer = (int64_t)outcome->checksummed, .is_null = !outcome->outputs) \
+    X("known", NULL, TEXT, .text = record->known)                                                           \
+    X("baseline", NULL, TEXT, .text = ggscope_baseline_state_name(record->baseline))                        \
     X("format_version", NULL, INTEGER, .integer = GGSCOPE_RESULTS_VERSION)
 
 void ggscope_verify_record_table(struct ggscope_printer *printer)
@@ -77,26 +85,9 @@ void ggscope_verify_place_print(struct ggscope_printer *printer, const struct gg
     GGSCOPE_PRINT_ROW(printer, PLACE_COLUMNS);
 }
 
-static const char *text_field(const struct ggscope_result_row *row, const char *column)
-{
-    const char *text = ggscope_result_field(row, column);
-    return text ? text : "";
-}
-
-static double real_field(const struct ggscope_result_row *row, const char *column)
-{
-    char text[64];
-    ggscope_copy_string(text, sizeof text, text_field(row, column));
-    char *comma = strchr(text, ','); /* a decimal comma from a spreadsheet; we never group digits */
-    if (comma)
-        *comma = '.';
-    double value;
-    return ggscope_parse_real(text, strlen(text), &value) ? value : NAN;
-}
-
 static uint64_t count_field(const struct ggscope_result_row *row, const char *column)
 {
-    double value = real_field(row, column);
+    double value = ggscope_result_real(row, column);
     return value > 0 && value < 1e16 ? (uint64_t)value : 0;
 }
 
@@ -107,21 +98,22 @@ struct ggscope_verify_record ggscope_verify_record_read(const struct ggscope_res
                                             .outcome = { .result = row->verdict,
                                                          .claim = row->claim,
                                                          .is_host = count_field(row, "host") > 0,
-                                                         .error = real_field(row, "error"),
-                                                         .tolerance = real_field(row, "tolerance"),
+                                                         .error = ggscope_result_real(row, "error"),
+                                                         .tolerance = ggscope_result_real(row, "tolerance"),
                                                          .outputs = count_field(row, "outputs"),
                                                          .compared = count_field(row, "compared"),
                                                          .checksummed = count_field(row, "checksummed"),
                                                          .device_ns = count_field(row, "time_us") * 1000,
                                                          .bytes = count_field(row, "bytes") },
                                             .series = count_field(row, "series"),
-                                            .command = text_field(row, "command"),
-                                            .shrunk = text_field(row, "shrunk_params"),
-                                            .time = row->time };
+                                            .command = ggscope_result_text(row, "command"),
+                                            .shrunk = ggscope_result_text(row, "shrunk_params"),
+                                            .time = row->time,
+                                            .known = ggscope_known_find(ggscope_result_text(row, "known")) };
     struct ggscope_verify_outcome *outcome = &record.outcome;
     ggscope_copy_string(outcome->target, sizeof outcome->target, row->target);
-    ggscope_copy_string(outcome->reference, sizeof outcome->reference, text_field(row, "reference"));
-    ggscope_copy_string(outcome->detail, sizeof outcome->detail, text_field(row, "detail"));
+    ggscope_copy_string(outcome->reference, sizeof outcome->reference, ggscope_result_text(row, "reference"));
+    ggscope_copy_string(outcome->detail, sizeof outcome->detail, ggscope_result_text(row, "detail"));
     return record;
 }
 

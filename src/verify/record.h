@@ -5,7 +5,14 @@
 #include "output/printer.h"
 #include "verify/runner.h"
 
-/* The strings are borrowed and never NULL. */
+enum ggscope_baseline_state {
+    GGSCOPE_BASELINE_NONE,  /* there is no baseline, or nothing to say */
+    GGSCOPE_BASELINE_NEW,   /* a finding that it lacks */
+    GGSCOPE_BASELINE_OLD,   /* one that it has */
+    GGSCOPE_BASELINE_MENDED /* it failed there, and passes now */
+};
+
+/* The strings are borrowed, and only `known` may be NULL. */
 struct ggscope_verify_record {
     const struct ggscope_machine_device *device;
     const char *op;
@@ -17,9 +24,13 @@ struct ggscope_verify_record {
     const char *command; /* "" unless it is a finding */
     const char *shrunk;  /* the parameters of a smaller case that fails alike, or "" */
     const char *time;
+    const char *known; /* the id of the known fault that it matches */
+    enum ggscope_baseline_state baseline;
 };
 
 bool ggscope_verify_record_is_finding(const struct ggscope_verify_record *record);
+/* "new", "old", "mended", or NULL. */
+const char *ggscope_baseline_state_name(enum ggscope_baseline_state state);
 
 /* Starts the table that ggscope_verify_record_print fills. */
 void ggscope_verify_record_table(struct ggscope_printer *printer);

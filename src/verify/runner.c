@@ -49,6 +49,7 @@ static struct ggscope_verify_outcome blame(struct ggscope_verify_runner *runner,
     struct ggscope_verify_outcome outcome = ggscope_outcome_empty();
     outcome.claim = progress->outcome.claim == GGSCOPE_CLAIM_YES ? GGSCOPE_CLAIM_YES : GGSCOPE_CLAIM_UNKNOWN;
     outcome.is_host = progress->outcome.is_host;
+    outcome.suspects = progress->outcome.suspects;
     outcome.bytes = progress->outcome.bytes;
     outcome.device_ns = progress->outcome.device_ns;
     memcpy(outcome.target, progress->outcome.target, sizeof outcome.target - 1);

@@ -17,10 +17,13 @@ static enum ggscope_status take_record(struct ggscope_verify_session *session,
     return status;
 }
 
-static enum ggscope_status take_new_record(void *context, const struct ggscope_verify_record *record,
+static enum ggscope_status take_new_record(void *context, const struct ggscope_verify_record *unmarked,
                                            struct ggscope_error *err)
 {
     struct ggscope_verify_session *session = context;
+    struct ggscope_verify_record marked = *unmarked, *record = &marked;
+    record->known = ggscope_known_identify(&record->outcome, record->device, &session->machine.ggml);
+    record->baseline = ggscope_baseline_compare(&session->baseline, record);
     if (record->outcome.is_mistyped && session->has_typed_cases)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s(%.300s) %s", record->op, record->params,
                             record->outcome.detail);
@@ -53,7 +56,9 @@ static enum ggscope_status take_old_record(void *context, const struct ggscope_v
     const char *key = make_key(session, record->device->name, record->op, record->params);
     if (ggscope_intern_add_string(&session->resumed, key, &is_new) == GGSCOPE_NO_ID)
         return ggscope_fail_memory(err);
-    return is_new ? take_record(session, record, false, err) : GGSCOPE_OK;
+    struct ggscope_verify_record marked = *record;
+    marked.baseline = ggscope_baseline_compare(&session->baseline, record);
+    return is_new ? take_record(session, &marked, false, err) : GGSCOPE_OK;
 }
 
 enum ggscope_status ggscope_verify_session_open(struct ggscope_verify_session *session,
@@ -135,6 +140,7 @@ enum ggscope_status ggscope_verify_session_run(struct ggscope_verify_session *se
 void ggscope_verify_session_free(struct ggscope_verify_session *session)
 {
     ggscope_journal_close(session->journal);
+    ggscope_baseline_free(&session->baseline);
     for (size_t i = 0; i < GGSCOPE_MAX_DEVICES; i++)
         ggscope_verify_summary_free(&session->summaries[i]);
     ggscope_intern_free(&session->resumed);

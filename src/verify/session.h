@@ -3,6 +3,7 @@
 #define GGSCOPE_VERIFY_SESSION_H
 
 #include "selection/selection.h"
+#include "verify/baseline.h"
 #include "verify/journal.h"
 #include "verify/run.h"
 #include "verify/summary.h"
@@ -12,8 +13,9 @@ struct ggscope_verify_session {
     struct ggscope_machine machine;
     bool is_selected[GGSCOPE_MAX_DEVICES];
     struct ggscope_selection selection;
-    bool has_typed_cases;          /* a case that makes no sense is then an error */
-    struct ggscope_verify_run run; /* all but its device, cases and `record`; its `context` is this session */
+    struct ggscope_verify_baseline baseline; /* empty if there is none */
+    bool has_typed_cases;                    /* a case that makes no sense is then an error */
+    struct ggscope_verify_run run;           /* all but its device, cases and `record`; its `context` is this session */
     /* `is_new` is false for a record of the resumed file. An error ends the run. */
     enum ggscope_status (*show)(void *context, const struct ggscope_verify_record *record, bool is_new,
                                 struct ggscope_error *err);

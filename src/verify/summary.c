@@ -8,6 +8,8 @@
 static void count_record(struct ggscope_verify_tally *tally, const struct ggscope_verify_record *record)
 {
     tally->results[record->outcome.result]++;
+    tally->known += record->known != NULL;
+    tally->baseline[record->baseline]++;
     tally->host += record->outcome.is_host;
     const struct ggscope_verify_outcome *outcome = &record->outcome;
     tally->checksummed += outcome->result == GGSCOPE_ROW_PASS && outcome->checksummed > 0;
@@ -32,9 +34,9 @@ static uint32_t find_group(struct ggscope_verify_summary *summary, const struct 
 {
     bool stands_alone = summary->lists_each && ggscope_verify_record_is_finding(record);
     struct ggscope_text key = { 0 };
-    ggscope_text_printf(&key, "%s\n%d\n%.*s\n%s", record->op, record->outcome.result,
-                        (int)ggscope_outcome_symptom_size(&record->outcome), record->outcome.detail,
-                        stands_alone ? record->params : "");
+    ggscope_text_printf(&key, "%s\n%d %d %s\n%.*s\n%s", record->op, record->outcome.result, record->baseline,
+                        record->known ? record->known : "", (int)ggscope_outcome_symptom_size(&record->outcome),
+                        record->outcome.detail, stands_alone ? record->params : "");
     uint32_t id = GGSCOPE_NO_ID;
     if (!key.failed && GGSCOPE_RESERVE(summary->groups, summary->group_capacity, summary->group_keys.count + 1))
         id = ggscope_intern_add(&summary->group_keys, key.data, key.size, NULL);

@@ -13,6 +13,8 @@ struct ggscope_verify_tally {
     uint64_t checksummed; /* passes in which checksums covered some outputs */
     uint64_t sampled;     /* passes in which some outputs were not covered at all */
     uint64_t series;      /* crashes that are not among `results`, since they did not repeat alone */
+    uint64_t known;       /* findings that match a known fault */
+    uint64_t baseline[GGSCOPE_BASELINE_MENDED + 1];
 };
 
 /* The findings of one op with one symptom, or the cases of one op that are unverified for one reason. */
@@ -37,7 +39,8 @@ struct ggscope_verify_summary {
 
 /* False if memory ran out. */
 bool ggscope_verify_summary_add(struct ggscope_verify_summary *summary, const struct ggscope_verify_record *record);
-/* Sorts ops and groups by op. Nothing can be added afterwards. */
+/* Sorts ops and groups by op. Nothing
+ * can be added afterwards. */
 void ggscope_verify_summary_finish(struct ggscope_verify_summary *summary);
 void ggscope_verify_summary_free(struct ggscope_verify_summary *summary);
 

@@ -68,6 +68,7 @@ static bool build(struct ggscope_trial *trial, const char *op, const char *param
         step->tensor = ggml->graph_node(trial->run.graph, i);
         ggscope_node_capture(ggml, step->tensor, &step->node);
         ggscope_node_decode(&step->node);
+        ggscope_known_suspect(&step->node, &trial->note->outcome.suspects);
         trial->check.step_count += ggscope_node_has_work(&step->node);
     }
     return true;
@@ -114,6 +115,8 @@ static bool fill(struct ggscope_trial *trial, const struct ggscope_case *item)
 {
     struct ggscope_error err;
     trial->note->phase = GGSCOPE_PHASE_PREPARE;
+    if (trial->choose_inputs)
+        trial->choose_inputs(&trial->check);
     trial->check.has_real_inputs = *trial->replay_path;
     enum ggscope_status status = ggscope_run_fill(&trial->check, &err);
     if (status == GGSCOPE_OK && *trial->replay_path) {

@@ -7,8 +7,9 @@
 
 struct ggscope_trial {
     struct ggscope_verify_settings settings;
-    struct ggscope_verify_progress *note; /* its outcome is the trial's */
-    ggscope_launches_function launches;   /* NULL without the tracer */
+    struct ggscope_verify_progress *note;                   /* its outcome is the trial's */
+    ggscope_launches_function launches;                     /* NULL without the tracer */
+    void (*choose_inputs)(struct ggscope_run_check *check); /* may fill some before the rest are seeded; or NULL */
     struct ggscope_run_graph run;
     struct ggscope_run_check check;
     struct ggscope_run_step steps[GGSCOPE_CASE_MAX_TENSORS];

@@ -1,37 +1,76 @@
-"""The commands in docs/known-faults.md fail in the way that the page says."""
+"""The commands in docs/known-faults.md fail in the way that the page says, and `verify` marks them with its ids."""
 
 import re
 import shlex
 
 import harness
 
+PAGE = (harness.ROOT / "docs" / "known-faults.md").read_text(encoding="utf-8")
+ROW = re.compile(r"^\| `([\w-]+)` \| (wrong|crash) \|(.*)\| `(ggscope .*)` \|$", re.MULTILINE)
+
 
 def listed_faults(heading):
-    """The allowed results and the command of each row under a heading. An overrun may end in either way."""
-    page = (harness.ROOT / "docs" / "known-faults.md").read_text(encoding="utf-8")
-    section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    rows = re.findall(r"^\| (wrong|crash) \|(.*)\| `(ggscope .*)` \|$", section, re.MULTILINE)
+    """The id, the allowed results and the command of each row under a heading. An overrun may end in either way."""
+    section = PAGE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
     return [
-        ({result, "crash"} if "past the end" in fault else {result}, shlex.split(command))
-        for result, fault, command in rows
+        (name, {result, "crash"} if "past the end" in fault else {result}, shlex.split(command))
+        for name, result, fault, command in ROW.findall(section)
     ]
 
 
 class KnownFaults(harness.Case):
-    def check(self, backend, **options):
-        faults = listed_faults(backend)
-        self.assertGreater(len(faults), 5)
+    def check(self, backend, heading=None, **options):
+        faults = listed_faults(heading or backend)
         arguments = []
-        for _, words in faults:
+        for _, _, words in faults:
             self.assertEqual(words[:-1], ["ggscope", "verify", "-b", backend, "--case"])
             arguments += words[-2:]
+        self.assertTrue(arguments)
         rows = self.csv("verify", "-b", backend, *arguments, status=1, **options)
-        results = {f"{row['op_name']}({row['op_params']})": row["result"] for row in rows}
-        for allowed, words in faults:
-            self.assertIn(results[words[-1]], allowed, words[-1])
+        results = {f"{row['op_name']}({row['op_params']})": row for row in rows}
+        for name, allowed, words in faults:
+            self.assertIn(results[words[-1]]["result"], allowed, words[-1])
+            self.assertEqual(results[words[-1]]["known"], name, results[words[-1]])
 
     def test_cpu(self):
         self.check("CPU")
+        self.check("CPU", "CPU in ggml 1.1.1", build="debian-1")
 
     def test_vulkan(self):
         self.check("Vulkan", env=harness.lavapipe())
+
+    def test_wrong_results_that_need_a_gpu_are_recognised(self):
+        """On a backend with that name, which gets everything wrong."""
+        for backend, heading in [("CUDA", "CUDA"), ("Vulkan", "Vulkan on an H200")]:
+            faults = {name: words[-1] for name, allowed, words in listed_faults(heading) if "wrong" in allowed}
+            env = harness.module("unwritten:*", backend=backend)
+            words = [word for case in faults.values() for word in ("--case", case)]
+            rows = self.csv("verify", "-b", "Test0", *words, env=env, status=1)
+            self.assertEqual([row["known"] for row in rows], list(faults))
+
+    def test_the_page_and_the_table_have_the_same_faults(self):
+        table = (harness.ROOT / "src/verify/known.def").read_text()
+        rows = {(name, kind.lower()) for kind, name in re.findall(r'^(WRONG|CRASH)\("([\w-]+)"', table, re.MULTILINE)}
+        self.assertEqual(sorted(rows), sorted(row[:2] for row in ROW.findall(PAGE)))
+        self.assertEqual(len(rows), len(re.findall(r"\| (wrong|crash) \|", PAGE)))
+
+    def test_every_failure_of_a_healthy_cpu_is_known(self):
+        """Of every op's cases, a few; and all those of some ops that fail in several ways."""
+        for selection in (["--quick"], ["-o", "CLAMP,CONV_2D_DW,CPY,POOL_2D,SET,SUB"]):
+            rows = self.csv("verify", "-b", "CPU", "--threads", 1, *selection, status=1)
+            failures = [row for row in rows if row["result"] in ("wrong", "crash", "timeout")]
+            self.assertGreater(len(failures), 20)
+            self.assertEqual([row["command"] for row in failures if not row["known"]], [])
+
+    def test_a_fault_of_another_kind_is_not_known(self):
+        """On a backend that calls itself Vulkan, whose GROUP_NORM is known to be wrong for a short last group."""
+        short, even = (f"GROUP_NORM(ne=[5,7,{channels},1],num_groups=4)" for channels in (11, 12))
+
+        def marks(fault, backend="Vulkan"):
+            env = harness.module(fault, backend=backend)
+            rows = self.csv("verify", "-b", "Test0", "--case", short, "--case", even, env=env, status=1)
+            return [row["known"] for row in rows]
+
+        self.assertEqual(marks("wrong:*"), ["vulkan-short-group", ""])
+        self.assertEqual(marks("abort:*"), ["", ""])
+        self.assertEqual(marks("wrong:*", "Test"), ["", ""])

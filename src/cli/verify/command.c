@@ -1,6 +1,5 @@
 /* ggscope verify: computes the cases that a device claims, and judges the results. */
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,25 +20,6 @@ struct verification {
     struct ggscope_verify_view view;
     struct ggscope_kept *kept; /* for --replay */
 };
-
-static atomic_int stop_signal;
-
-/* A second signal exits at once, unless it comes within half a second: timeout(1) sends each signal twice. */
-static void on_signal(int number)
-{
-    static _Atomic uint64_t first_ns;
-    if (atomic_exchange(&stop_signal, number) == 0)
-        first_ns = ggscope_now_ns();
-    else if (first_ns && ggscope_now_ns() - first_ns > 500000000)
-        _Exit(128 + number);
-}
-
-static void catch_signals(void)
-{
-    struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-}
 
 static enum ggscope_status read_options(const struct ggscope_call *call, struct ggscope_verify_run *run,
                                         struct ggscope_error *err)
@@ -62,8 +42,9 @@ static enum ggscope_status read_options(const struct ggscope_call *call, struct 
     settings.compares_all = ggscope_call_has(call, "--full");
     settings.seed = (uint64_t)seed;
     settings.thread_count = (int)thread_count;
-    run->setup =
-        (struct ggscope_verify_setup){ .ggml_path = call->ggml_path, .settings = settings, .stop = &stop_signal };
+    run->setup = (struct ggscope_verify_setup){ .ggml_path = call->ggml_path,
+                                                .settings = settings,
+                                                .stop = ggscope_interruption() };
     run->job_count = (size_t)job_count;
     return GGSCOPE_OK;
 }
@@ -139,6 +120,20 @@ static enum ggscope_status choose_work(const struct ggscope_call *call, struct g
     return status;
 }
 
+static enum ggscope_status load_baseline(const struct ggscope_call *call, struct ggscope_verify_session *session,
+                                         struct ggscope_error *err)
+{
+    const char *path = ggscope_call_value(call, "--baseline");
+    enum ggscope_status status =
+        path ? ggscope_baseline_load(&session->baseline, path, ggscope_warn_callback, err) : GGSCOPE_OK;
+    for (size_t i = 0; path && status == GGSCOPE_OK && i < session->machine.device_count; i++)
+        if (session->is_selected[i] &&
+            !ggscope_baseline_has_device(&session->baseline, session->machine.devices[i].name))
+            ggscope_warn("%s has no results of %s, so each of its failures is new", path,
+                         session->machine.devices[i].name);
+    return status;
+}
+
 static void choose_detail(struct verification *self)
 {
     struct ggscope_verify_session *session = &self->session;
@@ -152,14 +147,15 @@ static void choose_detail(struct verification *self)
                                                .setup = &session->run.setup,
                                                .summaries = session->summaries,
                                                .lists_cases = lists_each,
-                                               .kept = self->kept ? &self->kept->description : NULL };
+                                               .kept = self->kept ? &self->kept->description : NULL,
+                                               .has_baseline = ggscope_call_has(self->call, "--baseline") };
 }
 
 static enum ggscope_status show_record(void *context, const struct ggscope_verify_record *record, bool is_new,
                                        struct ggscope_error *err)
 {
     struct verification *self = context;
-    if (ggscope_verify_record_is_finding(record))
+    if (ggscope_verify_record_is_finding(record) && record->baseline != GGSCOPE_BASELINE_OLD)
         self->call->exit_status = GGSCOPE_EXIT_FINDING;
     if (!ggscope_printer_is_for_people(self->call->printer)) {
         ggscope_progress("");
@@ -199,14 +195,10 @@ static void show_progress(void *context, const char *current_op)
 
 static void conclude(struct verification *self, enum ggscope_status status)
 {
+    const int stop_signal = *self->session.run.setup.stop;
     self->view.is_complete = status == GGSCOPE_OK && !stop_signal;
     if (status == GGSCOPE_OK || self->view.has_begun)
         ggscope_verify_view_end(&self->view);
-    if (self->view.is_complete && self->call->exit_status == GGSCOPE_EXIT_FINDING &&
-        ggscope_call_has(self->call, "--quick") && !ggscope_call_has(self->call, "--workload"))
-        ggscope_printer_note(self->call->printer, GGSCOPE_TONE_DIM,
-                             "Some cases have unusual types and layouts, on which ggml has known faults: see the "
-                             "manual's known-faults.md. --workload TRACE checks only what a program ran.");
     if (!stop_signal)
         return;
     self->call->exit_status = 128 + stop_signal;
@@ -220,7 +212,7 @@ static enum ggscope_status run_program(struct ggscope_call *call, struct ggscope
 {
     struct ggscope_verify_run run = { 0 };
     enum ggscope_status status = read_options(call, &run, err);
-    return status == GGSCOPE_OK ? ggscope_verify_program(call, &run.setup, catch_signals, err) : status;
+    return status == GGSCOPE_OK ? ggscope_verify_program(call, &run.setup, ggscope_catch_interruptions, err) : status;
 }
 
 static enum ggscope_status run_verify(struct ggscope_call *call, struct ggscope_error *err)
@@ -244,9 +236,11 @@ static enum ggscope_status run_verify(struct ggscope_call *call, struct ggscope_
         status = read_replay(self, err);
     if (status == GGSCOPE_OK)
         status = choose_work(call, session, err);
+    if (status == GGSCOPE_OK)
+        status = load_baseline(call, session, err);
     if (status == GGSCOPE_OK) {
         choose_detail(self);
-        catch_signals();
+        ggscope_catch_interruptions();
         status = file.path ? ggscope_verify_session_open(session, file, err) : GGSCOPE_OK;
     }
     if (status == GGSCOPE_OK) {
@@ -254,7 +248,7 @@ static enum ggscope_status run_verify(struct ggscope_call *call, struct ggscope_
         ggscope_progress("");
         conclude(self, status);
     }
-    if (status == GGSCOPE_OK && !stop_signal && ggscope_call_has(call, "--keep"))
+    if (status == GGSCOPE_OK && !*session->run.setup.stop && ggscope_call_has(call, "--keep"))
         status = keep_shrunk(self, ggscope_call_value(call, "--keep"), err);
     ggscope_kept_free(self->kept);
     ggscope_verify_session_free(session);
@@ -279,6 +273,7 @@ static const struct ggscope_option options[] = {
       .choices = "auto|cpu" },
     { .name = "--shrink", .help = "look for a smaller case that fails in the same way" },
     { .name = "--all", .help = "list every case and every failure instead of groups" },
+    { .name = "--baseline", .value = "CSV", .help = "only failures that this earlier result lacks give status 1" },
     { .name = "--save", .value = "FILE", .help = "also write the results to this new CSV file as they come" },
     { .name = "--resume", .value = "CSV", .help = "run only what this result file lacks, and add to it" },
     { .name = "--graphs", .value = "RANGE", .help = "of a program, only these graphs: 3, 3-5 or 3-" },
@@ -306,7 +301,8 @@ const struct ggscope_command ggscope_command_verify = {
         "double-precision reference. A case ends as pass, wrong, crash, timeout, unsupported or unverified. A crash or "
         "a hang costs that case alone, and each failure comes with the command that repeats it.\n"
         "The exit status is 1 if a case was wrong, crashed or timed out. Expect that of the catalogue, whose unusual "
-        "types and layouts meet ggml's known faults. --workload checks only what a program ran.\n"
+        "types and layouts meet ggml's known faults; those are marked, and --baseline accepts them. --workload checks "
+        "only what a program ran.\n"
         "With a program, it runs that on the program's own ggml, and judges every node on the inputs that it really "
         "had. "
         "The program's output and status pass through; a summary on standard error begins with the first failure, "

@@ -133,7 +133,13 @@ static void show_finding(const struct ggscope_verify_view *view, const struct gg
     if (outcome->result == GGSCOPE_ROW_WRONG && isfinite(outcome->error) && outcome->error > outcome->tolerance)
         ggscope_text_printf(&line, " (error %.3g, tolerance %.3g, %s reference)", outcome->error, outcome->tolerance,
                             outcome->reference);
-    ggscope_printer_note(view->printer, GGSCOPE_TONE_BAD, "%s", ggscope_text_string(&line));
+    if (record->known)
+        ggscope_text_printf(&line, " [known: %s]", record->known);
+    if (record->baseline)
+        ggscope_text_add(&line, record->baseline == GGSCOPE_BASELINE_NEW ? " [new]" : " [in the baseline]");
+    bool is_expected = record->baseline ? record->baseline == GGSCOPE_BASELINE_OLD : record->known != NULL;
+    ggscope_printer_note(view->printer, is_expected ? GGSCOPE_TONE_WARN : GGSCOPE_TONE_BAD, "%s",
+                         ggscope_text_string(&line));
 
     ggscope_printer_code(view->printer, record->command);
     if (record->shrunk[0]) {
@@ -145,12 +151,22 @@ static void show_finding(const struct ggscope_verify_view *view, const struct gg
     ggscope_text_free(&line);
 }
 
+/* By gravity, and within it the known faults last. What the baseline has follows all that, or is left out. */
+static int rank_of(const struct ggscope_verify_record *record)
+{
+    int gravity = ggscope_outcome_gravity(&record->outcome);
+    return 2 * (gravity + (record->baseline == GGSCOPE_BASELINE_OLD ? GGSCOPE_GRAVITY_COUNT : 0)) +
+           (record->known != NULL);
+}
+
 static void show_groups(const struct ggscope_verify_view *view, const struct ggscope_verify_summary *summary)
 {
     size_t count = summary->group_keys.count;
-    for (size_t i = 0; i < count; i++)
-        if (ggscope_verify_record_is_finding(&summary->groups[i].example))
-            show_finding(view, &summary->groups[i]);
+    for (int rank = 0; rank < (summary->lists_each ? 4 : 2) * GGSCOPE_GRAVITY_COUNT; rank++)
+        for (const struct ggscope_verify_group *group = summary->groups; count && group < summary->groups + count;
+             group++)
+            if (ggscope_verify_record_is_finding(&group->example) && rank_of(&group->example) == rank)
+                show_finding(view, group);
     for (size_t i = 0; i < count; i++) {
         const struct ggscope_verify_group *group = &summary->groups[i];
         if (!ggscope_verify_record_is_finding(&group->example))
@@ -195,8 +211,8 @@ static void show_ops(const struct ggscope_verify_view *view, const struct ggscop
     }
 }
 
-static void add_total(const struct ggscope_machine_device *device, const struct ggscope_verify_tally *total,
-                      struct ggscope_text *line)
+static void add_total(const struct ggscope_verify_view *view, const struct ggscope_machine_device *device,
+                      const struct ggscope_verify_tally *total, struct ggscope_text *line)
 {
     uint64_t count = ggscope_verify_tally_cases(total);
     ggscope_text_printf(line, "%s: %" PRIu64 " case%s", device->name, count, ggscope_plural(count));
@@ -216,6 +232,13 @@ static void add_total(const struct ggscope_machine_device *device, const struct 
         ggscope_text_printf(line, "; %" PRIu64 " crashed only after a series of others", total->series);
     if (total->host)
         ggscope_text_printf(line, "; %" PRIu64 " accepted but computed on the host", total->host);
+    if (total->known)
+        ggscope_text_printf(line, "; known faults explain %" PRIu64 " of the %" PRIu64 " failure%s", total->known,
+                            ggscope_verify_tally_findings(total), ggscope_plural(ggscope_verify_tally_findings(total)));
+    if (view->has_baseline)
+        ggscope_text_printf(line, "; against the baseline %" PRIu64 " new, %" PRIu64 " old, %" PRIu64 " mended",
+                            total->baseline[GGSCOPE_BASELINE_NEW], total->baseline[GGSCOPE_BASELINE_OLD],
+                            total->baseline[GGSCOPE_BASELINE_MENDED]);
 }
 
 static void show_devices(const struct ggscope_verify_view *view)
@@ -238,20 +261,29 @@ static void show_devices(const struct ggscope_verify_view *view)
 /* A file of rows has no place for them, so there they go to standard error. */
 static void show_totals(const struct ggscope_verify_view *view)
 {
+    bool has_known = false;
     for (size_t i = 0; i < view->machine->device_count; i++) {
         const struct ggscope_verify_tally *total = &view->summaries[i].total;
+        has_known |= total->known > 0;
         if (ggscope_verify_tally_cases(total) == 0)
             continue;
         struct ggscope_text line = { 0 };
-        add_total(&view->machine->devices[i], total, &line);
+        add_total(view, &view->machine->devices[i], total, &line);
         if (ggscope_printer_is_for_people(view->printer))
             ggscope_printer_note(view->printer,
-                                 ggscope_verify_tally_findings(total) ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_PLAIN, "%s",
-                                 ggscope_text_string(&line));
+                                 ggscope_verify_tally_findings(total) > total->baseline[GGSCOPE_BASELINE_OLD]
+                                     ? GGSCOPE_TONE_BAD
+                                     : GGSCOPE_TONE_PLAIN,
+                                 "%s", ggscope_text_string(&line));
         else
             ggscope_inform("%s", ggscope_text_string(&line));
         ggscope_text_free(&line);
     }
+    if (has_known && !view->has_baseline)
+        ggscope_printer_note(view->printer, GGSCOPE_TONE_DIM,
+                             "The manual's known-faults.md describes each known fault; most need an unusual type or "
+                             "layout. --baseline accepts a saved run's failures, and --workload TRACE checks only what "
+                             "a program ran.");
 }
 
 static json_t *group_json(const struct ggscope_verify_view *view, const struct ggscope_verify_group *group)
@@ -261,12 +293,13 @@ static json_t *group_json(const struct ggscope_verify_view *view, const struct g
     if (record->shrunk[0])
         add_shrunk_command(view, record, &shrunk);
     json_t *value = json_pack(
-        "{so so ss sI so so so so}", "backend_name", ggscope_json_text(record->device->name), "op_name",
+        "{so so ss sI so so so so ss? ss? si}", "backend_name", ggscope_json_text(record->device->name), "op_name",
         ggscope_json_text(record->op), "result",
         ggscope_outcome_is_failure(&record->outcome) ? ggscope_row_verdict_name(record->outcome.result) : "series",
         "cases", (json_int_t)group->count, "op_params", ggscope_json_text(record->params), "detail",
         ggscope_json_text(record->outcome.detail), "command", ggscope_json_text(record->command), "shrunk_command",
-        ggscope_json_text(shrunk.data));
+        ggscope_json_text(shrunk.data), "known", record->known, "baseline",
+        ggscope_baseline_state_name(record->baseline), "gravity", ggscope_outcome_gravity(&record->outcome));
     ggscope_text_free(&shrunk);
     return value;
 }

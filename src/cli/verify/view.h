@@ -12,6 +12,7 @@ struct ggscope_verify_view {
     const struct ggscope_verify_setup *setup;       /* its device does not matter */
     const struct ggscope_verify_summary *summaries; /* by device; those with no case are passed over */
     bool lists_cases;                               /* people get a row for each case */
+    bool has_baseline;
     bool is_complete;
     bool has_begun;
     const struct ggscope_kept_description *kept; /* for --replay, or NULL */

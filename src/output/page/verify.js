@@ -29,6 +29,8 @@ const describeTally = rows =>
 function drawDevice(device, rows) {
     const failed = rows.filter(isFailure).length;
     const passed = rows.filter(row => row.result === "pass").length;
+    const known = rows.filter(row => row.known).length;
+    const old = rows.filter(row => row.baseline === "old").length;
     const onHost = rows.filter(row => row.host).length;
     const sampled = rows.filter(row => row.result === "pass" && row.compared < row.outputs).length;
     const driver = device.driver && device.driver !== "unknown" && `driver ${device.driver}`;
@@ -44,11 +46,16 @@ function drawDevice(device, rows) {
         el("p.hint", [device.description, driver].filter(Boolean).join(" · ")),
         stack(tally(rows)),
         el("p", describeTally(rows)),
+        known > 0 && el("p.hint", `Known faults explain ${formatCount(known)} of the failures`),
+        old > 0 && el("p.hint", `The baseline has ${formatCount(old)} of the failures`),
         sampled > 0 && el("p.hint", `${formatCount(sampled)} passed on a sample of the outputs`),
         onHost > 0 &&
             el("p", badge("partial", "on host"), ` ${formatCount(onHost)} accepted, but computed on the host`),
     );
 }
+
+const BASELINE_MARKS = { new: "new", old: "in the baseline", mended: "failed in the baseline" };
+const marksOf = row => [row.known && `known: ${row.known}`, BASELINE_MARKS[row.baseline]].filter(Boolean);
 
 function drawFailure(failure) {
     const summary = el(
@@ -56,7 +63,7 @@ function drawFailure(failure) {
         badge("failed", failure.result),
         el("strong", failure.op_name),
         el("span.hint", `${failure.backend_name}, ${plural(failure.cases, "case")}`),
-        el("span.detail", failure.detail),
+        el("span.detail", failure.detail, marksOf(failure).map(mark => [" ", badge("skipped", mark)])),
     );
     return el(
         "details.failure",
@@ -69,11 +76,13 @@ function drawFailure(failure) {
 
 function drawFailures(failures) {
     const list = el(".card.rows");
-    const more = paged(list, failures, 8, drawFailure);
+    const isOld = failure => failure.baseline === "old";
+    const order = (a, b) => isOld(a) - isOld(b) || a.gravity - b.gravity || !b.known - !a.known;
+    const more = paged(list, [...failures].sort(order), 8, drawFailure);
     list.firstChild.open = true;
     return section(
         "Failures",
-        "Cases that fail alike are listed once. Open one for the command that repeats it.",
+        "Cases that fail alike are listed once, the gravest first. Open one for the command that repeats it.",
         list,
         more,
     );
@@ -109,7 +118,7 @@ function verifiedCase(row) {
         tone: isFailure(row) ? "failed" : (RESULTS.get(row.result) ?? "unprobed"),
         label: row.series ? "series" : row.result,
         params: row.op_params,
-        note: [row.detail, ...seen].filter(Boolean).join(" · "),
+        note: [row.detail, ...marksOf(row), ...seen].filter(Boolean).join(" · "),
         extra: () => row.command && el("details", el("summary", "Repeat it"), copyable(row.command)),
     };
 }
@@ -127,6 +136,7 @@ function explainResults(rows) {
 const RESULT_FILTERS = [
     ["All ops", () => true],
     ["With failures", isFailure],
+    ["With failures that are not known", row => isFailure(row) && !row.known && row.baseline !== "old"],
     ["With unverified cases", row => row.result === "unverified"],
     ["Computed on the host", row => row.host],
 ];

@@ -1,0 +1,22 @@
+/* An earlier run's failures, for --baseline. A case is recognised by its device's name, its op and its text. */
+#ifndef GGSCOPE_VERIFY_BASELINE_H
+#define GGSCOPE_VERIFY_BASELINE_H
+
+#include "verify/record.h"
+
+/* Start from { 0 }. */
+struct ggscope_verify_baseline {
+    struct ggscope_intern failures;
+    struct ggscope_intern devices; /* the names of those that it has results of */
+    struct ggscope_text key;
+};
+
+/* A file or folder with no result of `verify` is an error. */
+enum ggscope_status ggscope_baseline_load(struct ggscope_verify_baseline *baseline, const char *path,
+                                          void (*warn)(void *context, const char *message), struct ggscope_error *err);
+bool ggscope_baseline_has_device(const struct ggscope_verify_baseline *baseline, const char *name);
+enum ggscope_baseline_state ggscope_baseline_compare(struct ggscope_verify_baseline *baseline,
+                                                     const struct ggscope_verify_record *record);
+void ggscope_baseline_free(struct ggscope_verify_baseline *baseline);
+
+#endif
