@@ -162,3 +162,18 @@ bool ggscope_program_find(const char *name, char *path, size_t capacity)
             return false;
     }
 }
+
+enum ggscope_status ggscope_cache_folder_path(const char *name, char *path, size_t capacity, struct ggscope_error *err)
+{
+    const char *folder = getenv("XDG_CACHE_HOME");
+    const char *home = getenv("HOME");
+    bool has_folder = folder && folder[0] == '/';
+
+    if (!has_folder && (!home || !home[0]))
+        return ggscope_fail(err, GGSCOPE_ERR_IO, "there is no cache folder: neither XDG_CACHE_HOME nor HOME is set");
+    int size =
+        snprintf(path, capacity, "%s%s/ggscope/%s", has_folder ? folder : home, has_folder ? "" : "/.cache", name);
+    if (size < 0 || (size_t)size >= capacity)
+        return ggscope_fail(err, GGSCOPE_ERR_IO, "the path of the cache folder is too long");
+    return GGSCOPE_OK;
+}

@@ -13,6 +13,8 @@ enum ggscope_status ggscope_file_replace(const char *path, const void *bytes, si
 enum ggscope_status ggscope_file_check_replace(const char *path, struct ggscope_error *err);
 /* Like mkdir -p. */
 enum ggscope_status ggscope_folder_create(const char *path, struct ggscope_error *err);
+/* The path of a file in ggscope's part of the user's cache folder, which need not exist yet. */
+enum ggscope_status ggscope_cache_folder_path(const char *name, char *path, size_t capacity, struct ggscope_error *err);
 /* Retries short and interrupted writes. False with errno set. */
 bool ggscope_write_all(int descriptor, const void *bytes, size_t size);
 /* Finds an executable as a shell would: through $PATH, unless the name has a slash. */

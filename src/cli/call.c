@@ -80,16 +80,16 @@ enum ggscope_status ggscope_call_size(const struct ggscope_call *call, const cha
     return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s takes a size such as 512M or 1.5G, not '%s'", option, text);
 }
 
-enum ggscope_status ggscope_call_matrix(const struct ggscope_call *call, bool keep_cases, struct ggscope_matrix **out,
-                                        struct ggscope_error *err)
+enum ggscope_status ggscope_call_matrix(const struct ggscope_call *call, struct ggscope_matrix_options options,
+                                        struct ggscope_matrix **out, struct ggscope_error *err)
 {
     if (call->operand_count == 0)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
                             "%s needs result files or a folder of them; `ggscope support --output csv` writes one",
                             call->command->name);
-    struct ggscope_matrix_options options = { .keep_cases = keep_cases,
-                                              .ops_only = true,
-                                              .warn = ggscope_warn_callback };
+    options.warn = ggscope_warn_callback;
+    options.by_build = ggscope_call_has(call, "--by-build");
+    options.ops_only = true;
     options.rows_only = ggscope_call_has(call, "--upstream");
     return ggscope_matrix_load((const char *const *)call->operands, call->operand_count, &options, out, err);
 }

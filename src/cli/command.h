@@ -87,8 +87,8 @@ enum ggscope_status ggscope_call_size(const struct ggscope_call *call, const cha
                                       struct ggscope_error *err);
 
 /* Every operand, as one matrix. */
-enum ggscope_status ggscope_call_matrix(const struct ggscope_call *call, bool keep_cases, struct ggscope_matrix **out,
-                                        struct ggscope_error *err);
+enum ggscope_status ggscope_call_matrix(const struct ggscope_call *call, struct ggscope_matrix_options options,
+                                        struct ggscope_matrix **out, struct ggscope_error *err);
 /* Starts the first worker for this command's job, and warns of modules that did not load. */
 enum ggscope_status ggscope_call_start_worker(const struct ggscope_call *call, const char *const *environment,
                                               bool details, struct ggscope_worker **out, struct ggscope_error *err);

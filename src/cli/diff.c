@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "cli/command.h"
+#include "cli/perf/view.h"
+#include "output/escape.h"
 #include "support/probe_matrix.h"
 
 /* Past this, people get counts by op. --all and the formats for scripts list every case. */
@@ -104,13 +105,61 @@ static void print_for_people(struct ggscope_printer *printer, const struct ggsco
                          diff->unchanged_count, abridged ? " --all lists every case." : "");
 }
 
+static void name_side(struct ggscope_call *call, size_t side, const struct ggscope_matrix *matrix)
+{
+    struct ggscope_intern seen = { 0 };
+    struct ggscope_text builds = { 0 };
+    for (size_t i = 0; i < matrix->device_count; i++) {
+        bool is_new = false;
+        if (*matrix->devices[i].build)
+            ggscope_intern_add_string(&seen, matrix->devices[i].build, &is_new);
+        if (is_new)
+            ggscope_text_printf(&builds, "%s%s", builds.size ? ", " : "", matrix->devices[i].build);
+    }
+    ggscope_printer_value(
+        call->printer, side ? "new" : "old",
+        json_pack("{so so}", "path", ggscope_json_text(call->operands[side]), "ggml", ggscope_json_text(builds.data)));
+    ggscope_printer_note(call->printer, GGSCOPE_TONE_DIM, "%s: %s, ggml %s", side ? "New" : "Old", call->operands[side],
+                         builds.size ? builds.data : "version not recorded");
+    ggscope_intern_free(&seen);
+    ggscope_text_free(&builds);
+}
+
+static enum ggscope_status compare_times(struct ggscope_call *call, const struct ggscope_perf_rows times[2],
+                                         const char *backend, struct ggscope_error *err)
+{
+    struct ggscope_perf_rows compared = { 0 };
+    bool fine = ggscope_perf_rows_compare(&times[0], &times[1], backend, &compared), has_pair = false;
+    for (size_t i = 0; i < compared.count; i++)
+        has_pair |= compared.items[i].change != GGSCOPE_PERF_UNCOMPARED;
+    if (fine) {
+        ggscope_perf_print(call->printer, &compared);
+        ggscope_printer_note(call->printer, GGSCOPE_TONE_DIM,
+                             "Separate runs also differ by what else the machine was doing. `ggscope perf --against` "
+                             "times two builds in turns.");
+        ggscope_perf_gate(call, &compared);
+    }
+    if (fine && !has_pair)
+        ggscope_warn("the two sides have timed no case on the same device, so no time was compared");
+    ggscope_perf_rows_free(&compared);
+    return fine ? GGSCOPE_OK : ggscope_fail_memory(err);
+}
+
 static enum ggscope_status compare(struct ggscope_call *call, const struct ggscope_matrix *before,
-                                   const struct ggscope_matrix *after, struct ggscope_error *err)
+                                   const struct ggscope_matrix *after, const struct ggscope_perf_rows times[2],
+                                   struct ggscope_error *err)
 {
     const char *name = ggscope_call_value(call, "-b");
     const struct ggscope_matrix_backend *only = NULL;
     if (name && ggscope_matrix_choose_backend(before, after, name, &only, err) != GGSCOPE_OK)
         return GGSCOPE_ERR_INPUT;
+
+    name_side(call, 0, before);
+    name_side(call, 1, after);
+    if (times[0].count > 0 && times[1].count > 0 && times[0].other_count + times[1].other_count == 0)
+        return compare_times(call, times, only ? only->name : NULL, err);
+    if (times[0].count + times[1].count > 0)
+        ggscope_warn("times are compared only if both sides are results of `ggscope perf` alone");
 
     struct ggscope_diff diff = { 0 };
     bool fine = ggscope_diff_matrices(before, after, only ? only->name : NULL, &diff);
@@ -131,15 +180,19 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
     if (call->operand_count != 2)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
                             "diff needs OLD and NEW: each a result file, a folder of them, or a ggml build");
-    const struct ggscope_matrix_options options = { .keep_cases = true,
-                                                    .keep_crashes = true,
-                                                    .warn = ggscope_warn_callback };
+    struct ggscope_perf_rows times[2] = { 0 };
+    struct ggscope_matrix_options options = {
+        .keep_cases = true, .perf_rows = &times[0], .keep_crashes = true, .warn = ggscope_warn_callback
+    };
     struct ggscope_matrix *before = NULL, *after = NULL;
     enum ggscope_status status = ggscope_matrix_load_or_probe(call->operands[0], &options, &before, err);
+    options.perf_rows = &times[1];
     if (status == GGSCOPE_OK)
         status = ggscope_matrix_load_or_probe(call->operands[1], &options, &after, err);
     if (status == GGSCOPE_OK)
-        status = compare(call, before, after, err);
+        status = compare(call, before, after, times, err);
+    ggscope_perf_rows_free(&times[0]);
+    ggscope_perf_rows_free(&times[1]);
     ggscope_matrix_free(before);
     ggscope_matrix_free(after);
     return status;
@@ -148,7 +201,7 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
 static const struct ggscope_option options[] = {
     { .name = "-b", .value = "NAME", .help = "only this backend, by its own name or a device's" },
     { .name = "--all", .help = "list every case on the console and in md, not counts and examples" },
-    { .name = "--fail-on-regression", .help = "exit with 1 if a case that worked is now refused or fails" },
+    { .name = "--fail-on-regression", .help = "exit with 1 if a case that worked is now refused, fails or is slower" },
     { 0 },
 };
 
@@ -166,7 +219,7 @@ const struct ggscope_command ggscope_command_diff = {
     .description =
         "Separates changed answers from cases that only one side has. Each side is a result file, a folder of "
         "them, or a ggml build as --ggml takes it, which is then probed. A case is recognised even if one side "
-        "has gained, lost or renamed a parameter.",
+        "has gained, lost or renamed a parameter. Of two results of `ggscope perf`, the times are compared.",
     .options = options,
     .examples = examples,
     .run = run,

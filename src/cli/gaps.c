@@ -113,7 +113,8 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
     if (!name)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "gaps needs the backend to look at: -b NAME");
     struct ggscope_matrix *matrix = NULL;
-    enum ggscope_status status = ggscope_call_matrix(call, true, &matrix, err);
+    enum ggscope_status status =
+        ggscope_call_matrix(call, (struct ggscope_matrix_options){ .keep_cases = true }, &matrix, err);
     const struct ggscope_matrix_backend *backend = NULL;
     if (status == GGSCOPE_OK)
         status = ggscope_matrix_choose_backend(NULL, matrix, name, &backend, err);

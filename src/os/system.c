@@ -54,6 +54,36 @@ int ggscope_os_processor_count(void)
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 0;
 }
 
+/* -1 if there is none. */
+static long read_cache_number(int processor, const char *name)
+{
+    char path[96], text[32] = "";
+    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/cache/index3/%s", processor, name);
+    FILE *file = fopen(path, "re");
+    bool was_read = file && fgets(text, sizeof text, file);
+    if (file)
+        fclose(file);
+    return was_read ? strtol(text, NULL, 10) : -1;
+}
+
+/* sysconf is the fallback, since it may give a whole package's caches to a guest that has one of them. */
+uint64_t ggscope_os_cache_bytes(void)
+{
+    cpu_set_t allowed, counted;
+    uint64_t bytes = 0;
+    CPU_ZERO(&counted);
+    for (int i = 0, end = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_SETSIZE : 0; i < end; i++) {
+        long id = CPU_ISSET(i, &allowed) ? read_cache_number(i, "id") : -1;
+        long kibibytes = id >= 0 && id < CPU_SETSIZE && !CPU_ISSET(id, &counted) ? read_cache_number(i, "size") : 0;
+        if (kibibytes > 0) {
+            CPU_SET(id, &counted);
+            bytes += (uint64_t)kibibytes << 10;
+        }
+    }
+    long reported = sysconf(_SC_LEVEL3_CACHE_SIZE);
+    return bytes || reported < 0 ? bytes : (uint64_t)reported;
+}
+
 bool ggscope_os_processor_has(const char *feature)
 {
 #if defined(__x86_64__)

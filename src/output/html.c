@@ -50,6 +50,9 @@ static void for_each_script(struct ggscope_printer *printer,
         find_file(strcmp(printer->page, "trace") == 0 ? "report" : printer->page, ".js");
     if (own)
         add(&printer->out, own);
+    /* These two also read perf's files. */
+    if (strcmp(printer->page, "diff") == 0 || strcmp(printer->page, "table") == 0)
+        add(&printer->out, find_file("perf", ".js"));
 }
 
 /* The policy lets the browser run these very scripts and styles, and forbids it every request. */

@@ -1,4 +1,5 @@
 /* Sorting what the rows brought, and merging devices into backends. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -256,9 +257,26 @@ enum ggscope_status ggscope_matrix_finish(struct ggscope_matrix *matrix, struct 
     return GGSCOPE_OK;
 }
 
-static enum ggscope_status add_row(void *matrix, const struct ggscope_result_row *row, struct ggscope_error *err)
+static enum ggscope_status add_row(void *context, const struct ggscope_result_row *row, struct ggscope_error *err)
 {
-    return ggscope_matrix_add(matrix, row, err);
+    struct ggscope_matrix *matrix = context;
+    const struct ggscope_matrix_options *options = &matrix->rows->options;
+    enum ggscope_status status = options->perf_rows ? ggscope_perf_rows_take(options->perf_rows, row, err) : GGSCOPE_OK;
+    if (status != GGSCOPE_OK || !options->by_build)
+        return status == GGSCOPE_OK ? ggscope_matrix_add(matrix, row, err) : status;
+
+    char name[512];
+    bool has_version = *row->version && strcmp(row->version, "unknown") != 0 && strcmp(row->version, row->commit) != 0;
+    if (has_version && *row->commit)
+        snprintf(name, sizeof name, "%s %s (%s)", row->backend, row->version, row->commit);
+    else
+        snprintf(name, sizeof name, "%s %s", row->backend,
+                 has_version    ? row->version
+                 : *row->commit ? row->commit
+                                : row->path);
+    struct ggscope_result_row renamed = *row;
+    renamed.backend = name;
+    return ggscope_matrix_add(matrix, &renamed, err);
 }
 
 enum ggscope_status ggscope_matrix_load(const char *const *paths, size_t path_count,

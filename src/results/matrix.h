@@ -3,7 +3,7 @@
 #define GGSCOPE_RESULTS_MATRIX_H
 
 #include "reason/rules.h"
-#include "results/reader.h"
+#include "results/perf_rows.h"
 
 #define GGSCOPE_MATRIX_MAX_DEVICES 1024
 #define GGSCOPE_MATRIX_MAX_OPS 2048
@@ -86,6 +86,8 @@ struct ggscope_matrix_options {
     bool keep_crashes; /* keep a case, with its claim unknown, if asking about it crashed */
     bool rows_only;    /* leave out the ops that only `unprobed_ops` names, as upstream's script does */
     bool ops_only;     /* leave out fused cases, but for those that upstream's own tables have as rows */
+    bool by_build;     /* a backend's rows from each build, or from each file that names none, count as a backend */
+    struct ggscope_perf_rows *perf_rows; /* if not NULL, it also gets each row that is loaded from a file */
     void (*warn)(void *context, const char *message);
     void *context;
 };

@@ -41,6 +41,25 @@ static bool has_false_claims(const struct ggscope_matrix *matrix)
     return false;
 }
 
+void ggscope_matrix_describe_verified(const struct ggscope_matrix *matrix, struct ggscope_text *out)
+{
+    size_t verified_count = 0;
+    for (size_t i = 0; i < matrix->backend_count; i++) {
+        uint64_t passed = 0, failed = 0;
+        for (size_t op = 0; op < matrix->op_count; op++) {
+            passed += matrix->backends[i].cells[op].tally.passed;
+            failed += ggscope_tally_failed(&matrix->backends[i].cells[op].tally);
+        }
+        if (passed + failed > 0)
+            ggscope_text_printf(out, "%s%s (%" PRIu64 " of %" PRIu64 " passed)",
+                                verified_count++ ? ", " : "Verified: ", matrix->backends[i].name, passed,
+                                passed + failed);
+    }
+    if (verified_count > 0)
+        ggscope_text_add(out, verified_count < matrix->backend_count ? ". The other backends' claims were not checked."
+                                                                     : ".");
+}
+
 static void write_legend(const struct ggscope_matrix *matrix, bool upstream, struct ggscope_text *out)
 {
     ggscope_text_printf(out, "%s2. Run `ggscope table docs/ops%s --write docs/ops.md`, and commit both files.\n\n",
@@ -53,9 +72,15 @@ static void write_legend(const struct ggscope_matrix *matrix, bool upstream, str
             out, "- 🟡 Partial: this share of the probed cases is accepted, over all of the backend's devices\n"
                  "- ❌ None: every probed case is refused\n"
                  "- ❔ Not probed: the files have no answer for this op\n");
-    if (has_false_claims(matrix))
+    if (has_false_claims(matrix)) {
+        struct ggscope_text verified = { 0 };
+        ggscope_matrix_describe_verified(matrix, &verified);
         ggscope_text_add(out, "- " FALSE_CLAIM " False claims: this many accepted cases were wrong, crashed or hung in "
-                              "`ggscope verify`\n");
+                              "`ggscope verify`. ");
+        ggscope_escape_markdown(out, ggscope_text_string(&verified));
+        ggscope_text_add_char(out, '\n');
+        ggscope_text_free(&verified);
+    }
     ggscope_text_add_char(out, '\n');
 }
 
@@ -194,6 +219,20 @@ static void write_reasons(const struct ggscope_matrix *matrix, struct ggscope_te
     }
 }
 
+static void write_counts(const struct ggscope_matrix *matrix, struct ggscope_text *out)
+{
+    ggscope_text_add_char(out, '\n');
+    for (size_t op = 0; op < matrix->op_count; op++) {
+        ggscope_text_add(out, GGSCOPE_PAGE_COUNTS "| ");
+        ggscope_escape_markdown(out, matrix->ops[op]);
+        for (size_t i = 0; i < matrix->backend_count; i++) {
+            const struct ggscope_matrix_tally *tally = &matrix->backends[i].cells[op].tally;
+            ggscope_text_printf(out, " | %" PRIu64 "/%" PRIu64, tally->supported, tally->probed);
+        }
+        ggscope_text_add(out, " | -->\n");
+    }
+}
+
 void ggscope_page_write(const struct ggscope_matrix *matrix, bool upstream, struct ggscope_text *out)
 {
     write_legend(matrix, upstream, out);
@@ -203,4 +242,5 @@ void ggscope_page_write(const struct ggscope_matrix *matrix, bool upstream, stru
     write_devices(matrix, out);
     write_false_claims(matrix, out);
     write_reasons(matrix, out);
+    write_counts(matrix, out);
 }

@@ -6,10 +6,15 @@
 
 /* Below the table, every line that states a result starts like this. */
 #define GGSCOPE_PAGE_FACT "- **"
+/* A row of the table once more, as ACCEPTED/PROBED. It only explains differences, so a page may lack it. */
+#define GGSCOPE_PAGE_COUNTS "<!-- cases "
 #define GGSCOPE_PAGE_CORNER "Operation"
 
 /* With `upstream`, as llama.cpp's docs/ops.md has it: three states and the table alone. Check `out->failed`. */
 void ggscope_page_write(const struct ggscope_matrix *matrix, bool upstream, struct ggscope_text *out);
+
+/* Appends "Verified: CPU (90 of 95 passed). The other backends' claims were not checked.", or nothing if none was. */
+void ggscope_matrix_describe_verified(const struct ggscope_matrix *matrix, struct ggscope_text *out);
 
 /* What a cell shows: with `upstream`, not probed is folded into none. */
 enum ggscope_matrix_support ggscope_page_support(const struct ggscope_matrix_tally *tally, bool upstream);
@@ -17,6 +22,8 @@ enum ggscope_matrix_support ggscope_page_support(const struct ggscope_matrix_tal
 struct ggscope_page_difference {
     const char *op, *backend;  /* NULL for a line below the table */
     const char *saved, *fresh; /* NULL on the side that lacks it */
+    const char *cases;         /* "28 of 36 accepted, now 28 of 55: more were probed"; NULL if the page has no counts */
+    bool only_grew;            /* more cases were probed, and no fewer are accepted */
 };
 
 /* Start from { 0 }. */

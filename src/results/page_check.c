@@ -16,6 +16,10 @@ struct statement {
     uint32_t op, backend, text;
 };
 
+struct counts {
+    int64_t accepted, probed;
+};
+
 struct parsed_page {
     struct ggscope_intern *strings;
     struct statement *items;
@@ -23,6 +27,9 @@ struct parsed_page {
     struct ggscope_intern places; /* (op, backend), numbered in order of first appearance */
     uint32_t *text_at;            /* by place */
     size_t place_capacity;
+    struct ggscope_intern counted; /* "OP on BACKEND" */
+    struct counts *counts;         /* by that number */
+    size_t count_capacity;
     uint32_t columns[GGSCOPE_MATRIX_MAX_DEVICES];
     size_t column_count;
     bool in_table, has_table, failed;
@@ -82,6 +89,51 @@ static void parse_row(struct parsed_page *page, const char *at, const char *end)
     }
 }
 
+static uint32_t find_counts(const struct parsed_page *page, uint32_t op, uint32_t backend, struct ggscope_text *key)
+{
+    ggscope_text_truncate(key, 0);
+    ggscope_text_printf(key, "%s on %s", ggscope_intern_key(page->strings, op),
+                        ggscope_intern_key(page->strings, backend));
+    return ggscope_intern_find(&page->counted, ggscope_text_string(key), key->size);
+}
+
+/* `text` starts with two numbers and `between` them. */
+static void add_counts(struct parsed_page *page, const char *key, size_t key_size, const char *text,
+                       const char *between)
+{
+    struct counts counts;
+    size_t digits = strspn(text, "0123456789");
+    if (!ggscope_parse_integer(text, digits, &counts.accepted) || !ggscope_starts_with(text + digits, between))
+        return;
+    text += digits + strlen(between);
+    if (!ggscope_parse_integer(text, strspn(text, "0123456789"), &counts.probed))
+        return;
+    uint32_t id = ggscope_intern_add(&page->counted, key, key_size, NULL);
+    page->failed |= id == GGSCOPE_NO_ID || !GGSCOPE_RESERVE(page->counts, page->count_capacity, (size_t)id + 1);
+    if (!page->failed)
+        page->counts[id] = counts;
+}
+
+static void parse_counts(struct parsed_page *page, const char *at, const char *end)
+{
+    struct ggscope_text key = { 0 };
+    uint32_t op, cell;
+    bool has_op = next_cell(page, &at, end, &op);
+    for (size_t i = 0; has_op && i < page->column_count && next_cell(page, &at, end, &cell); i++) {
+        find_counts(page, op, page->columns[i], &key);
+        add_counts(page, ggscope_text_string(&key), key.size, ggscope_intern_key(page->strings, cell), "/");
+    }
+    ggscope_text_free(&key);
+}
+
+/* A page without counts still has those of its partial ops: "- **OP on BACKEND**: 28 of 36 accepted." */
+static void parse_fact_counts(struct parsed_page *page, const char *fact)
+{
+    const char *subject = fact + strlen(GGSCOPE_PAGE_FACT), *end = strstr(fact, "**: ");
+    if (end && end > subject)
+        add_counts(page, subject, (size_t)(end - subject), end + strlen("**: "), " of ");
+}
+
 static void parse_line(struct parsed_page *page, const char *line, size_t size)
 {
     if (size > 0 && line[0] == '|') {
@@ -93,7 +145,11 @@ static void parse_line(struct parsed_page *page, const char *line, size_t size)
     if (size > strlen(GGSCOPE_PAGE_FACT) && memcmp(line, GGSCOPE_PAGE_FACT, strlen(GGSCOPE_PAGE_FACT)) == 0) {
         uint32_t text = keep_trimmed(page, line, line + size);
         add_statement(page, (struct statement){ .op = GGSCOPE_NO_ID, .backend = text, .text = text });
+        if (!page->failed)
+            parse_fact_counts(page, ggscope_intern_key(page->strings, text));
     }
+    if (size > strlen(GGSCOPE_PAGE_COUNTS) && memcmp(line, GGSCOPE_PAGE_COUNTS, strlen(GGSCOPE_PAGE_COUNTS)) == 0)
+        parse_counts(page, line + strlen(GGSCOPE_PAGE_COUNTS), line + size);
 }
 
 /* The line reader of result files also undoes what a PowerShell redirect does to a page. */
@@ -140,6 +196,29 @@ static bool add_difference(struct ggscope_page_check *check, const struct statem
     return true;
 }
 
+/* A share falls when refused cases are added, though no answer has changed. */
+static void explain(const struct parsed_page *saved, const struct parsed_page *fresh, const struct statement *cell,
+                    struct ggscope_page_check *check)
+{
+    struct ggscope_page_difference *difference = &check->items[check->count - 1];
+    struct ggscope_text text = { 0 };
+    uint32_t before_id = find_counts(saved, cell->op, cell->backend, &text);
+    uint32_t now_id = find_counts(fresh, cell->op, cell->backend, &text);
+    if (before_id != GGSCOPE_NO_ID && now_id != GGSCOPE_NO_ID && saved->counts && fresh->counts) {
+        const struct counts before = saved->counts[before_id], now = fresh->counts[now_id];
+        difference->only_grew = now.probed > before.probed && now.accepted >= before.accepted;
+        ggscope_text_truncate(&text, 0);
+        ggscope_text_printf(&text, "%lld of %lld accepted, now %lld of %lld%s", (long long)before.accepted,
+                            (long long)before.probed, (long long)now.accepted, (long long)now.probed,
+                            difference->only_grew        ? ": more cases were probed"
+                            : now.probed < before.probed ? ": fewer cases were probed"
+                                                         : "");
+        if (now.probed != before.probed || now.accepted != before.accepted)
+            difference->cases = ggscope_intern_keep(&check->strings, ggscope_text_string(&text), text.size);
+    }
+    ggscope_text_free(&text);
+}
+
 static bool compare(const struct parsed_page *saved, const struct parsed_page *fresh, bool cells,
                     struct ggscope_page_check *out)
 {
@@ -147,8 +226,11 @@ static bool compare(const struct parsed_page *saved, const struct parsed_page *f
     for (size_t i = 0; fine && i < saved->count; i++) {
         const struct statement *said = &saved->items[i];
         uint32_t truth = look_up(fresh, said);
-        if ((said->op != GGSCOPE_NO_ID) == cells && truth != said->text)
-            fine = add_difference(out, said, said->text, truth);
+        if ((said->op != GGSCOPE_NO_ID) != cells || truth == said->text)
+            continue;
+        fine = add_difference(out, said, said->text, truth);
+        if (fine && cells)
+            explain(saved, fresh, said, out);
     }
     for (size_t i = 0; fine && i < fresh->count; i++) {
         const struct statement *due = &fresh->items[i];
@@ -162,6 +244,8 @@ static void parsed_page_free(struct parsed_page *page)
 {
     free(page->items);
     free(page->text_at);
+    free(page->counts);
+    ggscope_intern_free(&page->counted);
     ggscope_intern_free(&page->places);
 }
 

@@ -55,6 +55,7 @@ bool ggscope_run_plan(struct ggscope_run_memory *memory, struct ggml_context *co
 {
     const struct ggscope_ggml *ggml = memory->ggml;
     size_t alignment = ggml->backend_buft_get_alignment(memory->buffer_type);
+    alignment = alignment < memory->least_alignment ? memory->least_alignment : alignment;
     release_repacked(memory);
     memory->context = context;
     memory->region_count = memory->tensor_bytes = 0;

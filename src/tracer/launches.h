@@ -1,5 +1,6 @@
 /* Counting launches without recording a trace. A process started with the tracer in LD_PRELOAD and
- * GGSCOPE_OBSERVE_VARIABLE set to "1" finds one function with dlsym(RTLD_DEFAULT, GGSCOPE_LAUNCHES_SYMBOL). */
+ * GGSCOPE_OBSERVE_VARIABLE set to "1" finds one function with dlsym(RTLD_DEFAULT, GGSCOPE_LAUNCHES_SYMBOL). With "time"
+ * in place of "1", the launches of a GPU are also timed. */
 #ifndef GGSCOPE_TRACER_LAUNCHES_H
 #define GGSCOPE_TRACER_LAUNCHES_H
 
@@ -15,6 +16,8 @@ struct ggscope_launches {
      * has computed so far. Uploads and downloads outside a graph are left out. */
     uint64_t count;
     uint64_t compile_ns; /* the process's time in finished shader compilations */
+    bool is_timed;       /* this backend's launches are timed by its device's own clock */
+    uint64_t device_ns;  /* the process's total of those times, without the gaps between launches */
 };
 
 /* Read the count before and after ggml_backend_graph_compute. With a NULL backend only `compiling` and `compile_ns`

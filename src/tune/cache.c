@@ -33,17 +33,7 @@ struct scan {
 
 enum ggscope_status ggscope_cache_default_path(char *path, size_t capacity, struct ggscope_error *err)
 {
-    const char *folder = getenv("XDG_CACHE_HOME");
-    const char *home = getenv("HOME");
-    bool has_folder = folder && folder[0] == '/';
-
-    if (!has_folder && (!home || !home[0]))
-        return ggscope_fail(err, GGSCOPE_ERR_IO, "there is no cache folder: neither XDG_CACHE_HOME nor HOME is set");
-    int size =
-        snprintf(path, capacity, "%s%s/ggscope/tune.txt", has_folder ? folder : home, has_folder ? "" : "/.cache");
-    if (size < 0 || (size_t)size >= capacity)
-        return ggscope_fail(err, GGSCOPE_ERR_IO, "the path of the cache folder is too long");
-    return GGSCOPE_OK;
+    return ggscope_cache_folder_path("tune.txt", path, capacity, err);
 }
 
 /* Whether the line stays. The header may come again, so that caches can be joined with cat. */

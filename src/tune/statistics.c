@@ -88,3 +88,18 @@ enum ggscope_comparison ggscope_times_compare(const struct ggscope_times *off, c
         return GGSCOPE_NOT_FASTER;
     return GGSCOPE_UNCLEAR;
 }
+
+struct ggscope_ratio_bounds ggscope_times_ratio_bounds(const struct ggscope_times *over,
+                                                       const struct ggscope_times *under, double chance)
+{
+    struct ggscope_ratio_bounds bounds = { 0, INFINITY };
+    double ratios[GGSCOPE_MAX_SAMPLES];
+    const size_t pairs = over->count;
+
+    for (size_t i = 0; i < pairs; i++)
+        ratios[i] = over->us[i] / under->us[i];
+    qsort(ratios, pairs, sizeof ratios[0], compare_reals);
+    for (size_t outside = 0; outside < pairs && chance_of_wins(pairs - outside, pairs) <= chance; outside++)
+        bounds = (struct ggscope_ratio_bounds){ ratios[outside], ratios[pairs - 1 - outside] };
+    return bounds;
+}

@@ -35,4 +35,13 @@ enum ggscope_comparison {
 enum ggscope_comparison ggscope_times_compare(const struct ggscope_times *off, const struct ggscope_times *on,
                                               double min_gain, bool is_last);
 
+/* The median ratio of two series' pairs lies above `low` and below `high`, each with a chance of error of at most
+ * `chance`. With too few pairs for that, they are 0 and infinity. */
+struct ggscope_ratio_bounds {
+    double low, high;
+};
+
+struct ggscope_ratio_bounds ggscope_times_ratio_bounds(const struct ggscope_times *over,
+                                                       const struct ggscope_times *under, double chance);
+
 #endif

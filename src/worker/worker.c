@@ -271,6 +271,12 @@ void ggscope_worker_describe_child(struct ggscope_worker *worker, int wait_statu
     forget_log(worker);
 }
 
+void ggscope_worker_pause(const struct ggscope_worker *worker, bool is_paused)
+{
+    if (worker->process.id > 0)
+        kill(worker->process.id, is_paused ? SIGSTOP : SIGCONT);
+}
+
 uint64_t ggscope_worker_cpu_ns(const struct ggscope_worker *worker)
 {
     return ggscope_os_cpu_time_ns(worker->process.id);

@@ -53,6 +53,9 @@ const struct ggscope_worker_end *ggscope_worker_end(const struct ggscope_worker 
 /* For a job that forks: how its child ended, from the child's wait status and what was printed since the last call. */
 void ggscope_worker_describe_child(struct ggscope_worker *worker, int wait_status, struct ggscope_worker_end *out);
 
+/* Stops all its threads, or lets them go on. */
+void ggscope_worker_pause(const struct ggscope_worker *worker, bool is_paused);
+
 /* Processor time so far, on all its threads: a compiling worker is busy, a deadlocked one is not. */
 uint64_t ggscope_worker_cpu_ns(const struct ggscope_worker *worker);
 

@@ -32,6 +32,7 @@
     X(fail)        \
     X(refuse)      \
     X(slow)        \
+    X(drag)        \
     X(compile)     \
     X(alloc) X(erase) X(stale) X(replay) X(move) X(wear) X(askabort) X(asksegv) X(asksleep) X(suspend) X(asksuspend)
 
@@ -58,6 +59,7 @@ static struct fault faults[MAX_FAULTS];
 static size_t fault_count;
 static const char *damaged_by;
 static const char *staled_by;
+static double started_ms;
 
 #define X(name) #name,
 static const char *const names[] = { KINDS(X) };
@@ -78,12 +80,25 @@ static bool read_fault(const char *text, struct fault *fault)
     return fault->kind != KIND_COUNT;
 }
 
+/* A worker's last argument is the path of its build. */
+static bool is_for_this_build(void)
+{
+    const char *ending = getenv("GGSCOPE_TEST_FAULT_BUILD");
+    char words[8192];
+    FILE *file = ending ? fopen("/proc/self/cmdline", "r") : NULL;
+    if (!file)
+        return true;
+    size_t size = fread(words, 1, sizeof words, file);
+    fclose(file);
+    return size > strlen(ending) && memcmp(words + size - strlen(ending) - 1, ending, strlen(ending)) == 0;
+}
+
 bool ggscope_test_faults_read(void)
 {
     char *after_segv = getenv("GGSCOPE_TEST_AFTER_SEGV");
     if (after_segv && access(SEGV_FILE, F_OK) == 0)
         putenv(after_segv);
-    const char *text = getenv("GGSCOPE_TEST_FAULT");
+    const char *text = is_for_this_build() ? getenv("GGSCOPE_TEST_FAULT") : NULL;
     for (fault_count = 0; text && *text; fault_count++) {
         if (fault_count == MAX_FAULTS || !read_fault(text, &faults[fault_count])) {
             fprintf(stderr, "GGSCOPE_TEST_FAULT: cannot read %s\n", text);
@@ -103,8 +118,8 @@ static struct fault *find(enum kind kind, const struct ggml_tensor *node, bool i
         bool is_named = strcmp(fault->op, "*") == 0 || strcmp(fault->op, ggml->op_desc(node)) == 0 ||
                         strcmp(fault->op, ggml->op_name(node->op)) == 0 ||
                         (is_fused && strcmp(fault->op, "FUSED") == 0);
-        if (is_named && (kind < KIND_wrong || kind == KIND_slow || kind == KIND_wear || kind == KIND_compile ||
-                         (double)ggml->nelements(node) >= fault->amount))
+        if (is_named && (kind < KIND_wrong || kind == KIND_slow || kind == KIND_drag || kind == KIND_wear ||
+                         kind == KIND_compile || (double)ggml->nelements(node) >= fault->amount))
             return fault;
     }
     return NULL;
@@ -193,6 +208,7 @@ enum test_step ggscope_test_before(struct ggml_tensor *node, bool is_fused)
     if (find(KIND_move, node, is_fused) && node->src[0]->op == node->op)
         node->data = node->src[0]->data;
 
+    started_ms = now_ms();
     static const void *last_address;
     bool is_repeated = node->data == last_address;
     last_address = node->data;
@@ -233,6 +249,9 @@ void ggscope_test_after(struct ggml_tensor *node, bool is_fused)
 {
     int64_t row_blocks = node->ne[0] / ggml->blck_size(node->type);
     int64_t count = row_blocks * node->ne[1] * node->ne[2] * node->ne[3];
+    const struct fault *drag = find(KIND_drag, node, is_fused);
+    if (drag)
+        spend((now_ms() - started_ms) * drag->amount / 100, true);
     for (int kind = 0; kind < KIND_wrong; kind++) {
         const struct fault *fault = find((enum kind)kind, node, is_fused);
         if (fault)

@@ -9,6 +9,7 @@
  *   GGSCOPE_TEST_HOST=OP,...    the ops that launch nothing; by default GET_ROWS,SOFT_MAX,CONT
  *   GGSCOPE_TEST_FUSE=1         RMS_NORM and the MUL that follows it make one launch, unless GGML_TEST_DISABLE_FUSION=1
  *   GGSCOPE_TEST_AFTER_SEGV=NAME=VALUE   a setting for the processes that start after a segv, which leaves a file
+ *   GGSCOPE_TEST_FAULT_BUILD=TEXT   the faults strike only in workers whose --ggml or --against ends so
  *   GGSCOPE_TEST_FAULT=KIND:OP[:N],...
  *
  * OP is a name such as ADD, GELU or GLU, or * for all, or FUSED for the MUL of a fused pair. A fault strikes only
@@ -22,6 +23,7 @@
  *   underrun   writes 4 bytes before it         fail      returns a failure status
  *   input      changes its first source         refuse    supports_op says no
  *   slow       sleeps N milliseconds each time  compile   is busy for N milliseconds, the first time only
+ *   drag       takes N percent longer
  *   erase      its result is bytes 0xff once the graph is done, as if it had been fused away and never stored
  *   askabort, asksegv, asksleep   like abort, segv and sleep, but in supports_op
  *   suspend, asksuspend   stops this process and its parent, as Ctrl-Z does, the first time only

@@ -18,6 +18,11 @@ def verified(device, op, params, result, **more):
     return row(device, op, params, result != "unsupported", test_mode="verify", error_message="", result=result, **more)
 
 
+def timed(params, median_us, **more):
+    figures = {"median_us": median_us, "spread_us": 1, "test_mode": "perf", "threads": 2}
+    return verified("CPU", "MUL_MAT", params, "pass") | figures | more
+
+
 def text(rows, columns=None, **dialect):
     columns = columns or list(dict.fromkeys(UPSTREAM + [key for each in rows for key in each]))
     out = io.StringIO()

@@ -5,7 +5,7 @@ import re
 
 import harness
 from browser import Browser
-from result_files import Case, row, verified
+from result_files import Case, row, timed, verified
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
 TEST_BACKEND = harness.module(name=MARKUP)
@@ -59,10 +59,20 @@ class Table(Page):
         self.assertEqual(self.browser.texts(".cell"), ["50%", "✓", "✕", "✓!", "?", "✓"])
         self.assert_sound()
 
+    def test_a_claim_does_not_look_better_than_a_verified_cell(self):
+        rows = [row("BLAS", "ADD", f"n={n}", True) for n in range(4)]
+        rows += [verified("CPU", "ADD", f"n={n}", "pass" if n else "wrong") for n in range(4)]
+        self.show("table", self.save("b.csv", rows))
+        self.assertEqual(self.browser.texts(".proof"), ["not verified", "75% of 4 passed"])
+        self.assertEqual(self.browser.texts(".cell.claim"), ["✓"])
+        widths = "[...document.querySelectorAll('.cell .stack span')].map(each => each.style.width)"
+        self.assertEqual(self.browser.evaluate(widths), ["75%", "25%"])
+        self.assert_sound()
+
     def test_keyboard(self):
         browser = self.browser
         browser.press("/", *["Tab"] * 5)
-        self.assertEqual(self.focused(), f"ADD on {MARKUP}: partial, 80 of 160 accepted")
+        self.assertEqual(self.focused(), f"ADD on {MARKUP}: partial, 80 of 160 accepted, not verified")
         browser.press("ArrowDown", "End", "Enter")
         self.assertEqual(browser.texts(".panel h2"), ["MUL on CPU"])
         self.assertEqual(browser.texts(".cases li")[0], "wrongtype=f32,ne=[7,2]off by one")
@@ -215,3 +225,48 @@ class OtherPages(Page):
             self.assertEqual(self.browser.texts(first_column), sorted(names, reverse=descending))
         self.assertGreater(len(set(names)), 1)
         self.assert_sound()
+
+
+class Times(Page):
+    def test_each_point_lies_where_its_figures_put_it(self):
+        peaks = {"peak_gflop_per_s": 100, "peak_gb_per_s": 10, "device_description": MARKUP}
+        rows = [
+            timed(MARKUP, 5, gflop_per_s=100, gb_per_s=10, **peaks),
+            timed("n=2", 5, gflop_per_s=10, gb_per_s=10, **peaks),
+            timed("n=3", 5, gflop_per_s=0, gb_per_s=10, **peaks),
+        ]
+        self.show("table", self.save("a.csv", rows))
+        browser = self.browser
+        points = browser.evaluate(
+            "[...document.querySelectorAll('.point')].map(each => [each.cx.baseVal.value, each.cy.baseVal.value])"
+        )
+        foot, ridge, _ = browser.evaluate("[...document.querySelector('.roof').points].map(each => [each.x, each.y])")
+        self.assertEqual((len(points), len(browser.texts("tbody tr"))), (2, 3))
+        self.assertEqual(points[0], ridge)
+        slopes = [(y - ridge[1]) / (x - ridge[0]) for x, y in (points[1], foot)]
+        self.assertAlmostEqual(*slopes, 3)
+        browser.evaluate("document.querySelector('.point').focus()")
+        self.assertIn(f"MUL_MAT({MARKUP})", browser.texts(".readout")[0])
+        self.assert_sound()
+
+    def test_a_gpu_s_file(self):
+        self.show("table", harness.FIXTURES / "gpu/perf.csv", scheme="dark")
+        self.assertEqual(len(self.browser.texts(".roofline")), 2)
+        self.assertGreater(len(self.browser.texts(".point")), 30)
+        self.assert_sound()
+
+    def test_a_diff_names_both_builds(self):
+        rates = {"gflop_per_s": 1, "gb_per_s": 1}
+        for make in (
+            lambda n, **build: timed("n=1", n, **rates, **build),
+            lambda n, **build: row("CPU", "ADD", "", n < 20, **build),
+        ):
+            old = self.save("old.csv", [make(10, ggml_version="0.9.5", build_commit="aaa")])
+            self.show("diff", old, self.save("new.csv", [make(20, ggml_version=MARKUP)]))
+            for name in ("old.csv, ggml 0.9.5 (aaa)", f"new.csv, ggml {MARKUP}"):
+                self.assertIn(name, self.browser.texts(".intro")[0])
+            self.assert_sound()
+        self.show(
+            "diff", self.save("old.csv", [timed("n=1", 10, **rates)]), self.save("new.csv", [timed("n=1", 20, **rates)])
+        )
+        self.assertEqual((len(self.browser.texts(".point.slower")), self.browser.texts(".badge")), (1, ["slower"]))

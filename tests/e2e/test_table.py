@@ -125,7 +125,8 @@ class Page(Case):
         self.assertRegex(self.ggscope("table", "ops", "--check", "page.md", status=1).stdout, "SUM +Vulkan +✅ +❌")
         found = self.json("table", "ops", "--check", "page.md", status=1)["differences"]
         self.assertEqual(
-            [list(each.values()) for each in found], [["SUM", "Vulkan", "✅", "❌"], ["GONE", "CPU", "❌", None]]
+            [list(each.values()) for each in found],
+            [["SUM", "Vulkan", "✅", "❌", None], ["GONE", "CPU", "❌", None, None]],
         )
 
     def test_check_notices_other_stale_facts(self):
@@ -166,3 +167,44 @@ class RealFiles(Case):
             expected.update((each["op_name"], each["backend_reg_name"]) for each in rows)
         cells = self.csv("table", harness.ROOT / "docs/ops")
         self.assertEqual(+Counter({(each["op"], each["backend"]): int(each["supported"]) for each in cells}), expected)
+
+
+class Builds(Case):
+    def test_a_grown_catalogue_is_not_a_loss(self):
+        def results(accepted, probed):
+            return self.save(
+                "a.csv",
+                [
+                    row("Vulkan0", op, f"n={n}", n < accepted[op], reason="too far")
+                    for op in accepted
+                    for n in range(probed[op])
+                ],
+            )
+
+        self.ggscope(
+            "table", results({"ABS": 7, "ADD": 4, "MUL": 5}, {"ABS": 9, "ADD": 4, "MUL": 9}), "--write", "ops.md"
+        )
+        results({"ABS": 7, "ADD": 4, "MUL": 3}, {"ABS": 14, "ADD": 5, "MUL": 9})
+        notes = [
+            "7 of 9 accepted, now 7 of 14: more cases were probed",
+            "4 of 4 accepted, now 4 of 5: more cases were probed",
+            "5 of 9 accepted, now 3 of 9",
+        ]
+        self.assertEqual(
+            [each["cases"] for each in self.csv("table", "a.csv", "--check", "ops.md", status=1)][:3], notes
+        )
+        self.assertIn("In 2 of these cells", self.ggscope("table", "a.csv", "--check", "ops.md", status=1).stdout)
+
+        self.save("ops.md", (self.folder / "ops.md").read_text().split("<!--")[0])
+        found = [each["cases"] for each in self.csv("table", "a.csv", "--check", "ops.md", status=1)]
+        self.assertEqual(found[:3], [notes[0], "", notes[2]])
+
+    def test_a_column_for_each_build(self):
+        rows = [
+            row("CPU", "ADD", "a=1", version == "0.12", ggml_version=version, build_commit="c")
+            for version in ("0.9", "0.12")
+        ]
+        paths = [self.save("a.csv", rows), self.save("theirs.csv", [row("CPU", "ADD", "a=1", True)])]
+        self.assertIn("--by-build", self.ggscope("table", *paths).stderr)
+        cells = [(each["backend"], each["status"]) for each in self.csv("table", *paths, "--by-build")]
+        self.assertEqual(cells, [("CPU 0.12 (c)", "full"), ("CPU 0.9 (c)", "none"), ("CPU theirs.csv", "full")])

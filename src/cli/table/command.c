@@ -5,7 +5,7 @@
 
 #include "base/array.h"
 #include "base/file.h"
-#include "cli/command.h"
+#include "cli/perf/view.h"
 #include "cli/table/print.h"
 #include "results/page.h"
 
@@ -16,6 +16,7 @@ static void print_differences(struct ggscope_printer *printer, const struct ggsc
         { .key = "backend", .title = "Backend" },
         { .key = "page", .title = "The page has" },
         { .key = "results", .title = "The results give" },
+        { .key = "cases", .title = "Cases" },
     };
     bool for_people = ggscope_printer_is_for_people(printer);
     size_t row_count = for_people ? check->cell_count : check->count;
@@ -26,8 +27,9 @@ static void print_differences(struct ggscope_printer *printer, const struct ggsc
         const struct ggscope_cell cells[] = {
             { .text = item->op },
             { .text = item->backend },
-            { .text = item->saved, .tone = GGSCOPE_TONE_BAD },
-            { .text = item->fresh, .tone = GGSCOPE_TONE_GOOD },
+            { .text = item->saved, .tone = item->only_grew ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_BAD },
+            { .text = item->fresh, .tone = item->only_grew ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_GOOD },
+            { .text = item->cases },
         };
         if (i < row_count)
             ggscope_printer_row(printer, cells);
@@ -36,6 +38,16 @@ static void print_differences(struct ggscope_printer *printer, const struct ggsc
                                  item->saved ? "Only in the page:   " : "Only in the results:",
                                  (item->saved ? item->saved : item->fresh) + strlen("- "));
     }
+    size_t grown_count = 0;
+    for (size_t i = 0; i < check->cell_count; i++)
+        grown_count += check->items[i].only_grew;
+    if (grown_count > 0)
+        ggscope_printer_note(
+            printer, GGSCOPE_TONE_PLAIN,
+            "In %zu of these cells more cases were probed, as happens when the catalogue grows, and no "
+            "fewer are accepted: a lower share there is no sign of lost support. `ggscope diff` on the "
+            "old and new results compares case by case.",
+            grown_count);
 }
 
 static void advise_on_stale_page(const struct ggscope_call *call, const char *path,
@@ -47,6 +59,7 @@ static void advise_on_stale_page(const struct ggscope_call *call, const char *pa
         ggscope_text_add_char(&command, ' ');
         ggscope_text_add_shell_word(&command, call->operands[i]);
     }
+    ggscope_text_add(&command, ggscope_call_has(call, "--by-build") ? " --by-build" : "");
     ggscope_text_add(&command, ggscope_call_has(call, "--upstream") ? " --upstream --write " : " --write ");
     ggscope_text_add_shell_word(&command, path);
     size_t lines = check->count - check->cell_count;
@@ -97,6 +110,14 @@ static enum ggscope_status use_page(struct ggscope_call *call, const struct ggsc
     return status;
 }
 
+static void mention_mixed_builds(const struct ggscope_matrix *matrix)
+{
+    for (size_t i = 0; i < matrix->device_count; i++)
+        if (strstr(matrix->devices[i].build, ", "))
+            ggscope_inform("the results of %s are from several builds: %s; --by-build gives each a column",
+                           matrix->devices[i].name, matrix->devices[i].build);
+}
+
 static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
 {
     enum ggscope_format format = ggscope_printer_format(call->printer);
@@ -110,12 +131,21 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
     bool wants_page = checks || writes || format == GGSCOPE_FORMAT_MD || (!call->output && !isatty(STDOUT_FILENO));
 
     struct ggscope_matrix *matrix = NULL;
-    enum ggscope_status status = ggscope_call_matrix(call, format == GGSCOPE_FORMAT_HTML && !wants_page, &matrix, err);
-    if (status == GGSCOPE_OK && wants_page)
+    struct ggscope_perf_rows times = { 0 };
+    const struct ggscope_matrix_options options = { .keep_cases = format == GGSCOPE_FORMAT_HTML && !wants_page,
+                                                    .perf_rows = checks || writes ? NULL : &times };
+    enum ggscope_status status = ggscope_call_matrix(call, options, &matrix, err);
+    bool has_only_times = times.count > 0 && times.other_count == 0;
+    if (status == GGSCOPE_OK && !has_only_times && !ggscope_call_has(call, "--by-build"))
+        mention_mixed_builds(matrix);
+    if (status == GGSCOPE_OK && has_only_times)
+        ggscope_perf_print(call->printer, &times);
+    else if (status == GGSCOPE_OK && wants_page)
         status = use_page(call, matrix, err);
     else if (status == GGSCOPE_OK && !ggscope_table_print(call->printer, matrix, ggscope_call_has(call, "--upstream")))
         status = ggscope_fail_memory(err);
     ggscope_matrix_free(matrix);
+    ggscope_perf_rows_free(&times);
     return status;
 }
 
@@ -124,6 +154,7 @@ static const struct ggscope_option options[] = {
       .value = "PAGE",
       .help = "show the cells in which this page is stale, and exit with 1 if any" },
     { .name = "--write", .value = "PAGE", .help = "replace this page, only once all the results were read" },
+    { .name = "--by-build", .help = "a column for each ggml build of a backend" },
     { .name = "--upstream", .help = "llama.cpp's layout, in which not probed counts as not supported" },
     { 0 },
 };
@@ -143,7 +174,8 @@ const struct ggscope_command ggscope_command_table = {
     .description =
         "Reads the CSV that `ggscope support`, `ggscope verify` or test-backend-ops wrote, from files, from "
         "folders or with - from standard input. Each op is full, partial, none or not probed on each backend, "
-        "and a claim that verify proved false is marked.\n"
+        "and a claim that verify proved false is marked. Files of `ggscope perf` alone give their times, and in HTML "
+        "their roofline.\n"
         "A terminal gets aligned columns; a file or a pipe gets the Markdown page.",
     .options = options,
     .examples = examples,

@@ -48,6 +48,11 @@ static bool print_grid(struct ggscope_printer *printer, const struct ggscope_mat
         ggscope_printer_note(printer, GGSCOPE_TONE_DIM, "N%%: the share of probed cases that is accepted.%s%s",
                              upstream ? "" : "  ?: not probed.",
                              has_false_claims ? "  !N: claims that proved false." : "");
+        struct ggscope_text verified = { 0 };
+        ggscope_matrix_describe_verified(matrix, &verified);
+        if (verified.size > 0)
+            ggscope_printer_note(printer, GGSCOPE_TONE_DIM, "%s", verified.data);
+        ggscope_text_free(&verified);
     }
     free(columns);
     free(cells);

@@ -33,5 +33,8 @@ function formatShare(share, decimals = 1) {
     return percent < 100 && percent > 100 - least ? `>${100 - least}%` : `${percent.toFixed(decimals)}%`;
 }
 
+// One side of `diff`.
+const formatSide = side => `${side.path}, ggml ${side.ggml ?? "version not recorded"}`;
+
 const formatBuild = ggml =>
     ggml && (ggml.commit && ggml.commit !== ggml.version ? `${ggml.version} (${ggml.commit})` : ggml.version);

@@ -51,7 +51,8 @@ function caseList(cases) {
     ];
 }
 
-// source.cell(op, column) gives { tone, text?, share?, alert?, label }, and source.explain(op, column) the panel's content.
+// source.cell(op, column) gives { tone, text?, share?, alert?, isClaim?, bar?, label }, and
+// source.explain(op, column) the panel's content.
 // source.header(column) is what stands under a column's name, and source.home() what the panel shows at first.
 class HeatMap {
     constructor(source) {
@@ -86,7 +87,7 @@ class HeatMap {
     button(op, column) {
         const cell = this.source.cell(op, column);
         const label = `${op} on ${column}: ${cell.label}`;
-        const button = el(`button.cell.${cell.tone}`, {
+        const button = el(`button.cell.${cell.tone}${cell.isClaim ? ".claim" : ""}`, {
             type: "button",
             tabindex: -1,
             title: label,
@@ -95,7 +96,8 @@ class HeatMap {
             "aria-current": this.chosen?.op === op && this.chosen.column === column ? true : null,
             onclick: () => this.open(op, column, button),
         });
-        return fill(button, cell.text ?? SIGNS[cell.tone], cell.alert && el("span.alert", SIGNS.failed));
+        const alert = cell.alert && el("span.alert", SIGNS.failed);
+        return fill(button, cell.text ?? SIGNS[cell.tone], alert, cell.bar && stack(cell.bar));
     }
 
     open(op, column, button) {

@@ -45,12 +45,12 @@ function foldedTable(rows) {
     return details;
 }
 
-function drawPlain(data) {
+function drawPlain(data, heading = intro(`ggscope ${document.documentElement.dataset.command}`)) {
     const isTable = ([, value]) => Array.isArray(value) && value.some(isRecord);
     const members = Object.entries(data);
     const others = members.filter(member => !isTable(member));
     return [
-        intro(`ggscope ${document.documentElement.dataset.command}`),
+        heading,
         others.length > 0 && el(".card.padded", plainValue(Object.fromEntries(others))),
         members
             .filter(isTable)

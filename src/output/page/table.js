@@ -75,7 +75,7 @@ class SupportTable {
     }
 
     recount(op, backend, indices) {
-        const cell = { supported: 0, probed: 0, false_claims: 0 };
+        const cell = { supported: 0, probed: 0, false_claims: 0, passed: 0 };
         for (const device of this.devices.get(backend)) {
             const letters = this.data.cases[op].answers[device.index];
             for (const index of indices) {
@@ -83,6 +83,7 @@ class SupportTable {
                 cell.supported += answer.yes;
                 cell.probed += answer.yes + answer.no;
                 cell.false_claims += answer.failed;
+                cell.passed += letters[index] === "p";
             }
         }
         const status =
@@ -133,17 +134,45 @@ class SupportTable {
     }
 }
 
-function describeCell(cell) {
-    const counts = cell.probed > 0 ? `, ${formatCount(cell.supported)} of ${formatCount(cell.probed)} accepted` : "";
-    return (
-        STATES[cell.status] + counts + (cell.false_claims > 0 ? `, ${formatCount(cell.false_claims)} proved false` : "")
-    );
+const passedIn = cell => cell.passed ?? cell.verified?.pass ?? 0;
+const computedIn = cell => passedIn(cell) + (cell.false_claims ?? 0);
+
+// What verify made of some cells' claims.
+function proof(cells) {
+    return [
+        { tone: "full", value: sum(cells, passedIn) },
+        { tone: "failed", value: sum(cells, cell => cell.false_claims) },
+        { tone: "unprobed", value: sum(cells, cell => Math.max(0, cell.supported - computedIn(cell))) },
+    ];
 }
 
-function drawCell(cell) {
+function describeProof(cells) {
+    const computed = sum(cells, computedIn);
+    if (computed === 0) return "not verified";
+    return `${formatShare(sum(cells, passedIn) / computed, 0)} of ${formatCount(computed)} passed`;
+}
+
+function describeCell(cell) {
+    const counts = cell.probed > 0 ? `, ${formatCount(cell.supported)} of ${formatCount(cell.probed)} accepted` : "";
+    const passed = passedIn(cell) > 0 ? `, ${formatCount(passedIn(cell))} passed` : "";
+    const failed = cell.false_claims > 0 ? `, ${formatCount(cell.false_claims)} proved false` : "";
+    return STATES[cell.status] + counts + passed + failed;
+}
+
+// Beside verified cells, a claim that nobody checked is drawn hollow, so that it does not look like the better one.
+function drawCell(cell, hasProof) {
     const share = ratio(cell.supported, cell.probed);
     const text = cell.status === "partial" ? `${Math.min(99, Math.max(1, Math.round(100 * share)))}%` : null;
-    return { tone: cell.status, text, share, alert: cell.false_claims > 0, label: describeCell(cell) };
+    const isClaim = hasProof && cell.supported > 0 && computedIn(cell) === 0;
+    return {
+        tone: cell.status,
+        text,
+        share,
+        isClaim,
+        bar: computedIn(cell) > 0 && proof([cell]),
+        alert: cell.false_claims > 0,
+        label: describeCell(cell) + (isClaim ? ", not verified" : ""),
+    };
 }
 
 function coverage(cells) {
@@ -249,11 +278,15 @@ function drawTable(data) {
     const table = new SupportTable(data);
     const ops = Object.keys(data.ops);
     const cells = ops.flatMap(op => Object.values(data.ops[op]));
+    const hasProof = cells.some(cell => computedIn(cell) > 0);
     const hidden = new Set();
     let [terms, rowFilter, shown] = [[], ROW_FILTERS[0][1], ops];
     const map = new HeatMap({
-        cell: (op, backend) => drawCell(table.cell(op, backend)),
-        header: backend => stack(coverage(shown.map(op => table.cell(op, backend)))),
+        cell: (op, backend) => drawCell(table.cell(op, backend), hasProof),
+        header: backend => {
+            const column = shown.map(op => table.cell(op, backend));
+            return [stack(coverage(column)), hasProof && el("span.proof", describeProof(column))];
+        },
         explain: (op, backend) => explainCell(table, op, backend),
         home: () => drawBackends(table),
     });
@@ -319,6 +352,12 @@ function drawTable(data) {
             ["unprobed", "not probed"],
             ...(cells.some(cell => cell.false_claims > 0) ? [["failed", "a claim proved false"]] : []),
         ]),
+        hasProof &&
+            el(
+                "p.hint",
+                "A cell with a bar was verified: the bar shows what passed, failed or was not computed. " +
+                    "A hollow cell is only a claim.",
+            ),
         map.element,
     ];
 }

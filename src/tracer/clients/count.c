@@ -1,4 +1,4 @@
-/* Counts each backend's launches, for a process that asks about its own through tracer/launches.h. */
+/* Counts and times each backend's launches, for a process that asks about its own through tracer/launches.h. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,11 +6,23 @@
 #include "tracer/core/split.h"
 #include "tracer/launches.h"
 
-static bool is_wanted(void)
+static _Atomic uint64_t device_ns;
+
+static bool is_set_to(const char *value)
 {
     const char *setting = getenv(GGSCOPE_OBSERVE_VARIABLE);
 
-    return setting && strcmp(setting, "1") == 0;
+    return setting && strcmp(setting, value) == 0;
+}
+
+static bool wants_times(void)
+{
+    return is_set_to("time");
+}
+
+static bool is_wanted(void)
+{
+    return is_set_to("1") || wants_times();
 }
 
 static void launched(const struct ggscope_split *split)
@@ -21,6 +33,25 @@ static void launched(const struct ggscope_split *split)
 }
 
 const struct ggscope_client ggscope_client_count = { .is_wanted = is_wanted, .launched = launched };
+
+static enum ggscope_status start_timing(struct ggscope_error *err)
+{
+    (void)err;
+    ggscope_session.is_timed = ggscope_session.times_all = true;
+    return GGSCOPE_OK;
+}
+
+static void node_timed(const struct ggscope_submission *submission, int32_t position, enum ggscope_execution execution,
+                       uint64_t start_ns, uint64_t elapsed_ns)
+{
+    (void)submission, (void)execution, (void)start_ns;
+    if (position != GGSCOPE_NO_NODE)
+        device_ns += elapsed_ns;
+}
+
+const struct ggscope_client ggscope_client_clock = {
+    .is_wanted = wants_times, .needs_nodes = true, .start = start_timing, .node_timed = node_timed
+};
 
 GGSCOPE_HOOK void ggscope_observe_launches(struct ggml_backend *backend, struct ggscope_launches *out);
 
@@ -40,5 +71,10 @@ void ggscope_observe_launches(struct ggml_backend *backend, struct ggscope_launc
     /* Where splits are missed, only a backend's own counter knows of all its launches. */
     out->observed = choice->counter || (choice->observer && choice->observer != &ggscope_observer_cpu && sees_splits);
     out->count = choice->counter ? choice->counter(backend) : (uintptr_t)state->data.count;
+    out->is_timed = out->observed && ggscope_session.times_all && choice->observer && choice->observer->collect &&
+                    !state->device->is_stepped;
+    if (out->is_timed)
+        ggscope_submissions_collect(&state->submissions, true);
+    out->device_ns = device_ns;
     ggscope_backend_unlock(&state);
 }

@@ -64,7 +64,8 @@ static bool reserve(struct ggscope_split *split, const struct ggscope_split_plac
 static void describe_if_needed(struct ggscope_split *split)
 {
     struct ggscope_plan *plan = split->plan;
-    bool may_skip = is_asynchronous(split) && ggscope_sample_may_skip(plan, observer_of(split)->sample_period);
+    bool may_skip = is_asynchronous(split) && !ggscope_session.times_all &&
+                    ggscope_sample_may_skip(plan, observer_of(split)->sample_period);
     uint64_t version = plan->version;
 
     split->is_described = version == 0 || may_skip || !is_asynchronous(split);

@@ -1,0 +1,176 @@
+/* The worker's side of `perf`: it verifies a case as `verify` does, and then gives samples of its time. */
+#include <string.h>
+
+#include "ggml/traits.h"
+#include "os/system.h"
+#include "perf/loop.h"
+#include "perf/protocol.h"
+#include "selection/selection.h"
+#include "verify/trial.h"
+
+#define MIB ((uint64_t)1 << 20)
+/* A timing is one graph. It should fit between two interruptions by the system, and dwarf the cost of starting it. */
+#define TIMING_US 1000.0
+/* By the host's clock, that cost includes handing the graph to a GPU and waiting for it. */
+#define SUBMITTED_TIMING_US 4000.0
+/* A sample is the best of this many timings, or of as many as fit in this time: other work only ever adds time. */
+#define TIMINGS_PER_SAMPLE 3
+#define LONG_SAMPLE_US 20000.0
+#define MOST_CALIBRATIONS 4
+
+struct job {
+    struct ggscope_trial *trial;
+    uint64_t cold_bytes;
+    struct ggscope_perf_loop loop;
+    struct ggscope_perf_reply reply;
+};
+
+static bool is_on_processor(const struct ggscope_trial *trial)
+{
+    return trial->check.is_cpu || ggscope_traits_of_device(trial->run.ggml, trial->run.device)->survives_fork;
+}
+
+/* So many bytes, read in a cycle, leave next to nothing of themselves in a cache. ggml does not tell a GPU's. */
+static uint64_t cold_bytes(const struct ggscope_trial *trial)
+{
+    if (!is_on_processor(trial))
+        return 256 * MIB;
+    uint64_t bytes = 3 * ggscope_os_cache_bytes();
+    return bytes < 128 * MIB ? 128 * MIB : bytes > 1024 * MIB ? 1024 * MIB : bytes;
+}
+
+static struct ggscope_launches read_launches(const struct ggscope_trial *trial)
+{
+    struct ggscope_launches launches = { 0 };
+    if (trial->launches)
+        trial->launches(trial->run.backend, &launches);
+    return launches;
+}
+
+static bool sample(struct job *job, double seconds)
+{
+    struct ggscope_perf_sample best = { INFINITY, INFINITY };
+    double spent_us = 0;
+    for (int count = 0; (count < TIMINGS_PER_SAMPLE && spent_us < LONG_SAMPLE_US) || spent_us < seconds * 1e6;
+         count++) {
+        uint64_t elapsed_ns, before_ns = read_launches(job->trial).device_ns;
+        if (!ggscope_perf_loop_compute(&job->loop, &elapsed_ns)) {
+            ggscope_outcome_set(&job->reply.outcome, GGSCOPE_ROW_CRASH, "ggml_backend_graph_compute failed");
+            return false;
+        }
+        struct ggscope_launches after = read_launches(job->trial);
+        job->reply.is_timed = after.is_timed;
+        job->trial->note->number++;
+        spent_us += (double)elapsed_ns / 1e3;
+        best.wall_us = fmin(best.wall_us, fmax((double)elapsed_ns, 1) / 1e3 / job->loop.repeats);
+        if (after.is_timed && after.device_ns > before_ns)
+            best.device_us = fmin(best.device_us, (double)(after.device_ns - before_ns) / 1e3 / job->loop.repeats);
+    }
+    job->reply.sample = (struct ggscope_perf_sample){ best.wall_us, isinf(best.device_us) ? 0 : best.device_us };
+    return true;
+}
+
+static bool repeat(struct job *job, double repeats)
+{
+    if (ggscope_perf_loop_repeat(&job->loop, repeats))
+        return true;
+    ggscope_outcome_set(&job->reply.outcome, GGSCOPE_ROW_UNVERIFIED, "out of memory: no room to repeat it");
+    return false;
+}
+
+/* This also warms the device up. A slow case on the processor has had its warm-up in being verified. */
+static void calibrate(struct job *job, int repeats)
+{
+    bool is_near = is_on_processor(job->trial);
+    /* A GPU gets all the copies in one graph from the start, since CUDA stops replaying if graphs keep changing. */
+    double wanted = repeats ? repeats : is_near || job->reply.outcome.device_ns > 5e6 ? 1 : job->loop.copy_count;
+    if (!repeat(job, wanted) || (is_near && (double)job->reply.outcome.device_ns / 1e3 > 5 * LONG_SAMPLE_US))
+        return;
+    for (int i = 0; sample(job, 0) && !repeats && i < MOST_CALIBRATIONS; i++) {
+        int before = job->loop.repeats;
+        wanted = (is_near || job->reply.is_timed ? TIMING_US : SUBMITTED_TIMING_US) / job->reply.sample.wall_us;
+        if (!is_near && job->reply.sample.wall_us * job->loop.copy_count < LONG_SAMPLE_US)
+            wanted = fmax(wanted, job->loop.copy_count);
+        if (wanted < 1.5 * before || !repeat(job, wanted) || job->loop.repeats == before)
+            break;
+    }
+}
+
+static void prepare(struct job *job, const struct ggscope_perf_request *request, const char *op)
+{
+    struct ggscope_trial *trial = job->trial;
+    struct ggscope_perf_reply *reply = &job->reply;
+    trial->note->outcome = ggscope_outcome_empty();
+    ggscope_trial_run(trial, op, op + strlen(op) + 1);
+    *reply = (struct ggscope_perf_reply){ .outcome = trial->note->outcome };
+    if (reply->outcome.result != GGSCOPE_ROW_PASS)
+        return;
+
+    trial->note->phase = GGSCOPE_PHASE_DEVICE;
+    uint64_t limit_bytes = request->keeps_cached ? 0 : trial->settings.memory_limit_bytes;
+    if (!ggscope_perf_loop_open(&job->loop, job->cold_bytes, limit_bytes)) {
+        ggscope_outcome_set(&reply->outcome, GGSCOPE_ROW_UNVERIFIED, "too many tensors: it cannot be repeated");
+        return;
+    }
+    for (size_t i = 0; i < trial->check.step_count; i++) {
+        reply->work.flops += ggscope_node_flops(&trial->steps[i].node);
+        reply->work.bytes += ggscope_node_bytes(&trial->steps[i].node);
+    }
+    reply->work.weight_bytes = job->loop.weight_bytes;
+    reply->work.are_weights_cold = job->loop.are_weights_cold;
+    reply->work.may_be_cached = !job->loop.are_weights_cold && reply->work.bytes < job->cold_bytes;
+    reply->is_timed = read_launches(trial).is_timed;
+    calibrate(job, request->repeats);
+    reply->repeats = job->loop.repeats;
+}
+
+/* Kernels skip masked cells, and a seeded mask closes an arbitrary share of them. Sparse attention needs its mask. */
+static void open_masks(struct ggscope_run_check *check)
+{
+    for (const struct ggscope_run_step *step = check->steps; step < check->steps + check->step_count; step++) {
+        bool is_dense =
+            strcmp(step->node.op, "FLASH_ATTN_EXT") == 0 && ggscope_node_integer(&step->node, "n_kv_max") == 0;
+        const struct ggml_tensor *mask = is_dense ? step->tensor->src[3] : NULL;
+        struct ggscope_run_region *region = mask ? ggscope_run_region_of(&check->memory, mask) : NULL;
+        if (region && region->tensor->op == 0) {
+            memset(check->memory.before + region->offset, 0, region->size);
+            region->is_filled = true;
+        }
+    }
+}
+
+static bool open_device(struct job *job, const struct ggscope_build *build, const struct ggscope_request *request,
+                        struct ggscope_verify_progress *progress)
+{
+    progress->phase = GGSCOPE_PHASE_OPEN;
+    if (request->device >= build->device_count || !(job->trial = ggscope_trial_new(build, request, progress)))
+        return false;
+    job->trial->check.memory.least_alignment = GGSCOPE_PERF_ALIGNMENT;
+    job->trial->choose_inputs = open_masks;
+    job->cold_bytes = cold_bytes(job->trial);
+    job->loop.run = &job->trial->run;
+    job->loop.check = &job->trial->check;
+    return ggscope_run_open(&job->trial->run);
+}
+
+void ggscope_perf_job(const struct ggscope_build *build, struct ggscope_channel *channel)
+{
+    static struct job job; /* what it holds lasts as long as the process */
+    struct ggscope_text message = { 0 };
+    struct ggscope_perf_request request;
+    while (!job.reply.has_no_device && ggscope_channel_receive(channel, &message)) {
+        if (ggscope_selection_serve(build, channel, &message))
+            continue;
+        if (message.size < sizeof request)
+            break;
+        memcpy(&request, message.data, sizeof request);
+        if (!job.trial && !open_device(&job, build, &request.verify, ggscope_channel_shared(channel)))
+            job.reply.has_no_device = true;
+        else if (message.size > sizeof request)
+            prepare(&job, &request, message.data + sizeof request);
+        else
+            sample(&job, request.seconds);
+        (void)ggscope_channel_send(channel, &job.reply, sizeof job.reply);
+    }
+    ggscope_text_free(&message);
+}
