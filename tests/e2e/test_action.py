@@ -1,4 +1,7 @@
-"""The GitHub Action's table step, run as a runner would run it."""
+"""The GitHub Action's steps, run as a runner would run them."""
+
+import re
+from pathlib import Path
 
 import harness
 from result_files import Case, row
@@ -33,3 +36,42 @@ class Action(Case):
         self.assertIn("mode must be", self.step("commit", status=2)[0])
         self.assertIn("upstream must be", self.step("check", status=2, UPSTREAM="yes")[0])
         self.assertIn("cannot open", self.step("regenerate", status=2)[0])
+
+
+class Gate(Case):
+    def step(self, mode, fault="", status=0, **inputs):
+        """Returns the step's log, its summary and its results. The fault strikes the build under test alone."""
+        build = self.folder / AWKWARD
+        if not build.exists():
+            build.symlink_to(harness.ggml().prefix)
+        files = {"GITHUB_OUTPUT": self.save("output", ""), "GITHUB_STEP_SUMMARY": self.save("summary", "")}
+        defaults = {"MODE": mode, "GGML": build, "BASELINE": "", "AGAINST": "", "RUNNER_TEMP": self.folder}
+        defaults["ARGUMENTS"] = "-b\nTest0\n--case\nADD(ne=[256, 4, 1, 1])\n\n--case\nSQR\n"
+        declared = (harness.ROOT / "action.yml").read_text().split("id: gate")[1]
+        self.assertEqual(set(re.findall(r"(\w+): \$\{\{ inputs", declared)), set(defaults) - {"RUNNER_TEMP"})
+        env = harness.module(f"refuse:MUL_MAT,refuse:CPY,{fault}", fault_build=AWKWARD) | files | defaults | inputs
+        log = self.execute([harness.ROOT / ".github/action/gate", harness.PROGRAM], status=status, env=env).stdout
+        self.assertFalse((self.folder / "owned").exists())
+        results = (self.folder / "output").read_text().strip().removeprefix("results=")
+        return log, (self.folder / "summary").read_text(), results
+
+    def test_verify_fails_only_on_what_the_baseline_lacks(self):
+        baseline = self.save("-base.csv", Path(self.step("verify", "wrong:ADD", status=1)[2]).read_text())
+        self.step("verify", "wrong:ADD", BASELINE=baseline)
+        log, summary, _ = self.step("verify", "wrong:ADD,abort:SQR", status=1, BASELINE=baseline)
+        self.assertRegex(log, r"(?s)\A::stop-commands::(\w{32})\n.*SQR crash.*\n::\1::\n::error::")
+        self.assertIn("1 new, 1 old", summary)
+
+    def test_perf_fails_on_a_slower_case(self):
+        other = harness.ggml().prefix
+        baseline = self.step("perf", AGAINST=other)[2]
+        log, summary, _ = self.step("perf", "drag:SQR:300", status=1, AGAINST=other)
+        self.assertIn("::error::A case is slower", log)
+        self.assertRegex(summary, r"\| slower \|.*SQR")
+        self.assertRegex(self.step("perf", "slow:SQR:5", status=1, BASELINE=baseline)[1], r"\| slower \|.*SQR")
+
+    def test_bad_inputs(self):
+        self.assertIn("needs ggml", self.step("verify", status=2, GGML="")[0])
+        self.assertIn("cannot open", self.step("verify", status=2, BASELINE="none.csv")[0])
+        self.assertIn("not both", self.step("perf", status=2, BASELINE="a", AGAINST="b")[0])
+        self.assertIn("--against: ", self.step("perf", status=2, AGAINST="nothing")[0])
