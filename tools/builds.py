@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import shutil
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -40,6 +41,17 @@ def expand(names: list[str]) -> list[str]:
     """Replaces "all", "essential" and "tester" by the builds that they stand for."""
     groups = {"all": ALL, "essential": ESSENTIAL, "tester": [TESTER]}
     return [member for name in names for member in groups.get(name, [name])]
+
+
+def with_avx2(build: Build, ollama: Build, program: str, folder: Path) -> Path:
+    """Copies one of conda-forge's programs into `folder`, where it runs on ollama's core and CPU backend for AVX2."""
+    swapped = {"libggml-cpu.so.0": "libggml-cpu-haswell.so", "libggml-base.so.0": "libggml-base.so.0"}
+    for name in ("bin", "lib"):
+        (folder / name).mkdir()
+    for library in build.libraries.glob("*.so*"):
+        target = ollama.libraries / "ollama" / swapped[library.name] if library.name in swapped else library
+        (folder / "lib" / library.name).symlink_to(target)
+    return Path(shutil.copy(build.program(program), folder / "bin"))
 
 
 def vulkan_environment(driver: Path) -> dict[str, str]:

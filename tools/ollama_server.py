@@ -40,9 +40,9 @@ class Server:
             raise RuntimeError(f"ollama: {answer['error']}\n{self.log.read_text(errors='replace')[-3000:]}")
         return answer
 
-    def create(self, name: str, model: Path) -> None:
-        """The model stays in the folder, for later servers too."""
-        (self.folder / f"{name}.Modelfile").write_text(f'FROM "{model}"\n')
+    def create(self, name: str, model: Path, *lines: str) -> None:
+        """The model stays in the folder, for later servers too. `lines` go into its Modelfile."""
+        (self.folder / f"{name}.Modelfile").write_text("\n".join([f'FROM "{model}"', *lines, ""]))
         words = [str(self.program), "create", name, "-f", f"{name}.Modelfile"]
         env = {key: value for key, value in self.env.items() if key != "LD_PRELOAD"}
         subprocess.run(words, env=env, cwd=self.folder, check=True, capture_output=True)

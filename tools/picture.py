@@ -1,16 +1,20 @@
 #!/usr/bin/env python3
-"""Runs a command on a terminal and prints its output as an SVG picture, as for the README."""
+"""Runs commands on a terminal and prints their output as an SVG picture, as for the README."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import fcntl
 import html
+import itertools
 import os
 import pty
 import re
 import shlex
+import struct
 import subprocess
+import termios
 
 CELL_WIDTH, LINE_HEIGHT, MARGIN = 7.8, 18, 16
 STYLES = {
@@ -23,8 +27,9 @@ STYLES = {
 COLOUR = re.compile(r"\x1b\[(\d+)m")
 
 
-def capture(command: list[str]) -> list[str]:
+def capture(command: list[str], columns: int) -> list[str]:
     ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 0, columns, 0, 0))
     output = b""
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm", "NO_COLOR": ""}):
         os.close(theirs)
@@ -48,10 +53,16 @@ def draw_line(line: str, row: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lines", type=int, help="keep only the first ones")
-    parser.add_argument("command", nargs=argparse.REMAINDER)
+    parser.add_argument("--columns", type=int, default=0, help="the terminal's width")
+    parser.add_argument("--until", default="(?!)", help="stop each output at the first line that this matches")
+    parser.add_argument("commands", nargs="+", metavar="COMMAND", help="each is one argument")
     options = parser.parse_args()
-    lines = [f"\x1b[2m$\x1b[0m {shlex.join(options.command)}", *capture(options.command)[: options.lines]]
+    lines: list[str] = []
+    for command in options.commands:
+        lines += ["", f"\x1b[2m$\x1b[0m {command}"]
+        output = capture(shlex.split(command), options.columns)
+        lines += itertools.takewhile(lambda line: not re.match(options.until, COLOUR.sub("", line)), output)
+    del lines[0]
     width = round(2 * MARGIN + CELL_WIDTH * max(len(COLOUR.sub("", line)) for line in lines))
     height = 2 * MARGIN + LINE_HEIGHT * len(lines)
     print(f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">')

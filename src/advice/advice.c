@@ -151,10 +151,19 @@ static int compare_findings(const void *left, const void *right)
                           : strcmp(ggscope_text_string(&a->text), ggscope_text_string(&b->text));
 }
 
+/* A few runs go unobserved in any trace of ollama. */
+static bool is_complete(const struct ggscope_report *report)
+{
+    const struct ggscope_row *unobserved = ggscope_summary_find_target(&report->targets, GGSCOPE_TARGET_UNOBSERVED);
+    return report->targets.count && !ggscope_trace_is_partial(report->trace) && report->wall.whole_ns &&
+           !report->wall.is_coarse && (!unobserved || unobserved->runs < report->targets.trace_runs / 100);
+}
+
 static void summarize(const struct ggscope_adviser *adviser)
 {
     struct ggscope_advice *advice = adviser->advice;
     struct ggscope_text *out = &advice->summary;
+    advice->is_complete = is_complete(adviser->report);
     advice->is_healthy = !advice->count || advice->findings[0].is_harmless;
     for (size_t i = 0; i < advice->count && !advice->findings[i].is_harmless; i++) {
         const struct ggscope_advice_finding *finding = &advice->findings[i];
@@ -167,10 +176,9 @@ static void summarize(const struct ggscope_adviser *adviser)
         ggscope_text_add_char(out, '.');
         return;
     }
-    bool is_whole = adviser->report->targets.count && !ggscope_trace_is_partial(adviser->trace) &&
-                    !ggscope_summary_find_target(&adviser->report->targets, GGSCOPE_TARGET_UNOBSERVED) &&
-                    adviser->report->wall.whole_ns && !adviser->report->wall.is_coarse;
-    ggscope_text_printf(out, "Nothing to mend was found%s.", is_whole ? "" : " in what this trace holds");
+    ggscope_text_add(out, advice->is_complete              ? "Nothing to mend was found."
+                          : adviser->report->targets.count ? "No cause was found, but this trace cannot show them all."
+                                                           : "No work was seen, so there are no findings.");
     if (advice->count)
         ggscope_text_printf(out, " %s", ggscope_text_string(&advice->findings[0].text));
 }

@@ -40,6 +40,7 @@ struct ggscope_advice {
     struct ggscope_text command; /* the traced command with the fixes in; empty if there is none */
     struct ggscope_text summary; /* one line: the findings' names, or that the run is healthy */
     bool is_healthy;             /* it has no findings but harmless ones */
+    bool is_complete;            /* the trace could have shown every finding; otherwise `is_healthy` proves nothing */
 };
 
 /* A pure function of the report's trace. Free the advice whatever the result. */

@@ -204,29 +204,43 @@ static enum ggscope_finding_id cause_of_site(struct builder *builder, const stru
                                           : NO_CAUSE;
 }
 
+static void charge_node(struct ggscope_placement_cost *cost, const struct ggscope_trace_site *site)
+{
+    cost->runs += working_runs(site);
+    cost->node_ns += site->stored->seen[GGSCOPE_EVIDENCE_RAN].elapsed_ns;
+}
+
+/* A split belongs to the cause of its first node that has one, and so do those of its nodes that have none. */
 static void charge_nodes(struct builder *builder, const int *layers)
 {
     const struct ggscope_trace *trace = builder->trace;
-    bool *is_charged = calloc(trace->split_count + 1, sizeof *is_charged);
-    builder->failed |= !is_charged;
+    struct ggscope_placement_cost **of_split = calloc(trace->split_count + 1, sizeof(void *));
+    bool *lacks_cause = calloc(trace->site_count + 1, sizeof *lacks_cause);
+    builder->failed |= !of_split || !lacks_cause;
     for (size_t i = 0; !builder->failed && i < trace->site_count; i++) {
         const struct ggscope_trace_site *site = &trace->sites[i];
-        enum ggscope_finding_id cause =
-            is_on_host(site) && working_runs(site) ? cause_of_site(builder, site, layers[i]) : NO_CAUSE;
-        if (cause == NO_CAUSE)
+        if (!is_on_host(site) || !working_runs(site))
             continue;
-        struct ggscope_placement_cost *cost = &builder->placement->costs[cause];
-        uint64_t elapsed_ns = site->stored->seen[GGSCOPE_EVIDENCE_RAN].elapsed_ns;
-        cost->runs += working_runs(site);
-        cost->node_ns += elapsed_ns;
-        cost->split_runs += is_charged[site->split - trace->splits] ? 0 : site->split->stored->runs;
-        is_charged[site->split - trace->splits] = true;
-        if (!cost->example || elapsed_ns > cost->example_ns) {
-            cost->example = site;
-            cost->example_ns = elapsed_ns;
+        enum ggscope_finding_id cause = cause_of_site(builder, site, layers[i]);
+        if (cause == NO_CAUSE) {
+            lacks_cause[i] = !is_op(site, "GET_ROWS");
+            continue;
         }
+        struct ggscope_placement_cost *cost = &builder->placement->costs[cause];
+        charge_node(cost, site);
+        if (!of_split[site->split - trace->splits]) {
+            of_split[site->split - trace->splits] = cost;
+            cost->split_runs += site->split->stored->runs;
+        }
+        if (!cost->example || site->stored->seen[GGSCOPE_EVIDENCE_RAN].elapsed_ns >
+                                  cost->example->stored->seen[GGSCOPE_EVIDENCE_RAN].elapsed_ns)
+            cost->example = site;
     }
-    free(is_charged);
+    for (size_t i = 0; !builder->failed && i < trace->site_count; i++)
+        if (lacks_cause[i] && of_split[trace->sites[i].split - trace->splits])
+            charge_node(of_split[trace->sites[i].split - trace->splits], &trace->sites[i]);
+    free((void *)of_split);
+    free(lacks_cause);
 }
 
 /* A weight's upload goes to the cause that keeps it on the host. The other copies to and from the CPU go to the cause

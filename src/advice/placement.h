@@ -23,7 +23,6 @@ struct ggscope_placement_cost {
     uint64_t split_runs; /* of the splits that it put on the CPU */
     uint64_t copy_count, copy_bytes, copy_ns;
     const struct ggscope_trace_site *example; /* its costliest node */
-    uint64_t example_ns;
 };
 
 struct ggscope_placement {

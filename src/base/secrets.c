@@ -103,8 +103,8 @@ static const char *hide_after(struct name name, bool in_url, struct ggscope_text
 {
     const char *end = name.start + name.size, *at = end + quote_size(end), *stops = BLANKS "\n;&|)";
     bool is_quoted = at > end, is_secret = names_a_secret(name);
-    const char *sign = at + strspn(at, BLANKS);
-    if (is_secret && *sign == '=') { /* NAME=X, --name=X, name = "X" */
+    const char *sign = at + strspn(at, is_quoted ? BLANKS "]" : BLANKS);
+    if (is_secret && *sign == '=') { /* NAME=X, --name=X, name = "X", table["name"] = "X" */
         at = sign + 1 + (sign > at ? strspn(sign + 1, BLANKS) : 0);
         stops = in_url ? BLANKS "\n;&|)#\"'" : quote_size(at) ? BLANKS "\n;&|)," : stops;
     } else if (is_secret && *sign == ':' && is_quoted) { /* "name": "X" */
@@ -118,7 +118,7 @@ static const char *hide_after(struct name name, bool in_url, struct ggscope_text
     } else if (is_secret && *sign == ':' && !is(name, "key") && !is(name, "token") && !is(name, "secret")) {
         at = sign + 1 + strspn(sign + 1, BLANKS); /* a header, but not those three words of a prompt */
         stops = quote_size(at) ? BLANKS "\n,}" : "\n\"'";
-    } else if (name.start[0] == '-' && (is_secret || takes_a_login(name)) && (sign > at || *at == ',')) {
+    } else if (name.start[0] == '-' && (is_secret || takes_a_login(name)) && strspn(at, BLANKS ",")) {
         at += strspn(at, BLANKS ","); /* --name X, or "--name", "X" */
         while (ggscope_starts_with(at, "\\\n"))
             at += 2 + strspn(at + 2, BLANKS);

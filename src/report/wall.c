@@ -78,6 +78,20 @@ static void divide_occupied(struct account *account, const struct ggscope_trace_
     account->waiting_is_estimated |= device->estimated_ns != 0;
 }
 
+/* A split that the GPU has not finished has no device times yet, so its call says nothing about waiting. */
+static void forget_unfinished(struct account *account)
+{
+    const struct ggscope_trace *trace = account->trace;
+    for (size_t i = 0; i < trace->running_count; i++) {
+        size_t event = trace->event_count;
+        while (event && trace->events[event - 1].split != trace->running[i].split)
+            event--;
+        if (event)
+            take(&account->devices[trace->running[i].split->device - trace->devices].call_ns,
+                 trace->events[event - 1].elapsed_ns);
+    }
+}
+
 static void add_recorded(struct account *account, uint64_t first_ns, uint64_t end_ns)
 {
     const struct ggscope_trace *trace = account->trace;
@@ -96,6 +110,7 @@ static void add_recorded(struct account *account, uint64_t first_ns, uint64_t en
         times->gap_ns += split->stored->untied_kernels ? 0 : split->stored->untied_ns;
         uses_gpu |= split->stored->runs && ggscope_trace_device_is_gpu(split->device);
     }
+    forget_unfinished(account);
     for (size_t i = 0; i < trace->device_count; i++)
         divide_occupied(account, &trace->devices[i]);
     kind_ns[uses_gpu ? GGSCOPE_WALL_WAITING : GGSCOPE_WALL_PROGRAM] +=

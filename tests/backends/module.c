@@ -268,7 +268,9 @@ static const char *device_description(struct ggml_backend_device *self)
 static void device_memory(struct ggml_backend_device *self, size_t *free_bytes, size_t *total_bytes)
 {
     (void)self;
-    *free_bytes = *total_bytes = (size_t)8 << 30;
+    const char *free_mib = getenv("GGSCOPE_TEST_FREE_MIB");
+    *total_bytes = (size_t)8 << 30;
+    *free_bytes = free_mib ? (size_t)strtoul(free_mib, NULL, 10) << 20 : *total_bytes;
 }
 
 static int device_type(struct ggml_backend_device *self)

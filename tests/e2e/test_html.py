@@ -163,7 +163,9 @@ class OtherPages(Page):
         document = self.json("report", trace)
         self.show("report", trace, scheme="dark")
         browser = self.browser
-        self.assertEqual(browser.texts("h2")[:3], ["Fallbacks", "Time by op", "Splits"])
+        self.assertEqual(
+            browser.texts("h2")[:6], ["Findings", "Wall time", "Where the ops ran", "Fallbacks", "Time by op", "Splits"]
+        )
         self.assertEqual(browser.texts(".failure strong"), [each["op"] for each in document["fallbacks"]])
         self.assertEqual(len(browser.texts(".strip button")), len(document["splits"]))
         browser.evaluate("document.querySelector('.strip button').focus()")
@@ -177,9 +179,30 @@ class OtherPages(Page):
         self.assertTrue(any("<b>" in tensors for tensors in browser.texts(".data .hint, .failure dd")))
         self.assert_sound()
 
+    def test_the_report_leads_with_the_findings_and_the_wall_time(self):
+        trace = harness.FIXTURES / "gpu/h200-vulkan-fallback.trace"
+        document, browser = self.json("report", trace), self.browser
+        self.show("report", trace)
+        self.assertEqual(browser.texts(".finding h3"), [each["id"] for each in document["findings"]])
+        self.assertEqual(browser.texts(".fix code"), ["-ctk q8_0 -ctv q8_0"])
+        self.assertEqual(browser.texts(".copyable code")[0], document["command"])
+        boxes = (
+            "[...document.querySelectorAll('.wall .stack > span')].map(each => each.getBoundingClientRect().toJSON())"
+        )
+        pieces = browser.evaluate(boxes)
+        self.assertEqual(len(pieces), len(document["wall"]))
+        for piece, part in zip(pieces, document["wall"]):
+            self.assertAlmostEqual(piece["width"] / sum(each["width"] for each in pieces), part["share"], delta=0.01)
+            self.assertLess(piece["bottom"], 900)  # on the first screen
+        self.assertIn("Computing on Vulkan0about", " ".join(browser.texts(".wall li")))
+        self.assert_sound()
+        self.show("report", harness.FIXTURES / "gpu/h100-cuda-q8_0.trace")
+        self.assertEqual(browser.texts("h2")[0], "Wall time")
+        self.assertIn("Nothing to mend", browser.texts(".intro p")[0])
+
     def test_work_that_is_no_kernel_or_no_node_is_explained(self):
         self.show("report", harness.FIXTURES / "gpu/h200-cuda.trace")
-        table = "section:nth-of-type(2)"
+        table = "section:nth-of-type(4)"
         (copying,) = [each for each in json.loads(self.browser.texts("#data")[0])["ops"] if each["op"] == "CONT"]
         cells = self.browser.texts(f"{table} td")
         shown = dict(zip(self.browser.texts(f"{table} th"), cells[cells.index("CONT") :]))

@@ -61,7 +61,7 @@ class Installed(shipped.Case):
         expected = {
             "ggscope ver": ["verify"],
             "ggscope --ggml x tu": ["tune"],
-            "ggscope trace --fail": ["--fail-on-fallback"],
+            "ggscope trace --fail-on-": ["--fail-on-fallback"],
             "ggscope report --output p": ["perfetto"],
             "ggscope support -o FLASH_ATTN_E": ["FLASH_ATTN_EXT"],
             "ggscope tune fl": ["flash-attn"],

@@ -8,6 +8,7 @@ import math
 import os
 import sys
 import threading
+import time
 from ctypes import CFUNCTYPE, c_bool, c_float, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
@@ -140,6 +141,19 @@ class Model:
         return f"status {status}" if status else hashlib.sha256(data.raw).hexdigest()
 
 
+def pause(ggml, model, options):
+    """What a program does between two graphs."""
+    if options.sleep_ms:
+        time.sleep(options.sleep_ms / 1000)
+    until = time.thread_time() + options.busy_ms / 1000
+    while time.thread_time() < until:
+        pass
+    data = ctypes.create_string_buffer(4 * WIDTH * model.rows if options.download_ms else 0)
+    until = time.monotonic() + options.download_ms / 1000
+    while time.monotonic() < until:
+        ggml.backend_tensor_get(model.result, data, 0, len(data))
+
+
 def work(ggml, options, lines):
     with STARTING:
         model = Model(ggml, [ggml.backend(name) for name in options.backends])
@@ -153,6 +167,7 @@ def work(ggml, options, lines):
     for run in range(options.runs):
         model.build(options.rows[run * len(options.rows) // options.runs], f"run-{run}" if options.rename else "result")
         digests[model.compute(options.way, callback if options.callback else None)] = True
+        pause(ggml, model, options)
     lines.append(f"{' '.join(digests)} {len(calls)} callbacks" + (f" errno {model.errno}" if options.errno else ""))
     for backend in model.backends if options.free else []:
         ggml.backend_free(backend)
@@ -181,6 +196,8 @@ def main():
     parser.add_argument("--rows", nargs="+", type=int, default=[4], help="the runs are shared out among these")
     for number, default in {"--runs": 3, "--threads": 1, "--abort-after": 0}.items():
         parser.add_argument(number, type=int, default=default)
+    for length in ("--sleep-ms", "--busy-ms", "--download-ms"):
+        parser.add_argument(length, type=int, default=0, help="after each graph")
     for switch in ("--callback", "--other-scheduler", "--rename", "--errno", "--free", "--fork", "--exec", "--memory"):
         parser.add_argument(switch, action="store_true")
     options = parser.parse_args()

@@ -75,11 +75,16 @@ void ggscope_report_print_findings(struct ggscope_printer *printer, const struct
         }
         ggscope_printer_value(printer, "command",
                               ggscope_json_text(advice->command.size ? advice->command.data : NULL));
-        ggscope_printer_value(printer, "healthy", json_boolean(advice->is_healthy));
+        ggscope_printer_value(printer, "healthy",
+                              advice->is_healthy && !advice->is_complete ? json_null()
+                                                                         : json_boolean(advice->is_healthy));
         ggscope_printer_value(printer, "summary", ggscope_json_text(ggscope_text_string(&advice->summary)));
     } else if (is_brief || advice->is_healthy) {
-        ggscope_printer_note(printer, advice->is_healthy ? GGSCOPE_TONE_GOOD : GGSCOPE_TONE_BAD, "%s",
-                             ggscope_text_string(&advice->summary));
+        ggscope_printer_note(printer,
+                             !advice->is_healthy   ? GGSCOPE_TONE_BAD
+                             : advice->is_complete ? GGSCOPE_TONE_GOOD
+                                                   : GGSCOPE_TONE_PLAIN,
+                             "%s", ggscope_text_string(&advice->summary));
     } else {
         ggscope_printer_heading(printer, "Findings");
         for (size_t i = 0; i < advice->count; i++)

@@ -1,6 +1,8 @@
 /* The run around the ops: the program, its ggml, devices, graphs, copies and compilation. */
 #include "cli/report/view.h"
 
+#include <string.h>
+
 #include "output/escape.h"
 #include "record/write/file.h"
 
@@ -36,11 +38,19 @@ static void tell_program(struct ggscope_printer *printer, const struct ggscope_r
     }
 }
 
+static const char *driver_of(const struct ggscope_trace *trace, const struct ggscope_trace_device *device)
+{
+    const struct ggscope_trace_fact *driver = ggscope_trace_fact(trace, device->name, GGSCOPE_FACT_DRIVER);
+    return driver && strcmp(driver->text, "unknown") != 0 ? driver->text : NULL;
+}
+
 static void tell_devices(struct ggscope_printer *printer, const struct ggscope_trace *trace, struct ggscope_text *line)
 {
-    for (size_t i = 0; i < trace->device_count; i++)
-        ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "%s: %s", trace->devices[i].name,
-                             trace->devices[i].description);
+    for (size_t i = 0; i < trace->device_count; i++) {
+        const char *driver = driver_of(trace, &trace->devices[i]);
+        ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "%s: %s%s%s", trace->devices[i].name,
+                             trace->devices[i].description, driver ? ", driver " : "", driver ? driver : "");
+    }
     for (size_t i = 0; i < trace->device_count; i++) {
         const struct ggscope_trace_device *device = &trace->devices[i];
         if (!device->compile_count && !device->compile_ns)
@@ -49,7 +59,7 @@ static void tell_devices(struct ggscope_printer *printer, const struct ggscope_t
             line, "First-run compilation for %s: %s", device->name,
             ggscope_quantity_count(device->compile_count, "shader or module", "shaders or modules").text);
         if (device->compile_ns)
-            ggscope_text_printf(line, ", %s, apart from the times above",
+            ggscope_text_printf(line, ", %s, apart from the ops' times",
                                 ggscope_quantity_duration(device->compile_ns).text);
         end_line(printer, line);
     }
@@ -77,16 +87,18 @@ static void tell_run(struct ggscope_printer *printer, const struct ggscope_repor
     ggscope_text_free(&line);
 }
 
-#define DEVICE_COLUMNS(X)                                                              \
-    X("name", NULL, TEXT, .text = device->name)                                        \
-    X("backend", NULL, TEXT, .text = device->backend)                                  \
-    X("description", NULL, TEXT, .text = device->description)                          \
-    X("type", NULL, TEXT, .text = device->type)                                        \
-    X("observer", NULL, TEXT, .text = device->observer, .is_null = !*device->observer) \
-    X("stepped", NULL, BOOLEAN, .integer = device->stepped)                            \
-    X("why", NULL, TEXT, .text = device->why, .is_null = !*device->why)                \
-    X("compilations", NULL, INTEGER, .integer = (int64_t)device->compile_count)        \
-    X("compile_us", NULL, REAL, .real = (double)device->compile_ns / 1e3, .is_null = !device->compile_ns)
+#define DEVICE_COLUMNS(X)                                                                                 \
+    X("name", NULL, TEXT, .text = device->name)                                                           \
+    X("backend", NULL, TEXT, .text = device->backend)                                                     \
+    X("description", NULL, TEXT, .text = device->description)                                             \
+    X("type", NULL, TEXT, .text = device->type)                                                           \
+    X("observer", NULL, TEXT, .text = device->observer, .is_null = !*device->observer)                    \
+    X("stepped", NULL, BOOLEAN, .integer = device->stepped)                                               \
+    X("why", NULL, TEXT, .text = device->why, .is_null = !*device->why)                                   \
+    X("compilations", NULL, INTEGER, .integer = (int64_t)device->compile_count)                           \
+    X("compile_us", NULL, REAL, .real = (double)device->compile_ns / 1e3, .is_null = !device->compile_ns) \
+    X("driver", NULL, TEXT, .text = driver_of(trace, device))                                             \
+    X("free_bytes", NULL, INTEGER, .integer = memory ? (int64_t)memory->number : 0, .is_null = !memory)
 
 static void list_devices(struct ggscope_printer *printer, const struct ggscope_trace *trace)
 {
@@ -94,6 +106,7 @@ static void list_devices(struct ggscope_printer *printer, const struct ggscope_t
                         DEVICE_COLUMNS);
     for (size_t i = 0; i < trace->device_count; i++) {
         const struct ggscope_trace_device *device = &trace->devices[i];
+        const struct ggscope_trace_fact *memory = ggscope_trace_fact(trace, device->name, GGSCOPE_FACT_FREE_BYTES);
         GGSCOPE_PRINT_ROW(printer, DEVICE_COLUMNS);
     }
 }

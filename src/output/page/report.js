@@ -1,4 +1,4 @@
-// `ggscope report`: the fallbacks first, then time by op and the graph's splits.
+// `ggscope report`: the findings and the wall time first, then the fallbacks, time by op and the graph's splits.
 "use strict";
 
 const DEVICE_TONES = 4;
@@ -46,6 +46,59 @@ class Scale {
 const causeBadge = cause =>
     cause && el(`span.badge.${CAUSES[cause]?.[0] ?? "partial"}`, { title: CAUSES[cause]?.[1] }, cause);
 
+function drawFinding(finding) {
+    return el(
+        "article.finding",
+        el(
+            ".cost",
+            el("strong.figure", formatShare(finding.share)),
+            el("span.hint", finding.share == null ? "not timed" : "of the wall time"),
+            stack([{ tone: "failed", value: finding.share ?? 0 }], 1),
+        ),
+        el(
+            "",
+            el("h3.mono", finding.id),
+            el("p", finding.text),
+            finding.fix && el("p.fix", el("span.hint", "Fix "), el("code", finding.fix)),
+        ),
+    );
+}
+
+function drawFindings(data) {
+    if (data.healthy !== false) return null;
+    const secrets = data.command?.includes("HIDDEN") ? " Put your secrets back for HIDDEN." : "";
+    return section(
+        "Findings",
+        "Costliest first. A share is the time of the work that the cause touches, not what its fix will save.",
+        el(".card.rows", data.findings.map(drawFinding)),
+        data.command && [el("p.hint", `Your command with the fixes in.${secrets}`), copyable(data.command)],
+    );
+}
+
+function drawWall(data, scale) {
+    if (data.wall.length === 0) return null;
+    const tone = part => (part.device ? scale.tone(part.device) : `wall-${part.part}`);
+    const total = sum(data.wall, part => part.total_us);
+    const overlaps = data.run.wall_us != null && total > 1.01 * data.run.wall_us;
+    const legend = data.wall.map(part =>
+        el(
+            "li",
+            el("span.target", el(`span.chip.${tone(part)}`), capitalise(part.label)),
+            el("strong", `${part.estimated ? "about " : ""}${formatShare(part.share)}`),
+            el("span.hint", formatTime(part.total_us)),
+        ),
+    );
+    return section(
+        "Wall time",
+        overlaps ? `These times overlap, and add up to ${formatTime(total)}.` : `${formatTime(total)} in all.`,
+        el(
+            ".card.padded.wall",
+            stack(data.wall.map(part => ({ tone: tone(part), value: part.total_us, title: part.label }))),
+            el("ul", legend),
+        ),
+    );
+}
+
 function drawTargets(data, scale) {
     const targets = data.targets.filter(row => row.target !== "none");
     const figures = targets.map(row =>
@@ -65,10 +118,14 @@ function drawTargets(data, scale) {
             ),
         ),
     );
-    return el(
-        ".card.padded.tall",
-        el(".figures", figures),
-        stack(targets.map(row => ({ tone: scale.tone(row.target), value: scale.of(row) }))),
+    return section(
+        "Where the ops ran",
+        `${capitalise(data.verdict)}.`,
+        el(
+            ".card.padded.tall",
+            el(".figures", figures),
+            stack(targets.map(row => ({ tone: scale.tone(row.target), value: scale.of(row) }))),
+        ),
     );
 }
 
@@ -324,8 +381,9 @@ function drawRun(data) {
         device.name,
         [
             device.description,
+            device.driver && `driver ${device.driver}`,
             device.stepped && "stepped node by node",
-            device.compile_us > 0 && `${formatTime(device.compile_us)} of first-run compilation, apart from the times above`,
+            device.compile_us > 0 && `${formatTime(device.compile_us)} of first-run compilation, apart from the ops' times`,
         ]
             .filter(Boolean)
             .join(" · "),
@@ -362,8 +420,10 @@ function drawRun(data) {
 function drawReport(data) {
     const scale = new Scale(data);
     return [
-        intro("Where the ops ran", `${capitalise(data.verdict)}.`),
+        intro("Where the time went", data.ops.length > 0 ? data.summary : `${capitalise(data.verdict)}.`),
         notices(data.warnings),
+        drawFindings(data),
+        drawWall(data, scale),
         data.notes.filter(note => !data.warnings.includes(note)).map(note => el("p.hint.remark", note)),
         data.ops.length > 0 && [drawTargets(data, scale), drawFallbacks(data, scale), drawOps(data, scale)],
         drawSplits(data, scale),

@@ -96,33 +96,29 @@ static void advance(uint64_t until_ns, bool is_copying)
     ggscope_record_fact_raise(wall.last_call, until_ns);
 }
 
-static bool enter(void)
+/* Call it after a change, which may begin a gap. */
+static void read_thread_clock(void)
 {
-    if (!ggscope_session.is_timed)
-        return false;
-    pthread_mutex_lock(&lock);
-    advance(ggscope_now_ns(), false);
-    return true;
-}
-
-static void leave(void)
-{
-    bool is_same_thread = wall.read_at_ns && pthread_equal(wall.thread, pthread_self());
-    if (!wall.occupied_count && !wall.is_tracing &&
-        (!is_same_thread || wall.mark_ns - wall.read_at_ns > CLOCK_READING_AGE_NS)) {
-        wall.thread = pthread_self();
-        wall.read_at_ns = wall.mark_ns;
-        wall.thread_ns = ggscope_os_thread_clock(&wall.clock) ? ggscope_os_thread_time_ns(wall.clock) : 0;
-    }
-    pthread_mutex_unlock(&lock);
+    bool is_fresh = wall.read_at_ns && pthread_equal(wall.thread, pthread_self()) &&
+                    wall.mark_ns - wall.read_at_ns <= CLOCK_READING_AGE_NS;
+    if (wall.occupied_count || wall.is_tracing || is_fresh)
+        return;
+    wall.thread = pthread_self();
+    wall.read_at_ns = wall.mark_ns;
+    wall.thread_ns = ggscope_os_thread_clock(&wall.clock) ? ggscope_os_thread_time_ns(wall.clock) : 0;
 }
 
 void ggscope_wall_tracing(bool is_tracing)
 {
-    if (!enter())
+    if (!ggscope_session.is_timed)
         return;
-    wall.is_tracing = is_tracing;
-    leave();
+    pthread_mutex_lock(&lock);
+    if (wall.is_tracing != is_tracing) {
+        advance(ggscope_now_ns(), false);
+        wall.is_tracing = is_tracing;
+        read_thread_clock();
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 static size_t find_occupied(const struct ggscope_backend *backend)
@@ -135,8 +131,10 @@ static size_t find_occupied(const struct ggscope_backend *backend)
 
 void ggscope_wall_occupy(const struct ggscope_backend *backend)
 {
-    if (!enter())
+    if (!ggscope_session.is_timed)
         return;
+    pthread_mutex_lock(&lock);
+    advance(ggscope_now_ns(), false);
     struct occupied *slot = &wall.occupied[wall.occupied_count];
     if (find_occupied(backend) == wall.occupied_count && wall.occupied_count < MOST_BACKENDS) {
         if (slot->device != backend->device)
@@ -146,18 +144,21 @@ void ggscope_wall_occupy(const struct ggscope_backend *backend)
         wall.occupied_count++;
     }
     wall.is_tracing = false;
-    leave();
+    pthread_mutex_unlock(&lock);
 }
 
 void ggscope_wall_release(const struct ggscope_backend *backend)
 {
-    if (!enter())
+    if (!ggscope_session.is_timed)
         return;
+    pthread_mutex_lock(&lock);
     size_t i = find_occupied(backend);
-    if (i < wall.occupied_count)
+    if (i < wall.occupied_count) { /* programs also wait for backends that have no work */
+        advance(ggscope_now_ns(), false);
         wall.occupied[i] = wall.occupied[--wall.occupied_count];
-    wall.is_tracing = true;
-    leave();
+        wall.is_tracing = true;
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 void ggscope_wall_copied(uint64_t start_ns, uint64_t elapsed_ns)
@@ -168,8 +169,7 @@ void ggscope_wall_copied(uint64_t start_ns, uint64_t elapsed_ns)
     if (wall.mark_ns) {
         advance(start_ns, false);
         advance(start_ns + elapsed_ns, true);
-        leave();
-    } else {
-        pthread_mutex_unlock(&lock);
+        read_thread_clock();
     }
+    pthread_mutex_unlock(&lock);
 }
