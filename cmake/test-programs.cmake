@@ -50,6 +50,7 @@ ggscope_test_source(linked-tracer tests/programs/linked_tracer.c)
 # Tests start this one with the tracer preloaded, so it also stands for a user's program that was built with ASan.
 ggscope_test_program(trace-sample tests/programs/trace_sample.c SANITIZE LINK ggscope_tool)
 ggscope_test_program(tune-app tests/programs/tune_app.c GGML SANITIZE LINK ggscope_static -Wl,--wrap=dlsym)
+ggscope_test_source(forking-guest tests/programs/forking_guest.c)
 ggscope_test_source(static-guest tests/programs/static_guest.c)
 ggscope_test_module(peer-graphs tests/programs/peer_graphs.c)
 ggscope_test_program(case-graphs tests/programs/case_graphs.c SANITIZE LINK ggscope_static)

@@ -4,11 +4,55 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "os/process.h"
+
+/* dl_iterate_phdr takes a lock that glibc does not reset in a forked child, whose next dlopen then hangs. So a fork
+ * waits until none of our calls of it is under way, but no longer than a second. */
+static pthread_rwlock_t visiting = PTHREAD_RWLOCK_INITIALIZER;
+static _Thread_local __attribute__((tls_model("initial-exec"))) bool is_forking;
+
+static void before_fork(void)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec++;
+    is_forking = pthread_rwlock_timedwrlock(&visiting, &deadline) == 0;
+}
+
+static void after_fork_in_parent(void)
+{
+    if (is_forking)
+        pthread_rwlock_unlock(&visiting);
+    is_forking = false;
+}
+
+static void after_fork_in_child(void)
+{
+    pthread_rwlock_init(&visiting, NULL);
+    is_forking = false;
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+static int visit_objects(int (*visit)(struct dl_phdr_info *info, size_t size, void *user), void *user)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    bool is_locked = !is_forking && pthread_rwlock_rdlock(&visiting) == 0;
+    int result = dl_iterate_phdr(visit, user);
+    if (is_locked)
+        pthread_rwlock_unlock(&visiting);
+    return result;
+}
 
 void *ggscope_os_library_open(const char *name, enum ggscope_os_open_mode mode)
 {
@@ -72,12 +116,12 @@ static int examine(struct dl_phdr_info *info, size_t size, void *user)
 
 bool ggscope_os_object_at(const void *address, struct ggscope_os_object *out)
 {
-    return address && dl_iterate_phdr(examine, &(struct search){ .address = (uintptr_t)address, .found = out });
+    return address && visit_objects(examine, &(struct search){ .address = (uintptr_t)address, .found = out });
 }
 
 bool ggscope_os_object_get(size_t index, struct ggscope_os_object *out)
 {
-    return dl_iterate_phdr(examine, &(struct search){ .skip = index, .found = out });
+    return visit_objects(examine, &(struct search){ .skip = index, .found = out });
 }
 
 static int read_changes(struct dl_phdr_info *info, size_t size, void *user)
@@ -91,7 +135,7 @@ static int read_changes(struct dl_phdr_info *info, size_t size, void *user)
 
 void ggscope_os_object_changes(uint64_t *loaded, uint64_t *unloaded)
 {
-    dl_iterate_phdr(read_changes, (uint64_t *[]){ loaded, unloaded });
+    visit_objects(read_changes, (uint64_t *[]){ loaded, unloaded });
 }
 
 bool ggscope_os_library_find(const char *soname, char *path, size_t capacity)

@@ -36,6 +36,10 @@ class Processes(tracing.Case):
         for folder in self.folder.glob("ggscope-*"):
             folder.chmod(0o700)
 
+    def test_a_fork_beside_a_lookup_leaves_the_loader_usable(self):
+        self.execute(["cc", "-O1", tracing.PROGRAMS / "forking_guest.c", "-pthread", "-ldl", "-o", "forking"])
+        self.assertEqual(self.ggscope("trace", "--", "./forking", build=None, status=2).stdout, "0\n")
+
     def start_daemon(self, first):
         """It lives until the test closes its input."""
         reader, writer = os.pipe()
