@@ -275,7 +275,7 @@ static enum ggscope_status choose(const struct ggscope_cores *cores, char *core,
         return ggscope_fail_memory(err);
     struct ggscope_text list = { 0 };
     for (size_t at = 0; at < cores->paths.size; at += strlen(cores->paths.data + at) + 1) {
-        ggscope_text_add(&list, "\n  --ggml ");
+        ggscope_text_add(&list, at ? " or --ggml " : " --ggml ");
         ggscope_text_add_shell_word(&list, cores->paths.data + at);
     }
     ggscope_error_set(err, GGSCOPE_ERR_INPUT, "%zu builds of ggml are in reach; name one:%s", cores->count,

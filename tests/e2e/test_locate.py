@@ -68,7 +68,8 @@ class Layouts(harness.Case):
     def choices(self, *arguments, **options):
         said = self.ggscope("devices", *arguments, build=None, status=2, **options).stderr
         self.assertIn("2 builds of ggml are in reach; name one", said)
-        return [line.split("--ggml ")[1] for line in said.splitlines()[1:]]
+        _, first, second = said.strip().replace(" or --ggml ", " --ggml ").split(" --ggml ")
+        return [first, second]
 
     def test_several_builds_are_listed_and_each_can_be_named(self):
         venv = harness.packages(harness.builds.WHEELS).parents[2]
