@@ -22,6 +22,7 @@ from bench_trace import MODES, median_interval
 
 ENGINES = common.ollama_server.ENGINES
 UNTRACED, WITNESS = "untraced", "witness"
+IN_GGML = ("computing", "copying", "tracer")  # parts of the wall time
 
 
 @dataclass
@@ -123,21 +124,32 @@ def measure_cost(
 
 
 def compare_time(name: str, subject: Subject, tokens: int) -> None:
-    """The prompt is in ollama's cache by now, so each graph of a request is one token's."""
+    """The prompt is in ollama's cache by now, so each graph of a request is one token's.
+
+    ollama has two figures. What its total leaves after loading and the prompt is all the time from token to token.
+    eval_duration is less: its own engine subtracts sampling, and the llama.cpp engine times only decoding and
+    the wait for it."""
     before = subject.report()
     answer = subject.generate(tokens)
     after = subject.report()
+    graphs = after["run"]["graphs"] - before["run"]["graphs"]
 
-    def added_us(part: str, key: str) -> float:
-        total = sum(row[key] or 0 for row in after[part]) - sum(row[key] or 0 for row in before[part])
-        return float(total / (after["run"]["graphs"] - before["run"]["graphs"]))
+    def in_ggml_us(report: Any) -> float:
+        return float(sum(row["total_us"] or 0 for row in report["wall"] if row["part"] in IN_GGML))
 
-    busy = added_us("targets", "total_us") + added_us("copies", "total_us")
-    ours = subject.graph_period_us(after["run"]["graphs"] - before["run"]["graphs"])
-    theirs = answer["eval_duration"] / answer["eval_count"] / 1000
-    detail = f"{ours:.0f} us against {theirs:.0f} us; {busy:.0f} us of it on devices and in copies"
-    gap = 100 * abs(ours / theirs - 1)
-    common.report(f"{name}, a token against ollama's figure", gap, "% apart", at_most=10, detail=detail)
+    def compare(what: str, ours_us: float, theirs_ns: float) -> None:
+        theirs_us = theirs_ns / (answer["eval_count"] - 1) / 1000  # the prompt's graph gave the first token
+        gap, detail = 100 * abs(ours_us / theirs_us - 1), f"{ours_us:.0f} us against {theirs_us:.0f} us"
+        common.report(f"{name}, {what}", gap, "% apart", at_most=10, detail=detail)
+
+    period_us = subject.graph_period_us(graphs)
+    whole_ns = answer["total_duration"] - answer["load_duration"] - answer["prompt_eval_duration"]
+    compare("token to token against ollama's total", period_us, whole_ns)
+    if subject.server.env["OLLAMA_NEW_ENGINE"] == "1":
+        compare("token to token against eval_duration", period_us, answer["eval_duration"])
+    else:
+        calls_us = (in_ggml_us(after) - in_ggml_us(before)) / graphs
+        compare("time in ggml against eval_duration", calls_us, answer["eval_duration"])
 
 
 def compare_launches(name: str, subjects: Mapping[str, Subject], layers: int, tokens: int) -> None:
