@@ -2,11 +2,11 @@
 
 #include "base/file.h"
 #include "ggml/embedded.h"
+#include "record/facts.h"
 
 static const struct ggscope_diagnosis ollama = {
     "gave no graph to any of its backend modules",
-    "Trace `ollama serve`, and send it a request. If it did answer one, it used the CPU backend inside its executable "
-    "alone, whose work and time are unseen; a package with lib/ollama/libggml-cpu-*.so shows them.",
+    "Trace `ollama serve`, and send it a request. " GGSCOPE_UNSEEN_RUNNER_ADVICE,
     false,
     false,
 };

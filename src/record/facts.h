@@ -10,6 +10,12 @@
 #define GGSCOPE_FACT_GPU_DRIVER "kernel driver" /* text: a device file of a GPU's driver */
 #define GGSCOPE_FACT_LIBRARY "library"          /* text: "libllama", "libwhisper" or "libstable-diffusion" is loaded */
 #define GGSCOPE_FACT_SHARED_BACKENDS "shared backends" /* ggml's backends are libraries, so all were found */
+/* How many of ollama's runners got a model but no CPU module, and have given no graph to any other module. */
+#define GGSCOPE_FACT_UNSEEN_RUNNERS "unseen runners"
+#define GGSCOPE_UNSEEN_RUNNER_ADVICE                                                                                  \
+    "If it answered a request, it used the CPU backend inside its executable alone, whose work and time are unseen; " \
+    "a "                                                                                                              \
+    "package with lib/ollama/libggml-cpu-*.so shows them."
 
 /* The subject is a device. */
 #define GGSCOPE_FACT_UNUSED_FEATURES "unused features" /* text: those of the processor that the CPU backend lacks */

@@ -115,8 +115,19 @@ class Ollama(tracing.Case):
 
     def test_work_that_is_all_inside_the_executable_is_called_unseen(self):
         program, package = self.gpu_package()
-        self.assertIsNone(self.serve(program, package, num_gpu=0))
+        self.assertEqual(self.serve(program, package, num_gpu=0)["ops"], [])
         self.assertIn("whose work and time are unseen", self.log)
+
+    def test_and_so_it_is_beside_a_runner_that_is_seen(self):
+        program, package = self.gpu_package()
+        tracer = self.command("trace", "--save", "run.trace", "--", build=None)
+        with ollama_server.serve(program, self.folder, self.environment(package), tracer) as server:
+            server.create("tiny", harness.model(LAYERS, tokenizer=True))
+            for gpu_layers in (99, 0):
+                server.generate("tiny", 1, num_thread=1, num_gpu=gpu_layers)
+                report = self.json("report", "run.trace", build=None)
+                self.assertEqual("inside its executable alone" in str(report["warnings"]), gpu_layers == 0)
+                self.assertEqual("of the part that was recorded" in report["verdict"], gpu_layers == 0)
 
 
 class Recording(tracing.Case):

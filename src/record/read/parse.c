@@ -519,6 +519,15 @@ static enum ggscope_status read_header(const void *bytes, size_t size, struct gg
     return GGSCOPE_OK;
 }
 
+/* The list of notes has room for one more than were stored. */
+static void note_unseen_runners(struct ggscope_trace *trace)
+{
+    if (ggscope_trace_number(trace, NULL, GGSCOPE_FACT_UNSEEN_RUNNERS))
+        trace->notes[trace->note_count++] =
+            (struct ggscope_trace_note){ .text = "An ollama runner was given a model, but gave no graph to a backend "
+                                                 "module. " GGSCOPE_UNSEEN_RUNNER_ADVICE };
+}
+
 enum ggscope_status ggscope_trace_parse(const void *bytes, size_t size, struct ggscope_trace **out,
                                         struct ggscope_error *err)
 {
@@ -537,6 +546,7 @@ enum ggscope_status ggscope_trace_parse(const void *bytes, size_t size, struct g
     if ((status = allocate_arrays(&parser, err)) != GGSCOPE_OK || (status = read_records(&parser, err)) != GGSCOPE_OK)
         goto done;
     add_device_times(parser.trace);
+    note_unseen_runners(parser.trace);
     read_timeline(&parser);
     read_activities(&parser);
     number_phases(&parser);

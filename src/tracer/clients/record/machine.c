@@ -28,6 +28,41 @@ void ggscope_machine_keep_command(void)
         ggscope_os_command_line(&command_line);
 }
 
+static bool has_argument(const char *word)
+{
+    for (size_t at = 0; at < command_line.size; at += strlen(command_line.data + at) + 1) {
+        if (strcmp(command_line.data + at, word) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* ollama takes its CPU modules from the first of these folders. */
+static bool lacks_cpu_module(const char *folders)
+{
+    char path[PATH_MAX];
+    bool lacks = true;
+    snprintf(path, sizeof path, "%.*s", (int)strcspn(folders, ":"), folders);
+    DIR *folder = opendir(path);
+    for (const struct dirent *entry; folder && lacks && (entry = readdir(folder));)
+        lacks = !ggscope_starts_with(entry->d_name, "libggml-cpu");
+    if (folder)
+        closedir(folder);
+    return lacks;
+}
+
+static struct ggscope_record_fact *unseen_runners; /* while this process counts among them */
+
+/* Such a runner may compute a whole model inside its executable. It is killed in the end, so it cannot say so then. */
+void ggscope_machine_count_unseen_runner(void)
+{
+    const char *folders = getenv("OLLAMA_LIBRARY_PATH");
+    if (!folders || !has_argument("runner") || !has_argument("--model") || !lacks_cpu_module(folders))
+        return;
+    unseen_runners = ggscope_record_fact(NULL, GGSCOPE_FACT_UNSEEN_RUNNERS, NULL);
+    ggscope_record_fact_add(unseen_runners, 1);
+}
+
 static void record_command(void)
 {
     ggscope_machine_keep_command();
@@ -122,6 +157,8 @@ void ggscope_machine_record_process(void)
     char driver[PATH_MAX];
     if (ggscope_record_fact_add(ggscope_record_fact(NULL, GGSCOPE_FACT_PROCESSES, NULL), 1) == 0)
         record_command();
+    ggscope_record_fact_add(unseen_runners, (uint64_t)-1);
+    unseen_runners = NULL;
     record_libraries();
     if (ggscope_os_gpu_device_file(driver))
         ggscope_record_fact(NULL, GGSCOPE_FACT_GPU_DRIVER, driver);

@@ -6,6 +6,8 @@
 
 /* Call it before the program starts, since some cut up their arguments in place. */
 void ggscope_machine_keep_command(void);
+/* After that, once: for GGSCOPE_FACT_UNSEEN_RUNNERS. */
+void ggscope_machine_count_unseen_runner(void);
 /* Its command line, its libraries, and the GPU backends and devices that it could have used. */
 void ggscope_machine_record_process(void);
 /* The CPU backend's features, or a GPU's driver and memory. */

@@ -1,6 +1,7 @@
 /* Writes the events into the trace file. Its data are the file's records: of a device, split or site, for a submission
  * its phase on its device, and for a backend the slot that tells what is running, which lasts until the device is known
  * to have finished. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,8 +36,12 @@ static bool is_wanted(void)
 
 static void loaded(void)
 {
+    int saved_errno = errno;
+
     ggscope_record_prepare();
     ggscope_machine_keep_command();
+    ggscope_machine_count_unseen_runner();
+    errno = saved_errno;
 }
 
 static enum ggscope_status start(struct ggscope_error *err)
