@@ -12,9 +12,15 @@ static struct {
     const struct ggscope_embedded *embedded;
     int reg_name, reg_count, reg_device, reg_proc;
     int device_name, device_description, device_memory, device_type, device_init, device_supports, device_reg;
-    int backend_name, backend_synchronize, backend_device;
+    int device_buffer_type;
+    int backend_name, backend_synchronize, backend_compute, backend_device;
     int type_name, type_is_host, buffer_type, buffer_usage;
     void *reg; /* the CPU's */
+    /* Functions of ggml's that the shorthands below call. */
+    void (*tensor_set)(struct ggml_tensor *, const void *, size_t, size_t);
+    void *(*gallocr_new_n)(void **, int);
+    bool (*gallocr_reserve_n)(void *, void *, const int *, const int *);
+    int has_tensor_set, has_gallocr;
 } slots;
 
 static void *word(const void *table, int slot)
@@ -80,6 +86,11 @@ static bool backend_dev_supports_op(void *device, const struct ggml_tensor *node
     return CALL(bool, device, device_supports, (void *, const struct ggml_tensor *))(device, node);
 }
 
+static void *backend_dev_buffer_type(void *device)
+{
+    return CALL(void *, device, device_buffer_type, (void *))(device);
+}
+
 static void *backend_dev_backend_reg(void *device)
 {
     return word(device, slots.device_reg);
@@ -94,6 +105,13 @@ static void backend_synchronize(void *backend)
 {
     if (word(backend, slots.backend_synchronize))
         CALL(void, backend, backend_synchronize, (void *))(backend);
+}
+
+static int backend_graph_compute(void *backend, void *graph)
+{
+    int status = CALL(int, backend, backend_compute, (void *, void *))(backend, graph);
+    backend_synchronize(backend);
+    return status;
 }
 
 static void *backend_get_device(void *backend)
@@ -128,6 +146,26 @@ static void *backend_buft_get_device(void *type)
 {
     (void)type;
     return NULL;
+}
+
+/* ---- Shorthands for functions that the linker kept ---- */
+
+static void backend_tensor_memset(struct ggml_tensor *tensor, uint8_t value, size_t offset, size_t size)
+{
+    uint8_t bytes[1 << 16];
+    memset(bytes, value, sizeof bytes);
+    for (size_t done = 0; done < size; done += sizeof bytes)
+        slots.tensor_set(tensor, bytes, offset + done, size - done < sizeof bytes ? size - done : sizeof bytes);
+}
+
+static void *gallocr_new(void *type)
+{
+    return slots.gallocr_new_n(&type, 1);
+}
+
+static bool gallocr_reserve(void *allocator, void *graph)
+{
+    return slots.gallocr_reserve_n(allocator, graph, NULL, NULL);
 }
 
 /* ---- A program that calls ggml_graph_compute alone keeps no backend, and is given a CPU device of our own ---- */
@@ -194,6 +232,7 @@ static void examine_backend(void *device)
     if (!backend)
         return;
     slots.backend_name = slot_of(backend, "ggml_backend_cpu_get_name");
+    slots.backend_compute = slot_of(backend, "ggml_backend_cpu_graph_compute");
     slots.backend_device = slot_holding(backend, device);
     /* The CPU has no function to wait with. Its empty slot comes just before the one that makes a plan. */
     int plan = slot_of(backend, "ggml_backend_cpu_graph_plan_create");
@@ -257,6 +296,7 @@ static void examine_cpu(void *reg)
     slots.device_type = slot_of(device, "ggml_backend_cpu_device_get_type");
     slots.device_init = slot_of(device, "ggml_backend_cpu_device_init_backend");
     slots.device_supports = slot_of(device, "ggml_backend_cpu_device_supports_op");
+    slots.device_buffer_type = slot_of(device, "ggml_backend_cpu_device_get_buffer_type");
     slots.device_reg = slot_holding(device, reg);
     examine_backend(device);
     examine_buffer(device);
@@ -264,39 +304,42 @@ static void examine_cpu(void *reg)
 
 const struct ggscope_substitute *ggscope_backend_substitutes(const struct ggscope_embedded *embedded)
 {
-#define ROW(name, ...)                         \
-    {                                          \
-        "ggml_" #name, (void (*)(void))(name), \
-        {                                      \
-            __VA_ARGS__                        \
-        }                                      \
-    }
     static const struct ggscope_substitute rows[] = {
-        ROW(backend_reg_name, &slots.reg_name),
-        ROW(backend_reg_dev_count, &slots.reg_count),
-        ROW(backend_reg_dev_get, &slots.reg_device),
-        ROW(backend_reg_get_proc_address, &slots.reg_proc),
-        ROW(backend_dev_name, &slots.device_name),
-        ROW(backend_dev_description, &slots.device_description),
-        ROW(backend_dev_memory, &slots.device_memory),
-        ROW(backend_dev_type, &slots.device_type),
-        ROW(backend_dev_init, &slots.device_init),
-        ROW(backend_dev_supports_op, &slots.device_supports),
-        ROW(backend_dev_backend_reg, &slots.device_reg),
-        ROW(backend_name, &slots.backend_name),
-        ROW(backend_synchronize, &slots.backend_synchronize),
-        ROW(backend_get_device, &slots.backend_device),
-        ROW(backend_buffer_get_type, &slots.buffer_type),
-        ROW(backend_buffer_name, &slots.buffer_type, &slots.type_name),
-        ROW(backend_buffer_is_host, &slots.buffer_type, &slots.type_is_host),
-        ROW(backend_buffer_get_usage, &slots.buffer_usage),
-        ROW(backend_buft_get_device, &slots.buffer_type),
-        ROW(backend_cpu_reg, &slots.reg_device),
+        GGSCOPE_SUBSTITUTE(backend_reg_name, &slots.reg_name),
+        GGSCOPE_SUBSTITUTE(backend_reg_dev_count, &slots.reg_count),
+        GGSCOPE_SUBSTITUTE(backend_reg_dev_get, &slots.reg_device),
+        GGSCOPE_SUBSTITUTE(backend_reg_get_proc_address, &slots.reg_proc),
+        GGSCOPE_SUBSTITUTE(backend_dev_name, &slots.device_name),
+        GGSCOPE_SUBSTITUTE(backend_dev_description, &slots.device_description),
+        GGSCOPE_SUBSTITUTE(backend_dev_memory, &slots.device_memory),
+        GGSCOPE_SUBSTITUTE(backend_dev_type, &slots.device_type),
+        GGSCOPE_SUBSTITUTE(backend_dev_init, &slots.device_init),
+        GGSCOPE_SUBSTITUTE(backend_dev_supports_op, &slots.device_supports),
+        GGSCOPE_SUBSTITUTE(backend_dev_backend_reg, &slots.device_reg),
+        GGSCOPE_SUBSTITUTE(backend_name, &slots.backend_name),
+        GGSCOPE_SUBSTITUTE(backend_synchronize, &slots.backend_synchronize),
+        GGSCOPE_SUBSTITUTE(backend_get_device, &slots.backend_device),
+        GGSCOPE_SUBSTITUTE(backend_buffer_get_type, &slots.buffer_type),
+        GGSCOPE_SUBSTITUTE(backend_buffer_name, &slots.buffer_type, &slots.type_name),
+        GGSCOPE_SUBSTITUTE(backend_buffer_is_host, &slots.buffer_type, &slots.type_is_host),
+        GGSCOPE_SUBSTITUTE(backend_buffer_get_usage, &slots.buffer_usage),
+        GGSCOPE_SUBSTITUTE(backend_buft_get_device, &slots.buffer_type),
+        GGSCOPE_SUBSTITUTE(backend_dev_buffer_type, &slots.device_buffer_type),
+        GGSCOPE_SUBSTITUTE(backend_graph_compute, &slots.backend_compute, &slots.backend_synchronize),
+        GGSCOPE_SUBSTITUTE(backend_tensor_memset, &slots.has_tensor_set),
+        GGSCOPE_SUBSTITUTE(gallocr_new, &slots.has_gallocr),
+        GGSCOPE_SUBSTITUTE(gallocr_reserve, &slots.has_gallocr),
+        GGSCOPE_SUBSTITUTE(backend_cpu_reg, &slots.reg_device),
         { 0 },
     };
     if (slots.embedded != embedded) {
         memset(&slots, 0, sizeof slots);
         slots.embedded = embedded;
+        slots.tensor_set = ggscope_embedded_address(embedded, "ggml_backend_tensor_set");
+        slots.gallocr_new_n = ggscope_embedded_address(embedded, "ggml_gallocr_new_n");
+        slots.gallocr_reserve_n = ggscope_embedded_address(embedded, "ggml_gallocr_reserve_n");
+        slots.has_tensor_set = slots.tensor_set != NULL;
+        slots.has_gallocr = slots.gallocr_new_n && slots.gallocr_reserve_n;
         slots.reg = cpu_reg();
         if (slots.reg)
             examine_cpu(slots.reg);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ggml/embedded.h"
+#include "ggml/guard.h"
 #include "ggml/locate.h"
 
 static enum ggscope_status load_shared(const char *core, struct ggscope_build *build, struct ggscope_error *err)
@@ -78,9 +79,12 @@ static enum ggscope_status prepare(const char *core, const struct ggscope_build_
     if (status != GGSCOPE_OK || !(use->features & GGSCOPE_FEATURE_CONTEXTS))
         return status;
     if (has_lost_functions(build)) {
+        ggscope_guard_catch_dropped_builders();
         forget_doubtful_builders(&build->ggml);
-        ggscope_text_printf(&build->warnings,
-                            "the linker dropped the parts of ggml that %s does not call, so ops are left out\n", core);
+        ggscope_text_printf(
+            &build->warnings,
+            "the linker dropped the parts of ggml that %s does not call, so cases that need them cannot be built\n",
+            core);
     }
     size_t count = 0;
     const struct ggml_type_traits *types =

@@ -205,7 +205,8 @@ void *ggscope_embedded_resolve(const char *symbol, void *embedded)
     const struct ggscope_embedded_symbol *own = ggscope_embedded_find(embedded, symbol);
     if (own && !own->is_mangled)
         return own->address;
-    return find_substitute(ggscope_starts_with(symbol, "ggml_backend_") ? ggscope_backend_substitutes(embedded)
-                                                                        : ggscope_tensor_substitutes(embedded),
-                           symbol);
+    if (ggscope_starts_with(symbol, "ggml_backend_") || ggscope_starts_with(symbol, "ggml_gallocr_"))
+        return find_substitute(ggscope_backend_substitutes(embedded), symbol);
+    void *substitute = find_substitute(ggscope_tensor_substitutes(embedded), symbol);
+    return substitute ? substitute : find_substitute(ggscope_context_substitutes, symbol);
 }

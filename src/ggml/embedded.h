@@ -69,6 +69,15 @@ struct ggscope_substitute {
     const int *needs[3]; /* it works if none of these is 0 */
 };
 
+/* clang-format off */
+#define GGSCOPE_SUBSTITUTE(name, ...) { "ggml_" #name, (void (*)(void))(name), { __VA_ARGS__ } }
+/* clang-format on */
+
+/* `context` has just had the two tensors made in it, and nothing else. NULL forgets an earlier check. */
+void ggscope_context_substitutes_check(const struct ggscope_embedded *embedded, struct ggml_context *context,
+                                       struct ggml_tensor *first, struct ggml_tensor *second);
+/* Valid after ggscope_tensor_substitutes, which makes that check. */
+extern const struct ggscope_substitute ggscope_context_substitutes[];
 const struct ggscope_substitute *ggscope_tensor_substitutes(const struct ggscope_embedded *embedded);
 const struct ggscope_substitute *ggscope_backend_substitutes(const struct ggscope_embedded *embedded);
 

@@ -56,6 +56,25 @@ void ggscope_guard_install(const struct ggscope_ggml *ggml)
     installed = true;
 }
 
+static struct sigaction earlier_fault_action;
+
+/* Any other fault comes again on returning, and then has its usual effect. */
+static void on_fault(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    if (innermost && !info->si_addr) {
+        ggscope_error_set(innermost->err, GGSCOPE_ERR_GGML, "it needs a function that the linker dropped");
+        siglongjmp(innermost->landing, 1);
+    }
+    sigaction(number, &earlier_fault_action, NULL);
+}
+
+void ggscope_guard_catch_dropped_builders(void)
+{
+    struct sigaction action = { .sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER };
+    sigaction(SIGSEGV, &action, &earlier_fault_action);
+}
+
 enum ggscope_status ggscope_guard_call(void (*run)(void *user), void *user, struct ggscope_error *err)
 {
     if (!installed) {

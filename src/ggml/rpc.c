@@ -71,7 +71,8 @@ bool ggscope_rpc_accepts_anything(const struct ggscope_ggml *ggml, struct ggml_b
 {
     if (!ggscope_traits_of_device(ggml, device)->is_remote)
         return false;
-    bool can_ask = ggscope_ggml_has(ggml, GGSCOPE_FEATURE_GRAPH_BUILDING | GGSCOPE_FEATURE_CONTEXTS) && ggml->mul_mat;
+    bool can_ask =
+        ggscope_ggml_has(ggml, GGSCOPE_FEATURE_GRAPH_BUILDING | GGSCOPE_FEATURE_CONTEXTS | GGSCOPE_FEATURE_BUILDERS);
     struct ggml_context *context =
         can_ask ? ggml->init((struct ggml_init_params){ 2 * ggml->tensor_overhead(), NULL, true }) : NULL;
     if (!context)

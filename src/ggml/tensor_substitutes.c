@@ -23,7 +23,7 @@ static struct {
     const struct ggscope_embedded *embedded;
     const struct ggml_type_traits *types;
     struct names ops, unary_ops, glu_ops;
-    int has_types, has_op_names, has_graphs;
+    int has_types, has_op_names, has_unary_names, has_graphs;
     int tensor_overhead; /* 0 unless a tensor's fields and name were seen in their places */
 } found;
 
@@ -35,6 +35,11 @@ static const char *name_in(const struct names *names, int number)
 static const char *op_name(int op)
 {
     return name_in(&found.ops, op);
+}
+
+static const char *unary_op_name(int op)
+{
+    return name_in(&found.unary_ops, op);
 }
 
 /* Where nothing names the kinds of UNARY and GLU, the linker has dropped their names too. */
@@ -123,6 +128,11 @@ static struct ggml_tensor **graph_nodes(struct graph *graph)
     return graph->nodes;
 }
 
+static struct ggml_tensor *graph_node(struct graph *graph, int index)
+{
+    return graph->nodes[index < 0 ? graph->node_count + index : index];
+}
+
 static int graph_n_nodes(struct graph *graph)
 {
     return graph->node_count;
@@ -181,6 +191,7 @@ static void check_layouts(struct ggml_context *context)
     if (!new_graph || !expand || !source || !node || node->type != GGSCOPE_TYPE_F16 || node->ne[0] != 3 ||
         node->nb[1] != 6)
         return;
+    ggscope_context_substitutes_check(found.embedded, context, source, node);
     struct graph *graph = new_graph(context, 8, false);
     node->op = 1;
     node->src[0] = source;
@@ -223,32 +234,27 @@ const struct ggml_type_traits *ggscope_embedded_type_table(const struct ggscope_
 
 const struct ggscope_substitute *ggscope_tensor_substitutes(const struct ggscope_embedded *embedded)
 {
-#define ROW(name, ...)                         \
-    {                                          \
-        "ggml_" #name, (void (*)(void))(name), \
-        {                                      \
-            __VA_ARGS__                        \
-        }                                      \
-    }
     static const struct ggscope_substitute rows[] = {
-        ROW(op_name, &found.has_op_names),
-        ROW(op_desc, &found.has_op_names, &found.tensor_overhead),
-        ROW(get_type_traits, &found.has_types),
-        ROW(type_name, &found.has_types),
-        ROW(blck_size, &found.has_types),
-        ROW(type_size, &found.has_types),
-        ROW(is_quantized, &found.has_types),
-        ROW(row_size, &found.has_types),
-        ROW(nbytes, &found.has_types, &found.tensor_overhead),
-        ROW(is_contiguous, &found.has_types, &found.tensor_overhead),
-        ROW(nelements, &found.tensor_overhead),
-        ROW(get_name, &found.tensor_overhead),
-        ROW(tensor_overhead, &found.tensor_overhead),
-        ROW(graph_nodes, &found.has_graphs),
-        ROW(graph_n_nodes, &found.has_graphs),
-        ROW(graph_add_node, &found.has_graphs),
-        ROW(graph_clear, &found.has_graphs),
-        ROW(graph_overhead_custom, &found.has_graphs),
+        GGSCOPE_SUBSTITUTE(op_name, &found.has_op_names),
+        GGSCOPE_SUBSTITUTE(unary_op_name, &found.has_unary_names),
+        GGSCOPE_SUBSTITUTE(op_desc, &found.has_op_names, &found.tensor_overhead),
+        GGSCOPE_SUBSTITUTE(get_type_traits, &found.has_types),
+        GGSCOPE_SUBSTITUTE(type_name, &found.has_types),
+        GGSCOPE_SUBSTITUTE(blck_size, &found.has_types),
+        GGSCOPE_SUBSTITUTE(type_size, &found.has_types),
+        GGSCOPE_SUBSTITUTE(is_quantized, &found.has_types),
+        GGSCOPE_SUBSTITUTE(row_size, &found.has_types),
+        GGSCOPE_SUBSTITUTE(nbytes, &found.has_types, &found.tensor_overhead),
+        GGSCOPE_SUBSTITUTE(is_contiguous, &found.has_types, &found.tensor_overhead),
+        GGSCOPE_SUBSTITUTE(nelements, &found.tensor_overhead),
+        GGSCOPE_SUBSTITUTE(get_name, &found.tensor_overhead),
+        GGSCOPE_SUBSTITUTE(tensor_overhead, &found.tensor_overhead),
+        GGSCOPE_SUBSTITUTE(graph_nodes, &found.has_graphs),
+        GGSCOPE_SUBSTITUTE(graph_node, &found.has_graphs),
+        GGSCOPE_SUBSTITUTE(graph_n_nodes, &found.has_graphs),
+        GGSCOPE_SUBSTITUTE(graph_add_node, &found.has_graphs),
+        GGSCOPE_SUBSTITUTE(graph_clear, &found.has_graphs),
+        GGSCOPE_SUBSTITUTE(graph_overhead_custom, &found.has_graphs),
         { "ggml_is_empty", (void (*)(void))ggscope_tensor_is_empty, { &found.tensor_overhead } },
         { 0 },
     };
@@ -256,10 +262,12 @@ const struct ggscope_substitute *ggscope_tensor_substitutes(const struct ggscope
         return rows;
     memset(&found, 0, sizeof found);
     found.embedded = embedded;
+    ggscope_context_substitutes_check(embedded, NULL, NULL, NULL);
     found.ops = (struct names){ FIRST_OF("ggml_op_name"), FIRST_OF("GGML_OP_NAME") };
     found.unary_ops = (struct names){ FIRST_OF("ggml_unary_op_name"), FIRST_OF("GGML_UNARY_OP_NAME") };
     found.glu_ops = (struct names){ FIRST_OF("ggml_glu_op_name"), FIRST_OF("GGML_GLU_OP_NAME") };
     found.has_op_names = op_name(0) && strcmp(op_name(0), "NONE") == 0;
+    found.has_unary_names = unary_op_name(0) != NULL;
     find_types();
     check_in_context();
     return rows;

@@ -275,7 +275,8 @@ static enum ggscope_status check_op(struct ggscope_selection *selection, const c
     for (size_t i = 0; selection->unknown_ops && i < selection->unknown_ops->count; i++) {
         op = selection->unknown_ops->items[i].op;
         if (strcasecmp(op, name) == 0)
-            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "-o: %s is not probed: the catalogue has no case of it", op);
+            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "-o: %s is not probed: %s", op,
+                                selection->unknown_ops->items[i].params);
     }
     for (size_t i = 0; (op = ggscope_catalog_op_at(i)); i++) {
         if (strcasecmp(op, name) == 0) {

@@ -36,7 +36,7 @@ struct ggscope_probe {
     struct ggscope_machine *machine; /* its `warnings` are for the caller to show */
     /* By device, then in the order of the selection's cases. NULL for a device that was not selected. */
     struct ggscope_answer *answers[GGSCOPE_MAX_DEVICES];
-    struct ggscope_case_list unknown_ops; /* ops that the build has and the catalogue lacks */
+    struct ggscope_case_list unknown_ops; /* ops that the build names and that have no case; `params` says why */
     struct ggscope_intern strings;
 };
 

@@ -25,6 +25,16 @@ static bool needs_no_cases(const char *op)
            ggscope_starts_with(op, "MAP_CUSTOM");
 }
 
+static bool is_in_catalog(const char *op)
+{
+    const char *known;
+    for (size_t i = 0; (known = ggscope_catalog_op_at(i)); i++) {
+        if (strcmp(known, op) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool ggscope_probe_find_unknown_ops(const struct ggscope_ggml *ggml, struct ggscope_case_list *out)
 {
     const char *(*const tables[])(int) = { ggml->op_name, ggml->unary_op_name, ggml->glu_op_name };
@@ -37,7 +47,8 @@ bool ggscope_probe_find_unknown_ops(const struct ggscope_ggml *ggml, struct ggsc
             if (needs_no_cases(op) || ggscope_catalog_has_op(ggml, op) ||
                 ggscope_intern_find(&out->strings, op, strlen(op)) != GGSCOPE_NO_ID)
                 continue;
-            if (!ggscope_case_list_add(out, op, "", 1))
+            if (!ggscope_case_list_add(
+                    out, op, is_in_catalog(op) ? "this build lacks its builder" : "the catalogue has no case of it", 1))
                 return false;
         }
     }

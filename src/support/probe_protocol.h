@@ -40,7 +40,7 @@ struct ggscope_probe_page {
     char answers[GGSCOPE_WORKER_SHARED_SIZE - 16];
 };
 
-/* Appends the ops that the build names and the catalogue lacks. It reads past the end of ggml's name tables, so it is
+/* Appends the ops that the build names and that have no case. It reads past the end of ggml's name tables, so it is
  * for workers only. False if memory ran out. */
 bool ggscope_probe_find_unknown_ops(const struct ggscope_ggml *ggml, struct ggscope_case_list *out);
 

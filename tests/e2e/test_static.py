@@ -120,6 +120,18 @@ class Tracing(Static):
             "calls of ggml_backend_tensor_get_async are not seen, as it is too short", str(report["warnings"])
         )
 
+    def test_a_system_that_forbids_changing_code_is_named(self):
+        """As systemd's MemoryDenyWriteExecute does. The stand-in serves on kernels that lack PR_SET_MDWE."""
+        (self.folder / "deny.c").write_text(
+            "#include <unistd.h>\n#include <sys/syscall.h>\n"
+            "int mprotect(void *at, size_t size, int how)"
+            "{ return how == 7 ? -1 : syscall(SYS_mprotect, at, size, how); }"
+        )
+        done = self.ggscope("trace", "--", self.link("denied", "deny.c"), "plain", build=None, status=2)
+        self.assertIn("the system does not let this process change its code", done.stderr)
+        self.assertNotIn("computed no graph", done.stderr)
+        self.assertIn("0x", done.stdout)
+
     def test_an_idle_one_is_not_called_unreachable(self):
         said = self.ggscope("trace", "--", self.link("whole"), "plain", 0, build=None, status=2).stderr
         self.assertIn("uses ggml, but computed no graph", said)
@@ -142,8 +154,28 @@ class Commands(Static):
     def test_a_dropped_function_costs_only_the_commands_that_need_it(self):
         program = self.link("collected", GC)
         self.assertEqual([row["name"] for row in self.on(program, "devices")], ["CPU"])
-        said = self.ggscope("support", "--ggml", program, build=None, status=2).stderr
-        self.assertRegex(said, r"has no ggml_\w+, which support needs .*--gc-sections")
+        said = self.ggscope(
+            "tune", "conv2d", "--shape", "w=6,h=6,ic=3,oc=4,k=3", "--ggml", program, build=None, status=2
+        ).stderr
+        self.assertRegex(said, r"has no ggml_\w+, which tune needs .*--gc-sections")
+
+    def test_a_dropped_builder_costs_only_its_cases(self):
+        program = self.link("collected", GC)
+        for command, column, unbuilt in (
+            (["support"], "supported", ""),
+            (["verify", "--quick"], "result", "unverified"),
+        ):
+            ours, whole = (
+                {row["op_params"]: row[column] for row in self.on(each, *command, "-o", "ADD")}
+                for each in (program, self.link("whole"))
+            )
+            built = {case: answer for case, answer in ours.items() if answer != unbuilt}
+            self.assertLess(2, len(built))
+            self.assertLess(len(built), len(ours))
+            self.assertLessEqual(built.items(), whole.items())
+        said = self.ggscope("support", "--ggml", program, build=None).stdout
+        self.assertRegex(said, r"ROPE .*not probed: this build lacks its builder")
+        self.assertNotIn("crash", said)
 
     def test_the_substitutes_answer_as_ggml_does(self):
         """With the builders kept and the getters dropped, every case gets the same answer."""
@@ -157,8 +189,6 @@ class Commands(Static):
         ]
         self.assertGreater(len(answers[0]), 1000)
         self.assertEqual(*answers)
-        said = self.ggscope("verify", "--ggml", program, build=None, status=2).stderr
-        self.assertRegex(said, r"has no ggml_\w+, which verify needs")
 
     def test_an_extension_is_used_inside_python_even_behind_a_script(self):
         (self.folder / "python3").write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')

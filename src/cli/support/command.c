@@ -78,7 +78,8 @@ static void warn_of_unanswered(const struct ggscope_support_view *view)
         if (view->probe->answers[i] && machine->devices[i].accepts_anything)
             ggscope_warn(GGSCOPE_SUPPORT_NOT_KNOWN, machine->devices[i].name);
     for (size_t i = 0; view->is_whole_catalog && i < view->probe->unknown_ops.count; i++)
-        ggscope_inform("%s is not probed: the catalogue has no case of it", view->probe->unknown_ops.items[i].op);
+        ggscope_inform("%s is not probed: %s", view->probe->unknown_ops.items[i].op,
+                       view->probe->unknown_ops.items[i].params);
 }
 
 static bool show(const struct ggscope_call *call, const struct ggscope_selection *selection,

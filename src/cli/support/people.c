@@ -77,11 +77,13 @@ static bool print_ops(const struct ggscope_support_view *view, const char *devic
         ggscope_printer_row(view->printer, cells);
     }
     for (size_t i = 0; view->is_whole_catalog && i < view->probe->unknown_ops.count; i++) {
+        ggscope_text_truncate(&rest, 0);
+        ggscope_text_printf(&rest, "not probed: %s", view->probe->unknown_ops.items[i].params);
         const struct ggscope_cell cells[GGSCOPE_COUNT(op_columns)] = {
             { .text = device },
             { .text = view->probe->unknown_ops.items[i].op },
             { .text = "unprobed", .tone = GGSCOPE_TONE_DIM },
-            [5] = { .text = "not probed: the catalogue has no case of it" },
+            [5] = { .text = ggscope_text_string(&rest) },
         };
         ggscope_printer_row(view->printer, cells);
     }

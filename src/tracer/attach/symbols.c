@@ -20,8 +20,8 @@ struct image {
     struct image *next;
     struct ggscope_embedded embedded;
     struct site *sites;
-    size_t backend_count; /* whose graphs are seen */
-    char refusal[300];    /* the first that costs the trace something, or "" */
+    size_t backend_count;          /* whose graphs are seen */
+    const char *refused, *refusal; /* the first function whose lack costs the trace something, and why; or NULL */
     bool misses_a_backend;
     atomic_bool is_bound;
 };
@@ -104,10 +104,11 @@ static bool detour(struct image *image, const struct ggscope_embedded_symbol *sy
     free(site);
     /* The scheduler's callback matters only where splits are missed, and each backend's own function stands for the
      * others of these. */
-    if (!image->refusal[0] && !strstr(symbol->name, "eval_callback") &&
-        strcmp(symbol->name, "ggml_backend_graph_compute_async") != 0)
-        snprintf(image->refusal, sizeof image->refusal, "This trace is incomplete: calls of %s are not seen, as %s.",
-                 symbol->name, refusal);
+    if (!image->refusal && !strstr(symbol->name, "eval_callback") &&
+        strcmp(symbol->name, "ggml_backend_graph_compute_async") != 0) {
+        image->refused = symbol->name;
+        image->refusal = refusal;
+    }
     return false;
 }
 
@@ -166,7 +167,22 @@ static struct image *image_at(const void *address)
     return image;
 }
 
-static void add_image(const struct ggscope_os_object *object, const struct ggscope_os_executable *file)
+/* With no detour at all, no later call comes that could say so. */
+static void note_if_unreached(const struct image *image, const char *name)
+{
+    char text[600];
+
+    if (image->sites || !image->refusal)
+        return;
+    snprintf(text, sizeof text,
+             "Calls of the ggml inside %s are not seen, as %s. Build it with -DBUILD_SHARED_LIBS=ON, or link the "
+             "tracer in.",
+             name, image->refusal);
+    ggscope_session_note(text);
+}
+
+static void add_image(const struct ggscope_os_object *object, const struct ggscope_os_executable *file,
+                      const char *name)
 {
     /* Before the lock is taken, since a thread that holds the loader's may be waiting for ours. */
     ggscope_os_object_pin((const void *)object->start);
@@ -176,6 +192,7 @@ static void add_image(const struct ggscope_os_object *object, const struct ggsco
     if (image && ggscope_embedded_read(object, file, &image->embedded)) {
         detour_backends(image);
         detour_core(image);
+        note_if_unreached(image, name);
         image->next = images;
         images = image;
     } else {
@@ -191,14 +208,15 @@ static void examine(const struct ggscope_os_object *object)
     struct ggscope_os_executable file;
     char text[600];
 
-    if (ggscope_starts_with(name, "libggml") || ggscope_os_code_is_ours(start) ||
-        !ggscope_os_object_map_file(object, &file))
+    /* Searching the C library, which names execlp as ggml does, would cost each process most of a millisecond. */
+    if (ggscope_starts_with(name, "libggml") || ggscope_starts_with(name, "libc.so") ||
+        ggscope_os_code_is_ours(start) || !ggscope_os_object_map_file(object, &file))
         return;
 
     enum ggscope_embedding embedding = ggscope_embedding_of(&file);
     /* A library that calls its own ggml through the loader needs no detours. */
     if (embedding == GGSCOPE_EMBEDDING_NAMED && !ggscope_preload_sees_splits(start))
-        add_image(object, &file);
+        add_image(object, &file, name);
     if (embedding == GGSCOPE_EMBEDDING_STRIPPED) {
         snprintf(text, sizeof text, "%s %s, so it could not be traced. %s", name, ggscope_obstacle_stripped.why,
                  ggscope_obstacle_stripped.cure);
@@ -247,13 +265,17 @@ static void call_originals(const struct image *image, struct ggscope_ggml *ggml)
 static bool attach(const struct ggscope_ggml *ggml)
 {
     struct image *image = image_at(ggml->type_name(GGSCOPE_TYPE_F32));
+    char text[300];
 
     if (!image)
         return false;
     call_originals(image, &ggscope_session.ggml);
     ggscope_session.cpu_reg = ggscope_embedded_resolve("ggml_backend_cpu_reg", &image->embedded);
-    if (image->refusal[0])
-        ggscope_session_note(image->refusal);
+    if (image->sites && image->refusal) {
+        snprintf(text, sizeof text, "This trace is incomplete: calls of %s are not seen, as %s.", image->refused,
+                 image->refusal);
+        ggscope_session_note(text);
+    }
     if (!ggml->unary_op_name && !ggscope_embedded_find(&image->embedded, "ggml_op_desc") &&
         !ggscope_embedded_find(&image->embedded, "GGML_UNARY_OP_NAME"))
         ggscope_session_footnote(
