@@ -32,7 +32,8 @@ enum ggscope_check_image {
     GGSCOPE_IMAGE_START, /* before the split */
     GGSCOPE_IMAGE_WHOLE, /* after the program's own call */
     GGSCOPE_IMAGE_CUT,   /* after the pieces */
-    GGSCOPE_IMAGE_TRIAL, /* only while a disagreement is narrowed down */
+    GGSCOPE_IMAGE_TRIAL, /* these two only while a disagreement is narrowed down */
+    GGSCOPE_IMAGE_BASE,
     GGSCOPE_IMAGE_COUNT
 };
 

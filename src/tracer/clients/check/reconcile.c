@@ -130,52 +130,62 @@ static struct disagreement compare(const struct ggscope_check_split *split, int3
     return out;
 }
 
-/* From the start, runs the pieces up to `joined`, and from there up to `end` in one call. */
-static void run_into(const struct ggscope_check_split *split, int32_t joined, int32_t end,
-                     enum ggscope_check_image image)
+/* Trials start from the state before the node `base`, so that they need not repeat the layers that agreed. */
+struct search {
+    struct ggscope_check_split *split;
+    int32_t base;
+};
+
+/* Runs the pieces up to `joined`, and from there up to `end` in one call. */
+static void run_into(struct search search, int32_t joined, int32_t end, enum ggscope_check_image image)
 {
-    ggscope_check_rewind(split);
-    if (ggscope_check_compute_pieces(split, 0, joined))
+    const struct ggscope_check_split *split = search.split;
+
+    ggscope_check_restore(&split->written, split->images[search.base ? GGSCOPE_IMAGE_BASE : GGSCOPE_IMAGE_START]);
+    if (ggscope_check_compute_pieces(split, search.base, joined))
         ggscope_check_compute(split, joined, end);
     ggscope_check_save_results(split, end, image);
 }
 
 /* The cut image must be that of the pieces up to `end`. */
-static struct disagreement try_joining(const struct ggscope_check_split *split, int32_t joined, int32_t end)
+static struct disagreement try_joining(struct search search, int32_t joined, int32_t end)
 {
-    run_into(split, joined, end, GGSCOPE_IMAGE_TRIAL);
-    return compare(split, end, split->images[GGSCOPE_IMAGE_CUT], split->images[GGSCOPE_IMAGE_TRIAL]);
+    run_into(search, joined, end, GGSCOPE_IMAGE_TRIAL);
+    return compare(search.split, end, search.split->images[GGSCOPE_IMAGE_CUT], search.split->images[GGSCOPE_IMAGE_TRIAL]);
 }
 
-static struct disagreement try_start(const struct ggscope_check_split *split, int32_t end)
+static struct disagreement try_from_base(struct search search, int32_t end)
 {
-    run_into(split, end, end, GGSCOPE_IMAGE_CUT);
-    return try_joining(split, 0, end);
+    run_into(search, end, end, GGSCOPE_IMAGE_CUT);
+    return try_joining(search, search.base, end);
 }
 
-/* The shortest start of the split that disagrees with its pieces, as its end; 0 if none does. Layers repeat, so it is
+/* The shortest run from the base that disagrees with its pieces, as its end; 0 if none does. Layers repeat, so it is
  * most often short. */
-static int32_t find_end(const struct ggscope_check_split *split)
+static int32_t find_end(struct search search)
 {
-    int32_t agrees = ggscope_check_next_piece(split, ggscope_check_next_piece(split, -1)), differs = 0;
+    const struct ggscope_check_split *split = search.split;
+    int32_t agrees = ggscope_check_next_piece(split, ggscope_check_next_piece(split, search.base - 1)), differs = 0;
 
     while (agrees < (differs ? ggscope_check_previous_piece(split, differs) : split->count)) {
-        int32_t guess = differs ? (agrees + differs) / 2 : 4 * agrees;
+        int32_t guess = differs ? (agrees + differs) / 2 : search.base + 4 * (agrees - search.base);
         int32_t end = ggscope_check_next_piece(split, (guess < split->count ? guess : split->count) - 1);
         if (end == differs)
             end = ggscope_check_previous_piece(split, end);
-        *(try_start(split, end).node >= 0 ? &differs : &agrees) = end;
+        end = end > agrees ? end : ggscope_check_next_piece(split, agrees);
+        *(try_from_base(search, end).node >= 0 ? &differs : &agrees) = end;
     }
     return differs;
 }
 
 /* Where the shortest series of pieces starts that ends at `end`, and gives other bits in one call; -1 if none does. */
-static int32_t find_start(const struct ggscope_check_split *split, int32_t end)
+static int32_t find_start(struct search search, int32_t end)
 {
-    int32_t start = ggscope_check_previous_piece(split, end);
+    int32_t start = ggscope_check_previous_piece(search.split, end);
 
-    while ((start = ggscope_check_previous_piece(split, start)) >= 0 && end - start <= GGSCOPE_GROUP_MAX_NODES) {
-        if (try_joining(split, start, end).node >= 0)
+    while ((start = ggscope_check_previous_piece(search.split, start)) >= search.base &&
+           end - start <= GGSCOPE_GROUP_MAX_NODES) {
+        if (try_joining(search, start, end).node >= 0)
             return start;
     }
     return -1;
@@ -221,18 +231,40 @@ enum finding {
     NOT_REPEATED
 };
 
-static enum finding narrow(struct ggscope_check_split *split, struct disagreement *at_node)
+static enum finding narrow_from(struct search search, struct disagreement *at_node)
 {
-    int32_t end = find_end(split);
+    int32_t end = find_end(search);
 
     if (!end)
         return NOT_REPEATED;
-    *at_node = try_start(split, end);
-    if (at_node->node < 0 || try_joining(split, end, end).node >= 0)
+    *at_node = try_from_base(search, end);
+    if (at_node->node < 0 || try_joining(search, end, end).node >= 0)
         return NOT_REPEATED;
 
-    int32_t start = find_start(split, end);
-    return start >= 0 && ggscope_check_learn(split, start, end) ? LEARNT : FAR_APART;
+    int32_t start = find_start(search, end);
+    return start >= 0 && ggscope_check_learn(search.split, start, end) ? LEARNT : FAR_APART;
+}
+
+static bool has_image(struct ggscope_check_split *split, enum ggscope_check_image image)
+{
+    return split->images[image] || (split->images[image] = malloc(split->written.size));
+}
+
+/* `agreeing` is a node whose result was the same in both runs, or -1. */
+static enum finding narrow(struct ggscope_check_split *split, int32_t agreeing, struct disagreement *at_node)
+{
+    int32_t base = agreeing > GGSCOPE_GROUP_MAX_NODES ? ggscope_check_previous_piece(split, agreeing - GGSCOPE_GROUP_MAX_NODES) : 0;
+
+    if (base > 0 && has_image(split, GGSCOPE_IMAGE_BASE)) {
+        ggscope_check_rewind(split);
+        ggscope_check_compute_pieces(split, 0, base);
+        ggscope_check_save(&split->written, split->images[GGSCOPE_IMAGE_BASE]);
+
+        enum finding finding = narrow_from((struct search){ split, base }, at_node);
+        if (finding != NOT_REPEATED)
+            return finding;
+    }
+    return narrow_from((struct search){ split, 0 }, at_node);
 }
 
 /* A failure that the program's own call did not have may come from our way of calling, so it must happen twice. CUDA in
@@ -264,10 +296,10 @@ bool ggscope_check_reconcile(struct ggscope_check_split *split)
         at_end = compare(split, split->count, images[GGSCOPE_IMAGE_CUT], images[GGSCOPE_IMAGE_WHOLE]);
         if (at_end.node < 0 || round == MOST_ROUNDS ||
             (!at_end.is_gross && device->fruitless_count >= MOST_FRUITLESS) ||
-            (!images[GGSCOPE_IMAGE_TRIAL] && !(images[GGSCOPE_IMAGE_TRIAL] = malloc(split->written.size))))
+            !has_image(split, GGSCOPE_IMAGE_TRIAL))
             break;
         has_run = true;
-        if ((finding = narrow(split, &at_node)) != LEARNT) {
+        if ((finding = narrow(split, at_end.agreeing, &at_node)) != LEARNT) {
             device->fruitless_count++;
             break;
         }

@@ -198,7 +198,7 @@ static struct ggscope_check_row *find_row(const struct ggscope_check_finding *fi
     if (index >= GGSCOPE_CHECK_ROWS)
         return NULL;
     *slot = (struct slot){ key, &log->rows[index] };
-    *slot->row = (struct ggscope_check_row){ .process = (uint16_t)(ggscope_checker.process - log->processes),
+    log->rows[index] = (struct ggscope_check_row){ .process = (uint16_t)(ggscope_checker.process - log->processes),
                                              .device = finding->device->index,
                                              .result = finding->result,
                                              .shared_source = -1,
@@ -206,7 +206,7 @@ static struct ggscope_check_row *find_row(const struct ggscope_check_finding *fi
                                              .error = NAN,
                                              .tolerance = NAN };
     if (key != op_key)
-        describe_node(finding, slot->row);
+        describe_node(finding, &log->rows[index]);
     return slot->row;
 }
 
