@@ -50,12 +50,13 @@ struct ggscope_check_moment {
 struct ggscope_check_row {
     _Atomic uint64_t runs; /* 0 until the rest is written, and again if a verdict was taken back */
     uint64_t nodes;        /* in all runs, those fused with it included */
+    uint64_t fused_nodes;  /* of those, the ones that were seen in a fused kernel */
     uint64_t outputs, compared, checksummed;
     struct ggscope_check_moment moment;
     uint16_t process, device;
     enum ggscope_check_result result;
     enum ggscope_not_finite excuse;
-    bool is_fused;        /* as observed; otherwise its partners were only computed in the same call */
+    bool is_fused;        /* with all its partners; otherwise some were only computed in the same call */
     bool has_values;      /* the three fields from `worst` on are set */
     int8_t shared_source; /* whose memory the result took, or -1 */
     /* Places in the log's `text`, where 0 is "". */

@@ -96,6 +96,15 @@ static void add_typical(double *moves, int64_t count, int64_t row_length)
     }
 }
 
+/* Puts a packed tensor of doubles in the source's place, and gives its memory, which the caller frees. */
+static double *stand_in_for(struct ggscope_tensor *source)
+{
+    source->type = (struct ggscope_type){ .encoding = GGSCOPE_F64, .block = 1, .size = sizeof(double) };
+    double *values = malloc(ggscope_tensor_pack(source) + 1);
+    source->data = (char *)values;
+    return values;
+}
+
 /* `work` holds the job's result on its sources as they are, and room for two more. */
 static enum ggscope_status add_moves(struct ggscope_reference_group *group, struct ggscope_job *job, int source,
                                      const struct ggscope_reference_member *origin, double *work, float *carried)
@@ -105,10 +114,7 @@ static enum ggscope_status add_moves(struct ggscope_reference_group *group, stru
     double *moves = memset(moved + count, 0, (size_t)count * sizeof *moves);
     struct ggscope_tensor original = job->src[source];
     struct ggscope_tensor bounds = bounds_of(origin, &original);
-    struct ggscope_tensor *stand_in = &job->src[source];
-    stand_in->type = (struct ggscope_type){ .encoding = GGSCOPE_F64, .block = 1, .size = sizeof(double) };
-    double *values = malloc(ggscope_tensor_pack(stand_in) + 1);
-    stand_in->data = (char *)values;
+    double *values = stand_in_for(&job->src[source]);
 
     enum ggscope_status status = values ? GGSCOPE_OK : ggscope_fail_memory(group->err);
     for (int pattern = 0; values && pattern < (mixes(job) ? PATTERN_COUNT : HALVES_APART); pattern++) {
@@ -129,12 +135,42 @@ static enum ggscope_status add_moves(struct ggscope_reference_group *group, stru
     return status;
 }
 
+/* Where two factors are both near zero, neither moves their product by itself. So two sources are also moved together,
+ * to the four corners of their bounds. */
+static enum ggscope_status cover_corners(struct ggscope_reference_group *group, struct ggscope_reference_member *member,
+                                         struct ggscope_job *job, const int sources[2], double *work, float *carried)
+{
+    int64_t count = ggscope_tensor_elements(&job->dst);
+    struct ggscope_tensor originals[2], bounds[2];
+    double *values[2], *moved = work + count;
+    for (int i = 0; i < 2; i++) {
+        originals[i] = job->src[sources[i]];
+        bounds[i] = bounds_of(ggscope_member_unstored_origin(group, member, sources[i]), &originals[i]);
+        values[i] = stand_in_for(&job->src[sources[i]]);
+    }
+
+    enum ggscope_status status = values[0] && values[1] ? GGSCOPE_OK : ggscope_fail_memory(group->err);
+    for (int corner = 0; corner < 4 && status == GGSCOPE_OK; corner++) {
+        for (int i = 0; i < 2; i++)
+            move_source(&originals[i], &bounds[i], corner >> i & 1 ? ALL_UP : ALL_DOWN, values[i]);
+        status = evaluate(group, job, moved);
+        for (int64_t i = 0; i < count && status == GGSCOPE_OK; i++)
+            carried[i] = fmaxf(carried[i], (float)fabs(moved[i] - work[i]));
+    }
+    for (int i = 0; i < 2; i++) {
+        job->src[sources[i]] = originals[i];
+        free(values[i]);
+    }
+    return status;
+}
+
 enum ggscope_status ggscope_carry_bounds(struct ggscope_reference_group *group, struct ggscope_reference_member *member,
                                          struct ggscope_job *job, struct ggscope_tensor *slack, float **out)
 {
     *out = NULL;
     size_t count = (size_t)ggscope_tensor_elements(&job->dst);
     double *work = NULL;
+    int earlier = -1;
     enum ggscope_status status = GGSCOPE_OK;
     for (int source = 0; status == GGSCOPE_OK && count > 0 && source < GGSCOPE_MAX_SRC; source++) {
         const struct ggscope_reference_member *origin = ggscope_member_unstored_origin(group, member, source);
@@ -156,6 +192,9 @@ enum ggscope_status ggscope_carry_bounds(struct ggscope_reference_group *group, 
         }
         if (status == GGSCOPE_OK)
             status = add_moves(group, job, source, origin, work, *out);
+        if (status == GGSCOPE_OK && earlier >= 0)
+            status = cover_corners(group, member, job, (int[]){ earlier, source }, work, *out);
+        earlier = source;
     }
     free(work);
     return status;

@@ -133,6 +133,7 @@ class OnTheCpu(checking.Case):
         self.assertEqual(self.output, "inf\n")
         self.assertRegex(row["detail"], "^overflow of f16: .* largest input is 200")
         self.assertIn("Expected 200, found inf", self.summary)
+        self.assertIn(f"matches the known fault {row['known']},", self.summary)
 
     def test_the_models_own_values(self):
         self.assertEqual(self.verify(small("division_by_zero")), [])

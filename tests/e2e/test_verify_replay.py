@@ -56,6 +56,13 @@ class Replay(checking.Case):
         self.first_failure(small("flash_attention"), "--keep", "node.gguf")
         self.assertEqual(self.execute([*small("read_gguf"), "node.gguf"]).stdout, "3 tensors\n")
 
+    def test_a_fused_gate_and_value_that_are_both_near_zero(self):
+        """From a run on CUDA, where the product of their two errors was once taken for a fault."""
+        kept = harness.FIXTURES / "verify" / "gate-near-zero.gguf"
+        self.assertEqual(self.results(kept, "-b", "Test", env=module("erase:MUL_MAT")), {"Test0": "pass"})
+        faulty = module("erase:MUL_MAT,wrong:SWIGLU")
+        self.assertEqual(self.results(kept, "-b", "Test", env=faulty, status=1), {"Test0": "wrong"})
+
     def test_damaged_files(self):
         good = KEPT.read_bytes()
         version = good.index(b"ggscope.format_version") + len("ggscope.format_version") + 4

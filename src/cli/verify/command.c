@@ -212,7 +212,7 @@ static enum ggscope_status run_program(struct ggscope_call *call, struct ggscope
 {
     struct ggscope_verify_run run = { 0 };
     enum ggscope_status status = read_options(call, &run, err);
-    return status == GGSCOPE_OK ? ggscope_verify_program(call, &run.setup, ggscope_catch_interruptions, err) : status;
+    return status == GGSCOPE_OK ? ggscope_verify_program(call, &run.setup, err) : status;
 }
 
 static enum ggscope_status run_verify(struct ggscope_call *call, struct ggscope_error *err)

@@ -158,6 +158,7 @@ static void try_remedies(struct verification *self, struct ggscope_program_resul
     ggscope_remedies_try(remedies, failure);
     ggscope_progress("");
     failure->record.shrunk = ggscope_text_string(&remedies->shrunk);
+    failure->record.known = ggscope_known_identify(&remedies->alone, failure->record.device, &failure->process->ggml);
     if (remedies->driver.version[0])
         self->check.machine.devices[failure->record.device - self->check.machine.devices].driver = remedies->driver;
     if (ggscope_remedies_help(remedies, "separate-memory"))
@@ -182,7 +183,7 @@ static enum ggscope_status keep_failure(struct verification *self, struct ggscop
 }
 
 /* The files are written first, while signals are blocked, so that no Ctrl-C can cost them. */
-static enum ggscope_status conclude(struct verification *self, void (*catch_signals)(void), struct ggscope_error *err)
+static enum ggscope_status conclude(struct verification *self, struct ggscope_error *err)
 {
     struct ggscope_call *call = self->call;
     struct ggscope_program_result *failure = ggscope_program_kept_failure(&self->check);
@@ -191,7 +192,7 @@ static enum ggscope_status conclude(struct verification *self, void (*catch_sign
 
     enum ggscope_status keeping = failure ? keep_failure(self, failure, err) : GGSCOPE_OK;
     enum ggscope_status saving = save_rows(self, err);
-    catch_signals();
+    ggscope_catch_interruptions();
     ggscope_launch_unblock();
     if (failure)
         try_remedies(self, failure);
@@ -217,8 +218,7 @@ static enum ggscope_status conclude(struct verification *self, void (*catch_sign
     return saving != GGSCOPE_OK ? saving : keeping;
 }
 
-enum ggscope_status ggscope_verify_program(struct ggscope_call *call, const struct ggscope_verify_setup *setup,
-                                           void (*catch_signals)(void), struct ggscope_error *err)
+enum ggscope_status ggscope_verify_program(struct ggscope_call *call, const struct ggscope_verify_setup *setup, struct ggscope_error *err)
 {
     struct ggscope_check_settings settings;
     struct verification *self = calloc(1, sizeof *self);
@@ -231,7 +231,7 @@ enum ggscope_status ggscope_verify_program(struct ggscope_call *call, const stru
     if (status == GGSCOPE_OK)
         status = ggscope_program_check_run(&self->check, &settings, call->program, err);
     if (status == GGSCOPE_OK && self->check.result_count) {
-        status = conclude(self, catch_signals, err);
+        status = conclude(self, err);
     } else if (status == GGSCOPE_OK) {
         explain_nothing(self);
         call->exit_status = GGSCOPE_EXIT_BAD_CALL;

@@ -122,6 +122,8 @@ static void show_first_failure(const struct ggscope_program_view *view, const st
              row->expected, row->actual, row->worst[0], row->worst[1], row->worst[2], row->worst[3]);
     if (row->shared_source >= 0)
         NOTE(view, PLAIN, "The allocator put its result in the memory of src%d.", row->shared_source);
+    if (failure->record.known)
+        NOTE(view, PLAIN, "It matches the known fault %s, which the manual's known-faults.md describes.", failure->record.known);
     if (*failure->record.params)
         show_case(view, *failure->group ? GGSCOPE_GROUP_OP : failure->record.op,
                   *failure->group ? failure->group : failure->record.params);
@@ -200,7 +202,7 @@ static struct coverage add_up(const struct ggscope_program_check *check, const s
             continue;
         sum.nodes += result->row.nodes;
         sum.judged += result->row.result == GGSCOPE_CHECK_UNVERIFIED ? 0 : result->row.nodes;
-        sum.fused += result->row.is_fused ? result->row.nodes : 0;
+        sum.fused += result->row.fused_nodes;
         sum.failed += ggscope_outcome_is_failure(&result->record.outcome) ? result->place.runs : 0;
         sum.outputs += result->row.outputs;
         sum.compared += result->row.compared;

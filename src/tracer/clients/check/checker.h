@@ -52,7 +52,8 @@ struct ggscope_check_finding {
     const struct ggml_tensor *subject; /* the one that the verdict is about */
     const struct ggscope_checked_device *device;
     struct ggscope_check_moment moment;
-    bool is_fused;
+    uint32_t fused_count; /* of the nodes, as observed */
+    bool is_fused;        /* all into one kernel */
     enum ggscope_check_result result;
     const struct ggscope_reference_verdict *verdict; /* NULL if no values were looked at */
     const char *detail;                              /* starts with the kind of trouble and a colon; "" for a pass */
@@ -61,7 +62,7 @@ struct ggscope_check_finding {
 /* What a finding added to the log. */
 struct ggscope_check_receipt {
     struct ggscope_check_row *row;
-    uint64_t nodes, outputs, compared, checksummed;
+    uint64_t nodes, fused_nodes, outputs, compared, checksummed;
 };
 
 /* Any thread may call these. */

@@ -209,8 +209,14 @@ struct ggscope_check_finding ggscope_check_finding_of(const struct ggscope_check
     /* Some fusions end in a view of their result. */
     while (last > piece && after < end && split->nodes[after].tensor->src[0] == split->nodes[after - 1].tensor)
         after++;
-    for (int32_t i = piece + 1; i <= last; i++)
-        finding.is_fused &= !split->nodes[i].has_work || split->nodes[i].is_fused;
+    for (int32_t i = piece + 1, before = piece; i <= last; i++) {
+        if (!split->nodes[i].has_work)
+            continue;
+        finding.is_fused &= split->nodes[i].is_fused;
+        if (split->nodes[i].is_fused)
+            finding.fused_count += split->nodes[before].is_fused ? 1 : 2;
+        before = i;
+    }
     finding.node_count = (size_t)(after - piece);
     finding.moment.order += (uint64_t)(split->first + piece);
     return finding;

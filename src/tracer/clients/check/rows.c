@@ -213,6 +213,7 @@ static struct ggscope_check_row *find_row(const struct ggscope_check_finding *fi
 static void add(const struct ggscope_check_receipt *receipt, uint64_t factor)
 {
     receipt->row->nodes += factor * receipt->nodes;
+    receipt->row->fused_nodes += factor * receipt->fused_nodes;
     receipt->row->outputs += factor * receipt->outputs;
     receipt->row->compared += factor * receipt->compared;
     receipt->row->checksummed += factor * receipt->checksummed;
@@ -240,7 +241,7 @@ static void update(struct ggscope_check_row *row, const struct ggscope_check_fin
 struct ggscope_check_receipt ggscope_check_record(const struct ggscope_check_finding *finding)
 {
     const struct ggscope_reference_verdict *verdict = finding->verdict;
-    struct ggscope_check_receipt receipt = { 0 };
+    struct ggscope_check_receipt receipt = { .fused_nodes = finding->fused_count };
 
     for (size_t i = 0; i < finding->node_count; i++)
         receipt.nodes += ggscope_check_has_work(finding->nodes[i]);

@@ -189,7 +189,10 @@ static int judge_piece(struct ggscope_check_split *split, int32_t piece, int32_t
                job ? "not computed: the backend stopped here" : "out of memory: the host has no room to judge it");
         return status;
     }
-    job->finding.is_fused |= launches > 0 && launches < job->step_count;
+    if (launches == 1 && job->step_count > 1) {
+        job->finding.is_fused = true;
+        job->finding.fused_count = (uint32_t)job->step_count;
+    }
     ggscope_check_job_add_results(job);
     ggscope_check_pool_add(job);
     return status;
