@@ -8,6 +8,8 @@
 #include "node/op_list.h"
 
 #define BIT(name) (1U << GGSCOPE_FINDING_##name)
+/* no-gpu was named, so it is forbidden also where there is no GPU to use. */
+#define EVEN_HARMLESS BIT(COUNT)
 
 enum ggscope_status ggscope_advice_parse_ids(const char *list, unsigned *ids, struct ggscope_error *err)
 {
@@ -25,7 +27,7 @@ enum ggscope_status ggscope_advice_parse_ids(const char *list, unsigned *ids, st
             return ggscope_fail(err, GGSCOPE_ERR_INPUT, "--fail-on knows no finding %s%s", name,
                                 suggestion.phrase[0] ? suggestion.phrase
                                                      : "; it takes" GGSCOPE_FINDINGS(LISTED) " or all");
-        *ids |= found;
+        *ids |= found | (found == BIT(NO_GPU) ? EVEN_HARMLESS : 0);
     }
     return count ? GGSCOPE_OK : ggscope_fail(err, GGSCOPE_ERR_INPUT, "--fail-on names no finding");
 }
@@ -62,7 +64,7 @@ enum ggscope_status ggscope_advice_gate(const struct ggscope_report *report, con
     *passes = true;
     for (size_t i = 0; i < advice->count; i++) {
         const struct ggscope_advice_finding *finding = &advice->findings[i];
-        if (ids & 1U << finding->id) {
+        if (ids & 1U << finding->id && (!finding->is_harmless || ids & EVEN_HARMLESS)) {
             ggscope_report_notes_add(notes, GGSCOPE_TONE_BAD, "--fail-on %s: %s", ggscope_finding_name(finding->id),
                                      ggscope_text_string(&finding->text));
             *passes = false;

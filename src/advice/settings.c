@@ -79,7 +79,7 @@ static struct occurrence read_option(const struct ggscope_invocation *invocation
     struct occurrence found = { .at = at,
                                 .size =
                                     next && ggscope_program_lists(invocation->program->text_options, word) ? 2 : 1 };
-    for (const row_t *row = invocation->program->options; row->setting; row++) {
+    for (const row_t *row = invocation->program->options; word[0] == '-' && row->setting; row++) {
         bool has_name = false, is_option = row->form == GGSCOPE_FORM_VALUE || row->form == GGSCOPE_FORM_SWITCH;
         struct item name;
         for (const char *names = row->names; is_option && !has_name && next_item(&names, &name);)

@@ -283,7 +283,8 @@ class OnTheCpu(Case):
         self.assertEqual(ids(report), ["no-gpu"])
         if "shows no GPU" in report["findings"][0]["text"]:
             self.assertEqual((report["healthy"], report["command"]), (True, None))
-            first, second = self.ggscope("report", "run.trace", build=None).stdout.splitlines()[:2]
+            self.ggscope("report", "run.trace", "--fail-on", "no-gpu", build=None, status=1)
+            first, second = self.ggscope("report", "run.trace", "--fail-on", "all", build=None).stdout.splitlines()[:2]
             self.assertRegex(f"{first}\n{second}", r"^Nothing to mend was found\. .*\nWall time")
 
     def test_smollm2_in_ollama_with_a_line_for_its_modelfile(self):

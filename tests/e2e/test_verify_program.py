@@ -93,7 +93,9 @@ class WholeAgainstCut(checking.Case):
         self.check_row(row, op_name="SWIGLU", layer=0, graph=1, fused_with="MUL_MAT,MUL_MAT")
 
     def test_a_fusion_that_goes_wrong_in_a_late_layer(self):
-        row = self.first_failure(llama(model=harness.model(4)), env=module("wrong:FUSED", fuse=1, when="name:ffn_norm-3"))
+        row = self.first_failure(
+            llama(model=harness.model(4)), env=module("wrong:FUSED", fuse=1, when="name:ffn_norm-3")
+        )
         self.check_row(row, tensor="ffn_norm-3", graph=1, fused_with="RMS_NORM")
 
     def test_a_node_that_is_wrong_only_in_a_long_call(self):
