@@ -26,6 +26,7 @@ struct ggscope_trial *ggscope_trial_new(const struct ggscope_build *build, const
     int thread_count = request->settings.thread_count;
     trial->settings = request->settings;
     trial->note = note;
+    trial->replay_path = trial->keep_path = "";
     trial->run = (struct ggscope_run_graph){ ggml, build->devices[request->device], .thread_count = thread_count };
     trial->check = (struct ggscope_run_check){
         .memory = { ggml, .has_guards = true },
