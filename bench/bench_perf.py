@@ -115,6 +115,8 @@ def busy_machine(process_count: int) -> Iterator[None]:
 def changes(words: Sequence[object], count: int, env: Mapping[str, str]) -> tuple[list[str], str]:
     run = common.run([common.PROGRAM, *words, *case_options(varied_cases(count)), "--output", "csv"], env)
     rows = rows_of(run)
+    if uncompared := [row for row in rows if not row["change"]]:
+        sys.exit(f"{len(uncompared)} cases were not compared, such as {uncompared[0]}")
     noisy = sum("noisy" in row["detail"] for row in rows)
     detail = f"{noisy} too noisy to tell, {run.seconds / count:.2f} s each, load {os.getloadavg()[0]:.1f}"
     return [row["change"] for row in rows], detail

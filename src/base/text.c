@@ -106,6 +106,12 @@ void ggscope_text_printf(struct ggscope_text *text, const char *format, ...)
     va_end(arguments);
 }
 
+void ggscope_text_add_folded(struct ggscope_text *text, const char *string)
+{
+    for (; *string; string++)
+        ggscope_text_add_char(text, (char)(*string >= 'A' && *string <= 'Z' ? *string - 'A' + 'a' : *string));
+}
+
 void ggscope_text_add_shell_word(struct ggscope_text *text, const char *word)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";

@@ -23,6 +23,8 @@ void ggscope_text_add_char(struct ggscope_text *text, char c);
 void ggscope_text_add_integer(struct ggscope_text *text, int64_t value);
 GGSCOPE_PRINTF(2) void ggscope_text_printf(struct ggscope_text *text, const char *format, ...);
 void ggscope_text_vprintf(struct ggscope_text *text, const char *format, va_list arguments);
+/* In lower case, for a key that ignores it. */
+void ggscope_text_add_folded(struct ggscope_text *text, const char *string);
 /* One word for a POSIX shell, quoted only if it needs to be. */
 void ggscope_text_add_shell_word(struct ggscope_text *text, const char *word);
 /* A size such as "1.5 GiB". */

@@ -129,20 +129,16 @@ static enum ggscope_status compare_times(struct ggscope_call *call, const struct
                                          const char *backend, struct ggscope_error *err)
 {
     struct ggscope_perf_rows compared = { 0 };
-    bool fine = ggscope_perf_rows_compare(&times[0], &times[1], backend, &compared), has_pair = false;
-    for (size_t i = 0; i < compared.count; i++)
-        has_pair |= compared.items[i].change != GGSCOPE_PERF_UNCOMPARED;
+    bool fine = ggscope_perf_rows_compare(&times[0], &times[1], backend, &compared);
     if (fine) {
         ggscope_perf_print(call->printer, &compared);
         ggscope_printer_note(call->printer, GGSCOPE_TONE_DIM,
                              "Separate runs also differ by what else the machine was doing. `ggscope perf --against` "
                              "times two builds in turns.");
-        ggscope_perf_gate(call, &compared);
     }
-    if (fine && !has_pair)
-        ggscope_warn("the two sides have timed no case on the same device, so no time was compared");
+    enum ggscope_status status = fine ? ggscope_perf_gate(call, &compared, err) : ggscope_fail_memory(err);
     ggscope_perf_rows_free(&compared);
-    return fine ? GGSCOPE_OK : ggscope_fail_memory(err);
+    return status;
 }
 
 static enum ggscope_status compare(struct ggscope_call *call, const struct ggscope_matrix *before,

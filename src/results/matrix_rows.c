@@ -1,6 +1,5 @@
 #include "results/matrix_rows.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,9 +39,8 @@ static const char *first_of(const char *known, const char *given)
 
 static void add_folded(struct ggscope_text *key, const char *text)
 {
-    do
-        ggscope_text_add_char(key, (char)tolower((unsigned char)*text));
-    while (*text++);
+    ggscope_text_add_folded(key, text);
+    ggscope_text_add_char(key, '\0');
 }
 
 static enum ggscope_status switch_device(struct ggscope_matrix_rows *rows, const struct ggscope_result_row *row,

@@ -85,6 +85,9 @@ enum ggscope_status ggscope_perf_rows_take(void *context, const struct ggscope_r
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s:%zu: median_us is not a time: '%.40s'", row->path, row->line,
                             ggscope_result_text(row, "median_us"));
     read.own.spread_us = real_from(row, "spread_us", 0);
+    if (isnan(read.own.spread_us) && *ggscope_result_text(row, "spread_us"))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s:%zu: spread_us is not a time: '%.40s'", row->path, row->line,
+                            ggscope_result_text(row, "spread_us"));
     read.own.wall_us = real_from(row, "wall_us", 1e-9);
     read.other.median_us = real_from(row, "other_median_us", 1e-9);
     read.other.spread_us = real_from(row, "other_spread_us", 0);
@@ -128,7 +131,8 @@ static bool add_side(struct pairs *pairs, const struct ggscope_perf_rows *rows, 
         if (backend && strcasecmp(backend, row->backend) != 0)
             continue;
         ggscope_text_truncate(&key, 0);
-        ggscope_text_printf(&key, "%s\n%s\n%s", row->device, row->op, row->params);
+        ggscope_text_add_folded(&key, row->device);
+        ggscope_text_printf(&key, "\n%s\n%s", row->op, row->params);
         uint32_t id = ggscope_intern_add_string(&pairs->keys, ggscope_text_string(&key), NULL);
         key.failed |= id == GGSCOPE_NO_ID || !GGSCOPE_RESERVE(pairs->rows, pairs->capacity, (size_t)id + 1);
         const struct ggscope_perf_row **kept = key.failed ? NULL : &pairs->rows[id][side];

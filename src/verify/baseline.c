@@ -2,11 +2,14 @@
 
 #include <string.h>
 
+/* Without a record, the device's own key. */
 static const char *make_key(struct ggscope_verify_baseline *baseline, const char *device,
                             const struct ggscope_verify_record *record)
 {
     ggscope_text_truncate(&baseline->key, 0);
-    ggscope_text_printf(&baseline->key, "%s\n%s\n%s", device, record->op, record->params);
+    ggscope_text_add_folded(&baseline->key, device);
+    if (record)
+        ggscope_text_printf(&baseline->key, "\n%s\n%s", record->op, record->params);
     return ggscope_text_string(&baseline->key);
 }
 
@@ -16,7 +19,8 @@ static enum ggscope_status take_row(void *context, const struct ggscope_result_r
     if (row->verdict == GGSCOPE_ROW_NOT_RUN)
         return GGSCOPE_OK;
     const struct ggscope_verify_record record = ggscope_verify_record_read(row);
-    bool fine = ggscope_intern_add_string(&baseline->devices, row->device, NULL) != GGSCOPE_NO_ID;
+    bool fine =
+        ggscope_intern_add_string(&baseline->devices, make_key(baseline, row->device, NULL), NULL) != GGSCOPE_NO_ID;
     if (fine && ggscope_verify_record_is_finding(&record))
         fine = ggscope_intern_add_string(&baseline->failures, make_key(baseline, row->device, &record), NULL) !=
                GGSCOPE_NO_ID;
@@ -35,9 +39,10 @@ enum ggscope_status ggscope_baseline_load(struct ggscope_verify_baseline *baseli
     return status;
 }
 
-bool ggscope_baseline_has_device(const struct ggscope_verify_baseline *baseline, const char *name)
+bool ggscope_baseline_has_device(struct ggscope_verify_baseline *baseline, const char *name)
 {
-    return ggscope_intern_find(&baseline->devices, name, strlen(name)) != GGSCOPE_NO_ID;
+    const char *key = make_key(baseline, name, NULL);
+    return ggscope_intern_find(&baseline->devices, key, strlen(key)) != GGSCOPE_NO_ID;
 }
 
 enum ggscope_baseline_state ggscope_baseline_compare(struct ggscope_verify_baseline *baseline,

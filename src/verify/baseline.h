@@ -14,7 +14,7 @@ struct ggscope_verify_baseline {
 /* A file or folder with no result of `verify` is an error. */
 enum ggscope_status ggscope_baseline_load(struct ggscope_verify_baseline *baseline, const char *path,
                                           void (*warn)(void *context, const char *message), struct ggscope_error *err);
-bool ggscope_baseline_has_device(const struct ggscope_verify_baseline *baseline, const char *name);
+bool ggscope_baseline_has_device(struct ggscope_verify_baseline *baseline, const char *name);
 enum ggscope_baseline_state ggscope_baseline_compare(struct ggscope_verify_baseline *baseline,
                                                      const struct ggscope_verify_record *record);
 void ggscope_baseline_free(struct ggscope_verify_baseline *baseline);

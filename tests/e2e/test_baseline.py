@@ -13,6 +13,8 @@ class Baseline(harness.Case):
 
     def test_only_new_failures_count(self):
         self.verify("wrong:ADD,abort:MUL", "--save", "base.csv", status=1)
+        (self.folder / "lower.csv").write_text((self.folder / "base.csv").read_text().replace('"Test0"', '"test0"'))
+        self.verify("abort:MUL", "--baseline", "lower.csv")
         rows = self.verify("wrong:ADD", "--baseline", "base.csv")["results"]
         self.assertEqual([row["baseline"] for row in rows], [None, "old", "mended", None, None])
         failures = self.verify("wrong:ADD,abort:SQR", "--baseline", "base.csv", "--save", "b.csv", status=1)["failures"]

@@ -178,7 +178,7 @@ class TwoBuilds(Perf):
     def test_a_case_that_only_the_other_computes_is_a_regression(self):
         (row,) = self.against("refuse:ADD", "this", SMALL, status=1)
         self.assertEqual((row["change"], row["other_result"], bool(row["other_median_us"])), ("", "pass", True))
-        (row,) = self.against("wrong:ADD", "other", SMALL, status=0)
+        (row,) = self.against("wrong:ADD", "other", SMALL, status=2)
         self.assertEqual((row["change"], row["other_result"], bool(row["median_us"])), ("", "wrong", True))
 
     def test_two_releases(self):
@@ -210,11 +210,15 @@ class Files(Case):
         self.ggscope("diff", "old.csv", "old.csv", "--fail-on-regression")
 
     def test_a_spreadsheet_s_copy_with_few_columns(self):
-        self.save("new.csv", "backend_name;op_name;op_params;median_us\r\nCPU;MUL_MAT;n=1;150,5\r\n")
+        self.save("new.csv", "backend_name;op_name;op_params;median_us\r\ncpu;MUL_MAT;n=1;150,5\r\n")
         self.assertEqual(self.csv("diff", "old.csv", "new.csv")[0]["ratio"], "1.505")
 
     def test_unusable_files(self):
-        for row, message in [(timed("n=1", "fast"), "not a time"), (timed("n=1", 1, format_version=2), "newer")]:
+        for row, message in [
+            (timed("n=1", "fast"), "not a time"),
+            (timed("n=1", 1, spread_us="1 us"), "not a time"),
+            (timed("n=1", 1, format_version=2), "newer"),
+        ]:
             self.assertIn(message, self.ggscope("diff", "old.csv", self.save("new.csv", [row]), status=2).stderr)
 
     def test_table_shows_a_saved_file_again(self):

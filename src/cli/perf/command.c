@@ -83,7 +83,6 @@ static void conclude(struct ggscope_call *call, const struct ggscope_perf_sessio
         ggscope_printer_value(call->printer, "other_ggml", ggscope_identity_json(&session->machines[1].ggml));
     ggscope_printer_value(call->printer, "complete", json_boolean(is_complete));
     ggscope_perf_print(call->printer, &session->rows);
-    ggscope_perf_gate(call, &session->rows);
     for (size_t i = 0; i < session->rows.count; i++)
         if (ggscope_row_verdict_is_failure(session->rows.items[i].own.result))
             call->exit_status = GGSCOPE_EXIT_FINDING;
@@ -106,6 +105,8 @@ static enum ggscope_status run_perf(struct ggscope_call *call, struct ggscope_er
         if (status == GGSCOPE_OK || session->rows.count > 0)
             conclude(call, session, status == GGSCOPE_OK && !*session->settings.stop);
     }
+    if (status == GGSCOPE_OK)
+        status = ggscope_perf_gate(call, &session->rows, err);
     ggscope_perf_session_free(session);
     free(session);
     return status;

@@ -257,8 +257,19 @@ void ggscope_perf_print(struct ggscope_printer *printer, const struct ggscope_pe
         counts[GGSCOPE_PERF_UNCOMPARED], regressions - counts[GGSCOPE_PERF_SLOWER]);
 }
 
-void ggscope_perf_gate(struct ggscope_call *call, const struct ggscope_perf_rows *rows)
+enum ggscope_status ggscope_perf_gate(struct ggscope_call *call, const struct ggscope_perf_rows *rows,
+                                      struct ggscope_error *err)
 {
-    if (ggscope_call_has(call, "--fail-on-regression") && count_regressions(rows) > 0)
+    static const char nothing[] = "no case has a time on both sides, so no time was compared";
+    bool is_gate = ggscope_call_has(call, "--fail-on-regression"), has_pair = false;
+    for (size_t i = 0; i < rows->count; i++)
+        has_pair |= rows->items[i].change != GGSCOPE_PERF_UNCOMPARED;
+    if (is_gate && count_regressions(rows) > 0)
         call->exit_status = GGSCOPE_EXIT_FINDING;
+    if (has_pair || !rows->are_compared || call->exit_status != GGSCOPE_EXIT_FINE)
+        return GGSCOPE_OK;
+    if (is_gate)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, nothing);
+    ggscope_warn(nothing);
+    return GGSCOPE_OK;
 }

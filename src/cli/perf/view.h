@@ -6,7 +6,8 @@
 #include "results/perf_rows.h"
 
 void ggscope_perf_print(struct ggscope_printer *printer, const struct ggscope_perf_rows *rows);
-/* Sets the exit status if --fail-on-regression was given and a row is one. */
-void ggscope_perf_gate(struct ggscope_call *call, const struct ggscope_perf_rows *rows);
+/* With --fail-on-regression, sets the exit status if a row is one, and fails if nothing at all was compared. */
+enum ggscope_status ggscope_perf_gate(struct ggscope_call *call, const struct ggscope_perf_rows *rows,
+                                      struct ggscope_error *err);
 
 #endif
