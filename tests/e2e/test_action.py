@@ -64,7 +64,8 @@ class Gate(Case):
 
     def test_perf_fails_on_a_slower_case(self):
         other = harness.ggml().prefix
-        baseline = self.step("perf", AGAINST=other)[2]
+        baseline = self.step("perf")[2]
+        self.assertIn("2 faster", self.step("perf", "slow:*:1", AGAINST=other, GGSCOPE_TEST_FAULT_BUILD=other.name)[1])
         log, summary, _ = self.step("perf", "drag:SQR:300", status=1, AGAINST=other)
         self.assertIn("::error::A case is slower", log)
         self.assertRegex(summary, r"\| slower \|.*SQR")

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import harness
+import rpc
 from result_files import Case, timed
 
 PRODUCT = "MUL_MAT(type_a=q8_0,m=256,n=1,k=1024)"
@@ -21,9 +22,9 @@ class Perf(harness.Case):
         super().setUp()
         self.peaks = self.folder / "cache/ggscope/peaks.txt"
 
-    def know_peaks(self, backend, env=None, rates="1e15\t1e14\t2e14"):
+    def know_peaks(self, backend, env=None, rates="1e15\t1e14\t2e14", more=(), **options):
         """Spares a test the measuring of them."""
-        machine = self.json("devices", env=env)
+        machine = self.json("devices", *more, env=env, **options)
         device = next(each for each in machine["devices"] if each["backend"] == backend)
         key = [
             backend,
@@ -104,6 +105,12 @@ class OneBuild(Perf):
         (row,) = self.perf("Vulkan", "ADD(ne=[4096,8,1,1])", more=["--clock", "host"], env=env)
         self.assertEqual((row["clock"], row["median_us"]), ("host", row["wall_us"]))
 
+    def test_a_remote_device_s_work_is_timed_and_not_its_sending(self):
+        server = ["--rpc", rpc.Server(self).endpoint]
+        self.know_peaks("RPC", more=server, build=rpc.BUILD)
+        (row,) = self.perf("RPC0", "MUL_MAT(m=512,n=512,k=1024)", more=[*server, "--cached"], build=rpc.BUILD)
+        self.assertLess(float(row["gflop_per_s"]), 2000)
+
     def test_with_no_case_it_takes_the_shapes_of_models(self):
         env = harness.module("refuse:*")
         rows = self.perf("Test0", env=env)
@@ -169,7 +176,7 @@ class TwoBuilds(Perf):
         return self.perf("Test0", *cases, more=more, build=None, env=env, status=status)
 
     def test_only_the_changed_op_is_called_changed(self):
-        slower, same = self.against("drag:ADD:300", "this", SMALL, "SQR", status=1)
+        slower, same = self.against("drag:ADD:300", "this", SMALL, "SQR(ne=[4096,32,1,1])", status=1)
         self.assertEqual(list(slower)[:11], [*FIXED, "other_median_us", "ratio", "change"])
         self.assertEqual((slower["change"], same["change"]), ("slower", "same"))
         self.assertAlmostEqual(float(slower["ratio"]), float(slower["median_us"]) / float(slower["other_median_us"]), 5)

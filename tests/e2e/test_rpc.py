@@ -96,11 +96,6 @@ class Working(Case):
         self.assertEqual(len(remote), len(rows) / 2)
         self.assertEqual({(row["result"], row["target"]) for row in remote}, {("pass", "unobserved")})
 
-    def test_perf_times_the_work_and_not_its_sending(self):
-        server = rpc.Server(self, harness.TEST_BACKEND, env=harness.module("slow:ADD:20,refuse:MUL_MAT"))
-        (row,) = self.csv("perf", "--rpc", server.endpoint, "-b", "RPC0", "--case", "ADD", "--memory-limit", "1M")
-        self.assertGreater(float(row["median_us"]), 20_000)
-
     def test_tune_times_the_work_and_not_its_sending(self):
         rows = self.csv("tune", *CONVOLUTION, "--no-cache", "-b", "rpc", "--rpc", rpc.Server(self).endpoint)
         self.assertEqual([(row["device"], row["valid"]) for row in rows], [("RPC0", "1")] * 2)
