@@ -1,6 +1,6 @@
 /* Matrix products. */
 #include "node/layout.h"
-#include "reference/op.h"
+#include "reference/grid.h"
 
 #include <string.h>
 
@@ -294,7 +294,8 @@ static void fit_product(struct ggscope_job *job)
     if (ggscope_tensor_elements(&job->dst) >= FEW_OUTPUTS || job->src[1].type.block > 1 ||
         node->src[0].storage == node->src[1].storage)
         return;
-    int64_t aligned = job->rounding.block ? ggscope_max(job->rounding.block, 64) : 32;
+    /* On the grid, the sum must stay small enough to be exact. */
+    int64_t aligned = job->rounding.block ? GGSCOPE_MAX_BLOCK : ggscope_grid_levels(job) ? 32 : 128;
     int64_t at[4] = { 0 };
     do {
         struct origin origin = origin_of(job, at);
