@@ -1,6 +1,7 @@
 /* Why a result is not finite, or is wrong: what the inputs held, and whether anything came near f16's limit. */
 #include "reference/group.h"
 
+#include <float.h>
 #include <stdio.h>
 
 /* Our own sums are noted only now and then, so a kernel's may have been somewhat larger. */
@@ -76,9 +77,9 @@ void ggscope_verdict_diagnose(struct ggscope_reference_group *group, struct ggsc
         snprintf(verdict->detail, sizeof verdict->detail, "its input%s%s already holds NaN or infinity",
                  survey.role ? " " : "", survey.role ? survey.role : "");
 
-    /* Vulkan's shaders clamp a sum to the largest f16. */
+    /* Vulkan's shaders clamp a sum to the largest number of its type. */
     bool is_clamped =
-        verdict->fault == GGSCOPE_FAULT_VALUES && verdict->wrong && fabs(verdict->actual) == GGSCOPE_F16_MAX;
+        verdict->fault == GGSCOPE_FAULT_VALUES && verdict->wrong && (fabs(verdict->actual) == GGSCOPE_F16_MAX || fabs(verdict->actual) == FLT_MAX);
     double largest = fmax(fmax(verdict->largest_input, group->peak), fabs(verdict->expected));
     if ((verdict->fault == GGSCOPE_FAULT_NOT_FINITE || is_clamped) && isfinite(verdict->expected) &&
         largest >= NEAR_F16_MAX) {

@@ -73,7 +73,7 @@ enum ggscope_fault {
     GGSCOPE_FAULT_NONE,
     GGSCOPE_FAULT_VALUES,
     GGSCOPE_FAULT_UNWRITTEN,
-    GGSCOPE_FAULT_F16_OVERFLOW, /* infinity, NaN or 65504, where an input, a partial sum or the result is that large */
+    GGSCOPE_FAULT_F16_OVERFLOW, /* infinity, NaN or a clamp, where an input, a partial sum or the result nears 65504 */
     GGSCOPE_FAULT_NOT_FINITE    /* any other NaN or infinity that the reference does not have */
 };
 
