@@ -306,6 +306,8 @@ static void look_closer(const struct query *q, const int64_t *at, struct ggscope
         struct ggscope_drift drift = { .unit = 0x1p-10 };
         for (int64_t i = 0; i < q->open_count; i++)
             ggscope_drift_add(&drift, (double)q->factors[i] * q->values[q->cells[i] * q->value_size + j]);
+        /* What CUDA's block sums add to the logits is shared too, and no conversion shows it. */
+        out[j].size *= q->job->rounding.has_offset ? 2 : 1;
         double slack = fabs(drift.lost) + fabs(divisor.lost * out[j].value);
         out[j] = ggscope_nearest_correct(q->job, GGSCOPE_INDEX(j, at[1], at[2], at[3]), out[j],
                                          fmin(out[j].value, q->lowest[j]) - slack, fmax(out[j].value, q->highest[j]) + slack);

@@ -197,28 +197,19 @@ void ggscope_run_upload(struct ggscope_run_memory *memory)
     }
 }
 
-/* CUDA in ggml 0.9 computes a chain of ADDs into the first one's memory, and points the last one's `data` there. */
-static void follow_moved_tensors(struct ggscope_run_memory *memory)
-{
-    char *base = memory->ggml->backend_buffer_get_base(memory->buffer);
-    for (size_t i = 1; i < memory->region_count; i += 2) {
-        const struct ggscope_run_region *region = &memory->regions[i];
-        if (region->repacked || region->tensor->data == base + region->offset)
-            continue;
-        for (size_t other = 1; other < i; other += 2)
-            memory->regions[other].is_taken_over |= memory->regions[other].tensor->data == region->tensor->data;
-        if (!memory->download)
-            memmove(base + region->offset, region->tensor->data, region->size);
-    }
-}
-
 void ggscope_run_download(struct ggscope_run_memory *memory)
 {
-    follow_moved_tensors(memory);
+    char *base = memory->ggml->backend_buffer_get_base(memory->buffer);
     for (size_t i = 0; memory->download && i < memory->region_count; i++) {
         const struct ggscope_run_region *region = &memory->regions[i];
-        if (region->size > 0 && !region->repacked)
-            memory->ggml->backend_tensor_get(region->tensor, memory->download + region->offset, 0, region->size);
+        if (region->size == 0 || region->repacked)
+            continue;
+        /* The image has each region where it was planned, even if the backend has moved its tensor. */
+        void *data = region->tensor->data;
+        if (memory->has_guards)
+            region->tensor->data = base + region->offset;
+        memory->ggml->backend_tensor_get(region->tensor, memory->download + region->offset, 0, region->size);
+        region->tensor->data = data;
     }
 }
 
@@ -233,7 +224,11 @@ struct ggscope_run_region *ggscope_run_region_of(struct ggscope_run_memory *memo
 
 size_t ggscope_run_offset_of(struct ggscope_run_memory *memory, const struct ggml_tensor *tensor)
 {
-    return ggscope_run_region_of(memory, tensor)->offset + (tensor->view_src ? tensor->view_offs : 0);
+    const struct ggscope_run_region *region = ggscope_run_region_of(memory, tensor);
+    /* CUDA in ggml 0.9 computes a chain of ADDs into the first one's memory, and points the last one's `data` there. */
+    if (memory->has_guards && tensor->data && !region->repacked)
+        return (size_t)((uintptr_t)tensor->data - (uintptr_t)memory->ggml->backend_buffer_get_base(memory->buffer));
+    return region->offset + (tensor->view_src ? tensor->view_offs : 0);
 }
 
 struct ggscope_run_difference ggscope_run_compare(const struct ggscope_run_memory *memory,

@@ -14,7 +14,6 @@ struct ggscope_run_region {
     size_t size;
     struct ggml_backend_buffer *repacked; /* the tensor's own buffer, if it has one; then only `before` holds it */
     bool is_filled;                       /* `before` holds its values, seeded or given by the caller */
-    bool is_taken_over;                   /* the backend moved another tensor here */
     bool may_differ;                      /* the images need not agree here at the end */
 };
 

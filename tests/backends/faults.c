@@ -205,7 +205,7 @@ enum test_step ggscope_test_before(struct ggml_tensor *node, bool is_fused)
         fault->has_struck = true;
         spend(fault->amount, true);
     }
-    if (find(KIND_move, node, is_fused) && node->src[0]->op == node->op)
+    if (find(KIND_move, node, is_fused) && node->src[0]->op == node->op && !node->view_src)
         node->data = node->src[0]->data;
 
     started_ms = now_ms();

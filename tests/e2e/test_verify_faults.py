@@ -93,8 +93,8 @@ class Faults(FaultCase):
         self.assertEqual(row["result"], "wrong")
 
     def test_a_result_is_followed_when_the_backend_moves_it(self):
-        (row,) = self.verify(module("move:ADD"), "--case", "ADD(nf=3)")
-        self.assertEqual(row["result"], "pass")
+        texts = cases("ADD(nf=3)", "ADD_ADD(overwrite=src1)", "RMS_NORM_MUL_ADD(ne=[256,4,1,1],alias_rms_input=1)")
+        self.assertEqual([row["result"] for row in self.verify(module("move:ADD"), *texts)], ["pass"] * 3)
         (row,) = self.verify(module("move:ADD,element:ADD"), "--case", "ADD(nf=3)", status=1)
         self.assertEqual(row["result"], "wrong")
 
