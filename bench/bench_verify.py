@@ -13,7 +13,8 @@ import common
 
 OPS = ("ADD", "SOFT_MAX", "ROPE", "RMS_NORM", "MUL_MAT")
 # The peer takes many minutes over all its MUL_MAT cases. These are its sweeps over types and over batch sizes.
-# The others need gigabytes, or would flatter ggscope, which samples large outputs and does not quantise each weight.
+# The others need gigabytes, or would flatter ggscope, which covers large outputs by checksums and does
+# not quantise each weight.
 USUAL_PRODUCTS = "m=16,n=[0-9]{1,6},"
 MIB = 1 << 20
 
@@ -48,6 +49,7 @@ def compare(what: str, pairs: list[tuple[common.Run, common.Run]], at_least: flo
     peers, ours = zip(*pairs, strict=True)
     peer_count, our_count = (sum(len(computed_cases(run.stdout)) for run in runs) for runs in (peers, ours))
     peer_seconds, our_seconds = (sum(run.seconds for run in runs) for runs in (peers, ours))
+    peer_cpu, our_cpu = (sum(run.cpu_seconds for run in runs) for runs in (peers, ours))
     peer_mib, our_mib = (max(run.peak_bytes for run in runs) / MIB for runs in (peers, ours))
     common.report(
         f"verify, {what}, cases per second over test-backend-ops's",
@@ -55,7 +57,8 @@ def compare(what: str, pairs: list[tuple[common.Run, common.Run]], at_least: flo
         "times",
         at_least=at_least,
         detail=f"{our_count} cases in {our_seconds:.2f} s and {our_mib:.0f} MiB "
-        f"against {peer_count} in {peer_seconds:.2f} s and {peer_mib:.0f} MiB",
+        f"against {peer_count} in {peer_seconds:.2f} s and {peer_mib:.0f} MiB; "
+        f"{our_count / our_cpu / (peer_count / peer_cpu):.3g} times by CPU time",
     )
 
 
@@ -70,7 +73,7 @@ def compare_with_peer(all_products: bool) -> None:
             pattern = USUAL_PRODUCTS if op == "MUL_MAT" and not all_products else "."
             pairs.append(run_both(build, op, pattern, Path(folder)))
             compare(op, pairs[-1:], None)
-    compare("all five ops", pairs, 3)
+    compare("all five ops", pairs, 5)
     peer_bytes, our_bytes = (max(run.peak_bytes for run in runs) for runs in zip(*pairs))
     common.report(
         "verify, peak memory over test-backend-ops's",

@@ -78,8 +78,8 @@ void ggscope_verdict_diagnose(struct ggscope_reference_group *group, struct ggsc
                  survey.role ? " " : "", survey.role ? survey.role : "");
 
     /* Vulkan's shaders clamp a sum to the largest number of its type. */
-    bool is_clamped =
-        verdict->fault == GGSCOPE_FAULT_VALUES && verdict->wrong && (fabs(verdict->actual) == GGSCOPE_F16_MAX || fabs(verdict->actual) == FLT_MAX);
+    bool is_clamped = verdict->fault == GGSCOPE_FAULT_VALUES && verdict->wrong &&
+                      (fabs(verdict->actual) == GGSCOPE_F16_MAX || fabs(verdict->actual) == FLT_MAX);
     double largest = fmax(fmax(verdict->largest_input, group->peak), fabs(verdict->expected));
     if ((verdict->fault == GGSCOPE_FAULT_NOT_FINITE || is_clamped) && isfinite(verdict->expected) &&
         largest >= NEAR_F16_MAX) {

@@ -310,7 +310,8 @@ static void look_closer(const struct query *q, const int64_t *at, struct ggscope
         out[j].size *= q->job->rounding.has_offset ? 2 : 1;
         double slack = fabs(drift.lost) + fabs(divisor.lost * out[j].value);
         out[j] = ggscope_nearest_correct(q->job, GGSCOPE_INDEX(j, at[1], at[2], at[3]), out[j],
-                                         fmin(out[j].value, q->lowest[j]) - slack, fmax(out[j].value, q->highest[j]) + slack);
+                                         fmin(out[j].value, q->lowest[j]) - slack,
+                                         fmax(out[j].value, q->highest[j]) + slack);
     }
 }
 

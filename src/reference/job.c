@@ -81,6 +81,7 @@ enum ggscope_status ggscope_job_plan(struct ggscope_job *job, const struct ggsco
     read_params(job);
     job->cost = job->op->element ? 15 : 6;
     job->terms = 1;
+    job->tolerance = job->op->tolerance;
     job->scratch_size = job->cache_size = 0;
     job->scratch = NULL;
     job->cache = NULL;
@@ -153,7 +154,7 @@ enum ggscope_status ggscope_job_start(struct ggscope_job *job, struct ggscope_re
 struct ggscope_tolerance ggscope_job_tolerance(struct ggscope_job *job, const struct ggscope_ggml *ggml)
 {
     job->rounding.is_exact = job->is_seeded && ggscope_grid_holds(job);
-    return ggscope_tolerance_for(ggml, job->node, job->op->tolerance, &job->dst.type,
+    return ggscope_tolerance_for(ggml, job->node, job->tolerance, &job->dst.type,
                                  job->rounding.is_exact ? 0 : job->terms);
 }
 

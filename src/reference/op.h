@@ -60,10 +60,11 @@ struct ggscope_job {
     bool is_thorough; /* a second look, at a result that failed: allow for what is too dear to work out every time */
 
     /* For the op's `plan` to set. */
-    int64_t cost;         /* nanoseconds, roughly, for each output element */
-    int64_t terms;        /* in the longest sum, whose rounding errors add up */
-    int64_t scratch_size; /* in doubles */
-    int64_t cache_size;   /* in floats */
+    enum ggscope_tolerance_class tolerance; /* starts as the op's own */
+    int64_t cost;                           /* nanoseconds, roughly, for each output element */
+    int64_t terms;                          /* in the longest sum, whose rounding errors add up */
+    int64_t scratch_size;                   /* in doubles */
+    int64_t cache_size;                     /* in floats */
     struct ggscope_window window[3];
     struct ggscope_filters filters;
 

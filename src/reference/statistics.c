@@ -85,7 +85,8 @@ static void test(struct ggscope_statistics *statistics, const struct sample *sam
                      (statistics->is_seeded ? 0 : REAL_SCALE_ALLOWANCE * noise);
     if (fabs(scale) > allowed) {
         double own = chance(statistics, residual, m->count) / sqrt(m->value_value);
-        /* What gives a row a common factor also gives it other errors, so a device with few of those has little of it. */
+        /* What gives a row a common factor also gives it other errors, so a device with few of those has little of it.
+         */
         double share = m->count < SHORTEST_TESTED_ROW ? 1 : 3 * SIGMAS_IN_LIMIT * sqrt(residual / m->count);
         double common = statistics->sigmas * sample->scale_noise * fmin(fmax(share, 0.25), 1);
         note(statistics, sample, GGSCOPE_SYMPTOM_SCALE, scale, allowed + hypot(own, common));

@@ -17,7 +17,7 @@ static const struct ggscope_tolerance_rule rules[] = {
                                            "a few f32 operations, of which a GPU's division and root are approximate" },
     [GGSCOPE_TOLERANCE_F16_TABLE] = { GGSCOPE_ANY_OPERANDS, 2e-3, 0, 3,
                                       .reason = "the CPU looks these up in a table with f16 inputs and outputs" },
-    [GGSCOPE_TOLERANCE_SINE] = { GGSCOPE_ANY_OPERANDS, 1e-3, 0, 2,
+    [GGSCOPE_TOLERANCE_SINE] = { GGSCOPE_ANY_OPERANDS, 5e-4, 0, 2,
                                  .reason = "Vulkan promises sines to 2^-11 only, and angles are rounded to f32" },
     [GGSCOPE_TOLERANCE_EXPONENTIAL] = { GGSCOPE_ANY_OPERANDS, 5e-5, 0, 3,
                                         .reason = "fast exponentials and logarithms lose a few more bits than f32 "
@@ -30,6 +30,8 @@ static const struct ggscope_tolerance_rule rules[] = {
                                        .reason = "an f32 state carries its errors from token to token" },
     [GGSCOPE_TOLERANCE_CHUNKED] = { GGSCOPE_ANY_OPERANDS, 1e-2, 0, 2,
                                     .reason = "a GPU may do the steps in chunks, as matrix products in TF32 or f16" },
+    [GGSCOPE_TOLERANCE_F16_FACTORS] = { GGSCOPE_ANY_OPERANDS, 4e-3, 0, 1,
+                                        .reason = "the factors may be rounded to f16, and the sum is in f32", 5e-4 },
     [GGSCOPE_TOLERANCE_ATTENTION] = { GGSCOPE_ANY_OPERANDS, 2e-3, 0, 1,
                                       .reason = "noise; the result and its divisor may be rounded to f16", 2e-3, true },
     [GGSCOPE_TOLERANCE_MATRIX] = { GGSCOPE_BF16_OPERAND, 4.5e-3, 0, 1,
@@ -108,7 +110,7 @@ struct ggscope_tolerance ggscope_tolerance_for(const struct ggscope_ggml *ggml, 
     tolerance.gives_noise = rule->gives_noise;
     /* A constant that is rounded to the output's type scales all elements alike, and so does rounding toward zero. */
     if (rule->base > 0) {
-        double scale = tolerance.is_random ? rule->scale : rule->base / 8;
+        double scale = tolerance.is_random ? rule->scale : fmax(rule->base / 8, fmin(rule->base, 2.5e-4));
         tolerance.growing = scale + 0.6 * unit;
         tolerance.shrinking = scale + fmax(1, 0.4 * rule->roundings) * unit;
     }

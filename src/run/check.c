@@ -18,7 +18,8 @@ static struct ggscope_operands operands_of(struct ggscope_run_check *check, cons
         if (!region || (to_fill && region->is_filled))
             continue;
         operands.storage[layout->storage] =
-            (struct ggscope_storage){ memory->before + ggscope_run_offset_of(memory, tensor) - layout->offset, region->size, .id = (uintptr_t)region };
+            (struct ggscope_storage){ memory->before + ggscope_run_offset_of(memory, tensor) - layout->offset,
+                                      region->size, .id = (uintptr_t)region };
         region->is_filled |= to_fill;
     }
     return operands;

@@ -142,7 +142,7 @@ static bool is_result_stored(const struct judging *judging, size_t index)
     size_t offset = ggscope_run_offset_of(judging->memory, result);
     return columns_read(judging, index) == 0 ||
            memcmp(judging->memory->before + offset, judging->memory->after + offset,
-                                             judging->memory->ggml->nbytes(result)) != 0;
+                  judging->memory->ggml->nbytes(result)) != 0;
 }
 
 /* Judges a run of steps by the reference, as one group. */
@@ -158,7 +158,9 @@ static enum ggscope_status judge_group(struct judging *judging, size_t first, si
         const struct ggscope_run_region *region = ggscope_run_region_of(judging->memory, step->tensor);
         steps[i].operands = ggscope_run_operands(check, step);
         if (is_result_stored(judging, first + i))
-            steps[i].result = (struct ggscope_storage){ .bytes = (char *)judging->memory->after + ggscope_run_offset_of(judging->memory, step->tensor) - step->node.dst.offset,
+            steps[i].result = (struct ggscope_storage){ .bytes = (char *)judging->memory->after +
+                                                                 ggscope_run_offset_of(judging->memory, step->tensor) -
+                                                                 step->node.dst.offset,
                                                         .size = region->size };
         if (strcmp(step->node.op, "ARGSORT") == 0)
             steps[i].stored_columns = columns_read(judging, first + i);
@@ -263,7 +265,8 @@ static void adopt_result(struct judging *judging, size_t index)
     struct ggscope_run_memory *memory = judging->memory;
     const struct ggml_tensor *tensor = judging->check->steps[index].tensor;
     size_t offset = ggscope_run_offset_of(memory, tensor);
-    if (!tensor->view_src && index + 1 == judging->check->step_count && offset == ggscope_run_region_of(memory, tensor)->offset) {
+    if (!tensor->view_src && index + 1 == judging->check->step_count &&
+        offset == ggscope_run_region_of(memory, tensor)->offset) {
         /* It has no gaps, and nothing reads it. */
         ggscope_run_region_of(memory, tensor)->may_differ = true;
         return;

@@ -42,9 +42,18 @@ static int64_t pick(struct result *result, int64_t count)
     return (int64_t)(ggscope_random(&result->random) % (uint64_t)count);
 }
 
+/* Of an element that is not zero, if there is one: a fault that changes nothing cannot be found. */
+static int64_t pick_place(struct result *result)
+{
+    int64_t place = pick(result, result->count);
+    for (int64_t i = 0; i < result->count && !isnormal(result->values[place]); i++)
+        place = (place + 1) % result->count;
+    return place;
+}
+
 static float *pick_row(struct result *result)
 {
-    return result->values + pick(result, result->count / result->row_length) * result->row_length;
+    return result->values + pick_place(result) / result->row_length * result->row_length;
 }
 
 /* Adds `size` with a random sign to every `step`th value. */
@@ -95,10 +104,11 @@ static void distort(struct result *result, const char *kind, double size)
         int64_t column = pick(result, length);
         disturb(result, values + column, count - column, length, size * result->rms);
     } else if (strcmp(kind, "point") == 0) {
-        disturb(result, values + pick(result, count), 1, 1, size * result->rms);
+        disturb(result, values + pick_place(result), 1, 1, size * result->rms);
     } else if (strcmp(kind, "zeros") == 0) {
         int64_t run = (double)count < size ? count : (int64_t)size;
-        memset(values + pick(result, count - run + 1), 0, (size_t)run * sizeof *values);
+        int64_t first = pick_place(result);
+        memset(values + (first < count - run ? first : count - run), 0, (size_t)run * sizeof *values);
     } else if (strcmp(kind, "clip") == 0) {
         for (int64_t i = 0; i < count; i++)
             if (isfinite(values[i]) && fabsf(values[i]) > size * result->rms)

@@ -1,6 +1,6 @@
 /* The private tables through which ggml 0.12 calls a backend. They differ in other releases, so the test backend runs
- * on that one alone, or when compiled with TEST_FOR_OLLAMA on ollama 0.24's. Slots that it leaves empty are plain
- * pointers here. */
+ * on that one alone; or with TEST_FOR_OLLAMA on ollama 0.24's, or with TEST_FOR_DEBIAN on Debian's 0.27, beside its
+ * tester. Slots that it leaves empty are plain pointers here. */
 #ifndef GGSCOPE_TESTS_BACKENDS_TABLES_H
 #define GGSCOPE_TESTS_BACKENDS_TABLES_H
 
@@ -13,7 +13,11 @@
 #endif
 
 enum {
+#ifdef TEST_FOR_DEBIAN
+    BACKEND_API_VERSION = 3,
+#else
     BACKEND_API_VERSION = 2,
+#endif
     DEVICE_TYPE_GPU = 1,
     STATUS_FAILED = -1
 };
@@ -21,8 +25,14 @@ enum {
 struct ggml_backend_buffer_type {
     const char *(*name)(struct ggml_backend_buffer_type *);
     struct ggml_backend_buffer *(*allocate)(struct ggml_backend_buffer_type *, size_t);
+#ifdef TEST_FOR_DEBIAN
+    void *unused_allocation;
+#endif
     size_t (*alignment)(struct ggml_backend_buffer_type *);
     void *unused[BY_HOST(3, 4)];
+#ifdef TEST_FOR_DEBIAN
+    void *unused_size;
+#endif
     struct ggml_backend_device *device;
     void *context;
     bool only_measures; /* ollama's */

@@ -43,10 +43,11 @@ class KnownFaults(harness.Case):
         """On a backend with that name, which gets everything wrong."""
         for backend, heading in [("CUDA", "CUDA"), ("Vulkan", "Vulkan on an H200")]:
             faults = {name: words[-1] for name, allowed, words in listed_faults(heading) if "wrong" in allowed}
-            env = harness.module("unwritten:*", backend=backend)
-            words = [word for case in faults.values() for word in ("--case", case)]
-            rows = self.csv("verify", "-b", "Test0", *words, env=env, status=1)
-            self.assertEqual([row["known"] for row in rows], list(faults))
+            for fault, is_overflow in (("unwritten:*", False), ("nan:*", True)):
+                chosen = {name: case for name, case in faults.items() if ("values=large" in case) == is_overflow}
+                words = [word for case in chosen.values() for word in ("--case", case)]
+                rows = self.csv("verify", "-b", "Test0", *words, env=harness.module(fault, backend=backend), status=1)
+                self.assertEqual([row["known"] for row in rows], list(chosen))
 
     def test_the_page_and_the_table_have_the_same_faults(self):
         table = (harness.ROOT / "src/verify/known.def").read_text()

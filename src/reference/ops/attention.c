@@ -102,7 +102,7 @@ static void arrange_values(struct ggscope_draw *draw)
     bool is_view_of_keys = draw->node->src[1].storage == draw->node->src[2].storage;
     if (ne[1] <= 2 * LARGE_VALUES || is_view_of_keys)
         return;
-    double factor = fmin(fmax((double)ne[1] / 100, 1.5), 1000);
+    double factor = fmin(fmax((double)ne[1] / 64, 1.5), 1000);
     for (int64_t plane = 0; plane < ne[2] * ne[3]; plane++)
         for (int64_t row = ne[1] - LARGE_VALUES; row < ne[1]; row++)
             ggscope_draw_amplify(draw, 0, GGSCOPE_INDEX(0, row, plane % ne[2], plane / ne[2]), factor);
@@ -154,7 +154,7 @@ const struct ggscope_definition ggscope_reference_attention_ops[] = {
     { "FLASH_ATTN_EXT", GGSCOPE_TOLERANCE_ATTENTION, attention_domains, .reals = "scale max_bias logit_softcap",
       .integers = "prec", .walks_planes_first = true, .main_source = 2, .plan = ggscope_attention_plan,
       .row = ggscope_attention_row },
-    { "LIGHTNING_INDEXER", GGSCOPE_TOLERANCE_PRODUCT, lightning_indexer_domains, .plan = plan_indexer,
+    { "LIGHTNING_INDEXER", GGSCOPE_TOLERANCE_F16_FACTORS, lightning_indexer_domains, .plan = plan_indexer,
       .element = indexer },
     { "TOP_K_MASK", GGSCOPE_TOLERANCE_EXACT, top_k_mask_domains, .row = top_k_mask },
     { 0 },

@@ -154,6 +154,9 @@ static void add_channels(struct ggscope_job *job, int axes, const int64_t *tap, 
 
 static bool plan_transposed_1d(struct ggscope_job *job)
 {
+    /* No backend gives this one to its matrix units. */
+    if (job->src[0].type.encoding == GGSCOPE_F32 && job->src[1].type.encoding == GGSCOPE_F32)
+        job->tolerance = GGSCOPE_TOLERANCE_SUM;
     return plan_transposed(job, 1);
 }
 

@@ -36,7 +36,9 @@ enum {
 };
 
 /* An angle in f32 is off by a few parts in 10^7, which near this many radians is as much as a coarse sine. */
-#define COARSE_ANGLE 1024
+#define COARSE_ANGLE 512
+/* The inverse of such a sine's error, in whose units sizes are given. */
+#define SINES_IN_ONE 2000
 /* A pair's frequency is a power of a number in f32, whose error the exponent multiplies. GPUs take the power through a
  * logarithm that may be off by 2^-21. */
 #define ERROR_PER_EXPONENT 0.35
@@ -153,7 +155,7 @@ static void rotate(struct ggscope_job *job, const int64_t *at, double direction,
         double turned_y = values[y] * rotation[COSINE] + values[x] * sine;
         /* A wrong angle moves the pair along its circle: sideways, and inward by half its square. */
         double error = rotation[ANGLE_ERROR];
-        double size = (fabs(values[x]) + fabs(values[y])) * (gain + gain * error * error / (2 * COARSE_ANGLE));
+        double size = (fabs(values[x]) + fabs(values[y])) * (gain + gain * error * error / (2 * SINES_IN_ONE));
         out[x] = (struct ggscope_term){ turned_x, size + fabs(turned_y) * error };
         out[y] = (struct ggscope_term){ turned_y, size + fabs(turned_x) * error };
     }

@@ -1,6 +1,9 @@
 /* Ops that carry a state from token to token. Each result is every token's output followed by final states. */
 #include "reference/op.h"
 
+/* So few tokens are taken one by one in f32 by every kernel. CUDA starts on chunks past 128. */
+#define TOO_FEW_FOR_CHUNKS 8
+
 #include <string.h>
 
 /* One head of one sequence. Its state is a matrix, and a step turns the token's inputs into one output vector. */
@@ -46,6 +49,8 @@ static int64_t states_count(const struct scan *scan)
 static bool plan_scan(struct ggscope_job *job, struct scan scan)
 {
     job->terms = scan.columns;
+    if (scan.tokens <= TOO_FEW_FOR_CHUNKS)
+        job->tolerance = GGSCOPE_TOLERANCE_RECURRENCE;
     job->scratch_size = scan.columns * scan.rows + (INPUT_VECTORS + 1) * vector_size(&scan);
     return states_count(&scan) > 0 && ggscope_tensor_elements(&job->dst) >= output_count(&scan) + states_count(&scan);
 }

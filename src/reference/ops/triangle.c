@@ -31,6 +31,9 @@ static struct ggscope_term triangle(struct ggscope_job *job, const int64_t *at)
 static bool plan_solve(struct ggscope_job *job)
 {
     job->terms = job->scratch_size = job->dst.ne[1];
+    /* CUDA and Vulkan solve a system this small directly, in f32. */
+    if (job->dst.ne[1] <= 64 && job->dst.ne[0] <= 32)
+        job->tolerance = GGSCOPE_TOLERANCE_RECURRENCE;
     return true;
 }
 
