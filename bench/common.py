@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tools"))
 
 import builds as builds  # noqa: E402
+import llama_server as llama_server  # noqa: E402
 import make_model as make_model  # noqa: E402
 import models as models  # noqa: E402
 import ollama_server as ollama_server  # noqa: E402

@@ -1,7 +1,6 @@
 #include "launch/traced.h"
 
 #include "base/clock.h"
-#include "launch/launch.h"
 #include "record/write/facts.h"
 
 #define MAX_SETTINGS 64
@@ -32,7 +31,8 @@ enum ggscope_status ggscope_launch_traced(const struct ggscope_launch_request *r
     if (recording.file.header)
         recording.file.header->start_ns = ggscope_now_ns();
 
-    status = ggscope_launch(request->arguments, settings, request->output, &out->wait_status, err);
+    status =
+        ggscope_launch_watched(request->arguments, settings, request->output, request->watch, &out->wait_status, err);
     if (status == GGSCOPE_OK)
         status = ggscope_recording_finish(&recording, out->wait_status, &out->trace, err);
     if (status == GGSCOPE_OK && (out->trace->split_count || out->trace->note_count || out->trace->process_count))

@@ -2,6 +2,7 @@
 #ifndef GGSCOPE_LAUNCH_TRACED_H
 #define GGSCOPE_LAUNCH_TRACED_H
 
+#include "launch/launch.h"
 #include "launch/recording.h"
 
 struct ggscope_launch_request {
@@ -13,6 +14,7 @@ struct ggscope_launch_request {
     /* Called just before the program starts, when the live trace exists if there was room for it. May be NULL. */
     void (*starting)(void *context, const struct ggscope_recording *recording);
     void *context;
+    const struct ggscope_launch_watch *watch; /* may be NULL */
 };
 
 struct ggscope_launch_result {

@@ -73,9 +73,10 @@ enum ggscope_status ggscope_report_compare(const struct ggscope_report reports[2
             "The runs computed different numbers of graphs, so compare averages rather than totals.");
     if (a->mode != GGSCOPE_TRACE_COUNTS && b->mode != GGSCOPE_TRACE_COUNTS)
         ggscope_report_notes_add(&out->notes, GGSCOPE_TONE_DIM,
-                                 "Each side is one run: to see what is noise, compare two runs of one command.");
-    bool fine =
-        make_pairs(reports, by, ops, &out->rows) && make_pairs(reports, GGSCOPE_BY_CAUSE, NULL, &out->fallbacks);
+                                 "Each side is one run, so the noise is how much its own graphs vary. To see how much "
+                                 "whole runs do, compare two of one command.");
+    bool fine = ggscope_speedups_make(reports, &out->speedups) && make_pairs(reports, by, ops, &out->rows) &&
+                make_pairs(reports, GGSCOPE_BY_CAUSE, NULL, &out->fallbacks);
     return fine && !out->notes.failed ? GGSCOPE_OK : ggscope_fail_memory(err);
 }
 
@@ -85,6 +86,7 @@ void ggscope_report_comparison_free(struct ggscope_report_comparison *comparison
         ggscope_summary_free(&comparison->rows.summaries[side]);
         ggscope_summary_free(&comparison->fallbacks.summaries[side]);
     }
+    ggscope_speedups_free(&comparison->speedups);
     free(comparison->rows.items);
     free(comparison->fallbacks.items);
     ggscope_report_notes_free(&comparison->notes);

@@ -2,7 +2,7 @@
 #ifndef GGSCOPE_REPORT_COMPARE_H
 #define GGSCOPE_REPORT_COMPARE_H
 
-#include "report/report.h"
+#include "report/speedup.h"
 
 /* A row of either run, or of both. */
 struct ggscope_report_pair {
@@ -22,6 +22,7 @@ struct ggscope_report_pairs {
 
 /* Start from { 0 }, and free it whatever the result. */
 struct ggscope_report_comparison {
+    struct ggscope_speedups speedups;
     struct ggscope_report_pairs rows, fallbacks;
     struct ggscope_report_notes notes; /* why the two may not be comparable */
 };

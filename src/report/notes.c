@@ -59,6 +59,10 @@ static void note_ending(struct ggscope_report_notes *notes, const struct ggscope
         ggscope_report_notes_add(notes, was_asked ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_BAD,
                                  "The program was ended by signal %u (%s).", header->ending_code,
                                  strsignal((int)header->ending_code));
+    if (trace->is_live) { /* so what is running has not crashed */
+        ggscope_report_notes_add(notes, GGSCOPE_TONE_DIM, "The trace has no end: the program is still running.");
+        return;
+    }
     if (header->ending == GGSCOPE_ENDING_UNKNOWN)
         ggscope_report_notes_add(
             notes, GGSCOPE_TONE_DIM,
@@ -99,6 +103,31 @@ static void note_device(struct ggscope_report_notes *notes, uint32_t mode, const
                                  ggscope_quantity_percent(device->estimated_ns, device->elapsed_ns).text, device->name);
 }
 
+static void note_window(struct ggscope_report_notes *notes, const struct ggscope_report *report)
+{
+    const struct ggscope_trace *trace = report->trace;
+    if (trace->window_ns && report->wall_ns < trace->run_ns)
+        ggscope_report_notes_add(
+            notes, report->wall_ns < trace->window_ns ? GGSCOPE_TONE_WARN : GGSCOPE_TONE_PLAIN,
+            "This is the last %s of a run of %s%s.", ggscope_quantity_duration(report->wall_ns).text,
+            ggscope_quantity_duration(trace->run_ns).text,
+            report->wall_ns < trace->window_ns ? "; the trace's history goes no further back" : "");
+}
+
+static void note_buckets(struct ggscope_report_notes *notes, const struct ggscope_report *report)
+{
+    const struct ggscope_trace *trace = report->trace;
+    uint64_t runs = 0;
+    for (const struct ggscope_trace_site *site = trace->sites; site < trace->sites + trace->site_count; site++)
+        for (size_t i = 0; site->stored->merged & GGSCOPE_MERGED_LENGTHS && i < GGSCOPE_EVIDENCE_COUNT; i++)
+            runs += i == GGSCOPE_EVIDENCE_NO_WORK ? 0 : site->stored->seen[i].runs;
+    if (runs)
+        ggscope_report_notes_add(notes, GGSCOPE_TONE_DIM,
+                                 "The run had many lengths, so %s of the nodes' runs are kept in buckets. Their shapes "
+                                 "are right within a factor of two, and they are left out of GFLOP/s and GB/s.",
+                                 ggscope_quantity_percent(runs, report->targets.trace_runs).text);
+}
+
 static void note_overflow(struct ggscope_report_notes *notes, const struct ggscope_trace *trace)
 {
     uint64_t nameless = 0, shapeless = 0;
@@ -127,6 +156,7 @@ void ggscope_report_add_notes(struct ggscope_report *report)
 {
     const struct ggscope_trace *trace = report->trace;
     struct ggscope_report_notes *notes = &report->notes;
+    note_window(notes, report);
     note_ending(notes, trace);
     if (trace->header->mode == GGSCOPE_TRACE_STEP)
         ggscope_report_notes_add(
@@ -136,6 +166,7 @@ void ggscope_report_add_notes(struct ggscope_report *report)
         ggscope_report_notes_add(notes, GGSCOPE_TONE_DIM, "Recorded with --counts, so nothing was timed.");
     for (size_t i = 0; i < trace->device_count; i++)
         note_device(notes, trace->header->mode, &trace->devices[i]);
+    note_buckets(notes, report);
     note_overflow(notes, trace);
     for (size_t i = 0; i < trace->note_count; i++) {
         const struct ggscope_trace_note *note = &trace->notes[i];

@@ -54,7 +54,7 @@ enum ggscope_status ggscope_report_make(const struct ggscope_trace *trace, struc
         out->split_runs += trace->splits[i].stored->runs;
     if (ggscope_summarize(trace, GGSCOPE_BY_TARGET, NULL, &out->targets, err) != GGSCOPE_OK ||
         ggscope_summarize(trace, GGSCOPE_BY_FALLBACK, NULL, &out->fallbacks, err) != GGSCOPE_OK || !add_routes(out) ||
-        !ggscope_wall_make(trace, &out->wall))
+        !ggscope_wall_make(trace, &out->wall) || !ggscope_phases_make(trace, &out->phases))
         return ggscope_fail_memory(err);
     ggscope_report_add_verdict(out);
     ggscope_report_add_notes(out);
@@ -67,6 +67,7 @@ void ggscope_report_free(struct ggscope_report *report)
     ggscope_summary_free(&report->fallbacks);
     ggscope_text_free(&report->verdict.text);
     ggscope_report_notes_free(&report->notes);
+    ggscope_phases_free(&report->phases);
     free(report->routes);
     free(report->wall.parts);
 }

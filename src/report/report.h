@@ -4,6 +4,7 @@
 
 #include "output/printer.h"
 #include "output/quantity.h"
+#include "report/phases.h"
 #include "report/summary.h"
 #include "report/wall.h"
 
@@ -31,6 +32,7 @@ struct ggscope_report {
     const struct ggscope_trace *trace;
     struct ggscope_summary targets, fallbacks;
     struct ggscope_wall wall;
+    struct ggscope_phases phases;
     struct ggscope_report_note verdict;  /* "71.2% of 1.23 s on Vulkan0, 28.8% on CPU; 1 op fell back to the CPU" */
     struct ggscope_report_notes notes;   /* how the program ended, if badly, then what limits the figures */
     struct ggscope_report_route *routes; /* most bytes first */

@@ -28,6 +28,11 @@ static const char *keep_scratch(struct builder *builder)
     return id == GGSCOPE_NO_ID ? "" : ggscope_intern_key(&builder->summary.strings, id);
 }
 
+static bool is_bucket(const struct ggscope_trace_site *site)
+{
+    return site->stored->merged & GGSCOPE_MERGED_LENGTHS;
+}
+
 static void add_key_text(struct ggscope_text *key, const char *text)
 {
     ggscope_text_add_bytes(key, text, strlen(text) + 1);
@@ -67,6 +72,7 @@ static struct ggscope_row *find_row(struct builder *builder, const struct ggscop
         .split = work->split,
     };
     if (builder->by == GGSCOPE_BY_SHAPE && node) {
+        ggscope_text_add(&builder->scratch, is_bucket(work->site) ? "about " : "");
         ggscope_node_summarize(node, &builder->scratch);
         row.shape = keep_scratch(builder);
     }
@@ -136,7 +142,9 @@ static void add_work(struct builder *builder, struct ggscope_work work)
         return;
 
     struct ggscope_node node;
-    bool has_node = work.site && !idle && ggscope_trace_node(work.site, &node);
+    /* A bucket's shape does not tell how much work its runs were. */
+    bool needs_node = work.site && !idle && (builder->by == GGSCOPE_BY_SHAPE || !is_bucket(work.site));
+    bool has_node = needs_node && ggscope_trace_node(work.site, &node);
     struct ggscope_row *row = find_row(builder, &work, has_node ? &node : NULL, true);
     if (!row)
         return;
@@ -153,7 +161,7 @@ static void add_work(struct builder *builder, struct ggscope_work work)
     if (work.site && !idle)
         add_site(builder, row, &work);
     /* A fused node's time is counted under the node that it was fused with, so it has no rate of its own. */
-    if (has_node && work.elapsed_ns && work.evidence != GGSCOPE_EVIDENCE_FUSED) {
+    if (has_node && !is_bucket(work.site) && work.elapsed_ns && work.evidence != GGSCOPE_EVIDENCE_FUSED) {
         row->flops += (double)ggscope_node_flops(&node) * (double)work.runs;
         row->bytes += (double)ggscope_node_bytes(&node) * (double)work.runs;
         row->rated_ns += work.elapsed_ns;

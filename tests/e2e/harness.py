@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tools"))
 
 import builds  # noqa: E402
+import llama_server as llama_server  # noqa: E402
 import make_model  # noqa: E402
 import models  # noqa: E402
 import ollama_server as ollama_server  # noqa: E402

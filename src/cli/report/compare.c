@@ -1,8 +1,10 @@
 /* Two runs side by side. */
 #include "cli/report/view.h"
 
+#include <math.h>
 #include <string.h>
 
+#include "advice/differences.h"
 #include "base/array.h"
 #include "output/escape.h"
 #include "report/compare.h"
@@ -109,6 +111,74 @@ static void print_fallbacks(struct ggscope_printer *printer, const struct ggscop
         print_fallback(printer, &causes->items[i]);
 }
 
+#define SPEEDUP_COLUMNS(X)                                                              \
+    X("name", NULL, TEXT, .text = speedup->name)                                        \
+    X("per", NULL, TEXT, .text = speedup->is_per_token ? "token" : "graph")             \
+    X("us_a", NULL, REAL, .real = speedup->unit_us[0])                                  \
+    X("us_b", NULL, REAL, .real = speedup->unit_us[1])                                  \
+    X("speedup", NULL, REAL, .real = speedup->ratio)                                    \
+    X("noise", NULL, REAL, .real = speedup->noise)                                      \
+    X("beyond_noise", NULL, BOOLEAN, .integer = speedup->winner != GGSCOPE_WINNER_NONE, \
+      .is_null = isnan(speedup->noise))
+
+static void print_speedups(struct ggscope_printer *printer, const struct ggscope_speedups *speedups, size_t top)
+{
+    static const struct ggscope_column columns[] = { SPEEDUP_COLUMNS(GGSCOPE_LISTED_COLUMN) };
+    bool for_people = ggscope_printer_is_for_people(printer);
+    size_t shown = for_people && top && top < speedups->count ? top : speedups->count;
+    struct ggscope_text text = { 0 };
+    json_t *ratios = json_object();
+    if (for_people)
+        ggscope_printer_note(printer, speedups->winner == GGSCOPE_WINNER_NONE ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_GOOD,
+                             "%s", ggscope_text_string(&speedups->summary));
+    else
+        start_table(printer, "phases", columns, GGSCOPE_COUNT(columns));
+    for (const struct ggscope_speedup *speedup = speedups->items; speedup < speedups->items + shown; speedup++) {
+        ggscope_text_truncate(&text, 0);
+        ggscope_speedup_describe(speedup, &text);
+        if (for_people)
+            ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "  %s.", ggscope_text_string(&text));
+        else
+            GGSCOPE_PRINT_ROW(printer, SPEEDUP_COLUMNS);
+        json_object_set_new(ratios, speedup->name, json_real(speedup->ratio));
+    }
+    ggscope_report_omitted(printer, speedups->count - shown);
+    ggscope_printer_value(printer, "speedup", ratios);
+    ggscope_printer_value(printer, "winner",
+                          speedups->winner == GGSCOPE_WINNER_NONE ? json_null()
+                                                                  : json_string(speedups->winner ? "b" : "a"));
+    ggscope_printer_value(printer, "summary", ggscope_json_text(ggscope_text_string(&speedups->summary)));
+    ggscope_text_free(&text);
+}
+
+#define DIFFERENCE_COLUMNS(X)                       \
+    X("what", NULL, TEXT, .text = each->what)       \
+    X("a", NULL, TEXT, .text = each->sides[0].data) \
+    X("b", NULL, TEXT, .text = each->sides[1].data)
+
+static void print_differences(struct ggscope_printer *printer, const struct ggscope_differences *differences)
+{
+    static const struct ggscope_column columns[] = { DIFFERENCE_COLUMNS(GGSCOPE_LISTED_COLUMN) };
+    bool for_people = ggscope_printer_is_for_people(printer);
+    ggscope_printer_heading(printer, "What differed");
+    if (!for_people)
+        start_table(printer, "differences", columns, GGSCOPE_COUNT(columns));
+    else if (!differences->count)
+        ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN,
+                             "Nothing: flags, build, devices, splits and copies are alike.");
+    for (size_t i = 0; i < differences->count; i++) {
+        const struct ggscope_difference *each = &differences->items[i];
+        if (!for_people)
+            GGSCOPE_PRINT_ROW(printer, DIFFERENCE_COLUMNS);
+        else if (each->sides[0].size && each->sides[1].size)
+            ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "%s: A has %s; B has %s", each->what, each->sides[0].data,
+                                 each->sides[1].data);
+        else
+            ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "%s: only %c has %s", each->what,
+                                 each->sides[0].size ? 'A' : 'B', each->sides[!each->sides[0].size].data);
+    }
+}
+
 static void print_side(struct ggscope_printer *printer, size_t side, const char *path,
                        const struct ggscope_report *report)
 {
@@ -128,12 +198,22 @@ enum ggscope_status ggscope_report_print_comparison(struct ggscope_printer *prin
 {
     struct ggscope_report_comparison comparison = { 0 };
     enum ggscope_status status = ggscope_report_compare(reports, view->by, view->ops, &comparison, err);
+    struct ggscope_differences differences = { 0 };
+    bool is_csv = ggscope_printer_format(printer) == GGSCOPE_FORMAT_CSV; /* which has the first table alone */
+    if (status == GGSCOPE_OK)
+        status = ggscope_differences_find(reports, &differences, err);
     if (status == GGSCOPE_OK) {
+        if (!is_csv || view->listing)
+            print_speedups(printer, &comparison.speedups, view->top);
+        if (!is_csv)
+            print_differences(printer, &differences);
+        ggscope_printer_heading(printer, "Runs");
         for (size_t side = 0; side < 2; side++)
             print_side(printer, side, paths[side], &reports[side]);
-        if (ggscope_printer_format(printer) != GGSCOPE_FORMAT_CSV)
+        if (!is_csv)
             print_fallbacks(printer, &comparison.fallbacks);
-        print_pairs(printer, &comparison.rows, view);
+        if (!view->listing)
+            print_pairs(printer, &comparison.rows, view);
         for (size_t i = 0; i < comparison.notes.count; i++)
             ggscope_printer_note(printer, comparison.notes.items[i].tone, "%s", comparison.notes.items[i].text.data);
         ggscope_printer_value(printer, "notes", ggscope_report_notes_json(&comparison.notes, false));
@@ -141,6 +221,7 @@ enum ggscope_status ggscope_report_print_comparison(struct ggscope_printer *prin
         ggscope_report_print_footnotes(printer, &reports[1], "B: ");
         ggscope_printer_flush(printer);
     }
+    ggscope_differences_free(&differences);
     ggscope_report_comparison_free(&comparison);
     return status;
 }

@@ -55,6 +55,18 @@ static enum ggscope_status print_table(struct ggscope_printer *printer, const st
 }
 
 /* The types and shapes of a node's text form, which is too long for a screen. */
+static enum ggscope_status print_chosen(struct ggscope_printer *printer, const struct ggscope_report *report,
+                                        const struct ggscope_report_view *view, struct ggscope_error *err)
+{
+    if (view->listing == GGSCOPE_LIST_NOTHING)
+        return print_table(printer, report->trace, view, err);
+    if (view->listing == GGSCOPE_LIST_KERNELS)
+        return ggscope_report_print_kernels(printer, report, view, err);
+    (view->listing == GGSCOPE_LIST_PHASES ? ggscope_report_print_phases : ggscope_report_print_requests)(printer,
+                                                                                                         report, view);
+    return GGSCOPE_OK;
+}
+
 static void add_nearest(const char *text, struct ggscope_text *out)
 {
     struct ggscope_node node;
@@ -156,9 +168,11 @@ static enum ggscope_status print_for_people(struct ggscope_printer *printer, con
         ggscope_report_print_wall(printer, &report->wall);
     ggscope_printer_note(printer, report->verdict.tone, "Verdict: %s.", ggscope_text_string(&report->verdict.text));
     ggscope_report_print_notes(printer, report);
-    if (!view->is_detailed)
+    if (!view->is_detailed) {
+        ggscope_report_tell_phases(printer, &report->phases);
         tell_fallbacks(printer, report, advice, !view->top);
-    enum ggscope_status status = print_table(printer, report->trace, view, err);
+    }
+    enum ggscope_status status = print_chosen(printer, report, view, err);
     if (status == GGSCOPE_OK && !view->is_detailed)
         ggscope_report_print_run(printer, report);
     ggscope_report_print_footnotes(printer, report, "");
@@ -172,13 +186,15 @@ static enum ggscope_status print_for_programs(struct ggscope_printer *printer, c
                                                     GGSCOPE_BY_SHAPE };
     enum ggscope_format format = ggscope_printer_format(printer);
     size_t other_count = format == GGSCOPE_FORMAT_HTML ? GGSCOPE_COUNT(others) : format == GGSCOPE_FORMAT_CSV ? 0 : 2;
-    enum ggscope_status status = print_table(printer, report->trace, view, err);
+    enum ggscope_status status = print_chosen(printer, report, view, err);
     ggscope_report_table(printer, &report->fallbacks, &(struct ggscope_report_view){ .by = GGSCOPE_BY_FALLBACK });
     ggscope_report_table(printer, &report->targets, &(struct ggscope_report_view){ .by = GGSCOPE_BY_TARGET });
     for (size_t i = 0; status == GGSCOPE_OK && i < other_count; i++) {
         const struct ggscope_report_view other = { .by = others[i], .ops = view->ops };
-        status = other.by == view->by ? GGSCOPE_OK : print_table(printer, report->trace, &other, err);
+        status = other.by == view->by && !view->listing ? GGSCOPE_OK : print_table(printer, report->trace, &other, err);
     }
+    if (view->listing != GGSCOPE_LIST_PHASES)
+        ggscope_report_print_phases(printer, report, view);
     ggscope_report_print_wall(printer, &report->wall);
     ggscope_report_print_run(printer, report);
     ggscope_report_print_notes(printer, report);

@@ -6,9 +6,8 @@
 #include "launch/launch.h"
 #include "launch/traced.h"
 
-static void explain_empty_trace(const struct ggscope_call *call, const struct ggscope_trace *trace, bool succeeded)
+static void explain_empty_trace(const char *program, const struct ggscope_trace *trace, bool succeeded)
 {
-    const char *program = call->operands[0];
     struct ggscope_diagnosis diagnosis = ggscope_trace_diagnose(program);
     bool is_explained = false;
     for (size_t i = 0; i < trace->note_count && !diagnosis.is_out_of_reach; i++) {
@@ -32,20 +31,25 @@ static void explain_empty_trace(const struct ggscope_call *call, const struct gg
     ggscope_inform("%s", diagnosis.advice);
 }
 
-static void prepare_trace(void *context, const struct ggscope_recording *recording)
+void ggscope_call_prepare_trace(char *const *program, const struct ggscope_recording *recording)
 {
-    const char *const *arguments = context;
+    const char *const *arguments = (const char *const *)program;
     if (recording->file.header)
         ggscope_invocation_record_build(recording->file.header, arguments);
     else
         ggscope_warn("there is no room for a trace, so %s runs untraced", arguments[0]);
 }
 
-static enum ggscope_status show(struct ggscope_call *call, const struct ggscope_launch_result *result,
-                                struct ggscope_error *err)
+static void prepare_trace(void *context, const struct ggscope_recording *recording)
+{
+    ggscope_call_prepare_trace(context, recording);
+}
+
+static enum ggscope_status show(struct ggscope_call *call, const char *program,
+                                const struct ggscope_launch_result *result, struct ggscope_error *err)
 {
     if (!result->trace->split_count) {
-        explain_empty_trace(call, result->trace, result->wait_status == 0);
+        explain_empty_trace(program, result->trace, result->wait_status == 0);
         call->exit_status = GGSCOPE_EXIT_BAD_CALL;
         return GGSCOPE_OK;
     }
@@ -60,6 +64,26 @@ static enum ggscope_status show(struct ggscope_call *call, const struct ggscope_
         status = ggscope_call_gate(call, &report, err);
     ggscope_report_free(&report);
     return status;
+}
+
+enum ggscope_status ggscope_call_finish_trace(struct ggscope_call *call, char *const *program,
+                                              enum ggscope_status status, struct ggscope_launch_result *result,
+                                              struct ggscope_error *err)
+{
+    if (status == GGSCOPE_OK)
+        status = show(call, program[0], result, err);
+    if (result->save_error.status != GGSCOPE_OK)
+        status =
+            ggscope_fail(err, result->save_error.status, "the trace was not saved: %s", result->save_error.message);
+    ggscope_trace_free(result->trace);
+    if (result->wait_status == 0)
+        return status;
+
+    /* If the program failed, its status is the one to exit with. */
+    if (status != GGSCOPE_OK)
+        ggscope_inform("%s", err->message);
+    call->exit_status = ggscope_launch_pass_status(result->wait_status);
+    return GGSCOPE_OK;
 }
 
 static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *err)
@@ -84,19 +108,7 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
     };
     struct ggscope_launch_result result;
     enum ggscope_status status = ggscope_launch_traced(&request, &result, err);
-    if (status == GGSCOPE_OK)
-        status = show(call, &result, err);
-    if (result.save_error.status != GGSCOPE_OK)
-        status = ggscope_fail(err, result.save_error.status, "the trace was not saved: %s", result.save_error.message);
-    ggscope_trace_free(result.trace);
-    if (result.wait_status == 0)
-        return status;
-
-    /* If the program failed, its status is the one to exit with. */
-    if (status != GGSCOPE_OK)
-        ggscope_inform("%s", err->message);
-    call->exit_status = ggscope_launch_pass_status(result.wait_status);
-    return GGSCOPE_OK;
+    return ggscope_call_finish_trace(call, call->operands, status, &result, err);
 }
 
 static const struct ggscope_option options[] = {

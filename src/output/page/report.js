@@ -417,6 +417,22 @@ function drawRun(data) {
     ];
 }
 
+function drawPhases(data) {
+    const rows = (data.phases ?? []).filter(row => !/^(\d+|other)$/.test(row.name));
+    const columns = [
+        textColumn("Phase", "name"),
+        numberColumn("Tokens/s", "tokens_per_s", rate => rate.toFixed(rate < 1000 ? 1 : 0)),
+        numberColumn("Tokens", "tokens"),
+        numberColumn("Graphs", "graphs"),
+        numberColumn("Wall time", "wall_us", formatTime),
+        numberColumn("In nodes", "device_us", formatTime),
+        numberColumn("Read per token", "bytes_per_token", formatBytes),
+        numberColumn("Of the bandwidth", "share_of_limit", formatShare),
+    ];
+    const hint = data.warm_up?.length > 0 ? "The program's warm-up is in no phase." : null;
+    return rows.length > 0 && section("Phases", hint, dataTable(columns, rows));
+}
+
 function drawReport(data) {
     const scale = new Scale(data);
     return [
@@ -425,6 +441,7 @@ function drawReport(data) {
         drawFindings(data),
         drawWall(data, scale),
         data.notes.filter(note => !data.warnings.includes(note)).map(note => el("p.hint.remark", note)),
+        drawPhases(data),
         data.ops.length > 0 && [drawTargets(data, scale), drawFallbacks(data, scale), drawOps(data, scale)],
         drawSplits(data, scale),
         drawLayers(data, scale),

@@ -104,7 +104,7 @@ struct ggscope_trace {
     struct ggscope_trace_header *header; /* the file's bytes, which everything below points into */
     size_t size;                         /* of those: the records are followed by the used part of each ring */
     bool is_live;                        /* it was loaded from a file that a process was still recording to */
-    uint64_t window_ns;                  /* if it holds only the last seconds of a run, how many were asked for */
+    uint64_t window_ns, run_ns; /* of a window: the length that was asked for, and the whole run's. Otherwise 0. */
     struct ggscope_trace_process *processes;
     struct ggscope_trace_device *devices;
     struct ggscope_trace_split *splits;

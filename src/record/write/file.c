@@ -159,7 +159,12 @@ bool ggscope_live_file_is_attended(const struct ggscope_live_file *file)
 
 bool ggscope_live_file_is_shared(const struct ggscope_live_file *file)
 {
-    return ggscope_os_file_is_used_by_others(file->descriptor, RECORDS);
+    return ggscope_live_file_is_in_use(file->descriptor);
+}
+
+bool ggscope_live_file_is_in_use(int descriptor)
+{
+    return ggscope_os_file_is_used_by_others(descriptor, RECORDS);
 }
 
 void ggscope_live_file_close(struct ggscope_live_file *file)

@@ -37,6 +37,9 @@ bool ggscope_live_file_is_attended(const struct ggscope_live_file *file);
 /* Whether another process has joined the recording and still runs. */
 bool ggscope_live_file_is_shared(const struct ggscope_live_file *file);
 
+/* The same of any open file, with the launcher counted too. */
+bool ggscope_live_file_is_in_use(int descriptor);
+
 void ggscope_live_file_close(struct ggscope_live_file *file);
 
 #endif

@@ -5,7 +5,9 @@
 #include "base/clock.h"
 #include "record/write/phases.h"
 #include "tracer/clients/record/sequences.h"
+#include "tracer/core/schedule.h"
 #include "tracer/core/session.h"
+#include "tracer/core/views.h"
 
 /* A longer pause within a request is a wait for its reader, and no work. */
 #define LONGEST_GAP_NS 1000000000U
@@ -15,8 +17,9 @@
 static GGSCOPE_THREAD_LOCAL struct {
     const struct ggml_cgraph *allocated; /* only compared */
     uint64_t allocated_ns;
+    uint64_t filled_ns; /* when it began to fill in the next graph's inputs, or 0 */
     struct ggscope_batch batch;
-    uint64_t signature, began_ns;
+    uint64_t signature, prepared_ns, began_ns;
     bool is_pending; /* no split of it has begun */
     struct ggscope_record_phase *phase;
 } thread;
@@ -46,14 +49,30 @@ void ggscope_graphs_offered(const struct ggscope_offer *offer)
     thread.allocated_ns = ggscope_now_ns();
 }
 
+/* The tokens come first. Filling in the mask after them can take a fifth of a prompt's time on a GPU. */
+void ggscope_graphs_uploading(const struct ggml_tensor *tensor, const void *bytes, size_t offset, size_t size)
+{
+    (void)bytes;
+    (void)offset;
+    (void)size;
+    if (tensor && tensor->type == GGSCOPE_TYPE_I32 && !thread.filled_ns && !ggscope_thread_schedule &&
+        !ggscope_views_are_open())
+        thread.filled_ns = ggscope_now_ns();
+}
+
 void ggscope_graphs_described(struct ggml_cgraph *graph, uint64_t signature)
 {
     uint64_t now_ns = ggscope_now_ns();
     bool was_just_allocated = thread.allocated == graph && now_ns - thread.allocated_ns < LONGEST_GAP_NS / 10;
 
     ggscope_record_tick(now_ns);
-    thread.began_ns = was_just_allocated ? thread.allocated_ns : now_ns;
+    thread.began_ns = thread.prepared_ns = now_ns;
+    if (now_ns - thread.filled_ns < LONGEST_GAP_NS)
+        thread.prepared_ns = thread.filled_ns;
+    if (was_just_allocated && thread.allocated_ns < thread.prepared_ns)
+        thread.prepared_ns = thread.allocated_ns;
     thread.allocated = NULL;
+    thread.filled_ns = 0;
     thread.batch = ggscope_batch_read(graph);
     thread.signature = signature;
     thread.is_pending = true;
@@ -87,7 +106,10 @@ static bool begin_requests(uint64_t start_ns, uint64_t pause_ns, bool is_first_o
 static void begin_graph(bool is_first_of_backend)
 {
     const struct ggscope_sequences *sequences = &graphs.sequences;
-    uint64_t start_ns = thread.began_ns > graphs.mark_ns ? thread.began_ns : graphs.mark_ns;
+    /* What this thread prepared before the last graph ended may have been for that one. */
+    uint64_t start_ns = thread.prepared_ns > graphs.mark_ns ? thread.prepared_ns
+                        : thread.began_ns > graphs.mark_ns  ? thread.began_ns
+                                                            : graphs.mark_ns;
     uint64_t gap_ns = start_ns - graphs.mark_ns, between_ns = 0;
     uint32_t tokens = thread.batch.token_count;
 

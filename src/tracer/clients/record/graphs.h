@@ -8,6 +8,7 @@
 
 /* The client's events. */
 void ggscope_graphs_offered(const struct ggscope_offer *offer);
+void ggscope_graphs_uploading(const struct ggml_tensor *tensor, const void *bytes, size_t offset, size_t size);
 void ggscope_graphs_described(struct ggml_cgraph *graph, uint64_t signature);
 
 /* The phase of this thread's graph, a split of which is beginning. */

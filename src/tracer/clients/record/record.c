@@ -336,4 +336,5 @@ const struct ggscope_client ggscope_client_record = {
     .backend_finished = ggscope_wall_release,
     .backend_idle = backend_idle,
     .copied = copied,
+    .uploading = ggscope_graphs_uploading,
 };
