@@ -23,7 +23,7 @@
     X(unwritten)   \
     X(overrun)     \
     X(underrun)    \
-    X(input)       \
+    X(input) X(clobber)       \
     X(abort)       \
     X(segv)        \
     X(spin)        \
@@ -270,6 +270,8 @@ void ggscope_test_after(struct ggml_tensor *node, bool is_fused)
         memset((char *)node->data + ggml->nbytes(node), 0, 4);
     if (find(KIND_underrun, node, is_fused))
         memset((char *)node->data - 4, 0, 4);
+    if (find(KIND_clobber, node, is_fused))
+        memset(node->src[0]->data, 0, ggml->nbytes(node->src[0]));
     if (find(KIND_input, node, is_fused) && node->src[0])
         *(char *)node->src[0]->data ^= 1;
 }

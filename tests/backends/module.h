@@ -28,6 +28,7 @@
  *   erase      its result is bytes 0xff once the graph is done, as if it had been fused away and never stored
  *   askabort, asksegv, asksleep   like abort, segv and sleep, but in supports_op
  *   suspend, asksuspend   stops this process and its parent, as Ctrl-Z does, the first time only
+ *   clobber    sets its first source to zero
  *   stale      later nodes of other ops are wrong
  *   replay     computes nothing if the node before had its result at the same address
  *   move       a node that follows one of its own op takes over that one's memory, which is no error

@@ -82,6 +82,12 @@ class Faults(checking.Case):
                 self.assertEqual({row["op_name"] for row in self.failures()}, {op})
                 self.assertNotIn("model's own values", self.summary)
 
+    def test_a_source_that_is_destroyed_at_a_late_token(self):
+        """The sum that reads it afterwards is right on what it gets."""
+        (row,) = self.verify(llama(), status=1, env=module("clobber:RMS_NORM", when="token:2,name:norm-1"))
+        self.check_row(row, op_name="RMS_NORM", layer=1, graph=4)
+        self.assertRegex(row["detail"], "^write outside its result: it changed l_out-0")
+
     def test_precision_as_a_remedy(self):
         self.first_failure(llama(), env=module("bits:MUL_MAT:2", when="imprecise"))
         self.assertIn("It passes with f32 precision", self.summary)

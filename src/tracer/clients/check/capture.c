@@ -9,6 +9,8 @@
 
 /* A copy's destination is saved only if it is at most this many times as large as what goes in. */
 #define LARGEST_DESTINATION 8
+#define SMALL_BYTES ((size_t)4 << 20)
+#define SMALL_WEIGHT_BYTES ((size_t)64 << 10)
 
 static const struct ggscope_ggml *const ggml = &ggscope_checker.ggml;
 
@@ -26,6 +28,44 @@ static bool read_copy(void *context, size_t offset, size_t size, void *to)
     return true;
 }
 
+/* Weights can be replaced unseen, by mapping another file, so some of their bytes go into the key. A stale checksum
+ * would cost only time, since a product that looks wrong is then compared element by element. */
+static uint64_t constant_key(const struct ggscope_check_split *split, const struct ggscope_check_range *whole)
+{
+    const struct ggml_tensor *owner = whole->owner;
+    uint64_t facts[] = { (uintptr_t)whole->space, whole->start, whole->end };
+
+    if (!owner->buffer || ggml->backend_buffer_get_usage(owner->buffer) != GGSCOPE_BUFFER_USAGE_WEIGHTS ||
+        ggscope_check_target_of(split, owner))
+        return 0;
+
+    uint64_t key = ggscope_hash(facts, sizeof facts, 0);
+    return (whole->space || whole->end - whole->start < 64 ? key : ggscope_hash(owner->data, 64, key)) | 1;
+}
+
+/* A transfer from a GPU can take longer than judging a token's node, so what is known already is not read again. */
+static bool fetch(struct ggscope_check_split *split, const struct ggscope_check_range *range, bool is_result, char *to)
+{
+    const struct ggscope_check_target *target = ggscope_check_target_of(split, range->owner);
+    size_t size = range->end - range->start;
+
+    if (!split->trusts_memory || !range->space || (target && target->producer < 0))
+        return ggscope_check_read_range(NULL, range, to);
+    if (!target)
+        return ggscope_check_read_range(constant_key(split, range) ? &ggscope_checker.small_weights : &split->inputs,
+                                        range, to);
+
+    const struct ggscope_check_node *producer = &split->nodes[target->producer];
+    const struct ggscope_check_range *whole = &split->writes.items[producer->first_write];
+    char *known = split->images[GGSCOPE_IMAGE_CUT] + whole->place + (range->start - whole->start);
+    if (producer->write_count != 1 || range->start < whole->start || range->end > whole->end)
+        return ggscope_check_read_range(NULL, range, to);
+    if (is_result && !ggscope_check_read_range(NULL, range, known))
+        return false;
+    memcpy(to, known, size);
+    return true;
+}
+
 static struct ggscope_check_copy *make_copy(struct ggscope_check_job *job, struct ggscope_check_range range,
                                             bool is_result)
 {
@@ -40,22 +80,13 @@ static struct ggscope_check_copy *make_copy(struct ggscope_check_job *job, struc
     *copy = (struct ggscope_check_copy){ job->copies, range, is_result };
     job->copies = copy;
     job->held_bytes += size;
-    return ggscope_check_read(range.owner, range.start - (uintptr_t)range.owner->data, size, copy->bytes) ? copy : NULL;
+    return fetch(job->split, &range, is_result, copy->bytes) ? copy : NULL;
 }
 
-/* Weights can be replaced unseen, by mapping another file, so some of their bytes go into the key. A stale checksum
- * would cost only time, since a product that looks wrong is then compared element by element. */
-static uint64_t constant_key(const struct ggscope_check_split *split, const struct ggscope_check_range *whole)
+/* It is then fetched in one transfer, where the reference would ask for it in several. */
+static bool is_small_on_device(const struct ggscope_check_split *split, const struct ggscope_check_range *range)
 {
-    const struct ggml_tensor *owner = whole->owner;
-    uint64_t facts[] = { (uintptr_t)whole->space, whole->start, whole->end };
-
-    if (!owner->buffer || ggml->backend_buffer_get_usage(owner->buffer) != GGSCOPE_BUFFER_USAGE_WEIGHTS ||
-        ggscope_check_target_of(split, owner))
-        return 0;
-
-    uint64_t key = ggscope_hash(facts, sizeof facts, 0);
-    return (whole->space || whole->end - whole->start < 64 ? key : ggscope_hash(owner->data, 64, key)) | 1;
+    return range->space && range->end - range->start <= (constant_key(split, range) ? SMALL_WEIGHT_BYTES : SMALL_BYTES);
 }
 
 /* `range` is the part that is needed. Nodes from `first_writer` on have yet to run. */
@@ -72,7 +103,7 @@ static struct ggscope_storage capture(struct ggscope_check_job *job, struct ggsc
         job->obstacle = "no inputs: its buffer cannot give its weights back, and they were not seen coming from a file";
         return storage;
     }
-    if ((is_at_hand || !target || target->producer < 0) &&
+    if ((is_at_hand || !target || target->producer < 0) && !is_small_on_device(split, &range) &&
         !ggscope_check_is_written(split, &range, first_writer, is_at_hand ? job->end : split->count)) {
         storage.bytes = range.space ? NULL : range.owner->data;
         storage.read = range.space ? ggscope_check_read : NULL;
@@ -212,6 +243,21 @@ static int64_t stored_columns(const struct ggscope_check_job *job, size_t step)
     return 0;
 }
 
+/* Without what a cache held before, only the rows that were set are looked at. */
+static struct ggscope_check_range written_part(const struct ggscope_check_split *split, const struct ggscope_check_node *node,
+                                               const struct ggscope_operands *operands)
+{
+    const struct ggscope_storage *before = &operands->storage[operands->node->dst.storage];
+    struct ggscope_check_range range = ggscope_check_range_of(node->tensor);
+
+    if (ggscope_check_is_op(node->tensor, "SET_ROWS") && !before->bytes && !before->read && node->write_count > 0 &&
+        node->tensor->ne[2] * node->tensor->ne[3] == 1) {
+        range.start = split->writes.items[node->first_write].start;
+        range.end = split->writes.items[node->first_write + node->write_count - 1].end;
+    }
+    return range;
+}
+
 void ggscope_check_job_add_results(struct ggscope_check_job *job)
 {
     for (size_t step = 0; step < job->step_count; step++) {
@@ -222,9 +268,9 @@ void ggscope_check_job_add_results(struct ggscope_check_job *job)
         node->target->hashed_by = -1;
         if (step + 1 < job->step_count && !ggscope_check_is_live(job->split, position, job->end))
             continue;
-        *result = capture(job, ggscope_check_range_of(node->tensor), job->end, true);
+        *result = capture(job, written_part(job->split, node, &job->steps[step].operands), job->end, true);
         job->steps[step].stored_columns = stored_columns(job, step);
-        if (result->bytes && node->target->producer >= 0 && node->target->last_reader >= job->end) {
+        if (!job->split->trusts_memory && result->bytes && node->target->producer >= 0 && node->target->last_reader >= job->end) {
             node->target->hash = ggscope_hash(result->bytes, result->size, 0);
             node->target->hashed_by = position;
         }

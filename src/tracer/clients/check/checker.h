@@ -6,6 +6,7 @@
 
 #include "base/intern.h"
 #include "record/check_log.h"
+#include "tracer/clients/check/memory.h"
 
 #define GGSCOPE_CHECK_PATTERNS 64
 
@@ -22,6 +23,7 @@ struct ggscope_checked_device {
         int32_t node_count;
     } patterns[GGSCOPE_CHECK_PATTERNS];
     size_t pattern_count;
+    bool has_failed; /* so nothing is assumed of its memory any more */
     unsigned fruitless_count; /* of attempts to narrow a disagreement down */
     struct ggscope_check_known_split {
         uint64_t hash;
@@ -36,7 +38,8 @@ struct ggscope_checker {
     struct ggscope_checked_device devices[GGSCOPE_CHECK_DEVICES];
     struct ggscope_node_work_cache work_cache;
     struct ggscope_checksums *checksums;
-    atomic_bool has_new_weights; /* so `checksums` must go */
+    struct ggscope_check_cache small_weights;
+    atomic_bool has_new_weights; /* so those two must go */
     pthread_mutex_t device_lock; /* backends are not made to be called by several threads at once */
 };
 

@@ -230,6 +230,7 @@ static int check_part(const struct ggscope_split_call *call, struct ggscope_chec
                    : call->compute(ggscope_graph_view(ggml, call->graph, first, end, &view), call->user);
     }
     if (atomic_exchange(&ggscope_checker.has_new_weights, false)) {
+        ggscope_check_cache_clear(&ggscope_checker.small_weights);
         ggscope_checksums_free(ggscope_checker.checksums);
         ggscope_checker.checksums = ggscope_checksums_new();
     }

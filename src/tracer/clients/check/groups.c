@@ -86,7 +86,7 @@ bool ggscope_check_join_fused(struct ggscope_check_split *split, const struct gg
     *known = (struct ggscope_check_known_split){ split->hash, calloc((size_t)split->count, sizeof(bool)) };
     for (int32_t i = ggscope_check_next_piece(split, -1) + 1; i < split->count; i++) {
         struct ggscope_check_node *node = &split->nodes[i];
-        node->is_fused |= node->has_work && outcomes[i].execution == GGSCOPE_EXECUTION_FUSED;
+        node->is_fused |= node->has_work && outcomes && outcomes[i].execution == GGSCOPE_EXECUTION_FUSED;
         is_changed |= node->is_fused && !node->is_joined;
         node->is_joined |= node->is_fused;
         if (known->is_fused)

@@ -45,13 +45,13 @@ static void add_part(struct ggscope_check_ranges *ranges, size_t first, struct g
 }
 
 /* A bit for each row that an index names, which the caller frees; NULL if an index names none. */
-static uint64_t *mark_rows(const struct ggml_tensor *indices, uint64_t row_count)
+static uint64_t *mark_rows(const struct ggml_tensor *indices, uint64_t row_count, struct ggscope_check_cache *cache)
 {
     struct ggscope_check_range range = ggscope_check_range_of(indices);
     size_t size = range.end - range.start, width = ggml->type_size(indices->type);
     char *bytes = indices->nb[0] == width ? malloc(size) : NULL;
     uint64_t *marks = calloc(row_count / 64 + 1, sizeof *marks);
-    bool is_valid = bytes && marks && ggscope_check_read(range.owner, indices->view_offs, size, bytes);
+    bool is_valid = bytes && marks && ggscope_check_read_range(cache, &range, bytes);
 
     for (size_t at = 0; is_valid && at < size; at += width) {
         uint64_t row = indices->type == GGSCOPE_TYPE_I64 ? *(uint64_t *)(bytes + at) : *(uint32_t *)(bytes + at);
@@ -65,12 +65,12 @@ static uint64_t *mark_rows(const struct ggml_tensor *indices, uint64_t row_count
 }
 
 void ggscope_check_ranges_add_writes(struct ggscope_check_ranges *ranges, const struct ggml_tensor *node,
-                                     const struct ggml_tensor *indices)
+                                     const struct ggml_tensor *indices, struct ggscope_check_cache *cache)
 {
     struct ggscope_check_range whole = ggscope_check_range_of(node);
     size_t first = ranges->count, row_size = ggml->row_size(node->type, node->ne[0]);
     uint64_t row_count = (uint64_t)node->ne[1];
-    uint64_t *marks = indices ? mark_rows(indices, row_count) : NULL;
+    uint64_t *marks = indices ? mark_rows(indices, row_count, cache) : NULL;
     bool has_gaps = row_size * row_count * (size_t)(node->ne[2] * node->ne[3]) < whole.end - whole.start;
 
     if (node->nb[0] != ggml->type_size(node->type) || (!marks && !has_gaps)) {

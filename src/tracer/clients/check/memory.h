@@ -3,6 +3,7 @@
 #ifndef GGSCOPE_TRACER_CLIENTS_CHECK_MEMORY_H
 #define GGSCOPE_TRACER_CLIENTS_CHECK_MEMORY_H
 
+#include "base/intern.h"
 #include "ggml/abi.h"
 
 /* Part of a tensor that owns memory. */
@@ -34,6 +35,17 @@ bool ggscope_check_can_read(const struct ggml_tensor *owner);
 /* Any thread may call it. `owner` is a tensor, as for ggscope_storage.read. */
 bool ggscope_check_read(void *owner, size_t offset, size_t size, void *to);
 
+/* Small parts of a device's memory that do not change, for one thread. Start from { 0 }. */
+struct ggscope_check_cache {
+    struct ggscope_intern ranges;
+    char **bytes; /* by range */
+    size_t capacity, size;
+};
+
+/* `cache` may be NULL. */
+bool ggscope_check_read_range(struct ggscope_check_cache *cache, const struct ggscope_check_range *range, void *to);
+void ggscope_check_cache_clear(struct ggscope_check_cache *cache);
+
 /* A list of ranges. Start from { 0 }. */
 struct ggscope_check_ranges {
     struct ggscope_check_range *items;
@@ -44,7 +56,7 @@ struct ggscope_check_ranges {
 
 /* Adds what a node writes. `indices` are those of a SET_ROWS if they can be read already, or NULL. */
 void ggscope_check_ranges_add_writes(struct ggscope_check_ranges *ranges, const struct ggml_tensor *node,
-                                     const struct ggml_tensor *indices);
+                                     const struct ggml_tensor *indices, struct ggscope_check_cache *cache);
 void ggscope_check_ranges_add(struct ggscope_check_ranges *ranges, struct ggscope_check_range range);
 /* Sorts them, drops what is there twice, and gives each its place in an image. Neighbours stay neighbours there. */
 void ggscope_check_ranges_merge(struct ggscope_check_ranges *ranges);

@@ -33,7 +33,7 @@ static void add_writes(struct ggscope_check_split *split, struct ggscope_check_n
     if (indices && ggscope_check_target_of(split, ggscope_check_owner(indices)))
         indices = NULL;
     node->first_write = split->writes.count;
-    ggscope_check_ranges_add_writes(&split->writes, tensor, indices);
+    ggscope_check_ranges_add_writes(&split->writes, tensor, indices, &split->inputs);
     node->write_count = split->writes.count - node->first_write;
     for (size_t i = node->first_write; i < split->writes.count; i++)
         ggscope_check_ranges_add(&split->written, split->writes.items[i]);
@@ -124,6 +124,7 @@ void ggscope_check_split_free(struct ggscope_check_split *split)
 {
     for (size_t i = 0; i < GGSCOPE_IMAGE_COUNT; i++)
         free(split->images[i]);
+    ggscope_check_cache_clear(&split->inputs);
     free(split->written.items);
     free(split->writes.items);
     free(split->targets);

@@ -53,6 +53,9 @@ struct ggscope_check_split {
     struct ggscope_check_ranges written;   /* merged */
     char *images[GGSCOPE_IMAGE_COUNT];     /* of `written` */
     int32_t changed_result, changed_until; /* a node whose result was found changed before this one; or both 0 */
+    /* Sources are taken from the cut image, which follows the results, instead of from the device again. */
+    bool trusts_memory;
+    struct ggscope_check_cache inputs;
     _Atomic bool has_failure;
 };
 
@@ -82,9 +85,9 @@ struct ggscope_check_finding ggscope_check_finding_of(const struct ggscope_check
 /* From now on, this device gets any nodes like those from `first` up to `end` in one piece. False if there is no room.
  */
 bool ggscope_check_learn(struct ggscope_check_split *split, int32_t first, int32_t end);
-/* Joins what is known so far. True if the backend has been watched at a split of the same ops and shapes. */
+/* Joins what is known so far. True if the device has had a split of the same ops and shapes. */
 bool ggscope_check_join_known(struct ggscope_check_split *split);
-/* Then joins what the backend has just fused, and remembers that. True if the pieces have changed. */
+/* Then joins what the backend has just fused, if there are `outcomes`, and remembers the split. True if the pieces have changed. */
 bool ggscope_check_join_fused(struct ggscope_check_split *split, const struct ggscope_node_outcome *outcomes);
 
 #endif

@@ -7,7 +7,7 @@
 #include "os/system.h"
 
 enum {
-    MOST_THREADS = 32,
+    MOST_THREADS = 8, /* more would wait for room, and each keeps memory of its own */
     SMALL_JOB_BYTES = 1 << 20,
     /* Jobs hold up to this many times the split's largest tensor, or the least room if that is more. */
     ROOM_IN_TENSORS = 3,

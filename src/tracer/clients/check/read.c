@@ -11,6 +11,8 @@
 
 #define MOST_COPIED_BYTES ((size_t)64 << 20) /* of tensors that came from no file */
 #define MOST_FILES 64
+#define CACHE_BYTES ((size_t)8 << 20)
+#define LARGEST_CACHED (CACHE_BYTES / 8)
 
 struct origin {
     size_t size; /* 0 if it is not known */
@@ -115,4 +117,36 @@ bool ggscope_check_read(void *owner, size_t offset, size_t size, void *to)
         memcpy(to, (const char *)tensor->data + offset, size);
     }
     return true;
+}
+
+bool ggscope_check_read_range(struct ggscope_check_cache *cache, const struct ggscope_check_range *range, void *to)
+{
+    const uintptr_t key[] = { (uintptr_t)range->owner, (uintptr_t)range->space, range->start, range->end };
+    size_t size = range->end - range->start;
+    uint32_t id = cache ? ggscope_intern_find(&cache->ranges, key, sizeof key) : GGSCOPE_NO_ID;
+
+    if (id != GGSCOPE_NO_ID && cache->bytes[id]) {
+        memcpy(to, cache->bytes[id], size);
+        return true;
+    }
+    if (!ggscope_check_read(range->owner, range->start - (uintptr_t)range->owner->data, size, to))
+        return false;
+    if (!cache || !range->space || size > LARGEST_CACHED || cache->size + size > CACHE_BYTES ||
+        !GGSCOPE_RESERVE(cache->bytes, cache->capacity, cache->ranges.count + 1))
+        return true;
+    id = ggscope_intern_add(&cache->ranges, key, sizeof key, NULL);
+    if (id != GGSCOPE_NO_ID && (cache->bytes[id] = malloc(size + 1))) {
+        memcpy(cache->bytes[id], to, size);
+        cache->size += size;
+    }
+    return true;
+}
+
+void ggscope_check_cache_clear(struct ggscope_check_cache *cache)
+{
+    for (uint32_t id = 0; id < cache->ranges.count; id++)
+        free(cache->bytes[id]);
+    free((void *)cache->bytes);
+    ggscope_intern_free(&cache->ranges);
+    *cache = (struct ggscope_check_cache){ 0 };
 }

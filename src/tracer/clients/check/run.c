@@ -261,8 +261,19 @@ static int judge_each(struct ggscope_check_split *split, int32_t *stopped)
 
 static int judge_and_save(struct ggscope_check_split *split, int32_t *stopped)
 {
-    int status = judge_each(split, stopped);
+    if (split->trusts_memory)
+        memcpy(split->images[GGSCOPE_IMAGE_CUT], split->images[GGSCOPE_IMAGE_START], split->written.size);
 
+    int status = judge_each(split, stopped);
+    bool is_in_doubt = split->trusts_memory && split->has_failure;
+
+    split->trusts_memory = false;
+    split->device->has_failed |= split->has_failure;
+    /* The node may be right, and some other have changed its source. */
+    if (is_in_doubt) {
+        ggscope_check_rewind(split);
+        status = judge_each(split, stopped);
+    }
     ggscope_check_save_results(split, split->count, GGSCOPE_IMAGE_CUT);
     if (split->changed_until)
         find_stray_write(split);
@@ -291,8 +302,9 @@ static enum ggscope_attribution attribution_of(const struct ggscope_check_split 
 /* True if the pieces have changed. */
 static bool join_observed(struct ggscope_check_split *split)
 {
-    return attribution_of(split) != GGSCOPE_ATTRIBUTION_NONE &&
-           ggscope_check_join_fused(split, split->call->split->backend->outcomes);
+    bool is_observed = attribution_of(split) != GGSCOPE_ATTRIBUTION_NONE;
+
+    return ggscope_check_join_fused(split, is_observed ? split->call->split->backend->outcomes : NULL);
 }
 
 /* For a split that is new, on a backend that will show its groups. */
@@ -391,5 +403,8 @@ int ggscope_check_split_run(struct ggscope_check_split *split)
 
     bool is_walked =
         attribution_of(split) == GGSCOPE_ATTRIBUTION_WALK || attribution_of(split) == GGSCOPE_ATTRIBUTION_SPANS;
-    return ggscope_check_join_known(split) || !is_walked ? run_pieces_first(split) : run_whole_first(split);
+    bool is_known = ggscope_check_join_known(split);
+    split->trusts_memory =
+        is_known && split->written.items[0].space && !split->device->has_failed && !*ggscope_checker.log->settings.ops;
+    return is_known || !is_walked ? run_pieces_first(split) : run_whole_first(split);
 }
