@@ -74,22 +74,23 @@ enum ggscope_status ggscope_replay_fill(struct ggscope_run_check *check, const s
     struct ggscope_kept *kept = NULL;
     struct ggscope_kept_source *sources = calloc(check->step_count * GGSCOPE_MAX_SRC + 1, sizeof *sources);
     enum ggscope_status status = sources ? ggscope_kept_open(replay_path, &kept, err) : ggscope_fail_memory(err);
-    size_t count = 0;
+    size_t count = 0, found_count = 0;
 
     for (size_t i = 0; i < check->step_count * GGSCOPE_MAX_SRC && status == GGSCOPE_OK; i++) {
         const struct ggscope_run_step *step = &check->steps[i / GGSCOPE_MAX_SRC];
         int source = (int)(i % GGSCOPE_MAX_SRC);
         const struct ggml_tensor *tensor = step->tensor->src[source];
-        const struct ggscope_kept_input *input = tensor ? ggscope_kept_find(kept, i / GGSCOPE_MAX_SRC, source) : NULL;
+        const struct ggscope_kept_input *input = ggscope_kept_find(kept, i / GGSCOPE_MAX_SRC, source);
         const struct ggscope_layout *layout = &step->node.src[source];
-        if (!input)
+        found_count += input != NULL;
+        if (!input || !tensor) /* builds differ in the sources that they keep */
             continue;
         status = fill_source(&check->memory, kept, input, tensor, err);
         sources[count++] = (struct ggscope_kept_source){ i / GGSCOPE_MAX_SRC, source, *layout,
                                                          ggscope_run_operands(check, step).storage[layout->storage] };
     }
-    if (status == GGSCOPE_OK && count == 0 && kept->input_count > 0)
-        status = ggscope_fail(err, GGSCOPE_ERR_INPUT, "none of the file's tensors is an input of this case");
+    if (status == GGSCOPE_OK && found_count < kept->input_count)
+        status = ggscope_fail(err, GGSCOPE_ERR_INPUT, "the file has a tensor that is no input of this case");
     if (status == GGSCOPE_OK && *keep_path)
         status = write_again(check->memory.ggml, &kept->description, item, sources, count, keep_path, err);
     ggscope_kept_free(kept);

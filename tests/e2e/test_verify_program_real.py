@@ -4,6 +4,7 @@ import re
 
 import checking
 import harness
+import rpc
 import test_static
 import test_tracer_hidden
 import test_tracer_ollama
@@ -84,6 +85,12 @@ class Guests(checking.Case):
         self.check_row(self.first_failure([program], env=module("wrong:ADD")), op_name="ADD", runs=2)
 
 
+class Remote(checking.Case):
+    def test_a_client_of_a_server(self):
+        self.check_unchanged(rpc.Server(self).guest("--way", "scheduler"))
+        self.assertEqual({row["backend_name"] for row in self.rows if row["op_name"] == "MUL_MAT"}, {"RPC0"})
+
+
 class Static(checking.Case, test_static.Static):
     def test_a_static_ggml(self):
         for program in (self.link("whole"), self.link("collected", test_static.GC)):
@@ -109,14 +116,23 @@ class Ollama(checking.Case):
         self.summary = server.log.read_text(errors="replace")
         return text
 
-    def test_both_engines_and_repacked_weights(self):
-        program = harness.ggml("ollama-0.24.0").program("ollama")
-        for engine, model in zip(ollama_server.ENGINES, (harness.smollm2("Q4_K_M"), harness.model(tokenizer=True))):
+    def test_both_engines(self):
+        program, model = harness.ggml("ollama-0.24.0").program("ollama"), harness.model(tokenizer=True)
+        for engine, env in ollama_server.ENGINES.items():
             with self.subTest(engine):
-                env = ollama_server.ENGINES[engine]
                 self.assertEqual(self.ask(program, model, env, checked=False), self.ask(program, model, env))
                 self.assertEqual(self.failures(), [])
-                self.check_all_passed()
+                self.assertGreater(self.runs("MUL_MAT"), 40)
+                # Its own engine starts a graph early, which the end may cut short.
+                self.assertLessEqual({row["detail"].split(":")[0] for row in self.rows}, {"", "under way"})
+
+    def test_repacked_weights_whether_mapped_or_read(self):
+        program = harness.ggml("ollama-0.24.0").program("ollama")
+        for use_mmap in (True, False):
+            self.ask(program, harness.smollm2("Q4_K_M"), ollama_server.ENGINES["llama.cpp engine"], use_mmap=use_mmap)
+            self.assertEqual(self.failures(), [])
+            self.check_all_passed()
+            self.assertTrue(any("src0.repacked=1" in row["op_params"] for row in self.rows))
 
     def test_a_fault_on_its_gpu(self):
         self.build = harness.ggml("ollama-0.24.0")

@@ -76,6 +76,7 @@ class Replay(checking.Case):
             "more than 512 tensors": good[:8] + struct.pack("<Q", 1 << 60) + good[16:],
             "more than 1024 keys": good[:16] + struct.pack("<Q", 1 << 60) + good[24:],
             "another type": good[:kind] + struct.pack("<I", 9999) + good[kind + 4 :],
+            "no input of this case": good.replace(b"0.src1", b"7.src1"),
             "cannot replay bad.gguf": good.replace(b"dst=f32[4]", b"dst=f32[[["),
         }.items():
             with self.subTest(why):
