@@ -1,6 +1,7 @@
 """`verify -- PROGRAM` raises no alarm on real programs and weights, changes nothing, and works by every way in."""
 
 import re
+import sys
 
 import checking
 import harness
@@ -9,7 +10,7 @@ import test_static
 import test_tracer_hidden
 import test_tracer_ollama
 from harness import module, ollama_server
-from tracing import guest
+from tracing import PROGRAMS, guest
 
 PROMPT = "The capital of France is Paris, which lies on the Seine. Write a short story about a cat who lives there, and"
 
@@ -27,7 +28,8 @@ class RealWeights(checking.Case):
             ("Q4_K_M", []),
         ):
             with self.subTest(kind):
-                self.check_unchanged(complete(harness.smollm2(kind), *options))
+                (self.check_unchanged if kind == "Q8_0" else self.verify)(complete(harness.smollm2(kind), *options))
+                self.check_all_passed()
                 self.assertIn("RMS_NORM", {row["fused_with"] for row in self.rows})
 
     def test_a_small_fault_among_real_outliers(self):
@@ -75,6 +77,21 @@ class Guests(checking.Case):
     def test_vulkan_keeps_its_fusion(self):
         self.check_unchanged(guest("--backends", "vulkan"), env=harness.lavapipe())
         self.assertIn("RMS_NORM", {row["fused_with"] for row in self.rows if row["backend_name"] == "Vulkan0"})
+
+    def test_repacked_weights(self):
+        """16384 rows are more than the checker would copy."""
+        build = harness.ggml(harness.builds.TESTER)
+        words = [*build.launcher, sys.executable, "-SB", PROGRAMS / "repacked_weights.py", build.libraries]
+        for source, rows, result in (
+            ("mapped", 16384, "pass"),
+            ("read", 16384, "pass"),
+            ("memory", 64, "pass"),
+            ("memory", 16384, "unverified"),
+        ):
+            with self.subTest(source=source, rows=rows):
+                self.verify([*words, source, rows])
+                self.assertEqual([row["result"] for row in self.rows], [result])
+                self.assertIn("src0.repacked=1", self.rows[0]["op_params"])
 
     def test_an_exception_passes_through(self):
         self.verify([self.compile("c++", "throwing_guest.cpp")])
@@ -125,14 +142,6 @@ class Ollama(checking.Case):
                 self.assertGreater(self.runs("MUL_MAT"), 40)
                 # Its own engine starts a graph early, which the end may cut short.
                 self.assertLessEqual({row["detail"].split(":")[0] for row in self.rows}, {"", "under way"})
-
-    def test_repacked_weights_whether_mapped_or_read(self):
-        program = harness.ggml("ollama-0.24.0").program("ollama")
-        for use_mmap in (True, False):
-            self.ask(program, harness.smollm2("Q4_K_M"), ollama_server.ENGINES["llama.cpp engine"], use_mmap=use_mmap)
-            self.assertEqual(self.failures(), [])
-            self.check_all_passed()
-            self.assertTrue(any("src0.repacked=1" in row["op_params"] for row in self.rows))
 
     def test_a_fault_on_its_gpu(self):
         self.build = harness.ggml("ollama-0.24.0")

@@ -21,15 +21,21 @@ def cache(ggml, gpu, stored, context):
     return result, ggml.backend("cpu")
 
 
-def repacked(ggml, _gpu, stored, context):
-    """A product with weights in the first extra buffer type that takes them, of the best CPU module."""
+def repacking(ggml):
+    """The device of the best CPU module, and its first extra buffer type."""
     modules = [ctypes.CDLL(str(path), mode=os.RTLD_LOCAL) for path in ggml.folder.rglob("libggml-cpu-*.so")]
     start = max(modules, key=lambda module: module.ggml_backend_score()).ggml_backend_init
     start.restype = c_void_p
     device = ggml.backend_reg_dev_get(start(), 0)
     extras = ggml.backend_reg_get_proc_address(start(), b"ggml_backend_dev_get_extra_bufts")
+    return device, CFUNCTYPE(POINTER(c_void_p), c_void_p)(extras)(device)[0]
+
+
+def repacked(ggml, _gpu, stored, context):
+    """A product with weights in such a buffer."""
+    device, buffer_type = repacking(ggml)
     weights = ggml.new_tensor_2d(stored, Q4_0, 256, 32)
-    buffer = ggml.backend_alloc_ctx_tensors_from_buft(stored, CFUNCTYPE(POINTER(c_void_p), c_void_p)(extras)(device)[0])
+    buffer = ggml.backend_alloc_ctx_tensors_from_buft(stored, buffer_type)
     ggml.backend_buffer_set_usage(buffer, WEIGHTS)
     ggml.backend_tensor_set(weights, bytes(ggml.nbytes(weights)), 0, ggml.nbytes(weights))
     print(ctypes.string_at(ggml.backend_buffer_name(buffer)).decode(), (ggml.backend_buffer_is_host(buffer) or 0) & 1)

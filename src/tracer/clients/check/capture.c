@@ -244,7 +244,8 @@ static int64_t stored_columns(const struct ggscope_check_job *job, size_t step)
 }
 
 /* Without what a cache held before, only the rows that were set are looked at. */
-static struct ggscope_check_range written_part(const struct ggscope_check_split *split, const struct ggscope_check_node *node,
+static struct ggscope_check_range written_part(const struct ggscope_check_split *split,
+                                               const struct ggscope_check_node *node,
                                                const struct ggscope_operands *operands)
 {
     const struct ggscope_storage *before = &operands->storage[operands->node->dst.storage];
@@ -270,7 +271,8 @@ void ggscope_check_job_add_results(struct ggscope_check_job *job)
             continue;
         *result = capture(job, written_part(job->split, node, &job->steps[step].operands), job->end, true);
         job->steps[step].stored_columns = stored_columns(job, step);
-        if (!job->split->trusts_memory && result->bytes && node->target->producer >= 0 && node->target->last_reader >= job->end) {
+        if (!job->split->trusts_memory && result->bytes && node->target->producer >= 0 &&
+            node->target->last_reader >= job->end) {
             node->target->hash = ggscope_hash(result->bytes, result->size, 0);
             node->target->hashed_by = position;
         }

@@ -23,7 +23,7 @@ struct ggscope_checked_device {
         int32_t node_count;
     } patterns[GGSCOPE_CHECK_PATTERNS];
     size_t pattern_count;
-    bool has_failed; /* so nothing is assumed of its memory any more */
+    bool has_failed;          /* so nothing is assumed of its memory any more */
     unsigned fruitless_count; /* of attempts to narrow a disagreement down */
     struct ggscope_check_known_split {
         uint64_t hash;

@@ -87,7 +87,8 @@ struct ggscope_check_finding ggscope_check_finding_of(const struct ggscope_check
 bool ggscope_check_learn(struct ggscope_check_split *split, int32_t first, int32_t end);
 /* Joins what is known so far. True if the device has had a split of the same ops and shapes. */
 bool ggscope_check_join_known(struct ggscope_check_split *split);
-/* Then joins what the backend has just fused, if there are `outcomes`, and remembers the split. True if the pieces have changed. */
+/* Then joins what the backend has just fused, if there are `outcomes`, and remembers the split. True if the pieces have
+ * changed. */
 bool ggscope_check_join_fused(struct ggscope_check_split *split, const struct ggscope_node_outcome *outcomes);
 
 #endif
