@@ -212,7 +212,7 @@ enum ggscope_status ggscope_advice_make(const struct ggscope_report *report, str
         failed |= out->findings[i].text.failed || out->findings[i].fix.failed;
     ggscope_text_free(&adviser.lost.text);
     ggscope_text_free(&adviser.lost.fix);
-    ggscope_invocation_free(&adviser.invocation);
+    out->mended = adviser.invocation;
     ggscope_placement_free(&adviser.placement);
     return failed ? ggscope_fail_memory(err) : GGSCOPE_OK;
 }
@@ -224,6 +224,7 @@ void ggscope_advice_free(struct ggscope_advice *advice)
         ggscope_text_free(&advice->findings[i].fix);
     }
     free(advice->findings);
+    ggscope_invocation_free(&advice->mended);
     ggscope_text_free(&advice->command);
     ggscope_text_free(&advice->summary);
     *advice = (struct ggscope_advice){ 0 };

@@ -2,6 +2,7 @@
 #ifndef GGSCOPE_ADVICE_ADVICE_H
 #define GGSCOPE_ADVICE_ADVICE_H
 
+#include "advice/invocation.h"
 #include "report/report.h"
 
 /* Findings of equal cost come in this order. */
@@ -37,10 +38,11 @@ struct ggscope_advice_finding {
 struct ggscope_advice {
     struct ggscope_advice_finding *findings; /* costliest first */
     size_t count, capacity;
-    struct ggscope_text command; /* the traced command with the fixes in; empty if there is none */
-    struct ggscope_text summary; /* one line: the findings' names, or that the run is healthy */
-    bool is_healthy;             /* it has no findings but harmless ones */
-    bool is_complete;            /* the trace could have shown every finding; otherwise `is_healthy` proves nothing */
+    struct ggscope_text command;      /* the traced command with the fixes in; empty if there is none */
+    struct ggscope_invocation mended; /* the same, to read settings from */
+    struct ggscope_text summary;      /* one line: the findings' names, or that the run is healthy */
+    bool is_healthy;                  /* it has no findings but harmless ones */
+    bool is_complete; /* the trace could have shown every finding; otherwise `is_healthy` proves nothing */
 };
 
 /* A pure function of the report's trace. Free the advice whatever the result. */

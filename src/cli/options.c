@@ -167,7 +167,7 @@ enum ggscope_status ggscope_call_parse(char **words, size_t word_count, struct g
         enum ggscope_status status = GGSCOPE_OK;
         if (!options_ended && strcmp(words[at], "--") == 0 && call->command->may_run_program) {
             call->program = at + 1 < word_count ? words + at + 1 : NULL;
-            if (!call->program)
+            if (!call->program && !call->command->operands)
                 return ggscope_fail(err, GGSCOPE_ERR_INPUT, "name a program after --, as in: ggscope %s -- %s",
                                     call->command->name, "llama-bench -m MODEL");
             break;

@@ -15,20 +15,19 @@
 #include "record/write/facts.h"
 #include "worker/self.h"
 
-/* Returns 0 or an errno. */
-static int make_folder(struct ggscope_recording *recording)
+int ggscope_temporary_folder(char out[PATH_MAX])
 {
     const char *parents[] = { getenv("TMPDIR"), "/tmp", "/dev/shm" };
     int failure = ENOENT;
     for (size_t i = 0; i < GGSCOPE_COUNT(parents); i++) {
         if (!parents[i] || parents[i][0] != '/')
             continue;
-        snprintf(recording->folder, sizeof recording->folder, "%s/ggscope-XXXXXX", parents[i]);
-        if (mkdtemp(recording->folder))
+        snprintf(out, PATH_MAX, "%s/ggscope-XXXXXX", parents[i]);
+        if (mkdtemp(out))
             return 0;
         failure = errno;
     }
-    recording->folder[0] = '\0';
+    out[0] = '\0';
     return failure;
 }
 
@@ -70,7 +69,7 @@ static enum ggscope_status create_file(struct ggscope_recording *recording, enum
         /* That disk is full, or cannot map files. The finished trace is far smaller, and is written in the usual way.
          */
     }
-    if (!(recording->failure = make_folder(recording))) {
+    if (!(recording->failure = ggscope_temporary_folder(recording->folder))) {
         snprintf(recording->path, sizeof recording->path, "%s/trace", recording->folder);
         recording->failure = ggscope_live_file_create(recording->path, mode, &recording->file);
     }

@@ -19,6 +19,9 @@ struct ggscope_recording {
     char *settings[GGSCOPE_SETTING_COUNT + 1]; /* for the program's environment, ending in NULL */
 };
 
+/* Makes a private folder, which the caller removes. Returns 0 or an errno. */
+int ggscope_temporary_folder(char out[PATH_MAX]);
+
 /* `save_path` may be NULL. A lack of space is no error, since the program is to run all the same. */
 enum ggscope_status ggscope_recording_start(struct ggscope_recording *recording, const char *save_path,
                                             enum ggscope_trace_mode mode, char *const *arguments,

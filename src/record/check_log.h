@@ -15,6 +15,7 @@ enum {
     GGSCOPE_CHECK_PROCESSES = 256,
     GGSCOPE_CHECK_DEVICES = 16, /* of one process */
     GGSCOPE_CHECK_NOTES = 32,
+    GGSCOPE_CHECK_PICKED_GRAPHS = 16,
     GGSCOPE_CHECK_ROWS = 1 << 15,
     GGSCOPE_CHECK_TEXT_SIZE = 1 << 23,
     GGSCOPE_CHECK_NAME_SIZE = 160
@@ -24,6 +25,7 @@ struct ggscope_check_settings {
     char devices[512]; /* as after -b; "" for all */
     char ops[2048];    /* as after -o; likewise */
     uint64_t first_graph, last_graph;
+    uint64_t picked_graphs[GGSCOPE_CHECK_PICKED_GRAPHS]; /* besides that range; 0 is none */
     uint64_t seed;
     bool compares_all;           /* with no checksums */
     uint64_t memory_limit_bytes; /* of what one split overwrites */

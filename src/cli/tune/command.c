@@ -93,7 +93,7 @@ static enum ggscope_status read_run(const struct ggscope_call *call, struct ggsc
     return status;
 }
 
-static enum ggscope_status run_tune(struct ggscope_call *call, struct ggscope_error *err)
+static enum ggscope_status tune_shapes(struct ggscope_call *call, struct ggscope_error *err)
 {
     int processors = ggscope_os_processor_count();
     struct ggscope_tune_run run = {
@@ -126,6 +126,21 @@ static enum ggscope_status run_tune(struct ggscope_call *call, struct ggscope_er
     return status;
 }
 
+static enum ggscope_status run_tune(struct ggscope_call *call, struct ggscope_error *err)
+{
+    const struct ggscope_family *family;
+
+    /* "--" before a family's name only ends the options. */
+    if (call->program && ggscope_family_find(call->program[0], &family, NULL) == GGSCOPE_OK) {
+        while (*call->program)
+            call->operands[call->operand_count++] = *call->program++;
+        call->program = NULL;
+    }
+    if (ggscope_tune_check_kind(call, err) != GGSCOPE_OK)
+        return err->status;
+    return call->program ? ggscope_tune_program(call, err) : tune_shapes(call, err);
+}
+
 static const struct ggscope_option options[] = {
     { .name = "-b", .value = "NAMES", .help = "only these devices or backends, comma-separated" },
     GGSCOPE_RPC_OPTION,
@@ -140,7 +155,7 @@ static const struct ggscope_option options[] = {
       .help = "measure, force, or go by the backend's kind of kernel (default auto)",
       .choices = "auto|on|off|supported" },
     { .name = "--threads", .value = "N", .help = "for the CPU backend, as the application sets it (default: all)" },
-    { .name = "--min-gain", .value = "PERCENT", .help = "switch only for a larger gain (default 5)" },
+    { .name = "--min-gain", .value = "PERCENT", .help = "switch only for a larger gain (default 5; with a program 2)" },
     { .name = "--memory-limit", .value = "SIZE", .help = "rule out a candidate that needs more, such as 512M" },
     { .name = "--time-limit", .value = "S", .help = "seconds for timing one shape (default 30)" },
     { .name = "--timeout", .value = "S", .help = "seconds after which one run counts as hung (default 120)" },
@@ -149,30 +164,39 @@ static const struct ggscope_option options[] = {
     { .name = "--retune", .help = "measure again, and replace what the cache has" },
     { .name = "--list", .help = "show the cached choices, of the family and shapes if given" },
     { .name = "--clear", .help = "forget them" },
+    { .name = "--budget", .value = "S", .help = "with a program: seconds for the whole search (default 120)" },
+    { .name = "--lower-precision", .help = "with a program: also try a smaller cache type, and less exact kernels" },
+    { .name = "--tokens", .value = "P,N", .help = "with a server: measure a prompt of P tokens, and N generated" },
+    { .name = "--model", .value = "NAME", .help = "with ollama serve: the model to measure" },
     { 0 },
 };
 
 const struct ggscope_command ggscope_command_tune = {
     .name = "tune",
     .operands = "[conv2d|conv3d|flash-attn]",
-    .summary = "choose direct or im2col convolution, and flash or plain attention",
+    .summary = "find a program's fastest command, or choose convolution and attention paths",
     .description =
         "Checks both candidates against a double-precision reference, times them at each shape, and remembers the "
         "choice. It switches to direct or flash only for a gain that noise cannot explain, or when the usual path is "
         "wrong. It also gives one choice for all the shapes, for programs that have a single switch. The exit status "
         "is 1 if no candidate is right for some shape.\n"
+        "With a program, it traces that, tries other flags and variables in real runs, and prints the fastest command "
+        "whose gain is beyond the noise and whose results pass verify's check. The program is run several times. "
+        "llama-server is measured with llama-bench, and ollama on a private server.\n"
         "A convolution's shape is like w=64,h=64,ic=320,oc=320,k=3, with optional n, stride, dilation, pad and type; "
         "conv3d adds d. Attention's is like head=128,heads=8,q=512,kv=512, with optional kv_heads, v_head, n, type, "
         "mask and kv_cache.",
     .options = options,
     .examples =
         (const struct ggscope_example[]){
+            { "A faster command for a program", "ggscope tune -- llama-bench -m model.gguf -p 64 -n 16 -r 1" },
             { "Typical convolutions, on every device", "ggscope tune conv2d" },
             { "One shape", "ggscope tune flash-attn -b cpu --shape head=64,heads=8,q=256,kv=256" },
             { "What a traced program would save", "ggscope tune --workload run.trace" },
             { "A file to ship with an application", "ggscope tune conv2d --cache tuned.txt" },
             { 0 },
         },
+    .may_run_program = true,
     .run = run_tune,
     .job = ggscope_tune_job,
 };

@@ -18,4 +18,8 @@ enum ggscope_status ggscope_tune_list(struct ggscope_printer *printer, struct gg
 enum ggscope_status ggscope_tune_clear(struct ggscope_printer *printer, struct ggscope_tune_run *run,
                                        struct ggscope_error *err);
 
+/* program.c. The first refuses the options of shapes beside a program, and the reverse. */
+enum ggscope_status ggscope_tune_check_kind(const struct ggscope_call *call, struct ggscope_error *err);
+enum ggscope_status ggscope_tune_program(struct ggscope_call *call, struct ggscope_error *err);
+
 #endif

@@ -162,4 +162,44 @@ function drawTune(data) {
     ];
 }
 
-page = { fits: data => data.choices, draw: drawTune };
+function drawProgram(program) {
+    const times = value => (value == null ? UNKNOWN : `${value.toFixed(2)}×`);
+    const memory = (before, after) => before != null && after != null && `${formatBytes(before)} → ${formatBytes(after)}`;
+    const phases = program.phases.map(phase => [
+        phase.name,
+        `${formatTime(phase.before_us)} → ${formatTime(phase.after_us)}, ${times(phase.speedup)}` +
+            (phase.spread == null ? "" : ` ± ${phase.spread.toFixed(2)}`),
+    ]);
+    const trials = program.trials.map(trial =>
+        el(
+            "tr",
+            el("th", { scope: "row" }, el("span.mono", trial.change), " ", trial.kept && badge("full", "✓ kept")),
+            el("td.number", times(trial.speedup)),
+            el("td", trial.outcome, " ", el("span.hint", trial.detail)),
+        ),
+    );
+    const titles = el("tr", el("th", "Change"), el("th.number", "Speedup"), el("th", "Outcome"));
+    return [
+        intro("Which command to run", program.verdict),
+        el(
+            ".card.padded",
+            [program.command, ...program.modelfile].map(line => el("p.mono", line)),
+            facts([
+                ...phases,
+                ["Host memory", memory(program.memory.host_bytes_before, program.memory.host_bytes_after) || null],
+                ["GPU memory", memory(program.memory.gpu_bytes_before, program.memory.gpu_bytes_after) || null],
+            ]),
+            program.notes.map(note => el("p.hint", note)),
+        ),
+        section(
+            "Trials",
+            "Each is on top of those kept before it.",
+            el(".card.padded", el(".scroller", el("table.candidates", el("thead", titles), el("tbody", trials)))),
+        ),
+    ];
+}
+
+page = {
+    fits: data => data.choices || data.program,
+    draw: data => (data.program ? drawProgram(data.program) : drawTune(data)),
+};

@@ -10,8 +10,9 @@
 
 #include "node/group.h"
 
-#define GGSCOPE_ENV_TRACE "GGSCOPE_TRACE"           /* the file; without it the library records nothing */
-#define GGSCOPE_ENV_TRACE_MODE "GGSCOPE_TRACE_MODE" /* "time" (the default), "counts" or "step" */
+#define GGSCOPE_ENV_TRACE "GGSCOPE_TRACE"             /* the file; without it the library records nothing */
+#define GGSCOPE_ENV_TIME_PHASES "GGSCOPE_TIME_PHASES" /* if set, phases are timed in the mode "counts" too */
+#define GGSCOPE_ENV_TRACE_MODE "GGSCOPE_TRACE_MODE"   /* "time" (the default), "counts" or "step" */
 
 /* The numbers of these enums are stored in files. */
 enum ggscope_trace_mode {

@@ -46,9 +46,10 @@ static enum ggscope_status launch(struct ggscope_program_check *check, char *con
     enum ggscope_status status = ggscope_self_preload_settings(&texts[0], &texts[1], err);
     if (status == GGSCOPE_OK && (texts[0].failed || texts[1].failed || texts[2].failed))
         status = ggscope_fail_memory(err);
+    char *settings[] = { texts[0].data, texts[1].data, texts[2].data, NULL };
     if (status == GGSCOPE_OK)
-        status = ggscope_launch(arguments, (char *[]){ texts[0].data, texts[1].data, texts[2].data, NULL }, 0,
-                                &check->wait_status, err);
+        status = check->launch ? check->launch(check, settings, err)
+                               : ggscope_launch(arguments, settings, 0, &check->wait_status, err);
     for (size_t i = 0; i < GGSCOPE_COUNT(texts); i++)
         ggscope_text_free(&texts[i]);
     return status;

@@ -20,6 +20,10 @@ struct ggscope_program_result {
 
 /* Start from { 0 }. */
 struct ggscope_program_check {
+    /* If set, it runs the program in the place of ggscope_launch, with `settings` added, and sets `wait_status`. */
+    enum ggscope_status (*launch)(struct ggscope_program_check *check, char *const *settings,
+                                  struct ggscope_error *err);
+    void *context;
     struct ggscope_check_log *log;
     int log_descriptor, kept_descriptor; /* 0 while they are not open */
     int wait_status;

@@ -288,9 +288,11 @@ static int compute(const struct ggscope_split_call *call)
 {
     const struct ggscope_check_settings *settings = &ggscope_checker.log->settings;
     int status = GGSCOPE_GGML_SUCCESS;
+    bool is_chosen = moment.graph >= settings->first_graph && moment.graph <= settings->last_graph;
 
-    if (ggscope_checker.process && call->split->node_count > 0 && moment.graph >= settings->first_graph &&
-        moment.graph <= settings->last_graph && check(call, &status))
+    for (size_t i = 0; i < GGSCOPE_CHECK_PICKED_GRAPHS && settings->picked_graphs[i]; i++)
+        is_chosen |= moment.graph == settings->picked_graphs[i];
+    if (ggscope_checker.process && call->split->node_count > 0 && is_chosen && check(call, &status))
         return status;
     return call->compute_whole(call);
 }

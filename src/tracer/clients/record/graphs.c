@@ -1,5 +1,6 @@
 #include "tracer/clients/record/graphs.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -34,6 +35,15 @@ static struct graphs {
     uint64_t mark_ns;  /* all time before it is counted */
     uint32_t pid;
 } graphs;
+
+static bool is_timed(void)
+{
+    static _Atomic int was_asked = -1;
+
+    if (was_asked < 0)
+        was_asked = getenv(GGSCOPE_ENV_TIME_PHASES) != NULL;
+    return ggscope_session.is_timed || was_asked;
+}
 
 static void after_fork(void)
 {
@@ -117,7 +127,7 @@ static void begin_graph(bool is_first_of_backend)
     if (graphs.has_requests) {
         ggscope_sequences_add(&graphs.sequences, &thread.batch);
         bool is_opening = begin_requests(start_ns, gap_ns < LONGEST_GAP_NS ? 0 : gap_ns, is_first_of_backend);
-        between_ns = sequences->continues && gap_ns < LONGEST_GAP_NS && ggscope_session.is_timed ? gap_ns : 0;
+        between_ns = sequences->continues && gap_ns < LONGEST_GAP_NS && is_timed() ? gap_ns : 0;
         tokens = sequences->prompt_tokens ? sequences->prompt_tokens : sequences->generation_tokens;
         graphs.phase = ggscope_record_phase(sequences->prompt_tokens ? GGSCOPE_PHASE_PROMPT : GGSCOPE_PHASE_GENERATION,
                                             0, is_opening);
@@ -153,7 +163,7 @@ struct ggscope_record_phase *ggscope_graphs_enter(bool is_first_of_backend)
 
 void ggscope_graphs_advance(void)
 {
-    if (!ggscope_session.is_timed)
+    if (!is_timed())
         return;
     pthread_mutex_lock(&lock);
 

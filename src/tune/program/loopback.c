@@ -1,0 +1,84 @@
+#include "tune/program/loopback.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define ANSWER_LIMIT_BYTES (16 << 20)
+
+static struct sockaddr_in address_of(int port)
+{
+    return (struct sockaddr_in){ .sin_family = AF_INET,
+                                 .sin_port = htons((uint16_t)port),
+                                 .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+}
+
+enum ggscope_status ggscope_loopback_port(int *out, struct ggscope_error *err)
+{
+    struct sockaddr_in address = address_of(0);
+    socklen_t size = sizeof address;
+    int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool is_bound = probe >= 0 && bind(probe, (struct sockaddr *)&address, size) == 0 &&
+                    getsockname(probe, (struct sockaddr *)&address, &size) == 0;
+    int failure = errno;
+    if (probe >= 0)
+        close(probe);
+    *out = ntohs(address.sin_port);
+    return is_bound ? GGSCOPE_OK
+                    : ggscope_fail(err, GGSCOPE_ERR_IO, "found no port on " GGSCOPE_LOOPBACK ": %s", strerror(failure));
+}
+
+/* With HTTP/1.0 an answer is not chunked, and ends where the connection does. */
+static void exchange(struct ggscope_quiet_process *server, int port, const char *path, const char *body,
+                     struct ggscope_text *answer)
+{
+    struct sockaddr_in address = address_of(port);
+    struct ggscope_text request = { 0 };
+    ggscope_text_printf(&request,
+                        "%s %s HTTP/1.0\r\nHost: " GGSCOPE_LOOPBACK ":%d\r\nContent-Type: application/json\r\n"
+                        "Content-Length: %zu\r\n\r\n%s",
+                        body ? "POST" : "GET", path, port, body ? strlen(body) : 0, body ? body : "");
+    int connection = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool is_open = connection >= 0 && !request.failed &&
+                   connect(connection, (struct sockaddr *)&address, sizeof address) == 0 &&
+                   send(connection, request.data, request.size, MSG_NOSIGNAL) == (ssize_t)request.size;
+    while (is_open && answer->size < ANSWER_LIMIT_BYTES && ggscope_quiet_process_poll(server, connection)) {
+        char bytes[65536];
+        ssize_t count = recv(connection, bytes, sizeof bytes, MSG_DONTWAIT);
+        if (count > 0)
+            ggscope_text_add_bytes(answer, bytes, (size_t)count);
+        is_open = count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
+    }
+    if (connection >= 0)
+        close(connection);
+    ggscope_text_free(&request);
+}
+
+bool ggscope_loopback_await(struct ggscope_quiet_process *server, int port, const char *path)
+{
+    bool is_ready = false;
+    while (!is_ready && ggscope_quiet_process_poll(server, -1)) {
+        struct ggscope_text answer = { 0 };
+        exchange(server, port, path, NULL, &answer);
+        const char *status = strchr(ggscope_text_string(&answer), ' ');
+        is_ready = status && ggscope_starts_with(status, " 200");
+        ggscope_text_free(&answer);
+    }
+    return is_ready;
+}
+
+json_t *ggscope_loopback_request(struct ggscope_quiet_process *server, int port, const char *path, json_t *body)
+{
+    struct ggscope_text answer = { 0 };
+    char *text = body ? json_dumps(body, JSON_COMPACT) : NULL;
+    exchange(server, port, path, text, &answer);
+    const char *start = strstr(ggscope_text_string(&answer), "\r\n\r\n");
+    json_t *result = start ? json_loads(start, JSON_ALLOW_NUL, NULL) : NULL;
+    ggscope_text_free(&answer);
+    free(text);
+    json_decref(body);
+    return result;
+}
