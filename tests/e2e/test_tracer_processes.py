@@ -11,7 +11,8 @@ def guest_after(statements):
     """The words that run these statements, and then the guest in the same process."""
     _, _, script, *arguments = tracing.guest()
     run = f"exec(compile(source, {str(script)!r}, 'exec'))"
-    code = f"import argparse, ctypes, os, threading\nsource = open({str(script)!r}).read()\n{statements}\n{run}"
+    imports = "import argparse, ctypes, hashlib, math, os, pathlib, threading"  # while Python's files can be read
+    code = f"{imports}\nsource = open({str(script)!r}).read()\n{statements}\n{run}"
     return [sys.executable, "-S", "-c", code, *arguments]
 
 
