@@ -152,6 +152,22 @@ static struct ggscope_check_range used_part(const struct ggscope_check_job *job,
     return used;
 }
 
+/* Several times as fast as ggscope_hash, since its lanes do not wait for each other. The program's threads do wait. */
+static uint64_t hash_of(const struct ggscope_storage *storage)
+{
+    uint64_t lanes[8] = { 0 }, words[8];
+    const char *at = storage->bytes;
+    size_t left = storage->size;
+
+    for (; left >= sizeof words; at += sizeof words, left -= sizeof words) {
+        memcpy(words, at, sizeof words);
+#pragma GCC unroll 8
+        for (size_t i = 0; i < 8; i++)
+            lanes[i] = ((lanes[i] >> 32 | lanes[i] << 32) ^ words[i]) * 0x9e3779b97f4a7c15U;
+    }
+    return ggscope_hash(at, left, ggscope_hash(lanes, sizeof lanes, 0));
+}
+
 /* A result must still be what it was when its reader comes. */
 static void compare_with_producer(struct ggscope_check_job *job, const struct ggml_tensor *owner,
                                   const struct ggscope_storage *storage)
@@ -160,7 +176,7 @@ static void compare_with_producer(struct ggscope_check_job *job, const struct gg
     const struct ggscope_check_target *target = ggscope_check_target_of(split, owner);
 
     if (!target || target->hashed_by < 0 || !storage->bytes || split->changed_until ||
-        ggscope_hash(storage->bytes, storage->size, 0) == target->hash)
+        hash_of(storage) == target->hash)
         return;
     split->changed_result = target->hashed_by;
     split->changed_until = job->first;
@@ -273,7 +289,7 @@ void ggscope_check_job_add_results(struct ggscope_check_job *job)
         job->steps[step].stored_columns = stored_columns(job, step);
         if (!job->split->trusts_memory && result->bytes && node->target->producer >= 0 &&
             node->target->last_reader >= job->end) {
-            node->target->hash = ggscope_hash(result->bytes, result->size, 0);
+            node->target->hash = hash_of(result);
             node->target->hashed_by = position;
         }
     }
