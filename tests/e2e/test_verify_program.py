@@ -165,6 +165,7 @@ class OnTheCpu(checking.Case):
         self.verify(small("state"), "--memory-limit", 64)
         self.assertEqual(self.output, "5\n")
         self.assertEqual({row["detail"].split(":")[0] for row in self.rows}, {"over the memory limit"})
+        self.assertNotIn("No node went wrong", self.summary)
 
 
 class Endings(checking.Case):

@@ -123,7 +123,8 @@ static void show_first_failure(const struct ggscope_program_view *view, const st
     if (row->shared_source >= 0)
         NOTE(view, PLAIN, "The allocator put its result in the memory of src%d.", row->shared_source);
     if (failure->record.known)
-        NOTE(view, PLAIN, "It matches the known fault %s, which the manual's known-faults.md describes.", failure->record.known);
+        NOTE(view, PLAIN, "It matches the known fault %s, which the manual's known-faults.md describes.",
+             failure->record.known);
     if (*failure->record.params)
         show_case(view, *failure->group ? GGSCOPE_GROUP_OP : failure->record.op,
                   *failure->group ? failure->group : failure->record.params);
@@ -286,8 +287,8 @@ static void show_totals(const struct ggscope_program_view *view, const struct gg
     struct utsname system = { 0 };
     ggscope_printer_heading(
         view->printer, "%s: %s of %s and %s of their outputs were compared, in %" PRIu64 " of %s",
-        sum.failed ? "Coverage" : "No node went wrong", ggscope_quantity_percent(sum.judged, sum.nodes).text,
-        ggscope_quantity_count(sum.nodes, "node", "nodes").text,
+        sum.failed || !sum.judged ? "Coverage" : "No node went wrong",
+        ggscope_quantity_percent(sum.judged, sum.nodes).text, ggscope_quantity_count(sum.nodes, "node", "nodes").text,
         ggscope_quantity_percent(sum.compared + sum.checksummed, sum.outputs).text, (uint64_t)log->checked_graph_count,
         ggscope_quantity_count(log->graph_count, "graph", "graphs").text);
     show_coverage(view);

@@ -175,8 +175,7 @@ static void compare_with_producer(struct ggscope_check_job *job, const struct gg
     struct ggscope_check_split *split = job->split;
     const struct ggscope_check_target *target = ggscope_check_target_of(split, owner);
 
-    if (!target || target->hashed_by < 0 || !storage->bytes || split->changed_until ||
-        hash_of(storage) == target->hash)
+    if (!target || target->hashed_by < 0 || !storage->bytes || split->changed_until || hash_of(storage) == target->hash)
         return;
     split->changed_result = target->hashed_by;
     split->changed_until = job->first;
