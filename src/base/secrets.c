@@ -8,7 +8,8 @@
 #include "base/array.h"
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
-#define NAME_CHARACTERS LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+#define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define NAME_CHARACTERS LOWER UPPER "0123456789_-."
 #define BLANKS " \t"
 
 struct name {
@@ -30,11 +31,13 @@ static bool is(struct name name, const char *text)
 static bool names_a_secret(struct name name)
 {
     static const char *const endings[] = { "key",        "token",      "password",    "passwd",        "secret",
-                                           "passphrase", "credential", "credentials", "authorization", "cookie" };
+                                           "passphrase", "credential", "credentials", "authorization", "cookie", "apikeys" };
     /* These end too many other words, so they count only as words of their own. */
     static const char *const last_words[] = { "keys", "secrets", "pass", "auth", "bearer", "sig", "signature", "pat" };
     if (ggscope_starts_with(name.start, "tokenizer.")) /* --override-kv tokenizer.ggml.add_bos_token=bool:false */
         return false;
+    while (name.size && strchr("0123456789_", name.start[name.size - 1])) /* API_KEY_2 */
+        name.size--;
     for (size_t i = 0; i < GGSCOPE_COUNT(endings); i++)
         if (ends_in(name, endings[i]))
             return true;
@@ -43,7 +46,14 @@ static bool names_a_secret(struct name name)
         if (ends_in(name, last_words[i]) && (name.size == size || strchr("-_.", name.start[name.size - size - 1])))
             return true;
     }
-    return is(name, "-hft") || ends_in(name, "_pwd"); /* the first is llama.cpp's short --hf-token */
+    return is(name, "-hft") || ends_in(name, "_pwd") || ends_in(name, "-pwd"); /* the first is llama.cpp's short --hf-token */
+}
+
+/* HF_TOKEN as a word of its own, as in fish's `set -x HF_TOKEN X` and bubblewrap's `--setenv HF_TOKEN X`. */
+static bool is_a_secret_variable(struct name name)
+{
+    return strspn(name.start, UPPER "0123456789_") == name.size && memchr(name.start, '_', name.size) &&
+           names_a_secret(name);
 }
 
 /* curl's way to log in. Other programs use these for a plain name, so only NAME:PASSWORD counts. */
@@ -89,7 +99,7 @@ static const char *hide_value(const char *at, const char *stops, struct ggscope_
     while (*at && !strchr(stops, *at)) {
         size_t size = quote_size(at);
         const char *closing = size ? closing_quote(at, size) : NULL;
-        if (size && !closing && at > start) /* it closes a quote that began before the name */
+        if (size && !closing && at > start + (*start == '$')) /* it closes a quote that began before the name */
             break;
         at = closing ? closing + size : at + 1 + (*at == '\\' && at[1]);
     }
@@ -99,7 +109,7 @@ static const char *hide_value(const char *at, const char *stops, struct ggscope_
 }
 
 /* If a credential follows the name, copies what stands between the two, hides the credential, and gives its end. */
-static const char *hide_after(struct name name, bool in_url, struct ggscope_text *out)
+static const char *hide_after(struct name name, bool in_url, bool is_being_set, struct ggscope_text *out)
 {
     const char *end = name.start + name.size, *at = end + quote_size(end), *stops = BLANKS "\n;&|)";
     bool is_quoted = at > end, is_secret = names_a_secret(name);
@@ -125,7 +135,8 @@ static const char *hide_after(struct name name, bool in_url, struct ggscope_text
         stops = is_quoted ? BLANKS "\n;&|),]" : stops;
         if (!is_secret && at[strcspn(at, BLANKS ":")] != ':')
             return end;
-    } else if (name.size == strlen("Bearer") && ggscope_starts_with(name.start, "Bearer ")) {
+    } else if ((name.size == strlen("Bearer") && ggscope_starts_with(name.start, "Bearer ")) ||
+ (is_being_set && sign > at && is_a_secret_variable(name))) {
         at = sign;
     } else {
         return end;
@@ -146,7 +157,7 @@ static const char *hide_login(const char *at, struct ggscope_text *out)
 
 static void hide_within(const char *at, struct ggscope_text *out)
 {
-    for (bool in_url = false; *at;) {
+    for (bool in_url = false, is_being_set = false; *at;) {
         struct name name = { at, strspn(at, NAME_CHARACTERS) };
         if (ggscope_starts_with(at, "://")) {
             ggscope_text_add(out, "://");
@@ -160,14 +171,17 @@ static void hide_within(const char *at, struct ggscope_text *out)
             at += name.size;
         } else {
             ggscope_text_add_bytes(out, at, name.size);
-            at = hide_after(name, in_url, out);
+            at = hide_after(name, in_url, is_being_set, out);
+            is_being_set = is(name, "set") || ends_in(name, "setenv") || (is_being_set && name.start[0] == '-');
         }
     }
 }
 
-/* The -c or -lc of a shell, after which "A=1 prog" is a command and not one variable. */
+/* The -c or -lc of a shell, su's --command or env's -S, after which "A=1 prog" is a command and not one variable. */
 static bool takes_a_script(const char *option)
 {
+    if (strcmp(option, "--command") == 0 || strcmp(option, "-S") == 0)
+        return true;
     return option[0] == '-' && !option[1 + strspn(option + 1, LOWER)] && ggscope_ends_with(option, "c");
 }
 
@@ -177,7 +191,8 @@ void ggscope_secrets_hide(const char *previous, const char *word, struct ggscope
     struct name option = { previous, strspn(previous, NAME_CHARACTERS) },
                 name = { word, strspn(word, NAME_CHARACTERS) };
     bool follows_option = previous[0] == '-' && !previous[option.size];
-    if (follows_option && (names_a_secret(option) || (takes_a_login(option) && strchr(word, ':'))))
+    bool follows_variable = !previous[option.size] && is_a_secret_variable(option) && word[0] != '-';
+    if (follows_variable || (follows_option && (names_a_secret(option) || (takes_a_login(option) && strchr(word, ':')))))
         ggscope_text_add(out, GGSCOPE_HIDDEN);
     else if (word[name.size] == '=' && !takes_a_script(previous) &&
              (names_a_secret(name) || (takes_a_login(name) && strchr(word, ':'))))
