@@ -116,19 +116,31 @@ void ggscope_escape_markdown(struct ggscope_text *out, const char *text)
     escape(out, text, "\\`*_]<>|&~$#-+=", for_markdown);
 }
 
+/* Keeps tabs and line breaks. A carriage return alone would let the rest of the line hide its start. */
+static bool for_lines(struct ggscope_text *out, uint32_t code, const char *at, const char *start)
+{
+    bool is_layout = code == '\t' || code == '\n' || (code == '\r' && at[1] == '\n');
+    return !is_layout && for_console(out, code, at, start);
+}
+
+void ggscope_escape_lines(struct ggscope_text *out, const char *text)
+{
+    escape(out, text, "", for_lines);
+}
+
 static bool double_quote_mark(struct ggscope_text *out, uint32_t code, const char *at, const char *start)
 {
-    (void)start;
     if (code == '"' || code == '\'')
         ggscope_text_add_char(out, *at);
-    return false;
+    return for_lines(out, code, at, start);
 }
 
 void ggscope_escape_csv(struct ggscope_text *out, const char *text)
 {
     /* Apostrophes that the text already has get one more, so that a reader can always take one away. */
-    char first = text[strspn(text, "'")];
-    ggscope_text_add(out, first && strchr("=+-@\t\r", first) ? "\"'" : "\"");
+    const char *first = text + strspn(text, GGSCOPE_CSV_BEFORE_FORMULA);
+    bool is_formula = *first && strchr(GGSCOPE_CSV_FORMULA_STARTS, *first) && (*first != '\r' || first[1] == '\n');
+    ggscope_text_add(out, is_formula ? "\"'" : "\"");
     escape(out, text, "\"", double_quote_mark);
     ggscope_text_add_char(out, '"');
 }
@@ -157,6 +169,11 @@ void ggscope_escape_json(struct ggscope_text *out, const char *text)
     ggscope_text_add_char(out, '"');
     escape(out, text, "\"\\<", for_json);
     ggscope_text_add_char(out, '"');
+}
+
+void ggscope_escape_dumped_json(struct ggscope_text *out, const char *json)
+{
+    escape(out, json, "<", for_json);
 }
 
 json_t *ggscope_json_text(const char *text)

@@ -1,5 +1,5 @@
 /* One JSON object, written as it comes, with a line for each row. */
-#include <string.h>
+#include <stdlib.h>
 
 #include "output/escape.h"
 #include "output/format.h"
@@ -47,27 +47,17 @@ void ggscope_json_table_end(struct ggscope_printer *printer)
     ggscope_text_add(&printer->out, printer->row_count ? "\n  ]" : "]");
 }
 
-/* In JSON a '<' stands only inside a string, where an escape keeps it from ending a page's script element. */
-static int add_dumped(const char *bytes, size_t size, void *user)
-{
-    struct ggscope_text *out = user;
-    for (const char *bracket; (bracket = memchr(bytes, '<', size));) {
-        ggscope_text_add_bytes(out, bytes, (size_t)(bracket - bytes));
-        ggscope_text_add(out, "\\u003c");
-        size -= (size_t)(bracket - bytes) + 1;
-        bytes = bracket + 1;
-    }
-    ggscope_text_add_bytes(out, bytes, size);
-    return 0;
-}
-
 void ggscope_json_value(struct ggscope_printer *printer, const char *name, const json_t *value)
 {
     size_t flags =
         JSON_ENCODE_ANY | JSON_REAL_PRECISION(9) | (printer->format == GGSCOPE_FORMAT_HTML ? JSON_COMPACT : 0);
     begin_member(printer, name);
-    if (json_dump_callback(value, add_dumped, &printer->out, flags) != 0)
+    char *dumped = json_dumps(value, flags);
+    if (dumped)
+        ggscope_escape_dumped_json(&printer->out, dumped);
+    else
         printer->out.failed = true;
+    free(dumped);
 }
 
 const struct ggscope_writer ggscope_json_writer = {

@@ -28,7 +28,9 @@ static void write_prose(struct ggscope_printer *printer, enum ggscope_output_blo
     separate(printer);
     if (block == GGSCOPE_BLOCK_CODE) {
         add_fence(&printer->out, text);
-        ggscope_text_printf(&printer->out, "\n%s%s", text, ggscope_ends_with(text, "\n") ? "" : "\n");
+        ggscope_text_add_char(&printer->out, '\n');
+        ggscope_escape_lines(&printer->out, text);
+        ggscope_text_add(&printer->out, ggscope_ends_with(text, "\n") ? "" : "\n");
         add_fence(&printer->out, text);
     } else {
         ggscope_text_add(&printer->out, block == GGSCOPE_BLOCK_HEADING ? "### " : "");

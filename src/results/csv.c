@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+
+#include "output/escape.h"
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
@@ -275,8 +277,8 @@ static void unescape(struct ggscope_csv_field *field)
 /* The apostrophe is ggscope_escape_csv's guard against spreadsheets. */
 static void drop_formula_guard(struct ggscope_csv_field *field)
 {
-    const char *after = field->text + strspn(field->text, "'");
-    if (*after && strchr("=+-@\t\r", *after)) {
+    const char *after = field->text + strspn(field->text, GGSCOPE_CSV_BEFORE_FORMULA);
+    if (*after && strchr(GGSCOPE_CSV_FORMULA_STARTS, *after)) {
         field->text++;
         field->size--;
     }

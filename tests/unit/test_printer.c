@@ -70,6 +70,45 @@ static void markdown_escapes_markup_alone(void **state)
     }
 }
 
+static void no_format_passes_a_control_character(void **state)
+{
+    (void)state;
+    static const enum ggscope_format formats[] = { GGSCOPE_FORMAT_CONSOLE, GGSCOPE_FORMAT_MD, GGSCOPE_FORMAT_CSV,
+                                                   GGSCOPE_FORMAT_JSON, GGSCOPE_FORMAT_SQL, GGSCOPE_FORMAT_HTML };
+    static const struct ggscope_column column = { .key = "name", .title = "Name" };
+    const char *name = "first\x1b[2J\xc2\x9b\x9b\a\x7f\rlast";
+    for (size_t i = 0; i < GGSCOPE_COUNT(formats); i++) {
+        char *text = NULL;
+        size_t size = 0;
+        FILE *stream = open_memstream(&text, &size);
+        struct ggscope_printer *printer = ggscope_printer_open(formats[i], "test", stream);
+        ggscope_printer_heading(printer, name);
+        ggscope_printer_table(printer, "names", &column, 1);
+        ggscope_printer_row(printer, &(struct ggscope_cell){ .text = name });
+        ggscope_printer_code(printer, name);
+        ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "%s", name);
+        ggscope_printer_value(printer, "more", ggscope_json_text(name));
+        assert_int_equal(ggscope_printer_close(printer, NULL), GGSCOPE_OK);
+        fclose(stream);
+        assert_contains(text, "first");
+        assert_null(strpbrk(text, "\x1b\x9b\a\x7f\r"));
+        free(text);
+    }
+}
+
+static void a_formula_is_guarded_behind_spaces_too(void **state)
+{
+    (void)state;
+    static const char *const rows[][2] = { { " =1", "\"' =1\"" }, { "\n @a", "\"'\n @a\"" }, { "' +1", "\"'' +1\"" },
+                                           { "\t=1", "\"'\t=1\"" }, { " a=1\r\nb", "\" a=1\r\nb\"" } };
+    for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
+        struct ggscope_text text = { 0 };
+        ggscope_escape_csv(&text, rows[i][0]);
+        assert_string_equal(text.data, rows[i][1]);
+        ggscope_text_free(&text);
+    }
+}
+
 static void any_bytes_give_valid_json(void **state)
 {
     (void)state;
@@ -93,6 +132,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_document_in_each_format),
         cmocka_unit_test(markdown_escapes_markup_alone),
+        cmocka_unit_test(no_format_passes_a_control_character),
+        cmocka_unit_test(a_formula_is_guarded_behind_spaces_too),
         cmocka_unit_test(any_bytes_give_valid_json),
     };
     return HARNESS_RUN(tests);
