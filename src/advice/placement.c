@@ -98,7 +98,7 @@ static void note_weight(struct builder *builder, const struct ggscope_trace_site
     }
     /* For a large batch the scheduler uploads the host's weights, and calls its copies "CUDA0#NAME#0". A weight that
      * it copies the other way belongs to the GPU. */
-    bool is_copy = strchr(site->source_name, '#') != NULL;
+    bool is_copy = ggscope_name_is_copy(site->source_name);
     builder->weights[id].is_on_host |= is_on_host(site) != is_copy;
     builder->weights[id].bytes = layout_bytes(&site->shape->tensors[1]);
 }

@@ -14,5 +14,7 @@ void ggscope_name_plain(const char *name, struct ggscope_text *out);
 void ggscope_name_pattern(const char *name, struct ggscope_text *out);
 /* ggml calls an unnamed tensor "node_7" or "leaf_7", and its view " (view)". */
 bool ggscope_name_is_made_up(const char *name);
+/* Whether it is the name that the scheduler gives to its copy of a tensor on another backend. */
+bool ggscope_name_is_copy(const char *name);
 
 #endif

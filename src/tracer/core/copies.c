@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "ggml/rpc.h"
+#include "node/names.h"
 #include "tracer/core/session.h"
 
 /* An upload to an RPC server returns while its bytes are on their way. Waiting for them takes a round trip, which for
@@ -197,7 +198,7 @@ void ggscope_on_buffer_set_tensor(ggscope_real_set_tensor real, const void *call
     COPYING(NULL, tensor, size, false);
 
     /* The scheduler calls its copy of a tensor "CUDA0#NAME#0". */
-    if (copy.from && strchr(copy.tensor_name, '#'))
+    if (copy.from && ggscope_name_is_copy(copy.tensor_name))
         copy.from = "CPU";
     declined_source = NULL;
     real(buffer, tensor, data, offset, size);
