@@ -1,10 +1,27 @@
-# Every tests/fuzz/fuzz_*.c. Without libFuzzer they are still compiled, so that they are linted and cannot rot.
+# Every tests/fuzz/fuzz_*.c. Without libFuzzer, tests/fuzz/driver.c gives each of these a short seeded round as a test:
+# the number of inputs, then the samples in tests/fixtures. The others are still compiled, so that they cannot rot.
+set(fuzz_csv_round 1000 released/support.csv released/verify.csv verify/version-1.csv)
+set(fuzz_kept_round 20000 verify/kept-1.gguf)
+set(fuzz_pasted_round 8000)
+set(fuzz_perf_round 300 gpu/perf.csv)
+set(fuzz_test_file_round 4000)
+set(fuzz_trace_round 300 trace/version-1.trace released/finished.trace gpu/h100-cuda-q8_0.trace)
+add_library(fuzz_driver OBJECT tests/fuzz/driver.c)
+ggscope_sanitize(fuzz_driver)
+target_link_libraries(fuzz_driver PRIVATE ggscope_tool)
+
 file(GLOB fuzzers CONFIGURE_DEPENDS tests/fuzz/fuzz_*.c)
 foreach(source IN LISTS fuzzers)
     get_filename_component(name ${source} NAME_WE)
     if(GGSCOPE_FUZZ)
         add_executable(${name} ${source})
         target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    elseif(DEFINED ${name}_round)
+        add_executable(${name} ${source} $<TARGET_OBJECTS:fuzz_driver>)
+        set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+        add_test(NAME fuzz/${name} COMMAND ${name} ${${name}_round} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/fixtures)
+        set_tests_properties(fuzz/${name} PROPERTIES TIMEOUT 600 SKIP_REGULAR_EXPRESSION "fuzzing the text alone"
+                             ENVIRONMENT "${test_environment};GGSCOPE_GGML=${deps_folder}/llama-9222")
     else()
         add_library(${name} OBJECT ${source})
     endif()

@@ -1,36 +1,13 @@
 /* Any bytes as a result file: through the reader, the matrix, the page and its check, diff and gaps. */
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include "base/file.h"
+#include "as_file.h"
 #include "results/diff.h"
 #include "results/gaps.h"
 #include "results/matrix_json.h"
 #include "results/page.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
-
-static const char *as_file(const void *data, size_t size)
-{
-    static int descriptor = -1;
-    static char path[64];
-    if (descriptor < 0) {
-        descriptor = memfd_create("results", 0);
-        snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-    }
-    require(ftruncate(descriptor, 0) == 0 && lseek(descriptor, 0, SEEK_SET) == 0 &&
-            ggscope_write_all(descriptor, data, size));
-    return path;
-}
 
 static enum ggscope_status check_row(void *context, const struct ggscope_result_row *row, struct ggscope_error *err)
 {
