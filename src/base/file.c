@@ -1,12 +1,15 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -76,6 +79,41 @@ static int fill_and_close(int descriptor, const void *bytes, size_t size, bool s
     return close(descriptor) != 0 && !error ? errno : error;
 }
 
+void ggscope_file_find_own(const char *start, void (*visit)(const char *path, const char *rest, double age_s))
+{
+    const char *slash = strrchr(start, '/'), *prefix = slash ? slash + 1 : start;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s.", (int)(prefix - start), start);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (!ggscope_starts_with(entry->d_name, prefix))
+            continue;
+        const char *rest = entry->d_name + strlen(prefix);
+        struct stat info;
+        if (snprintf(path, sizeof path, "%s%s", start, rest) < PATH_MAX && lstat(path, &info) == 0 &&
+            info.st_uid == geteuid() && !S_ISLNK(info.st_mode))
+            visit(path, rest, difftime(time(NULL), info.st_mtime));
+    }
+    closedir(folder);
+}
+
+static void sweep_temporary(const char *path, const char *rest, double age_s)
+{
+    if (age_s > GGSCOPE_LEFTOVER_AGE_S && strcmp(rest + strspn(rest, "0123456789abcdef-"), ".tmp") == 0)
+        unlink(path);
+}
+
+int ggscope_file_open_temporary(const char *path, char temporary[PATH_MAX + 64])
+{
+    snprintf(temporary, PATH_MAX + 64, "%s.ggscope-", path);
+    ggscope_file_find_own(temporary, sweep_temporary);
+    snprintf(temporary, PATH_MAX + 64, "%s.ggscope-%ld-%llx.tmp", path, (long)getpid(),
+             (unsigned long long)ggscope_now_ns());
+    return open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+}
+
 static int replace(const char *path, const void *bytes, size_t size)
 {
     struct stat info;
@@ -83,13 +121,15 @@ static int replace(const char *path, const void *bytes, size_t size)
     if (exists && !S_ISREG(info.st_mode)) /* renaming over /dev/stdout or a pipe would destroy it */
         return fill_and_close(open(path, O_WRONLY | O_CLOEXEC), bytes, size, false);
 
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && size > limit.rlim_cur)
+        return EFBIG; /* trying would raise SIGXFSZ, which kills */
+
     char resolved[PATH_MAX];
     if (exists && realpath(path, resolved))
         path = resolved;
     char temporary[PATH_MAX + 64];
-    snprintf(temporary, sizeof temporary, "%s.%ld-%llx.tmp", path, (long)getpid(),
-             (unsigned long long)ggscope_now_ns());
-    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int descriptor = ggscope_file_open_temporary(path, temporary);
     if (descriptor < 0)
         return errno;
     if (exists)
@@ -133,7 +173,7 @@ enum ggscope_status ggscope_folder_create(const char *path, struct ggscope_error
             continue;
         partial[end] = '\0';
         struct stat info;
-        int error = mkdir(partial, 0777) == 0 ? 0 : errno;
+        int error = mkdir(partial, 0700) == 0 ? 0 : errno;
         if (error && !(stat(partial, &info) == 0 && S_ISDIR(info.st_mode)))
             return ggscope_fail(err, GGSCOPE_ERR_IO, "cannot create the folder %s: %s", partial, strerror(error));
         partial[end] = path[end];

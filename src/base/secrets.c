@@ -30,8 +30,9 @@ static bool is(struct name name, const char *text)
 
 static bool names_a_secret(struct name name)
 {
-    static const char *const endings[] = { "key",        "token",      "password",    "passwd",        "secret",
-                                           "passphrase", "credential", "credentials", "authorization", "cookie", "apikeys" };
+    static const char *const endings[] = { "key",           "token",      "password",   "passwd",
+                                           "secret",        "passphrase", "credential", "credentials",
+                                           "authorization", "cookie",     "apikeys" };
     /* These end too many other words, so they count only as words of their own. */
     static const char *const last_words[] = { "keys", "secrets", "pass", "auth", "bearer", "sig", "signature", "pat" };
     if (ggscope_starts_with(name.start, "tokenizer.")) /* --override-kv tokenizer.ggml.add_bos_token=bool:false */
@@ -46,7 +47,8 @@ static bool names_a_secret(struct name name)
         if (ends_in(name, last_words[i]) && (name.size == size || strchr("-_.", name.start[name.size - size - 1])))
             return true;
     }
-    return is(name, "-hft") || ends_in(name, "_pwd") || ends_in(name, "-pwd"); /* the first is llama.cpp's short --hf-token */
+    return is(name, "-hft") || ends_in(name, "_pwd") ||
+           ends_in(name, "-pwd"); /* the first is llama.cpp's short --hf-token */
 }
 
 /* HF_TOKEN as a word of its own, as in fish's `set -x HF_TOKEN X` and bubblewrap's `--setenv HF_TOKEN X`. */
@@ -136,7 +138,7 @@ static const char *hide_after(struct name name, bool in_url, bool is_being_set, 
         if (!is_secret && at[strcspn(at, BLANKS ":")] != ':')
             return end;
     } else if ((name.size == strlen("Bearer") && ggscope_starts_with(name.start, "Bearer ")) ||
- (is_being_set && sign > at && is_a_secret_variable(name))) {
+               (is_being_set && sign > at && is_a_secret_variable(name))) {
         at = sign;
     } else {
         return end;
@@ -192,7 +194,8 @@ void ggscope_secrets_hide(const char *previous, const char *word, struct ggscope
                 name = { word, strspn(word, NAME_CHARACTERS) };
     bool follows_option = previous[0] == '-' && !previous[option.size];
     bool follows_variable = !previous[option.size] && is_a_secret_variable(option) && word[0] != '-';
-    if (follows_variable || (follows_option && (names_a_secret(option) || (takes_a_login(option) && strchr(word, ':')))))
+    if (follows_variable ||
+        (follows_option && (names_a_secret(option) || (takes_a_login(option) && strchr(word, ':')))))
         ggscope_text_add(out, GGSCOPE_HIDDEN);
     else if (word[name.size] == '=' && !takes_a_script(previous) &&
              (names_a_secret(name) || (takes_a_login(name) && strchr(word, ':'))))

@@ -45,6 +45,11 @@ static enum ggscope_status run(struct ggscope_call *call, enum ggscope_format fo
     return status == GGSCOPE_OK && !is_beside_program ? closed : status;
 }
 
+static void on_size_limit(int number)
+{
+    (void)number;
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 1)
@@ -53,6 +58,10 @@ int main(int argc, char **argv)
     ggscope_serve_if_worker(argc, argv);
     /* If it is inherited as ignored, children leave no status to wait for. */
     signal(SIGCHLD, SIG_DFL);
+    /* A write past `ulimit -f` is to fail, not to kill. Unlike SIG_IGN, a handler does not pass to a program. */
+    struct sigaction on_size;
+    if (sigaction(SIGXFSZ, NULL, &on_size) == 0 && on_size.sa_handler == SIG_DFL)
+        sigaction(SIGXFSZ, &(struct sigaction){ .sa_handler = on_size_limit, .sa_flags = SA_RESTART }, NULL);
 
     struct ggscope_call call;
     struct ggscope_error err = { 0 };

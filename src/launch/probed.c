@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/file.h"
 #include "launch/launch.h"
 #include "os/process.h"
 #include "worker/self.h"
@@ -71,12 +72,23 @@ static bool is_over(void *context)
     return reader->result->was_ended = reader->is_over || reader->result->timed_out || reader->unread.failed;
 }
 
+/* What a launcher that was killed has left. */
+static void sweep_file(const char *path, const char *suffix, double age_s)
+{
+    if (strlen(suffix) == strlen("XXXXXX") && age_s > 24 * 3600)
+        unlink(path);
+}
+
 static int create_file(char path[PATH_MAX])
 {
     const char *folders[] = { getenv("TMPDIR"), "/tmp", "/dev/shm" };
     int file = -1;
     for (size_t i = 0; i < GGSCOPE_COUNT(folders) && file < 0; i++) {
-        if (folders[i] && folders[i][0] == '/' && snprintf(path, PATH_MAX, "%s/ggscope-XXXXXX", folders[i]) < PATH_MAX)
+        if (!folders[i] || folders[i][0] != '/' ||
+            snprintf(path, PATH_MAX, "%s/ggscope-answers-", folders[i]) >= PATH_MAX)
+            continue;
+        ggscope_file_find_own(path, sweep_file);
+        if (snprintf(path, PATH_MAX, "%s/ggscope-answers-XXXXXX", folders[i]) < PATH_MAX)
             file = mkostemp(path, O_CLOEXEC);
     }
     return file;

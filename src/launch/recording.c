@@ -9,27 +9,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/array.h"
 #include "base/clock.h"
 #include "base/secrets.h"
+#include "launch/temporary.h"
 #include "record/write/facts.h"
+#include "record/write/recognise.h"
 #include "worker/self.h"
-
-int ggscope_temporary_folder(char out[PATH_MAX])
-{
-    const char *parents[] = { getenv("TMPDIR"), "/tmp", "/dev/shm" };
-    int failure = ENOENT;
-    for (size_t i = 0; i < GGSCOPE_COUNT(parents); i++) {
-        if (!parents[i] || parents[i][0] != '/')
-            continue;
-        snprintf(out, PATH_MAX, "%s/ggscope-XXXXXX", parents[i]);
-        if (mkdtemp(out))
-            return 0;
-        failure = errno;
-    }
-    out[0] = '\0';
-    return failure;
-}
 
 /* Absolute, because the program may change its directory. */
 static enum ggscope_status resolve_save_path(const char *path, char out[PATH_MAX], struct ggscope_error *err)
@@ -40,7 +25,9 @@ static enum ggscope_status resolve_save_path(const char *path, char out[PATH_MAX
     if (stat(path, &status) == 0) {
         if (!S_ISREG(status.st_mode))
             return ggscope_fail(err, GGSCOPE_ERR_INPUT, "cannot save to %s: it is not a regular file", path);
-        if (access(path, W_OK) == 0 && realpath(path, out))
+        if (access(path, R_OK) == 0 && !ggscope_trace_may_replace(path))
+            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s exists, and is not a trace; name another", path);
+        if (access(path, R_OK | W_OK) == 0 && realpath(path, out))
             return GGSCOPE_OK;
     } else if (errno == ENOENT) {
         char folder[PATH_MAX] = "";
@@ -69,7 +56,7 @@ static enum ggscope_status create_file(struct ggscope_recording *recording, enum
         /* That disk is full, or cannot map files. The finished trace is far smaller, and is written in the usual way.
          */
     }
-    if (!(recording->failure = ggscope_temporary_folder(recording->folder))) {
+    if (!(recording->failure = ggscope_temporary_folder(recording->folder, &recording->folder_lock))) {
         snprintf(recording->path, sizeof recording->path, "%s/trace", recording->folder);
         recording->failure = ggscope_live_file_create(recording->path, mode, &recording->file);
     }
@@ -117,15 +104,26 @@ enum ggscope_status ggscope_recording_start(struct ggscope_recording *recording,
     return make_settings(recording, err);
 }
 
+static bool is_at(const struct ggscope_recording *recording, const char *path)
+{
+    struct stat live, named;
+    return fstat(recording->file.descriptor, &live) == 0 && stat(path, &named) == 0 && live.st_dev == named.st_dev &&
+           live.st_ino == named.st_ino;
+}
+
 enum ggscope_status ggscope_recording_finish(struct ggscope_recording *recording, int wait_status,
                                              struct ggscope_trace **out, struct ggscope_error *err)
 {
     struct ggscope_trace_header *header = recording->file.header;
     if (!header)
         return ggscope_fail(err, GGSCOPE_ERR_IO, "there was no room for a trace: %s", strerror(recording->failure));
-    struct stat status;
-    if (fstat(recording->file.descriptor, &status) != 0 || (size_t)status.st_size < recording->file.size)
-        return ggscope_fail(err, GGSCOPE_ERR_IO, "something truncated %s during the run", recording->path);
+    if (!ggscope_live_file_is_intact(&recording->file))
+        return ggscope_fail(err, GGSCOPE_ERR_IO,
+                            "the trace is lost: something truncated or overwrote %s during the run", recording->path);
+    char pending[GGSCOPE_TRACE_PATH_SIZE];
+    ggscope_live_file_pending_path(recording->path, recording->file.run, pending);
+    if (!is_at(recording, recording->path) && !is_at(recording, pending))
+        __atomic_fetch_or(&header->flags, GGSCOPE_TRACE_DISPLACED, __ATOMIC_RELAXED);
     if (ggscope_live_file_is_shared(&recording->file))
         __atomic_fetch_or(&header->flags, GGSCOPE_TRACE_OUTLIVED, __ATOMIC_RELAXED);
     else if (ggscope_live_file_is_attended(&recording->file))
@@ -133,25 +131,33 @@ enum ggscope_status ggscope_recording_finish(struct ggscope_recording *recording
     header->end_ns = ggscope_now_ns();
     header->ending_code = (uint32_t)(WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
     header->ending = WIFSIGNALED(wait_status) ? GGSCOPE_ENDING_SIGNAL : GGSCOPE_ENDING_EXIT;
-    return ggscope_trace_parse(header, recording->file.size, out, err);
-}
-
-static bool is_at_save_path(const struct ggscope_recording *recording)
-{
-    struct stat live, saved;
-    return fstat(recording->file.descriptor, &live) == 0 && stat(recording->save_path, &saved) == 0 &&
-           live.st_dev == saved.st_dev && live.st_ino == saved.st_ino;
+    struct ggscope_error cause;
+    enum ggscope_status status = ggscope_trace_parse(header, recording->file.size, out, &cause);
+    if (status == GGSCOPE_ERR_MEMORY)
+        return ggscope_fail_memory(err);
+    return status == GGSCOPE_OK
+               ? status
+               : ggscope_fail(err, status, "the trace is lost: something overwrote %s during the run (%s)",
+                              recording->path, cause.message);
 }
 
 enum ggscope_status ggscope_recording_save(struct ggscope_recording *recording, const struct ggscope_trace *trace,
                                            struct ggscope_error *err)
 {
-    bool in_place = is_at_save_path(recording);
+    bool in_place = is_at(recording, recording->save_path);
     /* An earlier file at the save path is kept if no process came to a graph. */
     if (!in_place && !trace->split_count && !trace->process_count && access(recording->save_path, F_OK) == 0)
         return GGSCOPE_OK;
     if (!recording->save_path[0] || (in_place && trace->header->flags & GGSCOPE_TRACE_OUTLIVED))
         return GGSCOPE_OK;
+    if (!in_place && !ggscope_trace_may_replace(recording->save_path)) {
+        char beside[PATH_MAX + 32];
+        snprintf(beside, sizeof beside, "%s.%016" PRIx64, recording->save_path, recording->file.run);
+        if (ggscope_trace_save(trace, beside, err) != GGSCOPE_OK)
+            return GGSCOPE_ERR_IO;
+        return ggscope_fail(err, GGSCOPE_ERR_IO, "%s has become another file, which is left alone; the trace is in %s",
+                            recording->save_path, beside);
+    }
     enum ggscope_status status = ggscope_trace_save(trace, recording->save_path, in_place ? NULL : err);
     return in_place ? GGSCOPE_OK : status; /* with no room for the compressed copy, the live file is as good */
 }
@@ -164,10 +170,7 @@ void ggscope_recording_free(struct ggscope_recording *recording)
         unlink(pending);
         ggscope_live_file_close(&recording->file);
     }
-    if (recording->folder[0]) {
-        unlink(recording->path);
-        rmdir(recording->folder);
-    }
+    ggscope_temporary_folder_remove(recording->folder, recording->folder_lock);
     for (size_t i = 0; i < GGSCOPE_SETTING_COUNT; i++)
         free(recording->settings[i]);
     *recording = (struct ggscope_recording){ 0 };

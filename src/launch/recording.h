@@ -16,11 +16,9 @@ struct ggscope_recording {
     char save_path[PATH_MAX];                  /* absolute; "" if the trace is not kept */
     char path[PATH_MAX + 32];                  /* `save_path`, or a file in `folder` */
     char folder[PATH_MAX];                     /* private and temporary; "" until it is needed */
+    int folder_lock;
     char *settings[GGSCOPE_SETTING_COUNT + 1]; /* for the program's environment, ending in NULL */
 };
-
-/* Makes a private folder, which the caller removes. Returns 0 or an errno. */
-int ggscope_temporary_folder(char out[PATH_MAX]);
 
 /* `save_path` may be NULL. A lack of space is no error, since the program is to run all the same. */
 enum ggscope_status ggscope_recording_start(struct ggscope_recording *recording, const char *save_path,

@@ -22,5 +22,7 @@ void ggscope_os_file_unlock(int descriptor);
  * and unmapped. Marks of different numbers are independent. */
 void ggscope_os_file_mark_in_use(int descriptor, int mark);
 bool ggscope_os_file_is_used_by_others(int descriptor, int mark);
+/* No other has any mark on it. False where the file system has no locks to tell by. */
+bool ggscope_os_file_is_surely_unused(int descriptor);
 
 #endif

@@ -167,6 +167,8 @@ int ggscope_os_descriptor_raise(int descriptor)
         return descriptor;
     int raised = fcntl(descriptor, F_DUPFD_CLOEXEC, GGSCOPE_OS_MAX_DESCRIPTORS);
     close(descriptor);
+    if (raised < 0)
+        errno = EMFILE; /* also where the limit is so low that fcntl calls the request invalid */
     return raised;
 }
 

@@ -23,9 +23,10 @@ enum ggscope_ending {
 };
 
 enum {
-    GGSCOPE_TRACE_LOST = 1,        /* something found no room at all, so totals are too low */
-    GGSCOPE_TRACE_OUTLIVED = 2,    /* a process was still recording when the program ended */
-    GGSCOPE_TRACE_LEFT_RUNNING = 4 /* or one that had not begun to was still running */
+    GGSCOPE_TRACE_LOST = 1,         /* something found no room at all, so totals are too low */
+    GGSCOPE_TRACE_OUTLIVED = 2,     /* a process was still recording when the program ended */
+    GGSCOPE_TRACE_LEFT_RUNNING = 4, /* or one that had not begun to was still running */
+    GGSCOPE_TRACE_DISPLACED = 8     /* the live file was moved, removed or replaced */
 };
 
 /* A field that names a record holds that record's offset in the file, or 0 for none. */

@@ -22,7 +22,8 @@ static int inherited_layer(const struct ggscope_trace *trace, const int *layers,
         has_producer |= site->producers[j] != NULL;
     }
     const char *source = site->source_name;
-    bool reads_copied_node = ggscope_name_is_copy(source) && ggscope_name_is_made_up(source) && !strstr(source, "leaf_");
+    bool reads_copied_node =
+        ggscope_name_is_copy(source) && ggscope_name_is_made_up(source) && !strstr(source, "leaf_");
     return !has_producer && reads_copied_node && index > 0 ? layers[index - 1] : layer;
 }
 

@@ -70,6 +70,11 @@ static void note_ending(struct ggscope_report_notes *notes, const struct ggscope
     if (header->flags & GGSCOPE_TRACE_OUTLIVED)
         ggscope_report_notes_add(notes, GGSCOPE_TONE_WARN,
                                  "A process that it started was still recording when the program ended.");
+    if (header->flags & GGSCOPE_TRACE_DISPLACED)
+        ggscope_report_notes_add(
+            notes, GGSCOPE_TONE_WARN,
+            "The trace file was moved, removed or replaced during the run. Any process that started "
+            "after that is missing.");
     const struct ggscope_trace_site *unplaceable = ggscope_trace_unplaceable(trace);
     if (unplaceable)
         ggscope_report_notes_add(notes, GGSCOPE_TONE_BAD, "%s", unplaceable->reason);

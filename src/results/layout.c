@@ -95,9 +95,12 @@ static enum ggscope_result_column column_of(const struct ggscope_csv_field *fiel
     return (enum ggscope_result_column)column;
 }
 
-static bool splits_as_header(struct ggscope_csv *csv, char separator)
+static bool splits_as_header(struct ggscope_csv *csv, char separator, bool *is_too_wide)
 {
-    if (!memchr(csv->line, separator, csv->line_size) || !ggscope_csv_split(csv, separator) || csv->extra_lines > 0)
+    if (!memchr(csv->line, separator, csv->line_size))
+        return false;
+    *is_too_wide = !ggscope_csv_split(csv, separator);
+    if ((*is_too_wide && csv->field_count < GGSCOPE_CSV_MAX_FIELDS) || csv->extra_lines > 0)
         return false;
     if (csv->line_size > 7 && memcmp(csv->line, "INSERT ", 7) == 0) /* --output sql lists the same names */
         return false;
@@ -108,6 +111,10 @@ static bool splits_as_header(struct ggscope_csv *csv, char separator)
         known += column != GGSCOPE_COLUMN_COUNT;
         has_op |= column == GGSCOPE_COLUMN_OP;
     }
+    /* The names that it is known by may all lie past the last column that was split. */
+    for (size_t at = 0; *is_too_wide && at + strlen("op_params") <= csv->line_size; at++)
+        if (memcmp(csv->line + at, "op_params", strlen("op_params")) == 0 && !memchr(csv->line, '=', csv->line_size))
+            return true;
     return known >= (has_op ? 2 : 4);
 }
 
@@ -132,11 +139,15 @@ enum ggscope_status ggscope_layout_read_header(struct ggscope_result_fields *lay
                                                bool cases_only, bool *is_header, struct ggscope_error *err)
 {
     const char *separator = ",;\t|";
-    while (*separator && !splits_as_header(csv, *separator))
+    bool is_too_wide = false;
+    while (*separator && !splits_as_header(csv, *separator, &is_too_wide))
         separator++;
     *is_header = *separator != '\0';
     if (!*is_header)
         return GGSCOPE_OK;
+    if (is_too_wide)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s:%zu: the header has more than the limit of %d columns",
+                            csv->path, csv->line_number, GGSCOPE_CSV_MAX_FIELDS);
 
     layout->csv = csv;
     layout->separator = *separator;

@@ -136,6 +136,22 @@ static bool is_read_only(const char *path, const struct stat *info)
     return !(info->st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) || access(path, W_OK) != 0;
 }
 
+/* Whatever lies at the default path is ours, however damaged. */
+static bool is_another_kind_of_file(const char *path)
+{
+    char default_path[PATH_MAX];
+    if (ggscope_cache_default_path(default_path, sizeof default_path, NULL) == GGSCOPE_OK &&
+        strcmp(path, default_path) == 0)
+        return false;
+    struct ggscope_text content = { 0 };
+    bool is_other = ggscope_file_read(path, GGSCOPE_CACHE_MAX_BYTES, &content, NULL) == GGSCOPE_OK &&
+                    strspn(ggscope_text_string(&content), " \t\r\n\xef\xbb\xbf") < content.size;
+    for (size_t at = 0; is_other && at < content.size; at += strcspn(content.data + at, "\n") + 1)
+        is_other = !ggscope_starts_with(content.data + at + strspn(content.data + at, " \t\xef\xbb\xbf"), HEADER);
+    ggscope_text_free(&content);
+    return is_other;
+}
+
 enum ggscope_status ggscope_cache_prepare(const char *path, struct ggscope_error *err)
 {
     const char *slash = strrchr(path, '/');
@@ -145,6 +161,8 @@ enum ggscope_status ggscope_cache_prepare(const char *path, struct ggscope_error
     if (stat(path, &info) == 0 && (!S_ISREG(info.st_mode) || is_read_only(path, &info)))
         return ggscope_fail(err, GGSCOPE_ERR_IO, "%s is %s", path,
                             S_ISREG(info.st_mode) ? "read-only" : "not a regular file");
+    if (is_another_kind_of_file(path))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s is not a tune cache, so it is left alone", path);
     if (slash)
         snprintf(folder, sizeof folder, "%.*s", slash == path ? 1 : (int)(slash - path), path);
     enum ggscope_status status = ggscope_folder_create(folder, err);

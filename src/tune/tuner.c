@@ -112,7 +112,7 @@ static void load_cache(struct ggscope_tuner *tuner, struct ggscope_decision *wan
 
     ggscope_marker_collect(tuner->cache_path);
     enum ggscope_status status = ggscope_cache_read(tuner->cache_path, learn, &loading, &trouble);
-    if (status == GGSCOPE_ERR_INPUT)
+    if (status == GGSCOPE_ERR_INPUT && ggscope_cache_prepare(tuner->cache_path, NULL) == GGSCOPE_OK)
         warn_once(tuner, &tuner->has_warned_of_reading,
                   "what cannot be read is measured again, and the file is copied to *.damaged before it is rewritten",
                   &trouble);

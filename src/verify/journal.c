@@ -9,6 +9,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "base/file.h"
+
 struct ggscope_journal {
     struct ggscope_journal_options options;
     struct ggscope_printer *printer;
@@ -122,12 +124,11 @@ static enum ggscope_status continue_file(struct ggscope_journal *journal, mode_t
     if (status != GGSCOPE_OK)
         return ggscope_fail(err, status, "cannot resume %s: %s", path, err->message);
 
-    char real_path[4096];
-    char copy_path[sizeof real_path + 8];
+    char real_path[PATH_MAX];
+    char copy_path[PATH_MAX + 64];
     if (!realpath(path, real_path) || access(real_path, W_OK) != 0)
         return fail_to_write(journal, err);
-    snprintf(copy_path, sizeof copy_path, "%s.XXXXXX", real_path);
-    int descriptor = mkostemp(copy_path, O_CLOEXEC);
+    int descriptor = ggscope_file_open_temporary(real_path, copy_path);
     status = begin_file(journal, descriptor, err);
 
     reader = (struct ggscope_result_reader){ copy_row, NULL, journal, .unfinished = true };

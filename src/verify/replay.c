@@ -114,6 +114,8 @@ enum ggscope_status ggscope_replay_copy(const char *from, const char *path, stru
 {
     struct ggscope_kept *kept = NULL;
     enum ggscope_status status = ggscope_kept_open(from, &kept, err);
+    if (status == GGSCOPE_OK) /* again, since the program may have made a file there */
+        status = ggscope_replay_check_path(path, err);
     if (status == GGSCOPE_OK)
         status = ggscope_file_replace(path, kept->mapping, kept->size, err);
     ggscope_kept_free(kept);

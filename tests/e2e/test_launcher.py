@@ -177,12 +177,12 @@ class TheFile(Launcher):
         self.assertIn("still recording", done.stderr)
 
     def test_an_earlier_trace_outlasts_a_program_that_gets_nowhere(self):
-        self.saved.write_text("earlier")
+        self.saved.write_text("GGSTRACE earlier")
         self.assertIn("cannot run absent", self.trace("--save", self.saved, "--", "absent", status=2).stderr)
         self.trace("--save", self.saved, "--", "false", status=1)
         self.trace("--save", self.saved, "--", "true", status=2)
         self.trace("--save", self.saved, "--", harness.ggml().program("llama-bench"), "-m", "absent.gguf", status=1)
-        self.assertEqual(self.saved.read_text(), "earlier")
+        self.assertEqual(self.saved.read_text(), "GGSTRACE earlier")
         self.assert_tidy("run.trace")
 
     def test_replacing_keeps_the_link_and_the_mode(self):
@@ -221,9 +221,9 @@ class TheFile(Launcher):
         self.assertEqual(self.report()["run"]["graphs"], 10)
 
     def test_no_room_stops_the_recording_and_not_the_program(self):
-        self.saved.write_text("earlier")
+        self.saved.write_text("GGSTRACE earlier")
         done = self.trace("--save", self.saved, "--", "echo", "ran", preexec_fn=limit_files(0), status=2)
-        self.assertEqual((done.stdout, self.saved.read_text()), ("ran\n", "earlier"))
+        self.assertEqual((done.stdout, self.saved.read_text()), ("ran\n", "GGSTRACE earlier"))
         self.assertIn("no room for a trace", done.stderr)
         self.assert_tidy("run.trace")
 

@@ -78,7 +78,7 @@ class Processes(tracing.Case):
         self.assertEqual([note.split()[0] for note in report["notes"]], ["ls"])
 
     def test_a_note_alone_does_not_replace_an_earlier_trace(self):
-        (self.folder / "run.trace").write_text("earlier")
+        (self.folder / "run.trace").write_text("GGSTRACE earlier")
         said = self.ggscope("trace", "--save", "run.trace", "--", "env", "-i", "sh", "-c", ":", build=None, status=2)
         self.assertIn("sh was started without the tracer's variables", said.stderr)
-        self.assertEqual((self.folder / "run.trace").read_text(), "earlier")
+        self.assertEqual((self.folder / "run.trace").read_text(), "GGSTRACE earlier")

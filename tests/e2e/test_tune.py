@@ -205,8 +205,12 @@ class Remembering(Case):
         cache = self.folder / "tuned.txt"
         words = ["tune", "conv2d", "-b", "cpu", "--threads", 1, "--cache", cache, "--shape"]
         cache.write_bytes(b"\0\xff garbage")
+        self.assertIn("is not a tune cache, so it is left alone", self.ggscope(*words, SHAPE).stderr)
+        self.assertEqual([path.read_bytes() for path in self.folder.glob("tuned*")], [b"\0\xff garbage"])
+        damaged = b"ggscope tune cache, version 1\n\0\xff garbage"
+        cache.write_bytes(damaged)
         self.assertIn("copied to *.damaged", self.ggscope(*words, SHAPE).stderr)
-        self.assertEqual((self.folder / "tuned.txt.damaged").read_bytes(), b"\0\xff garbage")
+        self.assertEqual((self.folder / "tuned.txt.damaged").read_bytes(), damaged)
         cache.write_bytes(b"\xef\xbb\xbf" + cache.read_bytes().replace(b"\n", b" \r\n"))
         cache.chmod(0o444)
         done = self.ggscope(*words, SHAPE)

@@ -50,8 +50,11 @@ static size_t insert(uint8_t *data, size_t size, size_t capacity, size_t at, con
 
 static size_t change(uint8_t *data, size_t size, size_t capacity)
 {
-    static const char *const words[] = { "0", "-", "2147483648", "9223372036854775807", "1e308", "nan", "\"",
-                                         ",", "(", ")", "[", "]", "=", "\n", "\r", " ", "\x1b[", "\xc2\x9b" };
+    static const char *const words[] = { "0",     "-",       "2147483648", "9223372036854775807",
+                                         "1e308", "nan",     "\"",         ",",
+                                         "(",     ")",       "[",          "]",
+                                         "=",     "\n",      "\r",         " ",
+                                         "\x1b[", "\xc2\x9b" };
     static const uint64_t numbers[] = { 0, 1, 8, 255, INT32_MAX, UINT32_MAX, 1ULL << 40, INT64_MAX, UINT64_MAX };
     uint8_t piece[64];
     size_t at = choose_place(data, size), length = 1 + below(size - at < sizeof piece ? size - at : sizeof piece);
@@ -70,7 +73,8 @@ static size_t change(uint8_t *data, size_t size, size_t capacity)
         return insert(data, size, capacity, at, word, strlen(word));
     case 5:
     case 6:
-        memcpy(data + aligned, &numbers[below(GGSCOPE_COUNT(numbers))], width < size - aligned ? width : size - aligned);
+        memcpy(data + aligned, &numbers[below(GGSCOPE_COUNT(numbers))],
+               width < size - aligned ? width : size - aligned);
         return size;
     case 7:
     case 8:

@@ -46,6 +46,7 @@ static struct ggscope_record_split *device(const char *name, enum ggscope_device
 static void begin(const char *command, bool has_gpu, uint64_t room_mib)
 {
     assert_int_equal(ggscope_live_file_create(harness_scratch("trace"), GGSCOPE_TRACE_TIME, &file), 0);
+    ggscope_store_file = file;
     ggscope_store = file.header;
     file.header->end_ns = file.header->start_ns + 10 * SECOND;
     file.header->graph_count = 1;

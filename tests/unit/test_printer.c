@@ -73,8 +73,8 @@ static void markdown_escapes_markup_alone(void **state)
 static void no_format_passes_a_control_character(void **state)
 {
     (void)state;
-    static const enum ggscope_format formats[] = { GGSCOPE_FORMAT_CONSOLE, GGSCOPE_FORMAT_MD, GGSCOPE_FORMAT_CSV,
-                                                   GGSCOPE_FORMAT_JSON, GGSCOPE_FORMAT_SQL, GGSCOPE_FORMAT_HTML };
+    static const enum ggscope_format formats[] = { GGSCOPE_FORMAT_CONSOLE, GGSCOPE_FORMAT_MD,  GGSCOPE_FORMAT_CSV,
+                                                   GGSCOPE_FORMAT_JSON,    GGSCOPE_FORMAT_SQL, GGSCOPE_FORMAT_HTML };
     static const struct ggscope_column column = { .key = "name", .title = "Name" };
     const char *name = "first\x1b[2J\xc2\x9b\x9b\a\x7f\rlast";
     for (size_t i = 0; i < GGSCOPE_COUNT(formats); i++) {
@@ -99,8 +99,11 @@ static void no_format_passes_a_control_character(void **state)
 static void a_formula_is_guarded_behind_spaces_too(void **state)
 {
     (void)state;
-    static const char *const rows[][2] = { { " =1", "\"' =1\"" }, { "\n @a", "\"'\n @a\"" }, { "' +1", "\"'' +1\"" },
-                                           { "\t=1", "\"'\t=1\"" }, { " a=1\r\nb", "\" a=1\r\nb\"" } };
+    static const char *const rows[][2] = { { " =1", "\"' =1\"" },
+                                           { "\n @a", "\"'\n @a\"" },
+                                           { "' +1", "\"'' +1\"" },
+                                           { "\t=1", "\"'\t=1\"" },
+                                           { " a=1\r\nb", "\" a=1\r\nb\"" } };
     for (size_t i = 0; i < GGSCOPE_COUNT(rows); i++) {
         struct ggscope_text text = { 0 };
         ggscope_escape_csv(&text, rows[i][0]);

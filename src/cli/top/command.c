@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "cli/top/screen.h"
 #include "os/file.h"
+#include "os/mapping_guard.h"
 #include "os/process.h"
 
 #define KEY_WAIT_MS 100
@@ -155,6 +156,7 @@ static bool on_poll(void *context)
         ggscope_terminal_enter(watcher->keys);
     watcher->is_entered = true;
     if (!watcher->write_error && is_due(watcher)) {
+        ggscope_os_mapping_guard(file->header, file->size); /* the program would die with us */
         if (file->header && fstat(file->descriptor, &status) == 0 && (size_t)status.st_size >= file->size &&
             ggscope_trace_parse(file->header, file->size, &trace, NULL) == GGSCOPE_OK) {
             trace->is_live = true;

@@ -98,6 +98,8 @@ static enum ggscope_status save_rows(const struct verification *self, struct ggs
     enum ggscope_status status = printer ? ggscope_printer_close(printer, err) : ggscope_fail_memory(err);
     if (stream)
         fclose(stream);
+    if (status == GGSCOPE_OK) /* again, since the program may have made a file there */
+        status = check_save_path(path, err);
     if (status == GGSCOPE_OK)
         status = ggscope_file_replace(path, bytes, size, err);
     free(bytes);
@@ -218,7 +220,8 @@ static enum ggscope_status conclude(struct verification *self, struct ggscope_er
     return saving != GGSCOPE_OK ? saving : keeping;
 }
 
-enum ggscope_status ggscope_verify_program(struct ggscope_call *call, const struct ggscope_verify_setup *setup, struct ggscope_error *err)
+enum ggscope_status ggscope_verify_program(struct ggscope_call *call, const struct ggscope_verify_setup *setup,
+                                           struct ggscope_error *err)
 {
     struct ggscope_check_settings settings;
     struct verification *self = calloc(1, sizeof *self);

@@ -57,6 +57,8 @@ void ggscope_record_words(struct ggscope_trace_header *file, enum ggscope_word_l
     }
     ggscope_text_add_bytes(&bytes, padding, -bytes.size % sizeof padding);
     record.head.size = (uint32_t)bytes.size;
+    if (file == ggscope_store && !ggscope_store_is_open())
+        file = NULL;
     /* A small file needs its room for the nodes. */
     if (file && !bytes.failed && bytes.size <= GGSCOPE_TRACE_WORDS_LIMIT && bytes.size <= file->index_start / 16)
         ggscope_store_append(file, memcpy(bytes.data, &record, sizeof record), GGSCOPE_ROOM_NAMES);

@@ -10,8 +10,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/hash.h"
 #include "os/file.h"
+
+#define PENDING_PREFIX ".ggscope-"
 
 /* The marks that a process puts on the file. */
 enum {
@@ -28,7 +31,23 @@ void ggscope_live_file_pending_path(const char *path, uint64_t run, char out[GGS
 {
     const char *slash = strrchr(path, '/');
     int folder_size = slash ? (int)(slash + 1 - path) : 0;
-    snprintf(out, GGSCOPE_TRACE_PATH_SIZE, "%.*s.ggscope-%016" PRIx64, folder_size, path, run);
+    snprintf(out, GGSCOPE_TRACE_PATH_SIZE, "%.*s" PENDING_PREFIX "%016" PRIx64, folder_size, path, run);
+}
+
+/* `size` is three times a power of two, which makes every capacity a power of two. */
+static void lay_out(struct ggscope_live_layout *layout, uint32_t size)
+{
+    layout->timeline_start = sizeof(struct ggscope_trace_header) + sizeof layout->rings;
+    layout->timeline_capacity = size / 64 / sizeof(struct ggscope_stored_event);
+    layout->records_start = layout->timeline_start + size / 64;
+    uint32_t end = size;
+    for (size_t ring = GGSCOPE_RING_COUNT; ring-- > 0;) {
+        uint32_t share = size / (ring < GGSCOPE_RING_HISTORY ? 192 : 12);
+        end -= share;
+        layout->rings[ring] = (struct ggscope_stored_ring){ end, share / (uint32_t)ggscope_ring_entry_size(ring), 0 };
+    }
+    layout->index_capacity = size / 24 / sizeof(uint32_t);
+    layout->index_start = end - size / 24;
 }
 
 static int map(int descriptor, size_t size, int mark, struct ggscope_live_file *out)
@@ -39,6 +58,7 @@ static int map(int descriptor, size_t size, int mark, struct ggscope_live_file *
     /* Where the file system has no locks, only joining a recording by hand stops working. */
     ggscope_os_file_mark_in_use(descriptor, mark);
     *out = (struct ggscope_live_file){ .header = address, .size = size, .descriptor = descriptor };
+    lay_out(&out->layout, (uint32_t)size);
     return 0;
 }
 
@@ -60,21 +80,25 @@ static int allocate(int descriptor, size_t *size)
     return failure;
 }
 
-/* `size` is three times a power of two, which makes every capacity a power of two. */
-static void lay_out(struct ggscope_trace_header *header, struct ggscope_stored_ring *rings, uint32_t size)
+static void sweep_pending(const char *path, const char *run, double age_s)
 {
-    header->timeline_start = sizeof *header + GGSCOPE_RING_COUNT * sizeof *rings;
-    header->timeline_capacity = size / 64 / sizeof(struct ggscope_stored_event);
-    header->records_start = header->timeline_start + size / 64;
-    header->records_end = header->records_start;
-    uint32_t end = size;
-    for (size_t ring = GGSCOPE_RING_COUNT; ring-- > 0;) {
-        uint32_t share = size / (ring < GGSCOPE_RING_HISTORY ? 192 : 12);
-        end -= share;
-        rings[ring] = (struct ggscope_stored_ring){ end, share / (uint32_t)ggscope_ring_entry_size(ring), 0 };
-    }
-    header->index_capacity = size / 24 / sizeof(uint32_t);
-    header->index_start = end - size / 24;
+    bool is_pending = strlen(run) == 16 && strspn(run, "0123456789abcdef") == 16;
+    int descriptor = is_pending ? open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK) : -1;
+    if (descriptor < 0)
+        return;
+    if ((lseek(descriptor, 0, SEEK_END) > 0 || age_s > GGSCOPE_LEFTOVER_AGE_S) &&
+        ggscope_os_file_is_surely_unused(descriptor))
+        unlink(path);
+    close(descriptor);
+}
+
+/* Removes the pending files beside `path` that killed processes have left. */
+static void sweep(const char *path)
+{
+    char start[GGSCOPE_TRACE_PATH_SIZE];
+    const char *slash = strrchr(path, '/');
+    snprintf(start, sizeof start, "%.*s" PENDING_PREFIX, slash ? (int)(slash + 1 - path) : 0, path);
+    ggscope_file_find_own(start, sweep_pending);
 }
 
 int ggscope_live_file_create(const char *path, enum ggscope_trace_mode mode, struct ggscope_live_file *out)
@@ -83,10 +107,12 @@ int ggscope_live_file_create(const char *path, enum ggscope_trace_mode mode, str
     uint64_t run = ggscope_random(&state) | 1;
     char pending[GGSCOPE_TRACE_PATH_SIZE];
     ggscope_live_file_pending_path(path, run, pending);
+    sweep(path);
     int descriptor = open(pending, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor < 0)
         return errno;
 
+    ggscope_os_file_mark_in_use(descriptor, RECORDS); /* before it has a size, which is what a sweep goes by */
     size_t size = 0;
     int failure = allocate(descriptor, &size);
     if (!failure)
@@ -100,41 +126,51 @@ int ggscope_live_file_create(const char *path, enum ggscope_trace_mode mode, str
     struct ggscope_trace_header *header = out->header;
     memcpy(header->magic, GGSCOPE_TRACE_MAGIC, sizeof header->magic);
     header->version = GGSCOPE_TRACE_VERSION;
-    header->mode = mode;
+    header->mode = out->mode = mode;
     header->run = out->run = run;
     header->start_ns = ggscope_now_ns();
     ggscope_date_now(header->date);
-    lay_out(header, GGSCOPE_TRACE_RINGS(header), (uint32_t)size);
+    header->timeline_start = out->layout.timeline_start;
+    header->timeline_capacity = out->layout.timeline_capacity;
+    header->records_start = header->records_end = out->layout.records_start;
+    header->index_start = out->layout.index_start;
+    header->index_capacity = out->layout.index_capacity;
+    memcpy(GGSCOPE_TRACE_RINGS(header), out->layout.rings, sizeof out->layout.rings);
     return 0;
 }
 
-static bool is_recording(int descriptor, uint64_t run, size_t *size)
+static bool is_recording(int descriptor, struct ggscope_trace_header *header, size_t *size)
 {
     struct stat status;
-    struct ggscope_trace_header header;
-    if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size < GGSCOPE_TRACE_LEAST_SIZE ||
-        status.st_size > GGSCOPE_TRACE_FULL_SIZE || pread(descriptor, &header, sizeof header, 0) != sizeof header)
+    if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) ||
+        pread(descriptor, header, sizeof *header, 0) != sizeof *header)
         return false;
-    *size = (size_t)status.st_size;
-    struct ggscope_trace_header expected;
-    struct ggscope_stored_ring rings[GGSCOPE_RING_COUNT];
-    lay_out(&expected, rings, (uint32_t)*size);
-    return memcmp(header.magic, GGSCOPE_TRACE_MAGIC, sizeof header.magic) == 0 &&
-           header.version == GGSCOPE_TRACE_VERSION && header.index_start == expected.index_start &&
-           header.index_capacity == expected.index_capacity &&
-           (run ? header.run == run : ggscope_os_file_is_used_by_others(descriptor, RECORDS));
+    for (*size = GGSCOPE_TRACE_FULL_SIZE; *size > GGSCOPE_TRACE_LEAST_SIZE && (off_t)*size > status.st_size;)
+        *size /= 2;
+    struct ggscope_live_layout expected;
+    lay_out(&expected, (uint32_t)*size);
+    return (off_t)*size <= status.st_size && memcmp(header->magic, GGSCOPE_TRACE_MAGIC, sizeof header->magic) == 0 &&
+           header->version == GGSCOPE_TRACE_VERSION && header->index_start == expected.index_start &&
+           header->index_capacity == expected.index_capacity && header->mode <= GGSCOPE_TRACE_STEP;
 }
 
 static int join(const char *path, uint64_t run, int mark, struct ggscope_live_file *out)
 {
-    int descriptor = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
+    int descriptor = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (descriptor < 0)
         return errno;
+    struct ggscope_trace_header header;
     size_t size = 0;
-    int failure = is_recording(descriptor, run, &size) ? map(descriptor, size, mark, out) : ESTALE;
-    if (failure)
+    bool is_wanted = is_recording(descriptor, &header, &size) &&
+                     (run ? header.run == run : ggscope_os_file_is_used_by_others(descriptor, RECORDS));
+    int failure = is_wanted ? map(descriptor, size, mark, out) : ESTALE;
+    if (failure) {
         close(descriptor);
-    return failure;
+        return failure;
+    }
+    out->run = header.run;
+    out->mode = (enum ggscope_trace_mode)header.mode;
+    return 0;
 }
 
 int ggscope_live_file_join(const char *path, uint64_t run, struct ggscope_live_file *out)
@@ -142,14 +178,12 @@ int ggscope_live_file_join(const char *path, uint64_t run, struct ggscope_live_f
     return join(path, run, RECORDS, out);
 }
 
-struct ggscope_trace_header *ggscope_live_file_attend(const char *path, uint64_t run)
+void ggscope_live_file_attend(const char *path, uint64_t run, struct ggscope_live_file *out)
 {
     char pending[GGSCOPE_TRACE_PATH_SIZE];
-    struct ggscope_live_file file = { 0 };
     ggscope_live_file_pending_path(path, run, pending);
-    if (join(pending, run, ATTENDS, &file) == 0 || join(path, run, ATTENDS, &file) == 0)
-        close(file.descriptor); /* the mapping keeps the mark */
-    return file.header;
+    if (join(pending, run, ATTENDS, out) == 0 || join(path, run, ATTENDS, out) == 0)
+        close(out->descriptor); /* the mapping keeps the mark */
 }
 
 bool ggscope_live_file_is_attended(const struct ggscope_live_file *file)
@@ -165,6 +199,13 @@ bool ggscope_live_file_is_shared(const struct ggscope_live_file *file)
 bool ggscope_live_file_is_in_use(int descriptor)
 {
     return ggscope_os_file_is_used_by_others(descriptor, RECORDS);
+}
+
+bool ggscope_live_file_is_intact(const struct ggscope_live_file *file)
+{
+    struct ggscope_trace_header header;
+    size_t size = 0;
+    return is_recording(file->descriptor, &header, &size) && size == file->size && header.run == file->run;
 }
 
 void ggscope_live_file_close(struct ggscope_live_file *file)

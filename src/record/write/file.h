@@ -8,12 +8,20 @@
 #define GGSCOPE_ENV_TRACE_RUN "GGSCOPE_TRACE_RUN"
 #define GGSCOPE_TRACE_PATH_SIZE 4200
 
+/* Where the parts of a live file lie. Anyone can write to the file, so a writer never takes these from it. */
+struct ggscope_live_layout {
+    uint32_t timeline_start, timeline_capacity, records_start, index_start, index_capacity;
+    struct ggscope_stored_ring rings[GGSCOPE_RING_COUNT];
+};
+
 /* A shared mapping of the whole file. Its lock tells other processes that the recording is live. */
 struct ggscope_live_file {
     struct ggscope_trace_header *header;
     size_t size;
     int descriptor;
-    uint64_t run; /* of a file made here */
+    uint64_t run;
+    enum ggscope_trace_mode mode;
+    struct ggscope_live_layout layout;
 };
 
 /* "time", "counts" or "step". */
@@ -29,8 +37,8 @@ int ggscope_live_file_create(const char *path, enum ggscope_trace_mode mode, str
 /* Opens the recording with this `run`, or with 0 any that is live. Returns 0 or an errno; ESTALE for another file. */
 int ggscope_live_file_join(const char *path, uint64_t run, struct ggscope_live_file *out);
 
-/* Maps the recording, pending or not, for a process that has computed nothing yet. NULL on failure. */
-struct ggscope_trace_header *ggscope_live_file_attend(const char *path, uint64_t run);
+/* Maps the recording, pending or not, for a process that has computed nothing yet. `out` stays on failure. */
+void ggscope_live_file_attend(const char *path, uint64_t run, struct ggscope_live_file *out);
 /* Whether such a process, or one that it forked, still runs. */
 bool ggscope_live_file_is_attended(const struct ggscope_live_file *file);
 
@@ -39,6 +47,9 @@ bool ggscope_live_file_is_shared(const struct ggscope_live_file *file);
 
 /* The same of any open file, with the launcher counted too. */
 bool ggscope_live_file_is_in_use(int descriptor);
+
+/* Whether the file still has its size and its `run`. It does not touch the mapping. */
+bool ggscope_live_file_is_intact(const struct ggscope_live_file *file);
 
 void ggscope_live_file_close(struct ggscope_live_file *file);
 

@@ -10,6 +10,7 @@ uint32_t ggscope_record_tick(uint64_t now_ns)
     uint32_t epoch = (uint32_t)(now_ns / GGSCOPE_EPOCH_NS) + 1;
     if (epoch > ggscope_history_epoch)
         ggscope_history_epoch = epoch;
+    ggscope_store_is_open(); /* renews this thread's guard */
     return epoch;
 }
 
@@ -20,7 +21,7 @@ uint64_t ggscope_ring_reserve(size_t ring, size_t count)
 
 void *ggscope_ring_entry(size_t ring, uint64_t number)
 {
-    const struct ggscope_stored_ring *stored = &GGSCOPE_TRACE_RINGS(ggscope_store)[ring];
+    const struct ggscope_stored_ring *stored = &ggscope_store_file.layout.rings[ring];
     uint64_t place = number & (stored->capacity - 1); /* a power of two */
     return (char *)ggscope_store + stored->start + place * ggscope_ring_entry_size(ring);
 }

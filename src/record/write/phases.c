@@ -59,7 +59,7 @@ void ggscope_record_phase_work(struct ggscope_record_phase_device *work, uint64_
 /* The entry starts with its number. */
 static void store_numbered(size_t ring, uint64_t *entry)
 {
-    if (!ggscope_store)
+    if (!ggscope_store_is_open())
         return;
     bool is_new = !*entry;
     if (is_new)

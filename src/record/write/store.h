@@ -2,7 +2,7 @@
 #ifndef GGSCOPE_RECORD_WRITE_STORE_H
 #define GGSCOPE_RECORD_WRITE_STORE_H
 
-#include "record/format.h"
+#include "record/write/file.h"
 
 /* How full the file may be, in hundredths, for each kind of fact still to get in. */
 enum ggscope_room {
@@ -23,6 +23,12 @@ enum ggscope_room {
 
 /* NULL until a recording is open. */
 extern struct ggscope_trace_header *ggscope_store;
+/* What this process knows of it by itself. Nothing that is read from the file may become an address unchecked. */
+extern struct ggscope_live_file ggscope_store_file;
+
+/* Whether a recording is open. A thread asks before it touches the file, which guards it against truncation. If the
+ * file has become something else, the process goes on recording into memory of its own. */
+bool ggscope_store_is_open(void);
 
 /* The record with this one's kind and key. If there is none, a copy of this one is added; NULL if that has no room. */
 void *ggscope_store_record(const struct ggscope_record_head *record, enum ggscope_room room);

@@ -20,7 +20,7 @@ static uint32_t text_or_none(const char *text, enum ggscope_room room)
 
 enum ggscope_trace_mode ggscope_record_mode(void)
 {
-    return ggscope_store ? (enum ggscope_trace_mode)ggscope_store->mode : GGSCOPE_TRACE_TIME;
+    return ggscope_store ? ggscope_store_file.mode : GGSCOPE_TRACE_TIME;
 }
 
 void ggscope_record_process(const struct ggscope_identity *ggml)
@@ -42,7 +42,7 @@ void ggscope_record_process(const struct ggscope_identity *ggml)
 
 void ggscope_record_note(const char *text, bool is_footnote)
 {
-    if (!ggscope_store || __atomic_load_n(&ggscope_store->note_count, __ATOMIC_RELAXED) >= NOTE_LIMIT)
+    if (!ggscope_store_is_open() || __atomic_load_n(&ggscope_store->note_count, __ATOMIC_RELAXED) >= NOTE_LIMIT)
         return;
     struct ggscope_record_note record = { .head = GGSCOPE_STORE_HEAD(struct ggscope_record_note, GGSCOPE_RECORD_NOTE,
                                                                      counted),
@@ -113,9 +113,10 @@ static void add_event(const void *record, enum ggscope_evidence evidence, uint64
     if (!start_ns)
         return;
     struct ggscope_trace_header *header = ggscope_store;
-    uint64_t half = header->timeline_capacity / 2; /* a power of two */
+    uint64_t half = ggscope_store_file.layout.timeline_capacity / 2; /* a power of two */
     uint64_t number = __atomic_fetch_add(&header->event_count, 1, __ATOMIC_RELAXED);
-    struct ggscope_stored_event *event = (struct ggscope_stored_event *)((char *)header + header->timeline_start);
+    struct ggscope_stored_event *event =
+        (struct ggscope_stored_event *)((char *)header + ggscope_store_file.layout.timeline_start);
     event += number < half ? number : half + (number & (half - 1));
     __atomic_store_n(&event->record, 0, __ATOMIC_RELAXED);
     __atomic_store_n(&event->start_ns, start_ns, __ATOMIC_RELEASE);
@@ -168,7 +169,7 @@ void ggscope_record_untied_estimate(struct ggscope_record_split *split, uint64_t
 
 void ggscope_record_graph(void)
 {
-    if (ggscope_store)
+    if (ggscope_store_is_open())
         ggscope_store_add(&ggscope_store->graph_count, 1);
 }
 
@@ -217,7 +218,7 @@ void ggscope_record_copied(struct ggscope_record_copy *copy, uint64_t bytes, uin
 
 struct ggscope_record_activity *ggscope_record_enter(struct ggscope_record_split *split)
 {
-    if (!split)
+    if (!split || !ggscope_store_is_open())
         return NULL;
     __atomic_store_n(&ggscope_store->last_split, ggscope_store_offset(split), __ATOMIC_RELAXED);
     uint32_t pid = process_id ? process_id : (uint32_t)getpid();

@@ -2,14 +2,13 @@
 #include "tune/program/search.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "launch/recording.h"
+#include "launch/temporary.h"
 
 #define MOST_PAIRS 24
 /* A server is first given little work, and then as much as takes this part of the budget. */
@@ -57,7 +56,7 @@ static enum ggscope_status open_search(struct ggscope_search *search, struct ggs
     ggscope_invocation_read_build(&own->invocation);
 
     enum ggscope_status status = choose_driver(search, &own->invocation, err);
-    int failure = status == GGSCOPE_OK ? ggscope_temporary_folder(search->folder) : 0;
+    int failure = status == GGSCOPE_OK ? ggscope_temporary_folder(search->folder, &search->folder_lock) : 0;
     if (failure)
         return ggscope_fail(err, GGSCOPE_ERR_IO, "cannot make a temporary folder: %s", strerror(failure));
     if (status == GGSCOPE_OK && search->driver->open)
@@ -202,17 +201,9 @@ enum ggscope_status ggscope_search_run(struct ggscope_search *search, struct ggs
     return err->status;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    remove(path);
-    return 0;
-}
-
 void ggscope_search_free(struct ggscope_search *search)
 {
-    if (search->folder[0])
-        nftw(search->folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT); /* it follows no link */
+    ggscope_temporary_folder_remove(search->folder, search->folder_lock);
     for (size_t i = 0; i < search->trial_count; i++)
         ggscope_trial_free(search->trials[i]);
     ggscope_text_free(&search->findings);

@@ -65,6 +65,7 @@ struct ggscope_search {
 
     bool has_first_trace, has_tuned_convolutions;
     char folder[PATH_MAX]; /* private and temporary */
+    int folder_lock;
 };
 
 /* search.c. Free the search whatever the result. */
