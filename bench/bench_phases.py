@@ -1,4 +1,5 @@
-"""Whether a trace's tokens per second agree with the program's own. With --ggml, llama-bench's on that GPU build."""
+"""Whether a trace's tokens per second agree with the program's own. With --ggml, llama-bench's on that GPU build.
+llama-completion and ollama leave sampling out, so theirs are held against the rate without the time between graphs."""
 
 from __future__ import annotations
 
@@ -44,7 +45,7 @@ def measure_completion(trace: Path, program: Path, model: Path) -> None:
     words = [program, "-m", model, "-t", 1, "-c", 512, "-no-cnv", "--ignore-eos", "-n", TOKENS, "-p", "abc" * 20]
     log = common.run([*tracer(trace), *words], common.builds.NO_VULKAN).stderr
     for name, rate in zip(("prompt", "generation"), re.findall(r"([\d.]+) tokens per second", log), strict=True):
-        compare(f"llama-completion, {name}", phases(trace)[name]["tokens_per_s"], float(rate))
+        compare(f"llama-completion, {name}", phases(trace)[name]["graph_tokens_per_s"], float(rate))
 
 
 def measure_server(trace: Path, program: Path, model: Path) -> None:
@@ -64,7 +65,7 @@ def measure_ollama(trace: Path, program: Path, model: Path) -> None:
             answer = server.post("/api/generate", model="model", prompt="abc" * 100, raw=True, options=options)
         for name, key in (("prompt", "prompt_eval"), ("generation", "eval")):
             rate = 1e9 * answer[f"{key}_count"] / answer[f"{key}_duration"]
-            compare(f"ollama's {engine}, {name}", phases(trace)[name]["tokens_per_s"], rate)
+            compare(f"ollama's {engine}, {name}", phases(trace)[name]["graph_tokens_per_s"], rate)
 
 
 def measure_whisper(trace: Path, program: Path) -> None:

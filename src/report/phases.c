@@ -212,6 +212,11 @@ double ggscope_phase_tokens_per_s(const struct ggscope_phase *phase)
     return rate(phase->tokens, (double)phase->wall_ns / 1e3);
 }
 
+double ggscope_phase_graph_tokens_per_s(const struct ggscope_phase *phase)
+{
+    return rate(phase->tokens, ((double)phase->wall_ns - (double)phase->between_ns) / 1e3);
+}
+
 static bool is_generation(const struct ggscope_phase *phase)
 {
     return strcmp(phase->name, names[GENERATION]) == 0 && phase->tokens && phase->read_bytes > 0;

@@ -32,6 +32,8 @@ void ggscope_phases_free(struct ggscope_phases *phases);
 const struct ggscope_phase *ggscope_phases_find(const struct ggscope_phases *phases, const char *name);
 /* NaN if not known. */
 double ggscope_phase_tokens_per_s(const struct ggscope_phase *phase);
+/* The same without the time between graphs, as the programs count that leave sampling out. */
+double ggscope_phase_graph_tokens_per_s(const struct ggscope_phase *phase);
 /* Of generation alone, which memory limits: the bytes read for a token, and the part of the time that this must take.
  */
 double ggscope_phase_bytes_per_token(const struct ggscope_phase *phase);

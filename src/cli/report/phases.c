@@ -8,6 +8,9 @@
 #include "node/op_list.h"
 #include "record/read/rings.h"
 
+/* Rates that differ by less are not both shown. */
+#define NOTABLE_FACTOR 1.02
+
 static double microseconds(uint64_t elapsed_ns)
 {
     return elapsed_ns ? (double)elapsed_ns / 1e3 : NAN;
@@ -43,6 +46,7 @@ static void remark(struct ggscope_printer *printer, const char *text)
     X("device_us", "Device us", REAL, .real = microseconds(phase->device_ns))                           \
     X("tokens_per_s", "Tokens/s", REAL, .real = ggscope_phase_tokens_per_s(phase))                      \
     X("between_us", "Between us", REAL, .real = part_microseconds(phase->between_ns, phase->wall_ns))   \
+    X("graph_tokens_per_s", NULL, REAL, .real = ggscope_phase_graph_tokens_per_s(phase))                \
     X("estimated_us", NULL, REAL, .real = part_microseconds(phase->estimated_ns, phase->device_ns))     \
     X("bytes_per_token", NULL, REAL, .real = ggscope_phase_bytes_per_token(phase))                      \
     X("share_of_limit", NULL, REAL, .real = ggscope_phase_share_of_limit(phase))
@@ -104,6 +108,10 @@ void ggscope_report_tell_phases(struct ggscope_printer *printer, const struct gg
             ggscope_printer_heading(printer, "Phases");
         ggscope_text_truncate(&text, 0);
         ggscope_phase_describe(&phases->items[i], &text);
+        double graph_rate = ggscope_phase_graph_tokens_per_s(&phases->items[i]);
+        if (graph_rate > NOTABLE_FACTOR * ggscope_phase_tokens_per_s(&phases->items[i]))
+            ggscope_text_printf(&text, "; %.*f tokens/s without the time between graphs", graph_rate < 1000,
+                                graph_rate);
         ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "%c%s: %s.", name[0] - 'a' + 'A', name + 1,
                              ggscope_text_string(&text));
     }

@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/intern.h"
 #include "record/read/rings.h"
+#include "record/read/totals.h"
 
 #define ELEMENT_LIMIT ((uint64_t)1 << 48)
 
@@ -422,21 +423,6 @@ static enum ggscope_status read_records(struct parser *parser, struct ggscope_er
     return parser->out_of_memory ? ggscope_fail_memory(err) : GGSCOPE_OK;
 }
 
-static void add_device_times(struct ggscope_trace *trace)
-{
-    for (const struct ggscope_trace_split *split = trace->splits; split < trace->splits + trace->split_count; split++) {
-        struct ggscope_trace_device *device = &trace->devices[split->device - trace->devices];
-        device->elapsed_ns += split->stored->untied_ns;
-        device->estimated_ns += split->estimated_ns;
-    }
-    for (const struct ggscope_trace_site *site = trace->sites; site < trace->sites + trace->site_count; site++) {
-        struct ggscope_trace_device *device = &trace->devices[site->split->device - trace->devices];
-        for (size_t i = 0; i < GGSCOPE_EVIDENCE_COUNT; i++)
-            device->elapsed_ns += site->stored->seen[i].elapsed_ns;
-        device->estimated_ns += site->estimated_ns;
-    }
-}
-
 static void number_phases(struct parser *parser)
 {
     for (size_t i = 0; i < parser->trace->phase_count; i++) {
@@ -545,7 +531,7 @@ enum ggscope_status ggscope_trace_parse(const void *bytes, size_t size, struct g
     parser.bytes = (const char *)parser.trace->header;
     if ((status = allocate_arrays(&parser, err)) != GGSCOPE_OK || (status = read_records(&parser, err)) != GGSCOPE_OK)
         goto done;
-    add_device_times(parser.trace);
+    ggscope_trace_add_device_times(parser.trace);
     note_unseen_runners(parser.trace);
     read_timeline(&parser);
     read_activities(&parser);
