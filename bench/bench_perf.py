@@ -119,7 +119,8 @@ def changes(words: Sequence[object], count: int, env: Mapping[str, str]) -> tupl
         sys.exit(f"{len(uncompared)} cases were not compared, such as {uncompared[0]}")
     noisy = sum("noisy" in row["detail"] for row in rows)
     ratio = statistics.median(float(row["ratio"]) for row in rows)
-    detail = f"median ratio {ratio:.3f}, {noisy} too noisy to tell, {run.seconds / count:.2f} s each, load {os.getloadavg()[0]:.1f}"
+    detail = f"median ratio {ratio:.3f}, {noisy} too noisy to tell, {run.seconds / count:.2f} s each"
+    detail += f", load {os.getloadavg()[0]:.1f}"
     return [row["change"] for row in rows], detail
 
 
