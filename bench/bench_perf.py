@@ -136,6 +136,7 @@ def count_errors(count: int, threads: int | None, folder: Path, env: Mapping[str
     slower = folder / "slower"
     slower.symlink_to(prefix)
     faulty = {"GGML_BACKEND_PATH": str(common.BUILD / "libggscope-test-backend.so")}
+    faulty["GGSCOPE_TEST_BACKEND"] = "BLAS"  # so that it is timed as a processor is, and not as a GPU
     faulty |= {"GGSCOPE_TEST_FAULT": "drag:*:10", "GGSCOPE_TEST_FAULT_BUILD": slower.name}
     found, detail = changes(
         ["--ggml", slower, "perf", "-b", "Test0", "--against", prefix], count // 2, {**env, **faulty}

@@ -21,7 +21,9 @@ void ggscope_os_disable_core_dumps(void);
 
 /* How many processors this process may run on; 0 if unknown. */
 int ggscope_os_processor_count(void);
-/* The size of the third-level caches of those processors together; 0 if unknown. */
+/* How often the system has taken a processor from one of this process's threads; 0 if unknown. */
+uint64_t ggscope_os_preemption_count(void);
+/* The size of the third-level caches of this process's processors together; 0 if unknown. */
 uint64_t ggscope_os_cache_bytes(void);
 /* Whether the processor has the instructions that ggml's CPU backend calls `feature`, such as "AVX2" or "DOTPROD". */
 bool ggscope_os_processor_has(const char *feature);

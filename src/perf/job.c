@@ -13,14 +13,18 @@
 #define TIMING_US 1000.0
 /* By the host's clock, that cost includes handing the graph to a GPU and waiting for it. */
 #define SUBMITTED_TIMING_US 4000.0
-/* A sample is the best of this many timings, or of as many as fit in this time: other work only ever adds time. */
+/* A sample is the best of this many timings, and of more while all were disturbed, as far as they fit in this time:
+ * other work only ever adds time. */
 #define TIMINGS_PER_SAMPLE 3
 #define LONG_SAMPLE_US 20000.0
+/* Even an idle system takes a processor away now and then, but not as often as this. */
+#define QUIET_PERIOD_US 50000.0
 #define MOST_CALIBRATIONS 4
 
 struct job {
     struct ggscope_trial *trial;
     uint64_t cold_bytes;
+    double least_us; /* for a run of the current case */
     struct ggscope_perf_loop loop;
     struct ggscope_perf_reply reply;
 };
@@ -47,26 +51,45 @@ static struct ggscope_launches read_launches(const struct ggscope_trial *trial)
     return launches;
 }
 
+static bool time_graph(struct job *job, struct ggscope_perf_sample *out)
+{
+    uint64_t elapsed_ns, before_ns = read_launches(job->trial).device_ns, preemptions = ggscope_os_preemption_count();
+    if (!ggscope_perf_loop_compute(&job->loop, &elapsed_ns)) {
+        ggscope_outcome_set(&job->reply.outcome, GGSCOPE_ROW_CRASH, "ggml_backend_graph_compute failed");
+        return false;
+    }
+    preemptions = ggscope_os_preemption_count() - preemptions;
+    struct ggscope_launches after = read_launches(job->trial);
+    job->reply.is_timed = after.is_timed;
+    job->trial->note->number++;
+    out->wall_us = fmax((double)elapsed_ns, 1) / 1e3 / job->loop.repeats;
+    out->device_us = after.is_timed ? (double)(after.device_ns - before_ns) / 1e3 / job->loop.repeats : 0;
+    out->is_disturbed = (double)preemptions * QUIET_PERIOD_US > (double)elapsed_ns / 1e3;
+    return true;
+}
+
+/* A case is slow only if its best timing is, since one interruption can outlast many timings. */
+static bool wants_timing(const struct job *job, int count, bool is_disturbed, double spent_us)
+{
+    bool has_room = count * job->least_us * job->loop.repeats < LONG_SAMPLE_US && spent_us < 5 * LONG_SAMPLE_US;
+    return count == 0 || ((count < TIMINGS_PER_SAMPLE || is_disturbed) && has_room);
+}
+
 static bool sample(struct job *job, double seconds)
 {
-    struct ggscope_perf_sample best = { INFINITY, INFINITY };
+    struct ggscope_perf_sample best = { INFINITY, INFINITY, true }, timing;
     double spent_us = 0;
-    for (int count = 0; (count < TIMINGS_PER_SAMPLE && spent_us < LONG_SAMPLE_US) || spent_us < seconds * 1e6;
-         count++) {
-        uint64_t elapsed_ns, before_ns = read_launches(job->trial).device_ns;
-        if (!ggscope_perf_loop_compute(&job->loop, &elapsed_ns)) {
-            ggscope_outcome_set(&job->reply.outcome, GGSCOPE_ROW_CRASH, "ggml_backend_graph_compute failed");
+    for (int count = 0; wants_timing(job, count, best.is_disturbed, spent_us) || spent_us < seconds * 1e6; count++) {
+        if (!time_graph(job, &timing))
             return false;
-        }
-        struct ggscope_launches after = read_launches(job->trial);
-        job->reply.is_timed = after.is_timed;
-        job->trial->note->number++;
-        spent_us += (double)elapsed_ns / 1e3;
-        best.wall_us = fmin(best.wall_us, fmax((double)elapsed_ns, 1) / 1e3 / job->loop.repeats);
-        if (after.is_timed && after.device_ns > before_ns)
-            best.device_us = fmin(best.device_us, (double)(after.device_ns - before_ns) / 1e3 / job->loop.repeats);
+        spent_us += timing.wall_us * job->loop.repeats;
+        job->least_us = fmin(job->least_us, timing.wall_us);
+        best.wall_us = fmin(best.wall_us, timing.wall_us);
+        best.device_us = timing.device_us > 0 ? fmin(best.device_us, timing.device_us) : best.device_us;
+        best.is_disturbed &= timing.is_disturbed;
     }
-    job->reply.sample = (struct ggscope_perf_sample){ best.wall_us, isinf(best.device_us) ? 0 : best.device_us };
+    best.device_us = isinf(best.device_us) ? 0 : best.device_us;
+    job->reply.sample = best;
     return true;
 }
 
@@ -120,6 +143,7 @@ static void prepare(struct job *job, const struct ggscope_perf_request *request,
     reply->work.are_weights_cold = job->loop.are_weights_cold;
     reply->work.may_be_cached = !job->loop.are_weights_cold && reply->work.bytes < job->cold_bytes;
     reply->is_timed = read_launches(trial).is_timed;
+    job->least_us = INFINITY;
     calibrate(job, request->repeats);
     reply->repeats = job->loop.repeats;
 }

@@ -8,7 +8,10 @@
 #define NOISY_SPREAD 0.05
 #define NOISY_PATIENCE 4
 
-#define MOST_ROUNDS 5
+#define MOST_ROUNDS 6
+/* Threads that wait for each other on too few processors can be slow for a whole round, so such a round counts half. */
+#define QUIET_VOTES 2
+#define VOTES_FOR_CHANGE 4
 #define BOUND_CHANCE 0.01
 #define LEAST_PAIRS 7 /* with fewer, even winning them all is likelier than that */
 /* A change needs both bounds beyond the first factor, and "same" needs both within the second. */
@@ -46,6 +49,7 @@ static bool add_sample(struct ggscope_perf_runner *runner, double seconds, struc
     const struct ggscope_perf_sample *sample = &runner->reply.sample;
     series->wall.us[series->wall.count++] = sample->wall_us;
     series->chosen.us[series->chosen.count++] = sample->device_us;
+    out->disturbed_count += sample->is_disturbed;
     out->is_by_device &= sample->device_us > 0;
     return true;
 }
@@ -81,7 +85,8 @@ bool ggscope_perf_measure(struct ggscope_perf_runner *runner, const struct ggsco
     return true;
 }
 
-enum ggscope_perf_change ggscope_perf_judge_pairs(const struct ggscope_times *own, const struct ggscope_times *other)
+/* GGSCOPE_PERF_UNCOMPARED if the pairs show nothing yet. */
+static enum ggscope_perf_change judge_pairs(const struct ggscope_times *own, const struct ggscope_times *other)
 {
     const struct ggscope_ratio_bounds bounds = ggscope_times_ratio_bounds(own, other, BOUND_CHANCE);
     const double ratio = ggscope_times_summarize(own).median_us / ggscope_times_summarize(other).median_us;
@@ -113,7 +118,7 @@ static bool take_turns(struct ggscope_perf_runner runners[2], int round, struct 
         sides[0].is_by_device = sides[1].is_by_device = sides[0].is_by_device && sides[1].is_by_device;
         sum_up(&series[0], &sides[0]);
         sum_up(&series[1], &sides[1]);
-        *vote = ggscope_perf_judge_pairs(&series[0].chosen, &series[1].chosen);
+        *vote = judge_pairs(&series[0].chosen, &series[1].chosen);
     }
     return true;
 }
@@ -128,6 +133,25 @@ static void finish_alone(struct ggscope_perf_runner runners[2], const struct ggs
         ggscope_perf_runner_pause(&runners[side]);
     }
     *comparison = (struct ggscope_perf_comparison){ .sides = { sides[0], sides[1] }, .is_done = true };
+}
+
+/* Whether the rounds so far settle on this vote. A real change shows in the best samples too. */
+static bool count_vote(struct ggscope_perf_comparison *comparison, const struct ggscope_perf_measurement sides[2],
+                       enum ggscope_perf_change vote)
+{
+    bool is_quiet = true;
+    for (int side = 0; side < 2; side++) {
+        double *least_us = &comparison->least_us[side];
+        *least_us = *least_us > 0 ? fmin(*least_us, sides[side].times.least_us) : sides[side].times.least_us;
+        is_quiet &= 2 * sides[side].disturbed_count < sides[side].sample_count;
+    }
+    int *votes = comparison->votes;
+    votes[vote] += is_quiet ? QUIET_VOTES : 1;
+    int lead = 2 * votes[vote] - votes[GGSCOPE_PERF_SAME] - votes[GGSCOPE_PERF_FASTER] - votes[GGSCOPE_PERF_SLOWER];
+    double ratio = comparison->least_us[0] / comparison->least_us[1];
+    if (vote == GGSCOPE_PERF_SLOWER || vote == GGSCOPE_PERF_FASTER)
+        return lead >= VOTES_FOR_CHANGE && (vote == GGSCOPE_PERF_SLOWER ? ratio : 1 / ratio) > CHANGE_BOUND;
+    return vote == GGSCOPE_PERF_SAME && lead > 0;
 }
 
 void ggscope_perf_compare(struct ggscope_perf_runner runners[2], const struct ggscope_case *item,
@@ -148,12 +172,7 @@ void ggscope_perf_compare(struct ggscope_perf_runner runners[2], const struct gg
         return;
     }
 
-    const int *votes = comparison->votes;
-    comparison->votes[vote]++;
-    bool is_change = vote == GGSCOPE_PERF_FASTER || vote == GGSCOPE_PERF_SLOWER;
-    int changes = votes[GGSCOPE_PERF_FASTER] + votes[GGSCOPE_PERF_SLOWER];
-    int against = votes[GGSCOPE_PERF_SAME] + changes - votes[vote];
-    bool is_settled = is_change ? votes[vote] >= 2 + against : vote == GGSCOPE_PERF_SAME && votes[vote] > changes;
+    bool is_settled = count_vote(comparison, sides, vote);
     comparison->is_done = is_settled || comparison->round_count == MOST_ROUNDS;
     comparison->is_noisy = !is_settled;
     comparison->change = is_settled ? vote : GGSCOPE_PERF_SAME;

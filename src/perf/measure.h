@@ -10,7 +10,7 @@ struct ggscope_perf_measurement {
     struct ggscope_verify_outcome outcome;
     struct ggscope_perf_work work;
     bool is_by_device; /* whose clock gave `times` */
-    size_t sample_count;
+    size_t sample_count, disturbed_count;
     struct ggscope_times_summary times;
     double wall_us;
 };
@@ -28,13 +28,11 @@ struct ggscope_perf_comparison {
     bool is_noisy; /* `change` is "same" only because no change could be shown */
     int round_count;
     int votes[GGSCOPE_PERF_SLOWER + 1];
+    double least_us[2]; /* of each side, over all rounds */
 };
 
 /* One more round. The caller closes both runners before the same case's next. */
 void ggscope_perf_compare(struct ggscope_perf_runner runners[2], const struct ggscope_case *item,
                           struct ggscope_perf_comparison *comparison);
-
-/* What the pairs of one round show so far; GGSCOPE_PERF_UNCOMPARED if nothing yet. */
-enum ggscope_perf_change ggscope_perf_judge_pairs(const struct ggscope_times *own, const struct ggscope_times *other);
 
 #endif

@@ -16,7 +16,8 @@ struct ggscope_perf_work {
 /* The time of one run. */
 struct ggscope_perf_sample {
     double wall_us;
-    double device_us; /* 0 if the device's clock saw nothing */
+    double device_us;  /* 0 if the device's clock saw nothing */
+    bool is_disturbed; /* other work took a processor away during it */
 };
 
 /* To prepare a case, the op and its parameters follow, each with its NUL. Without them, it asks for a sample of the
