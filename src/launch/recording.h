@@ -11,11 +11,11 @@
 
 /* Start from { 0 }. */
 struct ggscope_recording {
-    struct ggscope_live_file file;             /* its header is NULL if there was no room anywhere */
-    int failure;                               /* the errno that says why */
-    char save_path[PATH_MAX];                  /* absolute; "" if the trace is not kept */
-    char path[PATH_MAX + 32];                  /* `save_path`, or a file in `folder` */
-    char folder[PATH_MAX];                     /* private and temporary; "" until it is needed */
+    struct ggscope_live_file file; /* its header is NULL if there was no room anywhere */
+    int failure;                   /* the errno that says why */
+    char save_path[PATH_MAX];      /* absolute; "" if the trace is not kept */
+    char path[PATH_MAX + 32];      /* `save_path`, or a file in `folder` */
+    char folder[PATH_MAX];         /* private and temporary; "" until it is needed */
     int folder_lock;
     char *settings[GGSCOPE_SETTING_COUNT + 1]; /* for the program's environment, ending in NULL */
 };

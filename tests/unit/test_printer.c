@@ -82,7 +82,7 @@ static void no_format_passes_a_control_character(void **state)
         size_t size = 0;
         FILE *stream = open_memstream(&text, &size);
         struct ggscope_printer *printer = ggscope_printer_open(formats[i], "test", stream);
-        ggscope_printer_heading(printer, name);
+        ggscope_printer_heading(printer, "%s", name);
         ggscope_printer_table(printer, "names", &column, 1);
         ggscope_printer_row(printer, &(struct ggscope_cell){ .text = name });
         ggscope_printer_code(printer, name);
