@@ -42,7 +42,9 @@ def tokenizer_metadata(vocabulary: int) -> list[bytes]:
     ]
 
 
-def metadata(layers: int, embedding: int, feed_forward: int, vocabulary: int, tokenizer: bool) -> list[bytes]:
+def metadata(
+    layers: int, embedding: int, feed_forward: int, vocabulary: int, tokenizer: bool, experts: int = 0
+) -> list[bytes]:
     names = {"general.architecture": "llama", "tokenizer.ggml.model": "llama" if tokenizer else "no_vocab"}
     sizes = {
         "block_count": layers,
@@ -53,6 +55,8 @@ def metadata(layers: int, embedding: int, feed_forward: int, vocabulary: int, to
         "attention.head_count": embedding // HEAD_SIZE,
         "attention.head_count_kv": embedding // HEAD_SIZE,
     }
+    if experts:
+        sizes |= {"expert_count": experts, "expert_used_count": 2}
     return [
         *(counted(key) + struct.pack("<I", 8) + counted(value) for key, value in names.items()),
         *(counted(f"llama.{key}") + struct.pack("<II", 4, value) for key, value in sizes.items()),
@@ -61,16 +65,21 @@ def metadata(layers: int, embedding: int, feed_forward: int, vocabulary: int, to
     ]
 
 
-def tensors(layers: int, embedding: int, feed_forward: int, vocabulary: int) -> Iterator[tuple[str, tuple[int, ...]]]:
+def tensors(
+    layers: int, embedding: int, feed_forward: int, vocabulary: int, experts: int = 0
+) -> Iterator[tuple[str, tuple[int, ...]]]:
+    suffix, stacked = ("_exps", (experts,)) if experts else ("", ())
     yield "token_embd", (embedding, vocabulary)
     for layer in range(layers):
         yield f"blk.{layer}.attn_norm", (embedding,)
         for part in ("q", "k", "v", "output"):
             yield f"blk.{layer}.attn_{part}", (embedding, embedding)
         yield f"blk.{layer}.ffn_norm", (embedding,)
-        yield f"blk.{layer}.ffn_gate", (embedding, feed_forward)
-        yield f"blk.{layer}.ffn_up", (embedding, feed_forward)
-        yield f"blk.{layer}.ffn_down", (feed_forward, embedding)
+        if experts:
+            yield f"blk.{layer}.ffn_gate_inp", (embedding, experts)
+        yield f"blk.{layer}.ffn_gate{suffix}", (embedding, feed_forward, *stacked)
+        yield f"blk.{layer}.ffn_up{suffix}", (embedding, feed_forward, *stacked)
+        yield f"blk.{layer}.ffn_down{suffix}", (feed_forward, embedding, *stacked)
     yield "output_norm", (embedding,)
     yield "output", (embedding, vocabulary)
 
@@ -81,10 +90,17 @@ def padded_size(shape: tuple[int, ...]) -> int:
 
 
 def write(
-    path: Path, layers: int, embedding: int, feed_forward: int, vocabulary: int, *, tokenizer: bool = False
+    path: Path,
+    layers: int,
+    embedding: int,
+    feed_forward: int,
+    vocabulary: int,
+    *,
+    tokenizer: bool = False,
+    experts: int = 0,
 ) -> None:
-    entries = metadata(layers, embedding, feed_forward, vocabulary, tokenizer)
-    listed = list(tensors(layers, embedding, feed_forward, vocabulary))
+    entries = metadata(layers, embedding, feed_forward, vocabulary, tokenizer, experts)
+    listed = list(tensors(layers, embedding, feed_forward, vocabulary, experts))
     header = bytearray(b"GGUF" + struct.pack("<IQQ", 3, len(listed), len(entries)) + b"".join(entries))
     offset = 0
     for name, shape in listed:

@@ -73,11 +73,12 @@ def shared(path):
     return found
 
 
-def model(layers=2, embedding=256, feed_forward=512, vocabulary=512, tokenizer=False):
+def model(layers=2, embedding=256, feed_forward=512, vocabulary=512, tokenizer=False, experts=0):
     """A llama model with random weights, made once for each build folder."""
-    path = BUILD / "models" / f"llama-{layers}-{embedding}-{feed_forward}-{vocabulary}{'-text' * tokenizer}.gguf"
+    kind = "-text" * tokenizer + f"-{experts}-experts" * bool(experts)
+    path = BUILD / "models" / f"llama-{layers}-{embedding}-{feed_forward}-{vocabulary}{kind}.gguf"
     if not path.exists():
-        make_model.write(path, layers, embedding, feed_forward, vocabulary, tokenizer=tokenizer)
+        make_model.write(path, layers, embedding, feed_forward, vocabulary, tokenizer=tokenizer, experts=experts)
     return path
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 
+import checking
 import harness
 from browser import Browser
 from result_files import Case, row, timed, verified
@@ -151,6 +152,14 @@ class OtherPages(Page):
         self.assertIn("--case 'SQR(", self.browser.texts(".failure .copyable code")[0])
         self.browser.click(".cell.failed")
         self.assertEqual(self.browser.texts(".cases .badge"), ["wrong"])
+        self.assert_sound()
+
+    def test_verify_a_program(self):
+        quiet = ["sh", "-c", '"$@" 2>&1', "sh", *checking.small("rms_norm_back")]
+        self.save("page.html", self.ggscope("verify", "--output", "html", "--", *quiet, build=None, status=1).stderr)
+        self.browser.open(self.folder / "page.html", "light")
+        self.assertEqual(self.browser.texts("h1"), ["First failure: RMS_NORM_BACK node_0 on CPU, graph 1"])
+        self.assertRegex(self.browser.texts("main")[0], "(?s)1 of 1 node and 4 of 4 outputs.*memory of its own")
         self.assert_sound()
 
     def record(self, what, mode="time"):

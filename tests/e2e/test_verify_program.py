@@ -69,6 +69,21 @@ class Faults(checking.Case):
                 self.check_row(failures[0], **expected)
                 self.assertEqual({row["op_name"] for row in failures}, {failures[0]["op_name"]})
 
+    def test_a_mixture_of_experts(self):
+        words = llama(model=harness.model(feed_forward=256, experts=8))
+        self.verify(words)
+        self.check_all_passed()
+        for op, tensor in (("MUL_MAT_ID", "ffn_moe_gate-0"), ("ARGSORT", "ffn_moe_argsort-0")):
+            failures = self.verify(words, status=1, env=module(f"element:{op}", when="token:1"))
+            self.check_row(failures[0], tensor=tensor, graph=3)
+            self.assertEqual({row["op_name"] for row in failures}, {op})
+
+    def test_a_nan_from_an_unchecked_node_is_not_blamed_on_the_model(self):
+        for options in (("-o", "ADD"), ("--graphs", "3-")):
+            self.verify(llama(), *options, env=module("nan:MUL_MAT", when="name:Vcur-0,token:0"))
+            self.assertIn("NaN or infinity of unknown origin, first seen in: ", self.summary)
+            self.assertNotIn("model's own values", self.summary)
+
     def test_kinds(self):
         for fault, op, kind in (
             ("unwritten:MUL_MAT", "MUL_MAT", "unwritten output"),
@@ -162,10 +177,10 @@ class OnTheCpu(checking.Case):
         self.assertIn("80.0% of 5 nodes and 80.0% of their outputs", self.summary)
 
     def test_a_graph_that_overwrites_too_much_is_left_alone(self):
-        self.verify(small("state"), "--memory-limit", 64)
+        self.verify(small("state"), "--memory-limit", 64, status=2)
         self.assertEqual(self.output, "5\n")
         self.assertEqual({row["detail"].split(":")[0] for row in self.rows}, {"over the memory limit"})
-        self.assertNotIn("No node went wrong", self.summary)
+        self.assertIn("Nothing could be checked: 0% of", self.summary)
 
 
 class Endings(checking.Case):

@@ -184,6 +184,16 @@ static enum ggscope_status keep_failure(struct verification *self, struct ggscop
     return status;
 }
 
+static int exit_status_of(const struct ggscope_program_check *check)
+{
+    if (ggscope_program_first_failure(check))
+        return GGSCOPE_EXIT_FINDING;
+    for (size_t i = 0; i < check->result_count; i++)
+        if (check->results[i].record.outcome.result != GGSCOPE_ROW_UNVERIFIED)
+            return GGSCOPE_EXIT_FINE;
+    return GGSCOPE_EXIT_BAD_CALL;
+}
+
 /* The files are written first, while signals are blocked, so that no Ctrl-C can cost them. */
 static enum ggscope_status conclude(struct verification *self, struct ggscope_error *err)
 {
@@ -215,8 +225,8 @@ static enum ggscope_status conclude(struct verification *self, struct ggscope_er
         ggscope_printer_note(
             call->printer, GGSCOPE_TONE_DIM, "%s was not written: %s.", ggscope_call_value(call, "--keep"),
             ggscope_program_first_failure(&self->check) ? "the first failure is not one of a node's own values"
-                                                        : "no node went wrong");
-    call->exit_status = ggscope_program_first_failure(&self->check) ? GGSCOPE_EXIT_FINDING : GGSCOPE_EXIT_FINE;
+                                                        : "no failure was found");
+    call->exit_status = exit_status_of(&self->check);
     return saving != GGSCOPE_OK ? saving : keeping;
 }
 

@@ -135,7 +135,7 @@ static void show_first_failure(const struct ggscope_program_view *view, const st
 }
 
 /* A NaN or infinity that no failure came before. */
-static const struct ggscope_program_result *first_own_not_finite(const struct ggscope_program_check *check)
+static const struct ggscope_program_result *first_not_finite(const struct ggscope_program_check *check)
 {
     EACH_RESULT(result, check)
     {
@@ -145,6 +145,33 @@ static const struct ggscope_program_result *first_own_not_finite(const struct gg
             return result;
     }
     return NULL;
+}
+
+/* Whether a node that was left out, or could not be judged, may have made the NaN or infinity that `result` was given.
+ */
+static bool may_be_inherited(const struct ggscope_program_check *check, const struct ggscope_program_result *result)
+{
+    const struct ggscope_check_settings *settings = &check->log->settings;
+    bool has_gap = *settings->devices || *settings->ops || settings->first_graph > 1 || check->log->note_count;
+    for (const struct ggscope_program_result *earlier = check->results; earlier < result; earlier++)
+        has_gap |= earlier->row.result == GGSCOPE_CHECK_UNVERIFIED;
+    return has_gap && result->row.excuse == GGSCOPE_NOT_FINITE_INPUT;
+}
+
+static void show_not_finite(const struct ggscope_program_view *view, const struct ggscope_program_result *result)
+{
+    if (may_be_inherited(view->check, result)) {
+        show_place(view, "NaN or infinity of unknown origin, first seen in", result, GGSCOPE_TONE_WARN);
+        NOTE(view, PLAIN,
+             "Some earlier nodes were not checked, so a device may have made them. Leave out any -b, -o and --graphs "
+             "to check more.");
+        return;
+    }
+    show_place(view, "The model's own values are not finite, first in", result, GGSCOPE_TONE_WARN);
+    NOTE(view, PLAIN, "%s",
+         result->row.excuse == GGSCOPE_NOT_FINITE_INPUT
+             ? "No node made them. They came from the weights, the program's input, or a copy between devices."
+             : "This is no fault of the device. The reference comes to the same from these inputs.");
 }
 
 static bool are_alike(const struct ggscope_program_result *a, const struct ggscope_program_result *b)
@@ -287,7 +314,9 @@ static void show_totals(const struct ggscope_program_view *view, const struct gg
     struct utsname system = { 0 };
     ggscope_printer_heading(
         view->printer, "%s: %s of %s and %s of their outputs were compared, in %" PRIu64 " of %s",
-        sum.failed || !sum.judged ? "Coverage" : "No node went wrong",
+        !sum.judged  ? "Nothing could be checked"
+        : sum.failed ? "Coverage"
+                     : "No node went wrong",
         ggscope_quantity_percent(sum.judged, sum.nodes).text, ggscope_quantity_count(sum.nodes, "node", "nodes").text,
         ggscope_quantity_percent(sum.compared + sum.checksummed, sum.outputs).text, (uint64_t)log->checked_graph_count,
         ggscope_quantity_count(log->graph_count, "graph", "graphs").text);
@@ -311,16 +340,11 @@ static void show_totals(const struct ggscope_program_view *view, const struct gg
 static void show_for_people(const struct ggscope_program_view *view)
 {
     const struct ggscope_program_result *failure = ggscope_program_first_failure(view->check);
-    const struct ggscope_program_result *not_finite = first_own_not_finite(view->check);
+    const struct ggscope_program_result *not_finite = first_not_finite(view->check);
     if (failure)
         show_first_failure(view, failure);
-    if (not_finite) {
-        show_place(view, "The model's own values are not finite, first in", not_finite, GGSCOPE_TONE_WARN);
-        NOTE(view, PLAIN, "This is no fault of the device. %s",
-             not_finite->row.excuse == GGSCOPE_NOT_FINITE_INPUT
-                 ? "They came from the weights, the program's input, or a node that was not checked."
-                 : "The reference comes to the same from these inputs.");
-    }
+    if (not_finite)
+        show_not_finite(view, not_finite);
     EACH_RESULT(result, view->check)
     {
         if (result->was_under_way && result != failure)
@@ -383,7 +407,7 @@ static void complete_document(const struct ggscope_program_view *view)
         json_array_append_new(notes, ggscope_json_text(check->log->notes[i]));
     show_coverage(view);
     ggscope_printer_value(view->printer, "first_failure", finding_json(view, ggscope_program_first_failure(check)));
-    ggscope_printer_value(view->printer, "first_not_finite", finding_json(view, first_own_not_finite(check)));
+    ggscope_printer_value(view->printer, "first_not_finite", finding_json(view, first_not_finite(check)));
     ggscope_printer_value(view->printer, "remedies", remedies);
     ggscope_printer_value(view->printer, "kept", ggscope_json_text(view->keep_path));
     ggscope_printer_value(view->printer, "graphs", json_integer((json_int_t)check->log->graph_count));

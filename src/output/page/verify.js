@@ -13,6 +13,8 @@ const RESULTS = new Map([
 
 const isFailure = row => RESULTS.get(row.result) === "failed" || Boolean(row.series);
 
+const coveredOutputs = row => row.compared + (row.checksummed ?? 0);
+
 function tally(rows) {
     const groups = groupBy(rows, row => row.result);
     const parts = [...RESULTS].map(([result, tone]) => ({ tone, value: groups.get(result)?.length ?? 0, result }));
@@ -32,7 +34,7 @@ function drawDevice(device, rows) {
     const known = rows.filter(row => row.known).length;
     const old = rows.filter(row => row.baseline === "old").length;
     const onHost = rows.filter(row => row.host).length;
-    const sampled = rows.filter(row => row.result === "pass" && row.compared < row.outputs).length;
+    const sampled = rows.filter(row => row.result === "pass" && coveredOutputs(row) < row.outputs).length;
     const driver = device.driver && device.driver !== "unknown" && `driver ${device.driver}`;
     const headline =
         failed > 0 ? `${formatCount(failed)} failed` : passed > 0 ? `${formatCount(passed)} passed` : "None judged";
@@ -109,6 +111,7 @@ function drawVerifyCell(rows) {
 function verifiedCase(row) {
     const error = row.error != null && `error ${formatReal(row.error)}, tolerance ${formatReal(row.tolerance)}`;
     const seen = [
+        row.tensor && `${row.tensor}, first in graph ${row.graph}`,
         error,
         row.outputs && `${formatCount(row.compared)} of ${plural(row.outputs, "output")} compared`,
         row.reference && `${row.reference} reference`,
@@ -190,6 +193,34 @@ function drawResults(data, byDevice) {
     );
 }
 
+// The head of the page for `verify -- PROGRAM`, whose order of failures matters.
+function drawProgram(data) {
+    const total = key => data.coverage.reduce((sum, device) => sum + device[key], 0);
+    const { first_failure: first, first_not_finite: notFinite } = data;
+    const failure = first && data.results[first.row];
+    const title = first
+        ? `First failure: ${first.text}`
+        : total("judged") > 0
+          ? "No node went wrong"
+          : "Nothing could be checked";
+    const outputs = total("compared") + total("checksummed");
+    const remedies = data.remedies.map(remedy => [remedy.change, remedy.result]);
+    return [
+        intro(
+            title,
+            `${formatCount(total("judged"))} of ${plural(total("nodes"), "node")} and ${formatCount(outputs)} of ` +
+                `${plural(total("outputs"), "output")} were compared with a reference on the program's real inputs, ` +
+                `on ggml ${formatBuild(data.ggml)}.`,
+        ),
+        notices([
+            ...(failure ? [failure.detail] : []),
+            ...(notFinite ? [`${notFinite.text}: ${data.results[notFinite.row].detail}`] : []),
+            ...data.notes,
+        ]),
+        remedies.length > 0 && section("What avoids it", "Tried on this node with its real inputs.", facts(remedies)),
+    ];
+}
+
 function drawVerify(data) {
     const byDevice = groupBy(data.results, row => row.backend_name);
     const failed = data.results.filter(isFailure).length;
@@ -200,11 +231,9 @@ function drawVerify(data) {
             : judged > 0
               ? `${plural(judged, "claim")} checked, and none proved false`
               : "No claim was checked";
+    const method = `Cases that a device accepts were computed on it and compared with a reference, on ggml ${formatBuild(data.ggml)}.`;
     return [
-        intro(
-            title,
-            `Cases that a device accepts were computed on it and compared with a reference, on ggml ${formatBuild(data.ggml)}.`,
-        ),
+        ...(data.coverage ? drawProgram(data) : [intro(title, method)]),
         notices(data.complete === false ? ["The run was stopped early, so some cases are missing."] : []),
         el(
             ".cards",
