@@ -87,10 +87,16 @@ LISTER(list_drivers)
             ADD(out, "%s", fact->text);
 }
 
+/* A CPU that only looks up embeddings runs one thread, however many the program was given. */
 LISTER(list_threads)
 {
-    uint64_t threads = ggscope_trace_number(run->trace, "", GGSCOPE_FACT_THREADS);
-    if (threads)
+    const struct ggscope_trace *trace = run->trace;
+    uint64_t threads = ggscope_trace_number(trace, "", GGSCOPE_FACT_THREADS);
+    bool computes = false;
+    for (const struct ggscope_trace_site *site = trace->sites; site < trace->sites + trace->site_count; site++)
+        computes |= ggscope_trace_device_is_cpu(site->split->device) && strcmp(site->op, "GET_ROWS") != 0 &&
+                    site->stored->seen[GGSCOPE_EVIDENCE_RAN].runs;
+    if (threads && computes)
         ADD(out, "%llu", (unsigned long long)threads);
 }
 

@@ -78,9 +78,8 @@ static void place_graphs(const struct ggscope_trace *trace, uint32_t graph_count
             places[site->split->graph_number] = DECODE;
 }
 
-static double measured_bandwidth(const struct ggscope_trace *trace, const struct ggscope_trace_device *device)
+static double measured_bandwidth(const struct ggscope_trace_device *device, uint64_t threads)
 {
-    uint64_t threads = ggscope_trace_device_is_cpu(device) ? ggscope_trace_number(trace, "", GGSCOPE_FACT_THREADS) : 0;
     const struct ggscope_peaks_key key = { .backend = device->backend,
                                            .description = device->description,
                                            .thread_count = threads < INT32_MAX ? (int)threads : 0 };
@@ -96,7 +95,10 @@ static void add_work(const struct ggscope_trace *trace, const struct ggscope_tra
     phase->read_bytes += (double)work->stored->read_bytes;
     if (!has_limit || !work->stored->read_bytes || phase->unmeasured)
         return;
-    phase->least_ns += 1e9 * (double)work->stored->read_bytes / measured_bandwidth(trace, work->device);
+    uint64_t threads =
+        ggscope_trace_device_is_cpu(work->device) ? ggscope_trace_number(trace, "", GGSCOPE_FACT_THREADS) : 0;
+    phase->least_ns += 1e9 * (double)work->stored->read_bytes / measured_bandwidth(work->device, threads);
+    phase->unmeasured_threads = threads;
     phase->unmeasured = isnan(phase->least_ns) ? work->device : NULL;
 }
 

@@ -14,6 +14,7 @@ struct ggscope_phase {
     double read_bytes;                /* of weights and caches */
     double least_ns; /* in which the devices could read those, by what `perf` measured; NaN if it has not */
     const struct ggscope_trace_device *unmeasured; /* then one such device, or NULL */
+    uint64_t unmeasured_threads;                   /* with which to measure it, if it is the CPU; else 0 */
 };
 
 /* Start from { 0 }, and free it whatever the result. It points into the trace. */

@@ -297,8 +297,8 @@ class OnTheCpu(Case):
 class RecordedOnAnH100(harness.Case):
     """The mended runs there were started with the commands that the slow ones printed."""
 
-    def report(self, name):
-        return self.json("report", harness.FIXTURES / "gpu" / f"h100-{name}.trace", build=None)
+    def report(self, name, *options):
+        return self.json("report", harness.FIXTURES / "gpu" / f"h100-{name}.trace", *options, build=None)
 
     def test_a_cache_type_that_cuda_refuses(self):
         slow, mended = self.report("cuda-q5_1"), self.report("cuda-q8_0")
@@ -331,6 +331,17 @@ class RecordedOnAnH100(harness.Case):
         report = self.report("cuda-no-cache")
         self.assertIn("paid in every run", finding(report, "compilation")["text"])
         self.assertEqual(report["command"], f"env -u CUDA_CACHE_DISABLE {report['run']['command']}")
+
+    def test_a_window_that_starts_while_a_split_compiles_does_not_blame_the_host(self):
+        for name, seconds in (("cuda-no-cache", 26.8), ("vulkan-first", 27.4)):
+            report = self.report(name, "--last", 1)
+            self.assertEqual(ids(report), ["compilation"])
+            self.assertAlmostEqual(wall(report)["compiling"], seconds, places=1)
+            self.assertAlmostEqual(sum(wall(report).values()), report["run"]["wall_us"] / 1e6, places=1)
+
+    def test_a_timeline_has_its_findings_on_standard_error(self):
+        done = self.ggscope("report", harness.FIXTURES / "gpu/h100-cuda-q5_1.trace", "--output", "perfetto", build=None)
+        self.assertRegex(done.stderr, "cache-type: .* Fix: -ctk q8_0 -ctv q8_0")
 
     def test_a_released_trace_gives_what_it_can(self):
         report = self.json("report", harness.FIXTURES / "gpu/h200-vulkan-fallback.trace", build=None)

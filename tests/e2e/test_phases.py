@@ -142,7 +142,7 @@ class Phases(Case):
         layer = (4 * 256 * 256 + 3 * 256 * 512) * 34 // 32 + 2 * 256 * 256 * 2  # q8_0 weights; 256 cells of K and V
         self.assertEqual(phase["bytes_per_token"], 2 * layer + 256 * 512 * 34 // 32)
         self.assertIsNone(phase["share_of_limit"])
-        self.assertIn("`ggscope perf -b CPU` measures the limit", self.text("run.trace"))
+        self.assertIn("`ggscope perf -b CPU --threads 1` measures the limit", self.text("run.trace"))
         peaks = self.folder / "cache" / "ggscope" / "peaks.txt"
         peaks.parent.mkdir(parents=True)
         entries = [f"CPU\t{cpu['description']}\t\t{threads}\tany\t1\t{threads}e12\t1\n" for threads in (1, 2)]
@@ -206,6 +206,7 @@ class Comparing(Case):
         differences = {row["what"]: (row["a"], row["b"]) for row in cache["differences"]}
         self.assertEqual(differences["flags"], ("-ctk q5_1 -ctv q5_1", "-ctk q8_0 -ctv q8_0"))
         self.assertLessEqual({"splits", "copies"}, set(differences))
+        self.assertNotIn("threads", differences)
 
     def test_runs_with_no_timed_phase_in_common_have_no_winner(self):
         both = json.loads(self.text(GPU / "h200-cuda.trace", GPU / "h100-cuda-q8_0.trace", "--output", "json"))

@@ -58,7 +58,7 @@ static void find_compilation(struct ggscope_adviser *adviser)
         ggscope_quantity_count(count, is_cuda ? "module" : "shader", is_cuda ? "modules" : "shaders").text);
     if (!turn_cache_on(adviser, finding, device->backend))
         ggscope_finding_say(finding,
-                            "It keeps the result in %s, so most of that is paid once: run again. A new "
+                            "It normally keeps the result in %s, and then most of that is paid once: run again. A new "
                             "container, driver or build pays again.",
                             is_cuda ? "~/.nv/ComputeCache" : "its shader cache under ~/.cache");
 }
@@ -97,6 +97,9 @@ static void find_host_bound(struct ggscope_adviser *adviser)
         if (adviser->placement.costs[i].split_runs >= adviser->trace->header->graph_count)
             return;
     if (!adviser->gpu || waiting_ns < LEAST_NS || waiting_ns < computing_ns || adviser->gpu->stepped)
+        return;
+    /* That much comes from a split that began before the window, and may have compiled there. */
+    if (adviser->trace->window_ns && waiting_ns > adviser->report->wall_ns)
         return;
     for (size_t i = 0; i < wall->count; i++)
         is_estimated |= wall->parts[i].kind == GGSCOPE_WALL_WAITING && wall->parts[i].is_estimated;

@@ -57,10 +57,17 @@ static enum ggscope_status check_ops(const char *list, struct ggscope_trace *con
     return count ? GGSCOPE_OK : ggscope_fail(err, GGSCOPE_ERR_INPUT, "-o names no op");
 }
 
-static enum ggscope_status write_timeline(const struct ggscope_trace *trace, struct ggscope_error *err)
+static enum ggscope_status write_timeline(const struct ggscope_report *report, struct ggscope_error *err)
 {
+    const struct ggscope_trace *trace = report->trace;
     const struct ggscope_trace_header *header = trace->header;
-    enum ggscope_status status = ggscope_trace_write_perfetto(trace, stdout, err);
+    struct ggscope_advice advice;
+    enum ggscope_status status = ggscope_advice_make(report, &advice, err);
+    if (status == GGSCOPE_OK)
+        status = ggscope_trace_write_perfetto(trace, stdout, err);
+    if (status == GGSCOPE_OK)
+        ggscope_report_inform_findings(&advice);
+    ggscope_advice_free(&advice);
     if (status == GGSCOPE_OK && header->event_count > header->timeline_capacity)
         ggscope_inform("the timeline has the first and the last %u of the run's %llu events",
                        header->timeline_capacity / 2, (unsigned long long)header->event_count);
@@ -121,7 +128,7 @@ static enum ggscope_status run(struct ggscope_call *call, struct ggscope_error *
     for (size_t i = 0; status == GGSCOPE_OK && i < call->operand_count; i++)
         status = ggscope_report_make(traces[i], &reports[i], err);
     if (status == GGSCOPE_OK)
-        status = is_timeline  ? write_timeline(traces[0], err)
+        status = is_timeline  ? write_timeline(&reports[0], err)
                  : is_metrics ? ggscope_report_write_metrics(&reports[0], stdout, err)
                  : compares   ? ggscope_report_print_comparison(call->printer, call->operands, reports, &view, err)
                               : ggscope_report_print(call->printer, &reports[0], &view, err);

@@ -53,7 +53,7 @@ static void tell_command(struct ggscope_printer *printer, const char *command)
     X("share", NULL, REAL, .real = finding->share)                     \
     X("fix", NULL, TEXT, .text = finding->fix.size ? finding->fix.data : NULL)
 
-static void inform_findings(const struct ggscope_advice *advice)
+void ggscope_report_inform_findings(const struct ggscope_advice *advice)
 {
     for (size_t i = 0; !advice->is_healthy && i < advice->count; i++) {
         const struct ggscope_advice_finding *finding = &advice->findings[i];
@@ -66,7 +66,7 @@ void ggscope_report_print_findings(struct ggscope_printer *printer, const struct
                                    const struct ggscope_advice *advice, bool is_brief)
 {
     if (ggscope_printer_format(printer) == GGSCOPE_FORMAT_CSV) {
-        inform_findings(advice);
+        ggscope_report_inform_findings(advice);
     } else if (!ggscope_printer_is_for_people(printer)) {
         GGSCOPE_PRINT_TABLE(printer, "findings", FINDING_COLUMNS);
         for (size_t i = 0; i < advice->count; i++) {

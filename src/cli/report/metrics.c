@@ -142,11 +142,11 @@ enum ggscope_status ggscope_report_write_metrics(const struct ggscope_report *re
     if (status == GGSCOPE_OK)
         status = ggscope_summarize(report->trace, GGSCOPE_BY_CAUSE, NULL, &causes, err);
     if (status == GGSCOPE_OK) {
+        add_findings(&writer, &advice);
         add_run(&writer, report);
         add_phases(&writer, report);
         add_devices(&writer, report, &causes);
         add_ops(&writer, &ops);
-        add_findings(&writer, &advice);
         ggscope_text_add(&writer.out, "# EOF\n");
         if (writer.out.failed || writer.scratch.failed)
             status = ggscope_fail_memory(err);

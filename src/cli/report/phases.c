@@ -72,7 +72,10 @@ static void tell_limit(struct ggscope_printer *printer, const struct ggscope_pha
     ggscope_text_printf(&text, "Generation read %s of weights and cache per token, at %.*f GB/s",
                         ggscope_quantity_size(bytes).text, phase->read_bytes < 100 * (double)phase->wall_ns,
                         phase->read_bytes / (double)phase->wall_ns);
-    if (phase->unmeasured)
+    if (phase->unmeasured && phase->unmeasured_threads)
+        ggscope_text_printf(&text, "; `ggscope perf -b %s --threads %llu` measures the limit.", phase->unmeasured->name,
+                            (unsigned long long)phase->unmeasured_threads);
+    else if (phase->unmeasured)
         ggscope_text_printf(&text, "; `ggscope perf -b %s` measures the limit.", phase->unmeasured->name);
     else if (share > 1)
         ggscope_text_printf(&text, ": more than the %.0f GB/s that `perf` measured, as when a model fits in a cache.",

@@ -46,6 +46,7 @@ json_t *ggscope_report_notes_json(const struct ggscope_report_notes *notes, bool
 /* findings.c. `is_brief` gives people one line. csv has no place for findings, so there they go to standard error. */
 void ggscope_report_print_findings(struct ggscope_printer *printer, const struct ggscope_report *report,
                                    const struct ggscope_advice *advice, bool is_brief);
+void ggscope_report_inform_findings(const struct ggscope_advice *advice); /* on standard error */
 void ggscope_report_print_wall(struct ggscope_printer *printer, const struct ggscope_wall *wall);
 
 /* tables.c. The table's name is "ops", "shapes", "layers", "splits", "targets" or "fallbacks". */

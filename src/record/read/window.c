@@ -7,6 +7,9 @@
 #include "record/counters.h"
 #include "record/read/rings.h"
 
+/* A call's time is booked when the device has finished, which is taken to be this soon after the call. */
+#define FINISHING_NS 100000000
+
 /* Where the window starts, and the level of the history that tells what the counters held then. */
 struct cut {
     size_t level;
@@ -58,6 +61,27 @@ static struct cut find_cut(const struct ggscope_trace *trace, uint64_t start_ns)
         farthest = reach < farthest.epoch ? (struct cut){ level, reach } : farthest;
     }
     return farthest;
+}
+
+static uint64_t cut_time_ns(struct cut cut)
+{
+    return less(cut.epoch, 1) * GGSCOPE_EPOCH_NS;
+}
+
+/* A split's compiling is booked before the rest of its time. With a cut between the two, the compiling would pass for a
+ * GPU that waits, so the cut moves back to the start of such a split. */
+static struct cut keep_compiling(const struct ggscope_trace *trace, struct cut cut)
+{
+    uint64_t compiled_at_ns = UINT64_MAX;
+    for (size_t i = trace->event_count; i-- > 0;) {
+        const struct ggscope_trace_event *event = &trace->events[i];
+        uint64_t end_ns = event->start_ns + event->elapsed_ns, cut_ns = cut_time_ns(cut);
+        if (event->compiler)
+            compiled_at_ns = event->start_ns;
+        else if (event->split && compiled_at_ns < end_ns && event->start_ns < cut_ns && end_ns + FINISHING_NS > cut_ns)
+            cut = find_cut(trace, event->start_ns);
+    }
+    return cut;
 }
 
 /* Leaves in each counter of `image` what it has gained since the cut. Whatever that does to a file with a damaged
@@ -145,8 +169,8 @@ enum ggscope_status ggscope_trace_window(const struct ggscope_trace *trace, uint
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
                             "the trace is of version 1, which keeps no history; record it again with this ggscope");
     uint64_t end_ns = find_end(trace), start_ns = less(end_ns, wanted_ns);
-    struct cut cut = find_cut(trace, start_ns);
-    uint64_t cut_ns = less(cut.epoch, 1) * GGSCOPE_EPOCH_NS;
+    struct cut cut = keep_compiling(trace, find_cut(trace, start_ns));
+    uint64_t cut_ns = cut_time_ns(cut);
     bool is_cut = start_ns > trace->header->start_ns && cut_ns > trace->header->start_ns;
     struct ggscope_trace_header *image = malloc(trace->size);
     if (image)
