@@ -184,14 +184,15 @@ class Report(harness.Case):
         self.assertNotIn("\x1b", markdown)
         self.assertNotIn("<b>", "".join(markdown.split("```")[::2]))
         self.assertNotIn("=<b>|", self.report(trace, "--output", "html").stdout)
-        self.assertIn("'" + name, [row["target"] for row in self.csv("report", trace, build=None)])
+        shown = name.replace("\x1b", r"\x1b")
+        self.assertIn("'" + shown, [row["target"] for row in self.csv("report", trace, build=None)])
         self.assertIn(name, [row["target"] for row in self.document(trace)["targets"]])
         events = json.loads(self.report(trace, "--output", "perfetto").stdout)["traceEvents"]
         self.assertIn(name, [event["args"].get("tensor") for event in events])
         database = sqlite3.connect(":memory:")
         self.addCleanup(database.close)
         database.executescript(self.report(trace, "--output", "sql").stdout)
-        self.assertEqual(database.execute("SELECT target FROM ops WHERE op = 'MUL_MAT'").fetchall(), [(name,)])
+        self.assertEqual(database.execute("SELECT target FROM ops WHERE op = 'MUL_MAT'").fetchall(), [(shown,)])
 
     def test_a_trace_may_be_unpacked_or_come_through_a_pipe(self):
         expected = self.report(VERSION_1).stdout
