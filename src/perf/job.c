@@ -106,10 +106,10 @@ static void calibrate(struct job *job, int repeats)
 {
     bool is_near = is_on_processor(job->trial);
     /* A GPU gets all the copies in one graph from the start, since CUDA stops replaying if graphs keep changing. */
-    double wanted = repeats ? repeats : is_near || job->reply.outcome.device_ns > 5e6 ? 1 : job->loop.copy_count;
+    double wanted = is_near || job->reply.outcome.device_ns > 5e6 ? 1 : job->loop.copy_count;
     if (!repeat(job, wanted) || (is_near && (double)job->reply.outcome.device_ns / 1e3 > 5 * LONG_SAMPLE_US))
         return;
-    for (int i = 0; sample(job, 0) && !repeats && i < MOST_CALIBRATIONS; i++) {
+    for (int i = 0; sample(job, 0) && i < MOST_CALIBRATIONS; i++) {
         int before = job->loop.repeats;
         wanted = (is_near || job->reply.is_timed ? TIMING_US : SUBMITTED_TIMING_US) / job->reply.sample.wall_us;
         if (!is_near && job->reply.sample.wall_us * job->loop.copy_count < LONG_SAMPLE_US)
@@ -117,6 +117,10 @@ static void calibrate(struct job *job, int repeats)
         if (wanted < 1.5 * before || !repeat(job, wanted) || job->loop.repeats == before)
             break;
     }
+    /* Graphs of one length share the cost of starting equally, but a far slower build would take too long over them. */
+    if (job->reply.outcome.result == GGSCOPE_ROW_PASS && repeats && repeats != job->loop.repeats &&
+        repeats <= 4 * job->loop.repeats && 4 * repeats >= job->loop.repeats && repeat(job, repeats))
+        sample(job, 0);
 }
 
 static void prepare(struct job *job, const struct ggscope_perf_request *request, const char *op)

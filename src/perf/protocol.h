@@ -25,7 +25,7 @@ struct ggscope_perf_sample {
 struct ggscope_perf_request {
     struct ggscope_request verify;
     bool keeps_cached; /* the weights are not copied */
-    int repeats;       /* runs in one timing; 0 leaves it to the worker */
+    int repeats;       /* runs in one timing, if that is near what the worker would choose; or 0 */
     double seconds;    /* that a sample lasts at least */
 };
 
