@@ -46,6 +46,7 @@ target_compile_definitions(ggscope-test-backend-ollama PRIVATE TEST_FOR_OLLAMA)
 # Its own project builds this in the tests; it is compiled here for the warnings and the linter.
 add_library(consumer OBJECT tests/consumer/consumer.c)
 ggscope_test_source(linked-tracer tests/programs/linked_tracer.c)
+ggscope_test_source(file-guest tests/programs/file_guest.c)
 
 # Tests start this one with the tracer preloaded, so it also stands for a user's program that was built with ASan.
 ggscope_test_program(trace-sample tests/programs/trace_sample.c SANITIZE LINK ggscope_tool)

@@ -14,6 +14,7 @@ import termios
 import harness
 
 AWKWARD = '=1+1 "x" \'); DROP TABLE devices; -- | <b>*y*</b> \x1b[31m\nnext'
+SHOWN = AWKWARD.replace("\x1b", r"\x1b")
 
 
 class Calls(harness.Case):
@@ -91,13 +92,13 @@ class TextStaysText(harness.Case):
         self.assertEqual(self.json(*self.arguments, env=self.env)["devices"][0]["description"], AWKWARD)
 
     def test_csv_disarms_a_formula(self):
-        self.assertEqual(self.csv(*self.arguments, env=self.env)[0]["description"], "'" + AWKWARD)
+        self.assertEqual(self.csv(*self.arguments, env=self.env)[0]["description"], "'" + SHOWN)
 
     def test_sql(self):
         database = sqlite3.connect(":memory:")
         self.addCleanup(database.close)
         database.executescript(self.output("sql") * 2)
-        self.assertEqual(database.execute("SELECT description FROM devices").fetchall(), [(AWKWARD,)] * 2)
+        self.assertEqual(database.execute("SELECT description FROM devices").fetchall(), [(SHOWN,)] * 2)
 
     def test_console_and_markdown(self):
         self.assertIn(r"<b>*y*</b> \x1b[31m next", self.output("console"))
