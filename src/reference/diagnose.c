@@ -3,6 +3,7 @@
 
 #include <float.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Our own sums are noted only now and then, so a kernel's may have been somewhat larger. */
 #define NEAR_F16_MAX (0.75 * GGSCOPE_F16_MAX)
@@ -11,8 +12,17 @@ struct survey {
     double largest;
     bool has_nan; /* or +infinity */
     bool has_minus_infinity;
+    bool has_poison;
     const char *role;
 };
+
+/* Whether it was read from bytes 0xff: the sign, the exponent and bf16's seven bits of mantissa are all ones. */
+static bool is_from_poison(double value)
+{
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return ~bits >> 45 == 0;
+}
 
 static void survey_tensor(struct ggscope_tensor *tensor, const char *role, struct survey *survey)
 {
@@ -28,6 +38,7 @@ static void survey_tensor(struct ggscope_tensor *tensor, const char *role, struc
             } else if (values[i] != -INFINITY) {
                 survey->role = survey->has_nan ? survey->role : role;
                 survey->has_nan = true;
+                survey->has_poison |= is_from_poison(values[i]);
             } else {
                 survey->has_minus_infinity |= !is_mask;
             }
@@ -67,8 +78,10 @@ void ggscope_verdict_diagnose(struct ggscope_reference_group *group, struct ggsc
     if (survey.has_nan || (is_undefined && survey.has_minus_infinity))
         verdict->excuse = GGSCOPE_NOT_FINITE_INPUT;
 
-    /* Kernels differ in how far NaN spreads, and in what a maximum or a sort makes of it. */
-    if (is_wrong && verdict->excuse == GGSCOPE_NOT_FINITE_INPUT && verdict->fault != GGSCOPE_FAULT_UNWRITTEN) {
+    /* Kernels differ in how far NaN spreads, and in what a maximum or a sort makes of it. They pass its bits on, so
+     * poison in a result shows nothing if it was in an input. */
+    if (is_wrong && verdict->excuse == GGSCOPE_NOT_FINITE_INPUT &&
+        (verdict->fault != GGSCOPE_FAULT_UNWRITTEN || survey.has_poison)) {
         verdict->judgement = GGSCOPE_JUDGED_NO_REFERENCE;
         verdict->fault = GGSCOPE_FAULT_NONE;
         verdict->checked = verdict->checksummed = 0;

@@ -128,6 +128,7 @@ class WholeAgainstCut(checking.Case):
         row = self.first_failure(llama(0, 4), env=module("unwritten:SWIGLU", when="repeated,name:ffn_swiglu-0"))
         self.check_row(row, op_name="SET_ROWS", layer=1, graph=2)
         self.assertRegex(row["detail"], "^whole and cut runs disagree: .* cache_._l0.* still agreed.* replayed")
+        self.assertNotIn("Expected 0, found 0", self.summary)
 
     def test_a_fault_that_the_programs_own_call_did_not_have(self):
         self.verify(llama(), env=module("wrong:SWIGLU", when="name:ffn_swiglu-0,once"))
@@ -163,6 +164,9 @@ class OnTheCpu(checking.Case):
         self.assertIn("The model's own values are not finite, first in: DIV quotient", self.summary)
         self.assertEqual(self.verify(small("nan_in_input")), [])
         self.assertRegex(self.summary, "not finite, first in: SCALE(.|\n)*came from the weights, the program's input")
+
+    def test_nan_with_every_bit_set_is_inherited_like_any_other(self):
+        self.assertEqual(self.verify(small("all_ones_in_input"), status=2), [])
 
     def test_state_is_updated_once(self):
         self.check_unchanged(small("state"))

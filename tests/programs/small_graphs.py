@@ -45,6 +45,13 @@ def nan_in_input():
     return ggml.sqr(context, ggml.scale(context, tensor([1, math.nan], 8), c_float(2)))
 
 
+def all_ones_in_input():
+    """These bits are also the reference's mark of an unwritten result."""
+    values = tensor([0], 8)
+    inputs[-1] = (values, struct.pack("fi", 1, -1) * 4)
+    return ggml.sqr(context, ggml.scale(context, values, c_float(2)))
+
+
 @CFUNCTYPE(None, c_void_p, c_void_p, c_int, c_int, c_void_p)
 def count_calls(result, *_):
     calls.append(1)

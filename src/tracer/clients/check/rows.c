@@ -143,7 +143,7 @@ static void describe_verdict(const struct ggscope_check_finding *finding, struct
     if (!verdict)
         return;
     row->excuse = verdict->excuse;
-    row->has_values = finding->result == GGSCOPE_CHECK_WRONG;
+    row->has_values = verdict->judgement == GGSCOPE_JUDGED_WRONG; /* by the reference, so of one element */
     memcpy(row->worst, verdict->worst, sizeof row->worst);
     row->expected = verdict->expected;
     row->actual = verdict->actual;
@@ -199,12 +199,12 @@ static struct ggscope_check_row *find_row(const struct ggscope_check_finding *fi
         return NULL;
     *slot = (struct slot){ key, &log->rows[index] };
     log->rows[index] = (struct ggscope_check_row){ .process = (uint16_t)(ggscope_checker.process - log->processes),
-                                             .device = finding->device->index,
-                                             .result = finding->result,
-                                             .shared_source = -1,
-                                             .op = store(op),
-                                             .error = NAN,
-                                             .tolerance = NAN };
+                                                   .device = finding->device->index,
+                                                   .result = finding->result,
+                                                   .shared_source = -1,
+                                                   .op = store(op),
+                                                   .error = NAN,
+                                                   .tolerance = NAN };
     if (key != op_key)
         describe_node(finding, &log->rows[index]);
     return slot->row;
