@@ -179,7 +179,7 @@ static bool add_row(const struct device_run *run, const struct ggscope_case *ite
     row.detail = own->outcome.result != GGSCOPE_ROW_PASS ? own->outcome.detail
                  : has_other_trouble                     ? other_detail
                  : !result->is_done                      ? "stopped before the comparison was settled"
-                 : result->is_noisy                      ? "too noisy to rule out a change"
+                 : result->is_noisy                      ? GGSCOPE_PERF_TOO_NOISY
                                                          : own->outcome.detail;
     row.peaks = run->peaks;
     row.thread_count = has_threads(run->device) ? session->settings.verify.thread_count : 0;

@@ -171,10 +171,12 @@ static struct ggscope_perf_row join(const struct ggscope_perf_row *older, const 
         return row;
 
     double noise_us = SPREADS_FOR_CHANGE * hypot(fmax(row.own.spread_us, 0), fmax(row.other.spread_us, 0));
-    bool differs =
-        fmax(ratio, 1 / ratio) > GGSCOPE_PERF_LEAST_CHANGE && fabs(row.own.median_us - row.other.median_us) > noise_us;
+    bool are_apart = fmax(ratio, 1 / ratio) > GGSCOPE_PERF_LEAST_CHANGE;
+    bool differs = are_apart && fabs(row.own.median_us - row.other.median_us) > noise_us;
     row.change = !differs ? GGSCOPE_PERF_SAME : ratio > 1 ? GGSCOPE_PERF_SLOWER : GGSCOPE_PERF_FASTER;
     row.detail = differing_condition(older, newer);
+    if (!*row.detail && are_apart && !differs)
+        row.detail = GGSCOPE_PERF_TOO_NOISY;
     return row;
 }
 

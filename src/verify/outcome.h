@@ -7,6 +7,9 @@
 #include "results/reader.h"
 #include "verify/known.h"
 
+/* In the detail of a case that asked for repacked weights and had them in ordinary memory. */
+#define GGSCOPE_NOT_REPACKED "not repacked by this device"
+
 struct ggscope_verify_outcome {
     enum ggscope_row_verdict result;
     enum ggscope_claim claim;

@@ -15,6 +15,7 @@ static void count_record(struct ggscope_verify_tally *tally, const struct ggscop
     tally->checksummed += outcome->result == GGSCOPE_ROW_PASS && outcome->checksummed > 0;
     tally->sampled +=
         outcome->result == GGSCOPE_ROW_PASS && outcome->compared + outcome->checksummed < outcome->outputs;
+    tally->unrepacked += outcome->result == GGSCOPE_ROW_PASS && strstr(outcome->detail, GGSCOPE_NOT_REPACKED);
     tally->series += record->series > 0 && !ggscope_outcome_is_failure(&record->outcome);
 }
 

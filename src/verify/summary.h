@@ -12,6 +12,7 @@ struct ggscope_verify_tally {
     uint64_t host;
     uint64_t checksummed; /* passes in which checksums covered some outputs */
     uint64_t sampled;     /* passes in which some outputs were not covered at all */
+    uint64_t unrepacked;  /* passes that asked for repacked weights and did not get them */
     uint64_t series;      /* crashes that are not among `results`, since they did not repeat alone */
     uint64_t known;       /* findings that match a known fault */
     uint64_t baseline[GGSCOPE_BASELINE_MENDED + 1];

@@ -235,7 +235,7 @@ static void note_repacking(struct ggscope_trial *trial)
             continue;
         size_t size = strlen(outcome->detail);
         snprintf(outcome->detail + size, sizeof outcome->detail - size, "%sweights %s%s", size ? "; " : "",
-                 region->repacked ? "in " : "not repacked by this device",
+                 region->repacked ? "in " : GGSCOPE_NOT_REPACKED,
                  region->repacked ? memory->ggml->backend_buffer_name(region->repacked) : "");
         return;
     }

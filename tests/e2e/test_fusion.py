@@ -156,3 +156,5 @@ class Placement(harness.Case):
         self.assertTrue(row["detail"].startswith("weights in "), row["detail"])
         (row,) = self.csv("verify", "-b", "Test0", "--case", node, env=module())
         self.assertEqual((row["result"], row["detail"]), ("pass", "weights not repacked by this device"))
+        shown = self.ggscope("verify", "-b", "Test0", "--case", node, "--case", "ADD", env=module()).stdout
+        self.assertIn("2 pass; 1 passed with weights not repacked", shown)

@@ -213,7 +213,10 @@ class Files(Case):
             ["measured with different thread counts", "only in the new results", "only in the old results"],
         )
         self.assertEqual(self.json("diff", "old.csv", "new.csv")["regressions"], 2)
-        self.assertIn("1 slower, 1 faster, 3 the same", self.ggscope("diff", "old.csv", "new.csv").stdout)
+        self.assertEqual((rows[0]["detail"], rows[3]["detail"]), ("", "too noisy to rule out a change"))
+        shown = self.ggscope("diff", "old.csv", "new.csv").stdout
+        self.assertIn("1 slower, 1 faster, 3 the same", shown)
+        self.assertIn("Of those counted as the same, 1 was too noisy", shown)
         self.ggscope("diff", "old.csv", "old.csv", "--fail-on-regression")
 
     def test_a_spreadsheet_s_copy_with_few_columns(self):

@@ -255,6 +255,14 @@ void ggscope_perf_print(struct ggscope_printer *printer, const struct ggscope_pe
         "%zu slower, %zu faster, %zu the same, %zu not compared (%zu of them worked only in the other).",
         counts[GGSCOPE_PERF_SLOWER], counts[GGSCOPE_PERF_FASTER], counts[GGSCOPE_PERF_SAME],
         counts[GGSCOPE_PERF_UNCOMPARED], regressions - counts[GGSCOPE_PERF_SLOWER]);
+    size_t noisy = 0;
+    for (size_t i = 0; i < rows->count; i++)
+        noisy +=
+            rows->items[i].change == GGSCOPE_PERF_SAME && strcmp(rows->items[i].detail, GGSCOPE_PERF_TOO_NOISY) == 0;
+    if (noisy)
+        ggscope_printer_note(printer, GGSCOPE_TONE_WARN,
+                             "Of those counted as the same, %zu %s " GGSCOPE_PERF_TOO_NOISY ".", noisy,
+                             noisy == 1 ? "was" : "were");
 }
 
 enum ggscope_status ggscope_perf_gate(struct ggscope_call *call, const struct ggscope_perf_rows *rows,

@@ -228,12 +228,14 @@ static void add_total(const struct ggscope_verify_view *view, const struct ggsco
         ggscope_text_printf(line, "; %" PRIu64 " passed partly by checksum", total->checksummed);
     if (total->sampled)
         ggscope_text_printf(line, "; %" PRIu64 " passed on a sample of the outputs", total->sampled);
+    if (total->unrepacked)
+        ggscope_text_printf(line, "; %" PRIu64 " passed with weights " GGSCOPE_NOT_REPACKED, total->unrepacked);
     if (total->series)
         ggscope_text_printf(line, "; %" PRIu64 " crashed only after a series of others", total->series);
     if (total->host)
         ggscope_text_printf(line, "; %" PRIu64 " accepted but computed on the host", total->host);
     if (total->known)
-        ggscope_text_printf(line, "; known faults explain %" PRIu64 " of the %" PRIu64 " failure%s", total->known,
+        ggscope_text_printf(line, "; known faults match %" PRIu64 " of the %" PRIu64 " failure%s", total->known,
                             ggscope_verify_tally_findings(total), ggscope_plural(ggscope_verify_tally_findings(total)));
     if (view->has_baseline)
         ggscope_text_printf(line, "; against the baseline %" PRIu64 " new, %" PRIu64 " old, %" PRIu64 " mended",
