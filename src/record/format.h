@@ -136,7 +136,8 @@ enum ggscope_record_kind {
     GGSCOPE_RECORD_KERNEL = 12,
     GGSCOPE_RECORD_FACT = 16,
     GGSCOPE_RECORD_WORDS = 17,
-    GGSCOPE_RECORD_GROUP = 20
+    GGSCOPE_RECORD_GROUP = 20,
+    GGSCOPE_RECORD_MASK = 24
 };
 
 struct ggscope_record_head {
@@ -261,6 +262,14 @@ struct ggscope_record_fact {
     uint32_t unused;
     uint64_t number;
     uint64_t epoch;
+};
+
+/* Of the nodes of one shape: the runs whose mask was seen, and the open cells of a mean row, summed over those. */
+struct ggscope_record_mask {
+    struct ggscope_record_head head;
+    uint32_t shape;
+    uint32_t unused;
+    uint64_t runs, open_cells;
 };
 
 /* The words follow, each with its NUL. */

@@ -270,6 +270,23 @@ static void read_fact(struct parser *parser, const struct ggscope_record_fact *s
         parser->trace->facts[parser->trace->fact_count++] = fact;
 }
 
+/* A shape's entry in `numbers` has no other use, so it leads to the mask. */
+static void read_mask(struct parser *parser, const struct ggscope_record_mask *stored, uint32_t offset)
+{
+    parser->damaged = find(parser, stored->shape, GGSCOPE_RECORD_SHAPE) < 0;
+    if (!parser->damaged && stored->runs)
+        parser->numbers[stored->shape / 8] = offset;
+}
+
+static void link_masks(const struct parser *parser)
+{
+    for (size_t i = 0; i < parser->trace->site_count; i++) {
+        struct ggscope_trace_site *site = &parser->trace->sites[i];
+        uint32_t offset = site->shape ? parser->numbers[site->stored->shape / 8] : 0;
+        site->mask = offset > 1 ? (const void *)(parser->bytes + offset) : NULL;
+    }
+}
+
 static void read_words(struct parser *parser, const struct ggscope_record_words *stored)
 {
     const char *at = (const char *)(stored + 1), *end = (const char *)stored + stored->head.size;
@@ -303,6 +320,7 @@ static const uint32_t least_sizes[] = {
     [GGSCOPE_RECORD_PHASE_DEVICE] = sizeof(struct ggscope_record_phase_device),
     [GGSCOPE_RECORD_KERNEL] = sizeof(struct ggscope_record_kernel),
     [GGSCOPE_RECORD_FACT] = offsetof(struct ggscope_record_fact, epoch),
+    [GGSCOPE_RECORD_MASK] = sizeof(struct ggscope_record_mask),
     [GGSCOPE_RECORD_WORDS] = sizeof(struct ggscope_record_words),
     [GGSCOPE_RECORD_GROUP] = sizeof(struct ggscope_record_head) + 2 * sizeof(struct ggscope_record_member),
 };
@@ -350,6 +368,9 @@ static bool read_record(struct parser *parser, uint32_t offset)
         break;
     case GGSCOPE_RECORD_FACT:
         read_fact(parser, record);
+        break;
+    case GGSCOPE_RECORD_MASK:
+        read_mask(parser, record, offset);
         break;
     case GGSCOPE_RECORD_WORDS:
         read_words(parser, record);
@@ -533,6 +554,7 @@ enum ggscope_status ggscope_trace_parse(const void *bytes, size_t size, struct g
         goto done;
     ggscope_trace_add_device_times(parser.trace);
     note_unseen_runners(parser.trace);
+    link_masks(&parser);
     read_timeline(&parser);
     read_activities(&parser);
     number_phases(&parser);

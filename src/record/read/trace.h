@@ -38,6 +38,7 @@ struct ggscope_trace_site {
     const struct ggscope_record_shape *shape;                           /* NULL if it found no room */
     const struct ggscope_trace_site *producers[GGSCOPE_PRODUCER_COUNT]; /* always earlier sites */
     uint64_t estimated_ns;
+    const struct ggscope_record_mask *mask; /* of all sites with its shape; NULL if none was seen */
     const struct ggscope_record_site *stored;
 };
 

@@ -55,6 +55,7 @@ static void add_site(const struct ggscope_trace *trace, const struct ggscope_tra
     struct ggscope_workload_node *node = &workload->nodes[ids[site - trace->sites]];
     if (!node->runs) {
         ggscope_trace_node(site, &node->node);
+        node->open_cells = site->mask ? (double)site->mask->open_cells / (double)site->mask->runs : 0;
         for (size_t i = 0; i < GGSCOPE_PRODUCER_COUNT; i++) {
             uint32_t id = site->producers[i] ? ids[site->producers[i] - trace->sites] : GGSCOPE_NO_ID;
             node->producers[i] = id == GGSCOPE_NO_ID ? NULL : &workload->nodes[id];
@@ -102,6 +103,8 @@ enum ggscope_status ggscope_workload_load(const char *path, struct ggscope_workl
         return status;
 
     uint32_t *ids = calloc(trace->site_count + 1, sizeof *ids);
+    workload.trace = trace;
+    workload.node_of_site = ids;
     if (!ids || !number_sites(trace, ids, &workload) || !add_groups(trace, &workload.groups) ||
         (workload.count && !(workload.nodes = calloc(workload.count, sizeof *workload.nodes)))) {
         status = ggscope_fail_memory(err);
@@ -117,9 +120,29 @@ enum ggscope_status ggscope_workload_load(const char *path, struct ggscope_workl
     }
     if (status != GGSCOPE_OK)
         ggscope_workload_free(&workload);
-    free(ids);
-    ggscope_trace_free(trace);
     return status;
+}
+
+bool ggscope_workload_run_us(const struct ggscope_workload *workload, const char *description, double *out)
+{
+    const struct ggscope_trace *trace = workload->trace;
+    double *runs = calloc(workload->count, sizeof *runs);
+    if (!runs)
+        return false;
+    memset(out, 0, workload->count * sizeof *out);
+    for (size_t i = 0; i < trace->site_count; i++) {
+        const struct ggscope_trace_site *site = &trace->sites[i];
+        uint32_t id = workload->node_of_site[i];
+        if (id == GGSCOPE_NO_ID || (description && strcmp(site->split->device->description, description) != 0))
+            continue;
+        runs[id] += (double)working_runs(trace, site);
+        for (size_t evidence = 0; evidence < GGSCOPE_EVIDENCE_COUNT; evidence++)
+            out[id] += (double)site->stored->seen[evidence].elapsed_ns / 1e3;
+    }
+    for (size_t i = 0; i < workload->count; i++)
+        out[i] = runs[i] > 0 ? out[i] / runs[i] : 0;
+    free(runs);
+    return true;
 }
 
 enum ggscope_status ggscope_workload_cases(const struct ggscope_workload *workload, struct ggscope_case_list *list,
@@ -153,6 +176,8 @@ void ggscope_workload_free(struct ggscope_workload *workload)
     if (!workload)
         return;
     free(workload->nodes);
+    free(workload->node_of_site);
+    ggscope_trace_free(workload->trace);
     ggscope_case_list_free(&workload->groups);
     *workload = (struct ggscope_workload){ 0 };
 }

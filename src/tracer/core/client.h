@@ -25,6 +25,8 @@ struct ggscope_client_data {
 struct ggscope_tracer_copy {
     const char *from, *to, *tensor_name;
     uint64_t bytes, start_ns, elapsed_ns;
+    const struct ggml_tensor *destination; /* with `host_bytes`, for an upload that `uploading` may miss */
+    const void *host_bytes;
     struct ggml_backend_device *awaited; /* if this device is remote, the time includes its answer; or NULL */
 };
 

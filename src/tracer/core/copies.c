@@ -105,6 +105,10 @@ static struct ggscope_tracer_copy begin(const void *caller, const tensor_t *sour
     if (is_queued)
         note_queued();
     copy.bytes = size == SIZE_MAX ? ggml->nbytes(source) : size;
+    if (source && !from && size == SIZE_MAX) {
+        copy.destination = destination;
+        copy.host_bytes = source->data;
+    }
     if (to && !is_queued && copy.bytes >= AWAITED_UPLOAD_BYTES && ggscope_session.is_timed)
         copy.awaited = ggml->backend_buft_get_device(ggml->backend_buffer_get_type(buffer_of(destination)));
     copy.start_ns = ggscope_session.is_timed ? ggscope_now_ns() : 0;
@@ -168,6 +172,8 @@ void ggscope_on_backend_tensor_set_async(ggscope_real_backend_tensor_set_async r
 {
     COPYING(NULL, tensor, size, true);
 
+    copy.destination = tensor;
+    copy.host_bytes = offset == 0 ? data : NULL;
     real(backend, tensor, data, offset, size);
 }
 
@@ -200,6 +206,8 @@ void ggscope_on_buffer_set_tensor(ggscope_real_set_tensor real, const void *call
     /* The scheduler calls its copy of a tensor "CUDA0#NAME#0". */
     if (copy.from && ggscope_name_is_copy(copy.tensor_name))
         copy.from = "CPU";
+    copy.destination = tensor;
+    copy.host_bytes = offset == 0 ? data : NULL;
     declined_source = NULL;
     real(buffer, tensor, data, offset, size);
 }
@@ -280,7 +288,7 @@ void ggscope_copies_emit_unseen(struct ggscope_schedule *schedule, struct ggml_b
         note_queued();
         GGSCOPE_EMIT(copied, &(struct ggscope_tracer_copy){ from ? from : "CPU", ggml->backend_name(destination),
                                                             ggml->get_name(input->tensor), ggml->nbytes(input->tensor),
-                                                            0, 0, NULL });
+                                                            .start_ns = 0 });
     }
     schedule->input_count = 0;
 }

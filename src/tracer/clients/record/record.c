@@ -9,6 +9,7 @@
 #include "tracer/clients/record/cause.h"
 #include "tracer/clients/record/graphs.h"
 #include "tracer/clients/record/machine.h"
+#include "tracer/clients/record/masks.h"
 #include "tracer/clients/record/splits.h"
 #include "tracer/clients/record/wall.h"
 #include "tracer/core/offer.h"
@@ -137,6 +138,8 @@ static void backend_idle(struct ggscope_backend *backend)
 
 static void split_started(const struct ggscope_split *split)
 {
+    if (split->backend->device->type == GGSCOPE_DEVICE_CPU && split->is_described)
+        ggscope_masks_record(split);
     ggscope_wall_occupy(split->backend);
 }
 
@@ -296,6 +299,8 @@ static void split_ended(const struct ggscope_split *split, uint64_t elapsed_ns)
         ggscope_graphs_advance();
     if (split->backend->device->type == GGSCOPE_DEVICE_CPU)
         ggscope_machine_record_threads(0);
+    else if (split->plan->version)
+        ggscope_masks_record(split); /* a GPU has its work by now */
 }
 
 static void compiled(const struct ggscope_tracer_device *device, struct ggscope_compiled shaders)
@@ -305,9 +310,16 @@ static void compiled(const struct ggscope_tracer_device *device, struct ggscope_
 
 static void copied(const struct ggscope_tracer_copy *copy)
 {
+    ggscope_masks_notice_upload(copy->destination, copy->host_bytes, 0, copy->bytes);
     ggscope_wall_copied(copy->start_ns, copy->elapsed_ns);
     ggscope_record_copied(ggscope_record_copy(copy->from, copy->to, copy->tensor_name), copy->bytes, copy->start_ns,
                           copy->elapsed_ns);
+}
+
+static void uploading(const struct ggml_tensor *tensor, const void *bytes, size_t offset, size_t size)
+{
+    ggscope_graphs_uploading(tensor, bytes, offset, size);
+    ggscope_masks_notice_upload(tensor, bytes, offset, size);
 }
 
 const struct ggscope_client ggscope_client_record = {
@@ -336,5 +348,5 @@ const struct ggscope_client ggscope_client_record = {
     .backend_finished = ggscope_wall_release,
     .backend_idle = backend_idle,
     .copied = copied,
-    .uploading = ggscope_graphs_uploading,
+    .uploading = uploading,
 };
