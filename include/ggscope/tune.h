@@ -5,6 +5,9 @@
  *   "conv3d"      "im2col"                  "direct"
  *   "flash-attn"  "plain"                   "flash"
  *
+ * "attention" is another name for the last. Its lengths q and kv go by buckets, about one for each power of two: the
+ * first shape that is measured in a bucket answers for the others, so decoding does not probe at each token.
+ *
  * Later versions add fields only at the end of these structs, and values only at the end of these enums. */
 #ifndef GGSCOPE_TUNE_H
 #define GGSCOPE_TUNE_H
@@ -63,8 +66,8 @@ enum ggscope_candidate_outcome {
     GGSCOPE_OUTCOME_OVER_LIMIT = 5,  /* it needs more than memory_limit */
     GGSCOPE_OUTCOME_NO_MEMORY = 6,   /* its probe could not be allocated */
     GGSCOPE_OUTCOME_FAILED = 7,      /* ggml reported a failure, or the result could not be judged */
-    GGSCOPE_OUTCOME_CRASHED = 8,     /* it killed a process that tried it */
-    GGSCOPE_OUTCOME_HUNG = 9         /* `ggscope tune` gave up waiting for it */
+    GGSCOPE_OUTCOME_CRASHED = 8,     /* it killed two processes that tried it */
+    GGSCOPE_OUTCOME_HUNG = 9         /* `ggscope tune` gave up waiting for it, twice */
 };
 
 struct ggscope_candidate {

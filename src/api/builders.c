@@ -59,8 +59,7 @@ static struct ggml_tensor *choose_and_build(struct ggscope_tuner *tuner, struct 
     if (!can_tune)
         return build_chosen(tuner, context, problem, NULL, err);
 
-    enum ggscope_mode mode = tuner->modes[problem->shape->family];
-    if (ggscope_tuner_answer(tuner, problem->shape, mode, NULL, &answer, err) != GGSCOPE_OK)
+    if (ggscope_tuner_answer_by_bucket(tuner, problem->shape, false, &answer, err) != GGSCOPE_OK)
         return NULL;
     ggscope_tuner_give(tuner, answer);
     return build_chosen(tuner, context, problem, &answer->decision, err);

@@ -96,7 +96,7 @@ enum ggscope_status ggscope_choose(struct ggscope_tuner *tuner, const char *fami
     if (status == GGSCOPE_OK)
         status = ggscope_shape_parse(found, shape, &parsed, err);
     if (status == GGSCOPE_OK)
-        status = ggscope_tuner_answer(tuner, &parsed, tuner->modes[parsed.family], NULL, &answer, err);
+        status = ggscope_tuner_answer_by_bucket(tuner, &parsed, true, &answer, err);
     if (status == GGSCOPE_OK)
         *out = ggscope_tuner_give(tuner, answer);
     return status;

@@ -6,6 +6,8 @@
 #include "ggml/abi.h"
 
 #define GGSCOPE_MAX_TYPES 128
+/* What ggml's CPU backend uses when it is given no count, however many processors there are. */
+#define GGSCOPE_GGML_DEFAULT_THREADS 4
 
 typedef bool (*ggscope_eval_callback)(struct ggml_tensor *node, bool is_asking, void *user);
 typedef void (*ggscope_abort_callback)(const char *message);

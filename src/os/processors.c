@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "os/system.h"
 
 #define LARGEST_FILE 65536
 
@@ -82,6 +83,32 @@ uint64_t ggscope_os_processor_quota(const char *root)
     }
     ggscope_text_free(&groups);
     return least;
+}
+
+int ggscope_os_usable_processors(const char *root)
+{
+    int count = ggscope_os_processor_count();
+    uint64_t quota = ggscope_os_processor_quota(root);
+    if (!quota || (count && quota / 1000 >= (uint64_t)count))
+        return count;
+    return quota < 1000 ? 1 : (int)(quota / 1000);
+}
+
+uint64_t ggscope_os_processor_wait_ns(void)
+{
+    char folder[32 + NAME_MAX];
+    double total_ns = 0, running_and_waiting_ns[2];
+    DIR *threads = opendir("/proc/self/task");
+    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+        if (entry->d_name[0] == '.')
+            continue;
+        snprintf(folder, sizeof folder, "/proc/self/task/%s", entry->d_name);
+        read_numbers(folder, "schedstat", running_and_waiting_ns);
+        total_ns += running_and_waiting_ns[1];
+    }
+    if (threads)
+        closedir(threads);
+    return (uint64_t)total_ns;
 }
 
 bool ggscope_os_thread_clock(clockid_t *out)

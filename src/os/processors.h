@@ -13,6 +13,12 @@ int ggscope_os_processors_of_threads(void);
  * before /proc and /sys, and is "" outside tests. */
 uint64_t ggscope_os_processor_quota(const char *root);
 
+/* How many threads can run all the time: the processors allowed, or the quota's whole ones if fewer; 0 if unknown. */
+int ggscope_os_usable_processors(const char *root);
+
+/* How long this process's living threads have been ready to run with no processor free, summed; 0 if unknown. */
+uint64_t ggscope_os_processor_wait_ns(void);
+
 /* The clock of this thread's processor time, which other threads can read for as long as it lives. */
 bool ggscope_os_thread_clock(clockid_t *out);
 /* 0 if the thread has ended. */

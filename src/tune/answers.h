@@ -13,6 +13,7 @@ struct ggscope_question {
     struct ggscope_tune_shape shape;
     int64_t mode;
     uint64_t set_hash; /* 0, or what stands for the shapes and weights of an overall choice */
+    uint64_t bucket;   /* not 0 if `shape` is a bucket's; it then also tells what the memory limit rules out */
 };
 
 /* It never moves, and nothing but `was_given` changes. */

@@ -250,8 +250,7 @@ static bool has_same_key(const struct ggscope_entry *a, const struct ggscope_ent
             (b->decision.findings[side].outcome == GGSCOPE_OUTCOME_OVER_LIMIT))
             return false;
     }
-    return memcmp(&a->decision.shape, &b->decision.shape, sizeof a->decision.shape) == 0 &&
-           ggscope_setting_equals(&a->setting, &b->setting);
+    return ggscope_entry_is_about(a, b);
 }
 
 static bool is_kept_on_addition(const struct ggscope_entry *old, void *user)

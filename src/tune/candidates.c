@@ -67,6 +67,7 @@ enum ggscope_status ggscope_candidates_open(struct ggscope_tune_candidates *pair
     if (!pair->inputs)
         return ggscope_fail_memory(err);
     bool has_types = ggscope_shape_family(shape)->make_inputs(&problem, pair->inputs, params);
+    pair->problem = problem;
     for (int side = 0; side < 2; side++) {
         if (!ggscope_run_begin(&pair->runs[side], GGSCOPE_MAX_CANDIDATE_NODES + GGSCOPE_MAX_INPUTS))
             return ggscope_fail_memory(err);
@@ -140,4 +141,11 @@ uint64_t ggscope_candidates_validate(struct ggscope_tune_candidates *pair, int s
         finding->tolerance = verdict.tolerance;
     }
     return elapsed_ns;
+}
+
+bool ggscope_candidates_prepare_timing(const struct ggscope_tune_candidates *pair)
+{
+    const struct ggscope_family *family = ggscope_shape_family(pair->problem.shape);
+
+    return !family->prepare_timing || family->prepare_timing(&pair->problem);
 }

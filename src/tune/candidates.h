@@ -11,6 +11,7 @@ struct ggscope_tune_candidates {
      * every GPU backend keeps the scratch memory that it ever needed. */
     struct ggscope_run_graph runs[2];
     struct ggml_context *inputs;
+    struct ggscope_problem problem;
     bool has_inputs;              /* on the device */
     struct ggscope_run_step step; /* the family's op on the inputs, which both must compute */
     struct ggscope_run_check check;
@@ -25,5 +26,8 @@ void ggscope_candidates_close(struct ggscope_tune_candidates *pair);
 
 /* Places a candidate on the device, runs it once and marks the finding. Returns how long that run took. */
 uint64_t ggscope_candidates_validate(struct ggscope_tune_candidates *pair, int side, struct ggscope_finding *finding);
+
+/* Once both are validated, gives the inputs the values that the shape asks to be timed on. False if memory ran out. */
+bool ggscope_candidates_prepare_timing(const struct ggscope_tune_candidates *pair);
 
 #endif

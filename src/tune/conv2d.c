@@ -65,22 +65,6 @@ static struct ggscope_built build(const struct ggscope_problem *problem, struct 
     return (struct ggscope_built){ .result = convolve(context, kernel, input, p[0], p[1], p[2], p[3], p[4], p[5]) };
 }
 
-/* Depthwise convolution unfolds too, but its patches are the second source of the product. Products are matched by
- * shape, as a trace loses the link between nodes that ran on different backends. */
-static bool has_product(const struct ggscope_node *unfold, const struct ggscope_seen *all, size_t count)
-{
-    const int64_t *patches = unfold->dst.ne;
-
-    for (size_t i = 0; i < count; i++) {
-        const struct ggscope_node *node = all[i].node;
-        if (strcmp(node->op, "MUL_MAT") == 0 && node->src[0].ne[0] == patches[0] &&
-            (double)node->src[0].ne[1] == (double)patches[1] * (double)patches[2] * (double)patches[3] &&
-            node->src[1].ne[1] == unfold->src[0].ne[3] && node->src[1].ne[2] == 1)
-            return true;
-    }
-    return false;
-}
-
 static bool recognise(const struct ggscope_seen *seen, const struct ggscope_seen *all, size_t count,
                       struct ggscope_family_use *out)
 {
@@ -89,7 +73,7 @@ static bool recognise(const struct ggscope_seen *seen, const struct ggscope_seen
 
     if (strcmp(node->op, "CONV_2D") == 0)
         out->side = GGSCOPE_ON;
-    else if (strcmp(node->op, "IM2COL") == 0 && is_2d && has_product(node, all, count))
+    else if (strcmp(node->op, "IM2COL") == 0 && is_2d && ggscope_conv_find_parts(node->src[0].ne[3], all, count, out))
         out->side = GGSCOPE_OFF;
     else
         return false;

@@ -61,17 +61,18 @@ static bool recognise(const struct ggscope_seen *seen, const struct ggscope_seen
                       struct ggscope_family_use *out)
 {
     const struct ggscope_node *node = seen->node;
+    int64_t channels = node->params[GGSCOPE_CONV_3D_PARAM_IC];
 
-    (void)all;
-    (void)count;
     if (strcmp(node->op, "CONV_3D") == 0)
         out->side = GGSCOPE_ON;
     else if (strcmp(node->op, "IM2COL_3D") == 0)
         out->side = GGSCOPE_OFF;
     else
         return false;
-    return ggscope_conv_describe(&out->shape, 3, node->src[0].type, node->src[0].ne, node->src[1].ne,
-                                 node->params[GGSCOPE_CONV_3D_PARAM_IC], node->params);
+    if (out->side == GGSCOPE_OFF && channels > 0)
+        ggscope_conv_find_parts(node->src[0].ne[3] / channels, all, count, out);
+    return ggscope_conv_describe(&out->shape, 3, node->src[0].type, node->src[0].ne, node->src[1].ne, channels,
+                                 node->params);
 }
 
 const struct ggscope_family ggscope_family_conv3d = {

@@ -87,3 +87,23 @@ void ggscope_conv_params(const struct ggscope_tune_shape *shape, int axes, int32
             params[group * axes + axis] = (int32_t)shape->value[param_slots[group] + axis];
     }
 }
+
+/* Depthwise convolution unfolds too, but its patches are the second source of the product. Products are matched by
+ * shape, as a trace loses the link between nodes that ran on different backends. */
+bool ggscope_conv_find_parts(int64_t output_channels, const struct ggscope_seen *all, size_t count,
+                             struct ggscope_family_use *use)
+{
+    const int64_t *patches = use->parts[0]->node->dst.ne;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct ggscope_node *node = all[i].node;
+        if (strcmp(node->op, "MUL_MAT") == 0 && node->src[0].ne[0] == patches[0] &&
+            (double)node->src[0].ne[1] == (double)patches[1] * (double)patches[2] * (double)patches[3] &&
+            node->src[1].ne[1] == output_channels && node->src[1].ne[2] == 1) {
+            use->parts[1] = &all[i];
+            use->parts[2] = ggscope_copy_after(&all[i], all, count);
+            return true;
+        }
+    }
+    return false;
+}

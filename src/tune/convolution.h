@@ -48,4 +48,8 @@ bool ggscope_conv_describe(struct ggscope_tune_shape *shape, int axes, const cha
 /* The other way round, for `params`. */
 void ggscope_conv_params(const struct ggscope_tune_shape *shape, int axes, int32_t *params);
 
+/* For a use whose first part is the node that unfolds the input, adds the product and the copy. False without one. */
+bool ggscope_conv_find_parts(int64_t output_channels, const struct ggscope_seen *all, size_t count,
+                             struct ggscope_family_use *use);
+
 #endif

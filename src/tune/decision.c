@@ -42,6 +42,12 @@ bool ggscope_finding_is_broken(const struct ggscope_finding *finding)
            finding->outcome == GGSCOPE_OUTCOME_HUNG;
 }
 
+bool ggscope_finding_is_fatal(const struct ggscope_finding *finding)
+{
+    return finding->outcome == GGSCOPE_OUTCOME_CRASHED || finding->outcome == GGSCOPE_OUTCOME_HUNG ||
+           finding->outcome == GGSCOPE_OUTCOME_FAILED;
+}
+
 /* A first run that never ends may only be compiling, which says nothing against the off candidate. */
 static bool is_disproved(const struct ggscope_finding *off)
 {
@@ -99,7 +105,11 @@ static void decide_by_speed(struct ggscope_decision *decision, enum ggscope_comp
     double percent = 100 * (1 - ratio);
     struct ggscope_text why = { 0 };
 
-    if (comparison == GGSCOPE_UNCLEAR) {
+    if (comparison == GGSCOPE_TOO_NOISY) {
+        ggscope_text_add(&why, "the machine was too busy to tell, so this will be measured again");
+        decision->is_undecided = true;
+        conclude(decision, GGSCOPE_OFF, GGSCOPE_BASIS_INCOMPLETE, &why);
+    } else if (comparison == GGSCOPE_UNCLEAR) {
         ggscope_text_printf(&why, "the time limit of %g s ran out before the answer was clear", decision->ran_out_at_s);
         conclude(decision, GGSCOPE_OFF, GGSCOPE_BASIS_INCOMPLETE, &why);
     } else if (comparison == GGSCOPE_FASTER) {
@@ -181,7 +191,7 @@ bool ggscope_decision_is_lasting(const struct ggscope_decision *decision)
         if (outcome == GGSCOPE_OUTCOME_NO_MEMORY || outcome == GGSCOPE_OUTCOME_FAILED)
             return false;
     }
-    return decision->findings[GGSCOPE_OFF].outcome != GGSCOPE_OUTCOME_HUNG;
+    return !decision->is_undecided && decision->findings[GGSCOPE_OFF].outcome != GGSCOPE_OUTCOME_HUNG;
 }
 
 enum ggscope_log_level ggscope_decision_level(const struct ggscope_decision *decision)

@@ -17,6 +17,7 @@ struct ggscope_finding {
     double tolerance;
     uint64_t memory_bytes;
     char detail[320];
+    int deaths; /* of applications that were trying it, while those are too few to rule it out */
 };
 
 /* Plain data, so that it can be sent from a worker. */
@@ -27,6 +28,7 @@ struct ggscope_decision {
     enum ggscope_basis basis;
     bool is_pending; /* no choice yet: it only tells of a candidate that must not be run again */
     bool cached;
+    bool is_undecided;   /* the machine was too busy to tell */
     double ran_out_at_s; /* the time limit, if it ended the timing too soon; otherwise 0 */
     double probe_ms;
     double compile_ms;
@@ -43,6 +45,8 @@ void ggscope_finding_set(struct ggscope_finding *finding, enum ggscope_candidate
                          ...);
 /* Wrong, crashed or hung. */
 bool ggscope_finding_is_broken(const struct ggscope_finding *finding);
+/* Whether it ended a process, or a process ended in it, so that it must not be run again. */
+bool ggscope_finding_is_fatal(const struct ggscope_finding *finding);
 /* Whether this finding about the off candidate makes a valid on candidate the choice, whatever its speed. */
 bool ggscope_finding_forces_on(const struct ggscope_finding *off);
 /* Appends "direct is wrong: ..." and its like. */

@@ -54,6 +54,7 @@ static const struct field finding_fields[] = {
     FIELD(ggscope_finding, "error", REAL, error, false, NULL),
     FIELD(ggscope_finding, "tolerance", REAL, tolerance, false, NULL),
     FIELD(ggscope_finding, "memory_bytes", BYTES, memory_bytes, true, NULL),
+    FIELD(ggscope_finding, "deaths", INTEGER, deaths, false, NULL),
     FIELD(ggscope_finding, "detail", TEXT, detail, false, NULL),
     { 0 },
 };
@@ -66,6 +67,12 @@ static const struct field last_fields[] = {
 
 _Static_assert(sizeof(enum ggscope_basis) == sizeof(int) && sizeof(enum ggscope_candidate_outcome) == sizeof(int),
                "words are stored through int");
+
+bool ggscope_entry_is_about(const struct ggscope_entry *a, const struct ggscope_entry *b)
+{
+    return memcmp(&a->decision.shape, &b->decision.shape, sizeof a->decision.shape) == 0 &&
+           ggscope_setting_equals(&a->setting, &b->setting);
+}
 
 static void add_quoted(struct ggscope_text *out, const char *text)
 {

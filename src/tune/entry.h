@@ -12,6 +12,9 @@ struct ggscope_entry {
     char date[GGSCOPE_DATE_SIZE];
 };
 
+/* Whether both are of one shape and one setting. */
+bool ggscope_entry_is_about(const struct ggscope_entry *a, const struct ggscope_entry *b);
+
 /* Appends the line and its newline. */
 void ggscope_entry_format(const struct ggscope_entry *entry, struct ggscope_text *out);
 

@@ -1,6 +1,7 @@
 /* The list of tuning families. */
 #include "tune/family.h"
 
+#include <string.h>
 #include <strings.h>
 
 #include "base/array.h"
@@ -18,7 +19,8 @@ _Static_assert(GGSCOPE_COUNT(ggscope_families) <= GGSCOPE_MAX_FAMILIES + 1, "rai
 enum ggscope_status ggscope_family_find(const char *name, const struct ggscope_family **out, struct ggscope_error *err)
 {
     for (size_t i = 0; ggscope_families[i]; i++) {
-        if (strcasecmp(ggscope_families[i]->name, name) == 0) {
+        const char *other_name = ggscope_families[i]->other_name;
+        if (strcasecmp(ggscope_families[i]->name, name) == 0 || (other_name && strcasecmp(other_name, name) == 0)) {
             *out = ggscope_families[i];
             return GGSCOPE_OK;
         }
@@ -28,6 +30,8 @@ enum ggscope_status ggscope_family_find(const char *name, const struct ggscope_f
     struct ggscope_text known = { 0 };
     for (size_t i = 0; ggscope_families[i]; i++) {
         ggscope_suggestion_offer(&suggestion, ggscope_families[i]->name);
+        if (ggscope_families[i]->other_name)
+            ggscope_suggestion_offer(&suggestion, ggscope_families[i]->other_name);
         ggscope_text_printf(&known, "%s%s", i ? ", " : "", ggscope_families[i]->name);
     }
     ggscope_error_set(err, GGSCOPE_ERR_INPUT, "\"%.100s\" is not a family (%s)%s", name, ggscope_text_string(&known),
@@ -40,4 +44,25 @@ struct ggml_tensor *ggscope_contiguous(const struct ggscope_ggml *ggml, struct g
                                        struct ggml_tensor *tensor)
 {
     return ggml->is_contiguous(tensor) ? tensor : ggml->cont(context, tensor);
+}
+
+static int64_t element_count(const struct ggscope_layout *layout)
+{
+    return layout->ne[0] * layout->ne[1] * layout->ne[2] * layout->ne[3];
+}
+
+/* Equal copies of different products are one node, which names only the first of them. */
+const struct ggscope_seen *ggscope_copy_after(const struct ggscope_seen *product, const struct ggscope_seen *all,
+                                              size_t count)
+{
+    const struct ggscope_seen *found = NULL;
+
+    for (const struct ggscope_seen *seen = all; seen < all + count; seen++) {
+        const struct ggscope_node *producer = seen->producers[0];
+        if (strcmp(seen->node->op, "CONT") == 0 && producer && strcmp(producer->op, "MUL_MAT") == 0 &&
+            element_count(&seen->node->dst) == element_count(&product->node->dst) &&
+            (!found || producer == product->node))
+            found = seen;
+    }
+    return found;
 }

@@ -42,17 +42,23 @@ struct ggscope_seen {
     const struct ggscope_node *node;
     const struct ggscope_node *producers[3]; /* of its first sources; NULL for a weight, or if unknown */
     uint64_t runs;
+    double open_keys; /* that its mask left open to a query, on average; 0 if unknown */
 };
+
+#define GGSCOPE_MAX_PARTS 4
 
 /* A use of a family in a traced program. */
 struct ggscope_family_use {
     struct ggscope_tune_shape shape;
     enum ggscope_side side;
     uint64_t runs;
+    const struct ggscope_seen *parts[GGSCOPE_MAX_PARTS]; /* the nodes that one run takes; the rest are NULL */
+    bool has_unknown_mask;
 };
 
 struct ggscope_family {
     const char *name;
+    const char *other_name;                  /* may be NULL */
     const char *candidates[2];               /* by enum ggscope_side */
     const char *op;                          /* whose reference judges both */
     const struct ggscope_shape_key *keys;    /* ends with an empty one */
@@ -69,8 +75,13 @@ struct ggscope_family {
     bool (*make_inputs)(struct ggscope_problem *problem, struct ggml_context *context, int32_t *params);
     struct ggscope_built (*build)(const struct ggscope_problem *problem, struct ggml_context *context,
                                   enum ggscope_side side);
-    /* Whether `seen`, one of `all`, stands for a use of either candidate. `out` comes with an empty shape and with
-     * the runs of `seen`. A trace is outside input, so the caller checks the shape. */
+    /* Optional. Changes the inputs on the device from those that test a candidate best to those that the shape
+     * describes. False if memory ran out. */
+    bool (*prepare_timing)(const struct ggscope_problem *problem);
+    /* Optional. Makes the shapes equal that are so alike that one measurement serves them all. */
+    void (*to_bucket)(struct ggscope_tune_shape *shape);
+    /* Whether `seen`, one of `all`, stands for a use of either candidate. `out` comes with an empty shape, and with
+     * `seen` as its first part and its runs. A trace is outside input, so the caller checks the shape. */
     bool (*recognise)(const struct ggscope_seen *seen, const struct ggscope_seen *all, size_t count,
                       struct ggscope_family_use *out);
 };
@@ -87,5 +98,9 @@ enum ggscope_status ggscope_family_find(const char *name, const struct ggscope_f
 /* For a family's own use: `tensor`, or a contiguous copy if it is not contiguous. */
 struct ggml_tensor *ggscope_contiguous(const struct ggscope_ggml *ggml, struct ggml_context *context,
                                        struct ggml_tensor *tensor);
+
+/* Likewise: the copy that puts the result of a traced product in order, or NULL. */
+const struct ggscope_seen *ggscope_copy_after(const struct ggscope_seen *product, const struct ggscope_seen *all,
+                                              size_t count);
 
 #endif

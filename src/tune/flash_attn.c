@@ -2,6 +2,7 @@
 #include "tune/flash_attn.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "ggml/variants.h"
@@ -16,12 +17,17 @@ enum {
     BATCH,
     TYPE,
     MASK,
-    KV_CACHE /* V is kept from run to run, laid out for whichever path is used */
+    KV_CACHE, /* V is kept from run to run, laid out for whichever path is used */
+    V_TYPE,
+    OPEN /* how many keys the mask leaves open to a query, on average; 0 for a random mask */
 };
 
 enum {
     FIRST_QUANTIZED = 3,
-    BLOCK_SIZE = 32 /* of every quantized type below */
+    BLOCK_SIZE = 32, /* of every quantized type below */
+    F16_MINUS_INFINITY = 0xfc00,
+    LEAST_KEY_BUCKET = 32,
+    ALIGNED_KEYS = 256 /* GPUs have other kernels for multiples of this */
 };
 
 static const char *const types[] = { "f16", "f32", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl", NULL };
@@ -35,7 +41,9 @@ static const struct ggscope_shape_key keys[] = {
     { "v_head", V_HEAD, 1, 1, 65536, true, NULL },
     { "n", BATCH, 1, 1, 65536, true, NULL },
     { "type", TYPE, 1, 0, sizeof types / sizeof types[0] - 2, true, types },
+    { "v_type", V_TYPE, 1, 0, sizeof types / sizeof types[0] - 2, true, types },
     { "mask", MASK, 1, 0, 1, true, NULL },
+    { "open", OPEN, 1, 0, GGSCOPE_SHAPE_MAX_SIZE, true, NULL },
     { "kv_cache", KV_CACHE, 1, 0, 1, true, NULL },
     { 0 },
 };
@@ -77,6 +85,8 @@ static int64_t usual(const struct ggscope_tune_shape *shape, int slot)
         return shape->value[HEADS];
     if (slot == V_HEAD)
         return shape->value[HEAD];
+    if (slot == V_TYPE)
+        return shape->value[TYPE];
     return slot == BATCH;
 }
 
@@ -88,9 +98,14 @@ static enum ggscope_status check(const struct ggscope_tune_shape *shape, struct 
 
     if (value[HEADS] % value[KV_HEADS] != 0)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "heads must be a multiple of kv_heads");
-    if (value[TYPE] >= FIRST_QUANTIZED && (value[HEAD] % BLOCK_SIZE != 0 || value[V_HEAD] % BLOCK_SIZE != 0))
-        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "with type %s, head sizes must be multiples of %d",
-                            types[value[TYPE]], BLOCK_SIZE);
+    for (int is_v = 0; is_v < 2; is_v++) {
+        int64_t type = value[is_v ? V_TYPE : TYPE];
+        if (type >= FIRST_QUANTIZED && value[is_v ? V_HEAD : HEAD] % BLOCK_SIZE != 0)
+            return ggscope_fail(err, GGSCOPE_ERR_INPUT, "with type %s, head sizes must be multiples of %d", types[type],
+                                BLOCK_SIZE);
+    }
+    if (value[OPEN] && (!value[MASK] || value[OPEN] > value[KEYS]))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "open needs mask=1, and must be at most kv");
     if ((scores + vectors) * (double)value[HEADS] * (double)value[BATCH] > GGSCOPE_MAX_ELEMENTS)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "its tensors would have more than 10^13 elements");
     return GGSCOPE_OK;
@@ -101,13 +116,15 @@ static bool make_inputs(struct ggscope_problem *problem, struct ggml_context *co
     const struct ggscope_ggml *ggml = problem->ggml;
     const int64_t *value = problem->shape->value;
     int type = ggscope_ggml_find_type(ggml, types[value[TYPE]]);
+    int v_type = ggscope_ggml_find_type(ggml, types[value[V_TYPE]]);
 
-    if (type < 0)
+    if (type < 0 || v_type < 0)
         return false;
     problem->inputs[0] =
         ggml->new_tensor_4d(context, GGSCOPE_TYPE_F32, value[HEAD], value[QUERIES], value[HEADS], value[BATCH]);
     problem->inputs[1] = ggml->new_tensor_4d(context, type, value[HEAD], value[KEYS], value[KV_HEADS], value[BATCH]);
-    problem->inputs[2] = ggml->new_tensor_4d(context, type, value[V_HEAD], value[KEYS], value[KV_HEADS], value[BATCH]);
+    problem->inputs[2] =
+        ggml->new_tensor_4d(context, v_type, value[V_HEAD], value[KEYS], value[KV_HEADS], value[BATCH]);
     if (value[MASK])
         problem->inputs[3] =
             ggml->new_tensor_2d(context, GGSCOPE_TYPE_F16, value[KEYS], ggscope_ggml_mask_rows(ggml, value[QUERIES]));
@@ -115,6 +132,48 @@ static bool make_inputs(struct ggscope_problem *problem, struct ggml_context *co
     memcpy(&params[0], &problem->scale, sizeof problem->scale);
     params[3] = GGSCOPE_PREC_F32;
     return true;
+}
+
+/* A causal mask with that mean: each query has one key more than the one before, as far as the keys allow. Kernels skip
+ * what is closed, so flash attention's time follows this and not kv. */
+static bool prepare_timing(const struct ggscope_problem *problem)
+{
+    const int64_t *value = problem->shape->value;
+    struct ggml_tensor *mask = problem->inputs[3];
+
+    if (!value[OPEN])
+        return true;
+    uint16_t *cells = malloc(problem->ggml->nbytes(mask));
+    if (!cells)
+        return false;
+    double middle = (double)(value[QUERIES] - 1) / 2;
+    double reach = fmin(middle, fmin((double)value[OPEN] - 1, (double)(value[KEYS] - value[OPEN])));
+    for (int64_t row = 0; row < mask->ne[1]; row++) {
+        int64_t open = row < value[QUERIES] ? value[OPEN] : 0;
+        if (open && middle > 0)
+            open += (int64_t)floor(reach * ((double)row - middle) / middle);
+        for (int64_t key = 0; key < value[KEYS]; key++)
+            cells[row * value[KEYS] + key] = key < open ? 0 : F16_MINUS_INFINITY;
+    }
+    problem->ggml->backend_tensor_set(mask, cells, 0, problem->ggml->nbytes(mask));
+    free(cells);
+    return true;
+}
+
+static int64_t power_of_two_from(int64_t least, int64_t value)
+{
+    while (least < value)
+        least *= 2;
+    return least;
+}
+
+static void to_bucket(struct ggscope_tune_shape *shape)
+{
+    int64_t *value = shape->value;
+
+    value[QUERIES] = power_of_two_from(1, value[QUERIES]);
+    value[KEYS] = power_of_two_from(LEAST_KEY_BUCKET, value[KEYS]) - (value[KEYS] % ALIGNED_KEYS != 0);
+    value[OPEN] = value[OPEN] ? power_of_two_from(LEAST_KEY_BUCKET, value[OPEN]) : 0;
 }
 
 /* Kernels take any strides between rows, but not within one. */
@@ -183,10 +242,21 @@ void ggscope_attention_describe(struct ggscope_tune_shape *shape, const int64_t 
 
 bool ggscope_attention_set_type(struct ggscope_tune_shape *shape, const char *k_type, const char *v_type)
 {
-    int index = strcmp(k_type, v_type) == 0 ? ggscope_word_index(types, k_type, strlen(k_type)) : -1;
+    int k_index = ggscope_word_index(types, k_type, strlen(k_type));
+    int v_index = ggscope_word_index(types, v_type, strlen(v_type));
 
-    shape->value[TYPE] = index < 0 ? 0 : index;
-    return index >= 0;
+    shape->value[TYPE] = k_index < 0 ? 0 : k_index;
+    shape->value[V_TYPE] = v_index < 0 ? 0 : v_index;
+    return k_index >= 0 && v_index >= 0;
+}
+
+static void set_open_keys(struct ggscope_family_use *use, const struct ggscope_seen *masked)
+{
+    int64_t *value = use->shape.value;
+
+    use->has_unknown_mask = value[MASK] && masked->open_keys == 0;
+    if (value[MASK] && masked->open_keys > 0)
+        value[OPEN] = (int64_t)fmax(1, fmin(round(masked->open_keys), (double)value[KEYS]));
 }
 
 static bool is_op(const struct ggscope_node *node, const char *op)
@@ -238,7 +308,16 @@ static bool recognise_plain(const struct ggscope_seen *seen, const struct ggscop
     ggscope_attention_describe(&out->shape, scores->src[1].ne, scores->src[0].ne, v->ne[1],
                                softmax->node->src[1].type[0]);
     out->shape.value[KV_CACHE] = v->is_view && !mix->producers[0];
-    return ggscope_attention_set_type(&out->shape, scores->src[0].type, scores->src[0].type);
+    out->parts[1] = softmax;
+    out->parts[2] = mix;
+    out->parts[3] = ggscope_copy_after(mix, all, count);
+    set_open_keys(out, softmax);
+
+    /* A V that was quantized has been converted for this product, and its own type is not seen here. */
+    bool is_converted = mix->producers[0] && strcmp(v->type, "f32") == 0;
+    const char *k_type = scores->src[0].type;
+    bool is_quantized = ggscope_word_index(types, k_type, strlen(k_type)) >= FIRST_QUANTIZED;
+    return ggscope_attention_set_type(&out->shape, k_type, is_converted && is_quantized ? k_type : v->type);
 }
 
 static bool recognise(const struct ggscope_seen *seen, const struct ggscope_seen *all, size_t count,
@@ -255,11 +334,13 @@ static bool recognise(const struct ggscope_seen *seen, const struct ggscope_seen
     out->side = GGSCOPE_ON;
     ggscope_attention_describe(&out->shape, src[0].ne, src[1].ne, src[2].ne[0], src[3].type[0]);
     out->shape.value[KV_CACHE] = src[2].is_view && !seen->producers[2];
+    set_open_keys(out, seen);
     return ggscope_attention_set_type(&out->shape, src[1].type, src[2].type);
 }
 
 const struct ggscope_family ggscope_family_flash_attn = {
     .name = "flash-attn",
+    .other_name = "attention",
     .candidates = { "plain", "flash" },
     .op = "FLASH_ATTN_EXT",
     .keys = keys,
@@ -270,5 +351,7 @@ const struct ggscope_family ggscope_family_flash_attn = {
     .check = check,
     .make_inputs = make_inputs,
     .build = build,
+    .prepare_timing = prepare_timing,
+    .to_bucket = to_bucket,
     .recognise = recognise,
 };

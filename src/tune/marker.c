@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/file.h"
 #include "os/file.h"
 #include "tune/cache.h"
@@ -20,6 +22,29 @@
 #define MAX_BYTES 65536
 /* An empty marker that is younger than this may belong to a process that is about to lock it. */
 #define EMPTY_GRACE_S 60
+
+/* These come from a user or a service manager, never from a candidate. */
+static const int ending_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM };
+static char placed_path[sizeof((struct ggscope_marker *)0)->path];
+static pid_t placed_by;
+
+static void remove_and_end(int number)
+{
+    if (getpid() == placed_by)
+        unlink(placed_path);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* Only where the handler is `from`, so an application's own is never touched. */
+static void swap_handlers(void (*from)(int), void (*to)(int))
+{
+    for (size_t i = 0; i < GGSCOPE_COUNT(ending_signals); i++) {
+        struct sigaction action;
+        if (sigaction(ending_signals[i], NULL, &action) == 0 && action.sa_handler == from)
+            sigaction(ending_signals[i], &(struct sigaction){ .sa_handler = to, .sa_flags = SA_ONSTACK }, NULL);
+    }
+}
 
 enum ggscope_status ggscope_marker_place(struct ggscope_marker *marker, const char *cache_path,
                                          const struct ggscope_entry *entry, enum ggscope_side side,
@@ -34,6 +59,11 @@ enum ggscope_status ggscope_marker_place(struct ggscope_marker *marker, const ch
     marker->descriptor = mkostemp(marker->path, O_CLOEXEC);
     marker->is_placed = marker->descriptor >= 0;
     marker->side = side;
+    if (marker->is_placed) {
+        memcpy(placed_path, marker->path, sizeof placed_path);
+        placed_by = getpid();
+        swap_handlers(SIG_DFL, remove_and_end);
+    }
 
     ggscope_text_add_char(&content, (char)('0' + side));
     ggscope_entry_format(entry, &content);
@@ -61,6 +91,7 @@ void ggscope_marker_remove(struct ggscope_marker *marker)
     if (!marker->is_placed)
         return;
     unlink(marker->path);
+    swap_handlers(remove_and_end, SIG_DFL);
     close(marker->descriptor);
     marker->is_placed = false;
 }
@@ -77,13 +108,20 @@ static bool record_death(const char *cache_path, const struct ggscope_text *cont
 
     struct ggscope_decision *decision = &entry.decision;
     int side = content->data[0] - '0';
+    struct ggscope_finding *suspect = &decision->findings[side];
+    const char *name = ggscope_shape_family(&decision->shape)->candidates[side];
     decision->is_pending = true;
     decision->basis = GGSCOPE_BASIS_INCOMPLETE;
-    ggscope_finding_set(&decision->findings[side], GGSCOPE_OUTCOME_CRASHED,
-                        "or was interrupted: a process died while trying it on %.10s "
-                        "(ggscope tune --clear forgets this)",
-                        entry.date);
-    ggscope_finding_describe(&decision->findings[side], ggscope_shape_family(&decision->shape)->candidates[side], &why);
+    if (suspect->deaths == 0) {
+        suspect->deaths = 1;
+        ggscope_text_printf(&why, "a process ended while trying %s, which will be tried again", name);
+    } else {
+        ggscope_finding_set(suspect, GGSCOPE_OUTCOME_CRASHED,
+                            "for the second time, a process died while trying it on %.10s "
+                            "(ggscope tune --clear forgets this)",
+                            entry.date);
+        ggscope_finding_describe(suspect, name, &why);
+    }
     ggscope_copy_string(decision->why, sizeof decision->why, ggscope_text_string(&why));
     ggscope_text_free(&why);
     return ggscope_cache_store(cache_path, &entry, false, NULL) == GGSCOPE_OK;

@@ -1,7 +1,7 @@
 /* Remembering a candidate that killed the application.
  *
  * During a probe, a file beside the cache names the candidate to blame, and its process holds a lock on it. A
- * marker that nobody holds was therefore left by a process that died. */
+ * marker that nobody holds was therefore left by a process that died. It cannot say of what, so it takes two. */
 #ifndef GGSCOPE_TUNE_MARKER_H
 #define GGSCOPE_TUNE_MARKER_H
 
@@ -17,7 +17,7 @@ struct ggscope_marker {
     char path[PATH_MAX + 32];
 };
 
-/* `entry` is the pending decision. */
+/* `entry` is the pending decision. A process has one marker at a time. */
 enum ggscope_status ggscope_marker_place(struct ggscope_marker *marker, const char *cache_path,
                                          const struct ggscope_entry *entry, enum ggscope_side side,
                                          struct ggscope_error *err);

@@ -51,6 +51,19 @@ static double sum_findings(const struct ggscope_decision *const *decisions, cons
     return variance;
 }
 
+/* How far the undecided shapes could move the summed gain. */
+static double undecided_us(const struct ggscope_decision *const *decisions, const uint64_t *runs, size_t count)
+{
+    double total_us = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct ggscope_finding *findings = decisions[i]->findings;
+        if (decisions[i]->is_undecided)
+            total_us += (runs ? (double)runs[i] : 1) * fmax(findings[0].median_us, findings[1].median_us);
+    }
+    return total_us;
+}
+
 static void follow_unmeasured(const struct ggscope_decision *const *decisions, size_t count,
                               struct ggscope_decision *out)
 {
@@ -88,5 +101,8 @@ void ggscope_decide_overall(const struct ggscope_decision *const *decisions, con
     bool is_faster =
         any_faster && gain_us > min_gain * out->findings[GGSCOPE_OFF].median_us && gain_us > CERTAINTY * sqrt(variance);
     enum ggscope_comparison comparison = is_faster ? GGSCOPE_FASTER : GGSCOPE_NOT_FASTER;
+    /* Undecided shapes matter unless those that were decided carry the sum. */
+    if (undecided_us(decisions, runs, count) > fabs(gain_us))
+        comparison = GGSCOPE_TOO_NOISY;
     ggscope_decide_measured(out, out->ran_out_at_s > 0 ? GGSCOPE_UNCLEAR : comparison, min_gain);
 }

@@ -5,12 +5,14 @@
 
 #include "base/clock.h"
 #include "tune/candidates.h"
+#include "tune/sampler.h"
 #include "tune/timing.h"
 
 struct probe {
     const struct ggscope_probe_setup *setup;
     struct ggscope_decision *decision;
     struct ggscope_tune_candidates pair;
+    struct ggscope_sampler sampler;
     uint64_t first_run_ns[2];
 };
 
@@ -38,7 +40,10 @@ static void validate(struct probe *probe, int side)
     if (finding->outcome != GGSCOPE_OUTCOME_NOT_RUN)
         return;
     announce(probe, side);
-    probe->first_run_ns[side] = ggscope_candidates_validate(&probe->pair, side, finding);
+    uint64_t suspended_ns = ggscope_os_suspension_ns(&probe->sampler.suspension);
+    uint64_t elapsed_ns = ggscope_candidates_validate(&probe->pair, side, finding);
+    suspended_ns = ggscope_os_suspension_ns(&probe->sampler.suspension) - suspended_ns;
+    probe->first_run_ns[side] = elapsed_ns > suspended_ns ? elapsed_ns - suspended_ns : 0;
 }
 
 static bool run_sample(void *user, int side, int repeats, uint64_t *elapsed_ns)
@@ -46,7 +51,7 @@ static bool run_sample(void *user, int side, int repeats, uint64_t *elapsed_ns)
     struct probe *probe = user;
 
     announce(probe, side);
-    if (ggscope_run_repeat(&probe->pair.runs[side], repeats, elapsed_ns))
+    if (ggscope_sampler_take(&probe->sampler, &probe->pair.runs[side], side, repeats, elapsed_ns))
         return true;
     ggscope_finding_set(&probe->decision->findings[side], GGSCOPE_OUTCOME_FAILED, "ggml reported a failed run");
     return false;
@@ -63,12 +68,19 @@ static enum ggscope_comparison time_valid(struct probe *probe)
     bool on_is_valid = decision->findings[GGSCOPE_ON].outcome == GGSCOPE_OUTCOME_VALID;
     enum ggscope_comparison comparison = GGSCOPE_NOT_FASTER;
 
+    if ((off_is_valid || on_is_valid) && !ggscope_candidates_prepare_timing(&probe->pair)) {
+        ggscope_finding_set(&decision->findings[GGSCOPE_OFF], GGSCOPE_OUTCOME_NO_MEMORY, "%s", "");
+        return comparison;
+    }
     if (off_is_valid && on_is_valid)
         comparison = ggscope_timing_compare(&timing);
     else if (off_is_valid || on_is_valid)
         ggscope_timing_alone(&timing, on_is_valid);
     if (timing.has_failed)
         return GGSCOPE_NOT_FASTER;
+    if (off_is_valid && on_is_valid &&
+        ggscope_sampler_doubts(&probe->sampler, timing.series, comparison, options->min_gain))
+        comparison = GGSCOPE_TOO_NOISY;
     if (comparison == GGSCOPE_UNCLEAR)
         decision->ran_out_at_s = options->time_limit_s;
 
@@ -89,8 +101,8 @@ static void start_afresh(struct ggscope_decision *decision, struct ggscope_findi
     for (int side = 0; side < 2; side++) {
         const struct ggscope_finding *known = &decision->findings[side];
         apply_memory_limit(&planned[side], memory_limit);
-        bool is_fatal = known->outcome == GGSCOPE_OUTCOME_CRASHED || known->outcome == GGSCOPE_OUTCOME_HUNG;
-        if (is_fatal && planned[side].outcome == GGSCOPE_OUTCOME_NOT_RUN)
+        planned[side].deaths = known->deaths;
+        if (ggscope_finding_is_fatal(known) && planned[side].outcome == GGSCOPE_OUTCOME_NOT_RUN)
             ggscope_finding_set(&planned[side], known->outcome, "%s", known->detail);
     }
     *decision = (struct ggscope_decision){ .shape = decision->shape,
@@ -103,9 +115,12 @@ static void decide(struct probe *probe, enum ggscope_mode mode)
     const struct ggscope_probe_setup *setup = probe->setup;
 
     if (mode == GGSCOPE_MODE_AUTO) {
+        ggscope_sampler_start(&probe->sampler, &probe->pair.runs[GGSCOPE_OFF]);
         validate(probe, GGSCOPE_OFF);
         validate(probe, GGSCOPE_ON);
         ggscope_decide_measured(probe->decision, time_valid(probe), setup->options.min_gain);
+        ggscope_sampler_stop(&probe->sampler);
+        probe->decision->findings[GGSCOPE_OFF].deaths = probe->decision->findings[GGSCOPE_ON].deaths = 0;
     } else {
         const char *backend = setup->ggml->backend_reg_name(setup->ggml->backend_dev_backend_reg(setup->device));
         ggscope_decide_unmeasured(probe->decision, mode, backend);

@@ -14,7 +14,7 @@ struct ggscope_probe_setup {
     void *watch_user;
 };
 
-/* `decision` comes with its shape. Findings in it that are crashed or hung stay, and those candidates are not run.
+/* `decision` comes with its shape. Findings in it that are fatal stay, and those candidates are not run.
  * Fails only if the host has no memory for the graphs. */
 enum ggscope_status ggscope_decide_shape(const struct ggscope_probe_setup *setup, enum ggscope_mode mode,
                                          struct ggscope_decision *decision, struct ggscope_error *err);

@@ -69,6 +69,7 @@ enum ggscope_comparison ggscope_times_compare(const struct ggscope_times *off, c
     const struct ggscope_times_summary b = ggscope_times_summarize(on);
     const size_t pairs = on->count;
     const double bar = 1 - min_gain;
+    const double far_bar = bar - GGSCOPE_CLOSE_CALL;
     const size_t wins = count_wins(off, on, bar);
     const bool is_long = pairs >= 3 && a.least_us >= LONG_SAMPLE_US;
 
@@ -84,9 +85,13 @@ enum ggscope_comparison ggscope_times_compare(const struct ggscope_times *off, c
 
     bool is_hopeless = pairs >= 2 && b.least_us >= HOPELESS_SAMPLE_US && b.least_us > 3 * a.most_us;
     bool never_won = (pairs >= 4 || is_long) && b.least_us >= a.most_us * bar;
-    if (is_last || is_hopeless || never_won || chance_of_wins(pairs - wins, pairs) <= STAY_CHANCE)
+    bool lost_mostly = chance_of_wins(pairs - wins, pairs) <= STAY_CHANCE && b.least_us >= a.least_us * far_bar;
+    if (is_hopeless || never_won || lost_mostly)
         return GGSCOPE_NOT_FASTER;
-    return GGSCOPE_UNCLEAR;
+    if (!is_last)
+        return GGSCOPE_UNCLEAR;
+    bool is_close = chance_of_wins(pairs - count_wins(off, on, far_bar), pairs) <= STAY_CHANCE;
+    return is_close ? GGSCOPE_NOT_FASTER : GGSCOPE_TOO_NOISY;
 }
 
 struct ggscope_ratio_bounds ggscope_times_ratio_bounds(const struct ggscope_times *over,

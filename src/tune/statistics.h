@@ -8,6 +8,8 @@
 #define GGSCOPE_MAX_SAMPLES 48
 /* With fewer pairs than this, even winning them all could be chance. */
 #define GGSCOPE_CONVINCING_PAIRS 10
+/* A gain that exceeds the threshold by less than this share is not worth a second measurement. */
+#define GGSCOPE_CLOSE_CALL 0.05
 
 struct ggscope_times {
     double us[GGSCOPE_MAX_SAMPLES];
@@ -27,7 +29,8 @@ struct ggscope_times_summary ggscope_times_summarize(const struct ggscope_times 
 enum ggscope_comparison {
     GGSCOPE_UNCLEAR,
     GGSCOPE_FASTER,
-    GGSCOPE_NOT_FASTER
+    GGSCOPE_NOT_FASTER,
+    GGSCOPE_TOO_NOISY /* the samples show no gain, and do not rule out a large one */
 };
 
 /* Whether `on` takes less time than `off` by more than the share `min_gain`. Samples with the same index were taken one

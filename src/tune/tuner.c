@@ -99,10 +99,12 @@ static void learn(const struct ggscope_entry *entry, void *user)
     loading->has_met_setting = true;
     if (!suits_limits(decision, &loading->tuner->setup.options))
         return;
-    if (!decision->is_pending)
+    if (!decision->is_pending) {
         ggscope_answers_add(&loading->tuner->answers, &question, decision);
-    else if (loading->wanted && memcmp(&loading->wanted->shape, &decision->shape, sizeof decision->shape) == 0)
+        ggscope_tuner_add_to_bucket(loading->tuner, decision);
+    } else if (loading->wanted && memcmp(&loading->wanted->shape, &decision->shape, sizeof decision->shape) == 0) {
         *loading->wanted = *decision;
+    }
 }
 
 static void load_cache(struct ggscope_tuner *tuner, struct ggscope_decision *wanted)
@@ -202,11 +204,31 @@ static void remember(struct ggscope_tuner *tuner, struct ggscope_decision *decis
         warn_once(tuner, &tuner->has_warned_of_writing, "new choices will not be remembered", &trouble);
 }
 
+static bool is_suspicion_of(const struct ggscope_entry *entry, void *user)
+{
+    const struct ggscope_entry *probed = user;
+    const struct ggscope_finding *findings = entry->decision.findings;
+
+    return entry->decision.is_pending && !ggscope_finding_is_broken(&findings[GGSCOPE_OFF]) &&
+           !ggscope_finding_is_broken(&findings[GGSCOPE_ON]) && ggscope_entry_is_about(entry, probed);
+}
+
+/* A probe that ended shows that an earlier death did not repeat, even if it has no choice to store. */
+static void clear_suspicion(struct ggscope_tuner *tuner, const struct ggscope_decision *decision)
+{
+    struct ggscope_entry entry;
+    size_t removed;
+
+    make_entry(tuner, decision, &entry);
+    ggscope_cache_remove(tuner->cache_path, is_suspicion_of, &entry, &removed, NULL);
+}
+
 static enum ggscope_status measure(struct ggscope_tuner *tuner, struct ggscope_decision *decision,
                                    struct ggscope_error *err)
 {
     struct ggscope_probe_setup setup = tuner->setup;
     struct crash_guard guard = { .tuner = tuner };
+    bool was_pending = decision->is_pending;
 
     if (!setup.watch && tuner->cache_path[0]) {
         setup.watch = keep_marker;
@@ -216,6 +238,8 @@ static enum ggscope_status measure(struct ggscope_tuner *tuner, struct ggscope_d
     ggscope_marker_remove(&guard.marker);
     if (status == GGSCOPE_OK)
         remember(tuner, decision);
+    if (status == GGSCOPE_OK && was_pending && !ggscope_decision_is_lasting(decision))
+        clear_suspicion(tuner, decision);
     return status;
 }
 
@@ -232,7 +256,7 @@ static enum ggscope_status answer_anew(struct ggscope_tuner *tuner, const struct
         if ((*out = ggscope_answers_find(&tuner->answers, question)))
             return GGSCOPE_OK;
         for (int side = 0; deaths && side < 2; side++) {
-            if (ggscope_finding_is_broken(&deaths[side]))
+            if (ggscope_finding_is_fatal(&deaths[side]))
                 decision.findings[side] = deaths[side];
         }
         status = measure(tuner, &decision, err);

@@ -34,10 +34,17 @@ enum ggscope_status ggscope_tuner_create(const struct ggscope_ggml *ggml, struct
 /* Reads the cache and the preset now, so that no cached choice has to. */
 void ggscope_tuner_load(struct ggscope_tuner *tuner);
 
-/* `shape` has been checked. `deaths`, which may be NULL, has findings of candidates that crashed or hung elsewhere. */
+/* `shape` has been checked. `deaths`, which may be NULL, has the fatal findings of other processes. */
 enum ggscope_status ggscope_tuner_answer(struct ggscope_tuner *tuner, const struct ggscope_tune_shape *shape,
                                          enum ggscope_mode mode, const struct ggscope_finding deaths[2],
                                          struct ggscope_tune_answer **out, struct ggscope_error *err);
+
+/* tuner_buckets.c. Like ggscope_tuner_answer, but in auto mode a shape that is not known gets the answer of the first
+ * known one in its bucket, if there is one. With `as_its_own`, that is copied and given this shape. */
+enum ggscope_status ggscope_tuner_answer_by_bucket(struct ggscope_tuner *tuner, const struct ggscope_tune_shape *shape,
+                                                   bool as_its_own, struct ggscope_tune_answer **out,
+                                                   struct ggscope_error *err);
+void ggscope_tuner_add_to_bucket(struct ggscope_tuner *tuner, const struct ggscope_decision *decision);
 
 /* The public form of an answer. The first time, it is also logged. */
 const struct ggscope_choice *ggscope_tuner_give(const struct ggscope_tuner *tuner, struct ggscope_tune_answer *answer);

@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "os/system.h"
+#include "os/processors.h"
+#include "record/read/trace.h"
 #include "tune/cache.h"
 
 #define DEFAULT_TIMEOUT_S 120
@@ -76,6 +77,17 @@ static enum ggscope_status read_settings(const struct ggscope_call *call, struct
     return read_cache_path(call, settings->cache_path, err);
 }
 
+static enum ggscope_status read_workload(const struct ggscope_call *call, const char *path,
+                                         struct ggscope_tune_run *run, struct ggscope_error *err)
+{
+    enum ggscope_status status = ggscope_tune_add_workload(run, path, err);
+    uint64_t threads = status == GGSCOPE_OK ? ggscope_trace_number(run->workload.trace, "", GGSCOPE_FACT_THREADS) : 0;
+
+    if (threads && threads <= (uint64_t)run->settings.processors && !ggscope_call_has(call, "--threads"))
+        run->settings.options.threads = (int)threads;
+    return status;
+}
+
 static enum ggscope_status read_run(const struct ggscope_call *call, struct ggscope_tune_run *run,
                                     struct ggscope_error *err)
 {
@@ -86,7 +98,7 @@ static enum ggscope_status read_run(const struct ggscope_call *call, struct ggsc
         read_settings(call, &run->settings, err) != GGSCOPE_OK)
         return err->status;
     if (text)
-        return ggscope_tune_add_workload(run, text, err);
+        return read_workload(call, text, run, err);
     enum ggscope_status status = GGSCOPE_OK;
     for (size_t i = 0; status == GGSCOPE_OK && (text = ggscope_call_value_at(call, "--shape", i)); i++)
         status = ggscope_tune_add_text(&run->given, run->family, text, err);
@@ -95,7 +107,7 @@ static enum ggscope_status read_run(const struct ggscope_call *call, struct ggsc
 
 static enum ggscope_status tune_shapes(struct ggscope_call *call, struct ggscope_error *err)
 {
-    int processors = ggscope_os_processor_count();
+    int processors = ggscope_os_usable_processors("");
     struct ggscope_tune_run run = {
         .settings = { .options = GGSCOPE_TUNER_DEFAULTS,
                       .timeout_s = DEFAULT_TIMEOUT_S,
@@ -154,7 +166,7 @@ static const struct ggscope_option options[] = {
       .value = "MODE",
       .help = "measure, force, or go by the backend's kind of kernel (default auto)",
       .choices = "auto|on|off|supported" },
-    { .name = "--threads", .value = "N", .help = "for the CPU backend, as the application sets it (default: all)" },
+    { .name = "--threads", .value = "N", .help = "for the CPU backend (default: the workload's, or all usable)" },
     { .name = "--min-gain", .value = "PERCENT", .help = "switch only for a larger gain (default 5; with a program 2)" },
     { .name = "--memory-limit", .value = "SIZE", .help = "rule out a candidate that needs more, such as 512M" },
     { .name = "--time-limit", .value = "S", .help = "seconds for timing one shape (default 30)" },
@@ -185,7 +197,7 @@ const struct ggscope_command ggscope_command_tune = {
         "llama-server is measured with llama-bench, and ollama on a private server.\n"
         "A convolution's shape is like w=64,h=64,ic=320,oc=320,k=3, with optional n, stride, dilation, pad and type; "
         "conv3d adds d. Attention's is like head=128,heads=8,q=512,kv=512, with optional kv_heads, v_head, n, type, "
-        "mask and kv_cache.",
+        "v_type, mask, open and kv_cache. Its family is also called attention.",
     .options = options,
     .examples =
         (const struct ggscope_example[]){

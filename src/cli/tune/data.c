@@ -65,6 +65,11 @@ static bool is_workload(const struct ggscope_tune_group *group)
     return strcmp(group->shapes.source, "workload") == 0;
 }
 
+static json_t *time_json(double us)
+{
+    return us > 0 ? json_real(us) : json_null();
+}
+
 static json_t *item_json(const struct ggscope_tune_group *group, size_t index)
 {
     const struct ggscope_tune_item *item = &group->shapes.items[index];
@@ -76,6 +81,13 @@ static json_t *item_json(const struct ggscope_tune_group *group, size_t index)
         json_object_set_new(choice, "traced_runs",
                             json_pack("{s:I, s:I}", names[GGSCOPE_OFF], (json_int_t)item->traced_runs[GGSCOPE_OFF],
                                       names[GGSCOPE_ON], (json_int_t)item->traced_runs[GGSCOPE_ON]));
+        json_object_set_new(choice, "traced_run_us",
+                            json_pack("{s:o, s:o}", names[GGSCOPE_OFF], time_json(item->traced_us[GGSCOPE_OFF]),
+                                      names[GGSCOPE_ON], time_json(item->traced_us[GGSCOPE_ON])));
+        json_object_set_new(choice, "agrees",
+                            item->agreement == GGSCOPE_UNCHECKED ? json_null()
+                                                                 : json_boolean(item->agreement == GGSCOPE_AGREES));
+        json_object_set_new(choice, "advised", json_boolean(!item->lacks_advice));
     }
     return choice;
 }
@@ -89,8 +101,9 @@ static json_t *verdict_json(const struct ggscope_tune_group *group)
     if (is_workload(group)) {
         struct ggscope_tune_saving saving = ggscope_tune_saving(group);
         json_object_set_new(verdict, "traced_us", real_json(saving.traced_us));
-        json_object_set_new(verdict, "saved_us", real_json(saving.traced_us - saving.chosen_us));
-        json_object_set_new(verdict, "saved_by_switch_us", real_json(saving.traced_us - saving.overall_us));
+        json_object_set_new(verdict, "saved_us", real_json(saving.by_choices_us));
+        json_object_set_new(verdict, "saved_by_switch_us", real_json(saving.by_switch_us));
+        json_object_set_new(verdict, "advised", json_boolean(!group->lacks_advice));
     }
     return verdict;
 }

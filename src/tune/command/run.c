@@ -6,6 +6,25 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "record/read/trace.h"
+#include "tune/cache.h"
+
+static bool is_same(const struct ggscope_entry *entry, void *other)
+{
+    return entry->decision.basis == GGSCOPE_BASIS_FASTER && ggscope_entry_is_about(entry, other);
+}
+
+/* A switch that the trace contradicts must not reach `ggscope run` or an application through the cache. */
+static void check_item(const struct ggscope_tune_run *run, struct ggscope_tune_item *item, struct ggscope_entry *entry)
+{
+    size_t removed;
+
+    entry->decision = item->decision;
+    ggscope_tune_check_item(item, run->settings.options.min_gain);
+    if (item->agreement == GGSCOPE_DISAGREES && entry->decision.basis == GGSCOPE_BASIS_FASTER &&
+        !entry->decision.cached && run->settings.cache_path[0])
+        ggscope_cache_remove(run->settings.cache_path, is_same, entry, &removed, NULL);
+}
 
 static enum ggscope_status decide_item(struct ggscope_tune_run *run, struct ggscope_tune_group *group, size_t index,
                                        struct ggscope_error *err)
@@ -14,11 +33,13 @@ static enum ggscope_status decide_item(struct ggscope_tune_run *run, struct ggsc
     const char *family = ggscope_shape_family(&item->shape)->name;
     char text[GGSCOPE_SHAPE_TEXT_SIZE];
     char line[GGSCOPE_SHAPE_TEXT_SIZE + 256];
+    struct ggscope_entry entry = { 0 };
 
     ggscope_shape_format(&item->shape, text);
     snprintf(line, sizeof line, "%s %s %zu/%zu: %s", group->device->name, family, index + 1, group->shapes.count, text);
     run->progress(line);
-    enum ggscope_status status = ggscope_tune_ask(run, (size_t)(group->device - run->machine.devices), item, err);
+    enum ggscope_status status =
+        ggscope_tune_ask(run, (size_t)(group->device - run->machine.devices), item, &entry.setting, err);
     run->progress("");
     if (status != GGSCOPE_OK)
         return status;
@@ -27,6 +48,8 @@ static enum ggscope_status decide_item(struct ggscope_tune_run *run, struct ggsc
     if (level != GGSCOPE_LOG_INFO)
         run->warn("%s %s on %s: %s", family, text, group->device->name, item->decision.why);
     run->has_error |= level == GGSCOPE_LOG_ERROR;
+    if (run->workload.count)
+        check_item(run, item, &entry);
     return GGSCOPE_OK;
 }
 
@@ -56,11 +79,26 @@ static enum ggscope_status tune_group(struct ggscope_tune_run *run, const struct
     }
     if (status == GGSCOPE_OK) {
         ggscope_decide_overall(decisions, runs, count, options->mode, options->min_gain, &group->overall);
+        if (run->workload.count)
+            ggscope_tune_check_group(group, options->min_gain);
         run->decided(run->context, group);
     }
     free(decisions);
     free(runs);
     return status;
+}
+
+static void compare_builds(const struct ggscope_tune_run *run)
+{
+    const struct ggscope_trace *trace = run->workload.trace;
+
+    for (size_t i = 0; i < trace->process_count; i++) {
+        if (strcmp(trace->processes[i].commit, run->machine.ggml.commit) == 0)
+            return;
+    }
+    if (trace->process_count)
+        run->warn("the trace is of another ggml, for which these choices do not hold; to tune that one, give --ggml %s",
+                  trace->processes[0].path);
 }
 
 enum ggscope_status ggscope_tune_run(struct ggscope_tune_run *run, struct ggscope_error *err)
@@ -76,6 +114,8 @@ enum ggscope_status ggscope_tune_run(struct ggscope_tune_run *run, struct ggscop
     run->machine = *ggscope_worker_machine(run->supervisor.worker);
     for (const char *line = run->machine.warnings; *(line += strspn(line, "\n")); line += strcspn(line, "\n"))
         run->warn("%.*s", (int)strcspn(line, "\n"), line);
+    if (run->workload.count)
+        compare_builds(run);
 
     enum ggscope_status status = ggscope_machine_select(&run->machine, run->devices, selected, err);
     for (size_t i = 0; i < run->machine.device_count && status == GGSCOPE_OK; i++) {
@@ -103,6 +143,7 @@ void ggscope_tune_run_free(struct ggscope_tune_run *run)
     ggscope_supervisor_stop(&run->supervisor);
     ggscope_intern_free(&run->warnings);
     ggscope_tune_items_free(&run->given);
+    ggscope_workload_free(&run->workload);
     for (size_t i = 0; i < run->group_capacity; i++)
         ggscope_tune_items_free(&run->groups[i].shapes);
     free(run->groups);
@@ -111,22 +152,4 @@ void ggscope_tune_run_free(struct ggscope_tune_run *run)
 double ggscope_tune_median_us(const struct ggscope_finding *finding)
 {
     return finding->samples ? finding->median_us : NAN;
-}
-
-struct ggscope_tune_saving ggscope_tune_saving(const struct ggscope_tune_group *group)
-{
-    struct ggscope_tune_saving saving = { 0 };
-
-    for (size_t i = 0; i < group->shapes.count; i++) {
-        const struct ggscope_finding *findings = group->shapes.items[i].decision.findings;
-        for (int side = 0; side < 2; side++) {
-            double runs = (double)group->shapes.items[i].traced_runs[side];
-            if (runs == 0)
-                continue;
-            saving.traced_us += runs * ggscope_tune_median_us(&findings[side]);
-            saving.chosen_us += runs * ggscope_tune_median_us(&findings[group->shapes.items[i].decision.choice]);
-            saving.overall_us += runs * ggscope_tune_median_us(&findings[group->overall.choice]);
-        }
-    }
-    return saving;
 }

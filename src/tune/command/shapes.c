@@ -3,19 +3,25 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "record/read/workload.h"
 #include "tune/command/run.h"
 
-static enum ggscope_status add(struct ggscope_tune_items *shapes, const struct ggscope_tune_item *item,
-                               struct ggscope_error *err)
+enum ggscope_status ggscope_tune_items_add(struct ggscope_tune_items *shapes, const struct ggscope_tune_item *item,
+                                           struct ggscope_error *err)
 {
     uint32_t id = ggscope_intern_add(&shapes->set, &item->shape, sizeof item->shape, NULL);
     if (id == GGSCOPE_NO_ID || !GGSCOPE_RESERVE(shapes->items, shapes->capacity, (size_t)id + 1))
         return ggscope_fail_memory(err);
     shapes->count = shapes->set.count;
-    shapes->items[id].shape = item->shape;
-    for (int side = 0; side < 2; side++)
-        shapes->items[id].traced_runs[side] += item->traced_runs[side];
+
+    struct ggscope_tune_item *sum = &shapes->items[id];
+    sum->shape = item->shape;
+    sum->has_unknown_mask |= item->has_unknown_mask;
+    for (int side = 0; side < 2; side++) {
+        if (item->traced_runs[side] > sum->traced_runs[side])
+            sum->traced_us[side] = item->traced_us[side];
+        sum->traced_runs[side] += item->traced_runs[side];
+        sum->spent_us[side] += item->spent_us[side];
+    }
     return GGSCOPE_OK;
 }
 
@@ -25,60 +31,7 @@ enum ggscope_status ggscope_tune_add_text(struct ggscope_tune_items *shapes, con
     struct ggscope_tune_item item = { 0 };
     enum ggscope_status status = ggscope_shape_parse(family, text, &item.shape, err);
 
-    return status == GGSCOPE_OK ? add(shapes, &item, err) : status;
-}
-
-static enum ggscope_status add_traced(struct ggscope_tune_run *run, const struct ggscope_family *family,
-                                      const struct ggscope_seen *all, size_t count, struct ggscope_error *err)
-{
-    enum ggscope_status status = GGSCOPE_OK;
-
-    for (size_t i = 0; i < count && status == GGSCOPE_OK; i++) {
-        struct ggscope_family_use use = { .runs = all[i].runs };
-        struct ggscope_error cause;
-        ggscope_shape_init(&use.shape, family);
-        if (!family->recognise(&all[i], all, count, &use) || use.runs == 0)
-            continue;
-        struct ggscope_tune_item item = { .shape = use.shape };
-        item.traced_runs[use.side] = use.runs;
-        if (ggscope_shape_check(&use.shape, &cause) == GGSCOPE_OK)
-            status = add(&run->given, &item, err);
-        else
-            run->warn("a traced %s is left out: %s", family->name, cause.message);
-    }
-    return status;
-}
-
-enum ggscope_status ggscope_tune_add_workload(struct ggscope_tune_run *run, const char *path, struct ggscope_error *err)
-{
-    struct ggscope_workload workload = { 0 };
-
-    run->given.source = "workload";
-    enum ggscope_status status = ggscope_workload_load(path, &workload, err);
-    if (status != GGSCOPE_OK)
-        return status;
-    if (workload.warning[0])
-        run->warn("%s", workload.warning);
-    struct ggscope_seen *all = calloc(workload.count, sizeof *all);
-    if (!all)
-        status = ggscope_fail_memory(err);
-
-    for (size_t i = 0; all && i < workload.count; i++) {
-        const struct ggscope_workload_node *traced = &workload.nodes[i];
-        all[i] = (struct ggscope_seen){ .node = &traced->node, .runs = traced->runs };
-        for (size_t source = 0; source < GGSCOPE_COUNT(all->producers); source++)
-            all[i].producers[source] = traced->producers[source] ? &traced->producers[source]->node : NULL;
-    }
-    for (size_t i = 0; status == GGSCOPE_OK && ggscope_families[i]; i++) {
-        if (!run->family || run->family == ggscope_families[i])
-            status = add_traced(run, ggscope_families[i], all, workload.count, err);
-    }
-    if (status == GGSCOPE_OK && run->given.count == 0)
-        status = ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s has no %s that can be tuned", path,
-                              run->family ? run->family->name : "convolution or attention");
-    free(all);
-    ggscope_workload_free(&workload);
-    return status;
+    return status == GGSCOPE_OK ? ggscope_tune_items_add(shapes, &item, err) : status;
 }
 
 enum ggscope_status ggscope_tune_fill_group(const struct ggscope_tune_run *run, const struct ggscope_family *family,
@@ -90,9 +43,11 @@ enum ggscope_status ggscope_tune_fill_group(const struct ggscope_tune_run *run, 
     enum ggscope_status status = GGSCOPE_OK;
 
     group->shapes.source = run->given.count ? run->given.source : is_small ? "small" : "real";
+    if (run->workload.count)
+        return ggscope_tune_fill_from_workload(run, family, group, err);
     for (size_t i = 0; i < run->given.count && status == GGSCOPE_OK; i++) {
         if (ggscope_shape_family(&run->given.items[i].shape) == family)
-            status = add(&group->shapes, &run->given.items[i], err);
+            status = ggscope_tune_items_add(&group->shapes, &run->given.items[i], err);
     }
     for (; !run->given.count && *text && status == GGSCOPE_OK; text++)
         status = ggscope_tune_add_text(&group->shapes, family, *text, err);

@@ -14,6 +14,7 @@ struct reply {
     bool is_warning; /* then `err` has its text, and another reply follows */
     struct ggscope_error err;
     struct ggscope_decision decision;
+    struct ggscope_setting setting;
 };
 
 /* In the memory that both sides share. The command zeroes it for each request. */
@@ -60,6 +61,7 @@ static void serve(const struct ggscope_build *build, struct ggscope_channel *cha
     if (ggscope_tuner_answer(*tuner, &request->shape, options.mode, request->deaths, &answer, &reply->err) ==
         GGSCOPE_OK)
         reply->decision = answer->decision;
+    reply->setting = (*tuner)->setting;
 }
 
 void ggscope_tune_job(const struct ggscope_build *build, struct ggscope_channel *channel)
@@ -110,26 +112,38 @@ static enum ggscope_worker_event exchange(struct ggscope_tune_run *run, const st
     return event;
 }
 
-/* After a death or a hang, rules out the candidate at fault. False if none can be, and `out` then says so. */
-static bool assign_blame(struct ggscope_tune_run *run, bool has_hung, struct request *request,
+static void describe_death(const struct ggscope_tune_run *run, bool has_hung, struct ggscope_finding *death)
+{
+    const struct ggscope_worker_end *end = has_hung ? NULL : ggscope_worker_end(run->supervisor.worker);
+
+    if (has_hung)
+        ggscope_finding_set(death, GGSCOPE_OUTCOME_HUNG, "a run did not end within %g s (--timeout)",
+                            run->settings.timeout_s);
+    else if (end->is_external)
+        ggscope_finding_set(death, GGSCOPE_OUTCOME_FAILED, "the worker was ended from outside (%s)", end->text);
+    else
+        ggscope_finding_set(death, GGSCOPE_OUTCOME_CRASHED, "%s", end->text);
+}
+
+/* After a death or a hang, decides how to go on: a candidate is ruled out once the same has happened to it twice.
+ * `first` has a bit for each outcome that has happened once, by side and then before either ran. False if the shape is
+ * given up, and `out` then says so. */
+static bool assign_blame(struct ggscope_tune_run *run, bool has_hung, struct request *request, unsigned first[3],
                          struct ggscope_decision *out)
 {
     const struct progress *progress = ggscope_worker_shared(run->supervisor.worker);
-    struct ggscope_finding *suspect =
-        &request->deaths[has_hung ? progress->running != GGSCOPE_OFF : progress->on_has_run];
+    int side = has_hung ? progress->running != GGSCOPE_OFF : progress->on_has_run;
+    bool is_in_candidate = progress->steps > 0 && !ggscope_finding_is_fatal(&request->deaths[side]);
+    unsigned *seen = &first[is_in_candidate ? side : 2];
     struct ggscope_finding death = { 0 };
 
-    if (has_hung)
-        ggscope_finding_set(&death, GGSCOPE_OUTCOME_HUNG, "a run did not end within %g s (--timeout)",
-                            run->settings.timeout_s);
-    else
-        ggscope_finding_set(&death, GGSCOPE_OUTCOME_CRASHED, "%s", ggscope_worker_end(run->supervisor.worker)->text);
-
-    /* An earlier shape may have damaged the heap, so a crash counts only in a fresh worker. */
-    if (!has_hung && run->supervisor.is_used) {
-        run->warn("the worker died (%s); trying that shape again in a fresh one", death.detail);
-    } else if (progress->steps > 0 && !ggscope_finding_is_broken(suspect)) {
-        *suspect = death;
+    describe_death(run, has_hung, &death);
+    if (!(*seen & 1U << death.outcome)) {
+        *seen |= 1U << death.outcome;
+        run->warn("%s%s; trying that shape again in a fresh worker",
+                  death.outcome == GGSCOPE_OUTCOME_CRASHED ? "the worker died of " : "", death.detail);
+    } else if (is_in_candidate) {
+        request->deaths[side] = death;
     } else {
         *out = (struct ggscope_decision){ .shape = request->shape };
         ggscope_finding_set(&out->findings[GGSCOPE_OFF], GGSCOPE_OUTCOME_FAILED,
@@ -141,10 +155,11 @@ static bool assign_blame(struct ggscope_tune_run *run, bool has_hung, struct req
 }
 
 enum ggscope_status ggscope_tune_ask(struct ggscope_tune_run *run, size_t device, struct ggscope_tune_item *item,
-                                     struct ggscope_error *err)
+                                     struct ggscope_setting *setting, struct ggscope_error *err)
 {
     struct request request = { .settings = run->settings, .device = device, .shape = item->shape };
     struct reply reply = { 0 };
+    unsigned first[3] = { 0 };
 
     for (;;) {
         if (ggscope_supervisor_start(&run->supervisor, err) != GGSCOPE_OK)
@@ -152,14 +167,14 @@ enum ggscope_status ggscope_tune_ask(struct ggscope_tune_run *run, size_t device
         enum ggscope_worker_event event = exchange(run, &request, &reply);
         if (event == GGSCOPE_WORKER_MESSAGE)
             break;
-        bool can_retry = assign_blame(run, event == GGSCOPE_WORKER_TIMEOUT, &request, &item->decision);
+        bool can_retry = assign_blame(run, event == GGSCOPE_WORKER_TIMEOUT, &request, first, &item->decision);
         ggscope_supervisor_stop(&run->supervisor);
         if (!can_retry)
             return GGSCOPE_OK;
     }
     if (reply.err.status != GGSCOPE_OK)
         return ggscope_fail(err, reply.err.status, "%s", reply.err.message);
-    run->supervisor.is_used |= !reply.decision.cached;
     item->decision = reply.decision;
+    *setting = reply.setting;
     return GGSCOPE_OK;
 }
