@@ -27,7 +27,7 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/src/worker/self.c PROPERTIES
 add_executable(ggscope ${PROJECT_SOURCE_DIR}/src/cli/main.c)
 ggscope_sanitize(ggscope)
 target_link_libraries(ggscope PRIVATE ggscope_tool)
-add_dependencies(ggscope ggscope-trace ggscope-check)
+add_dependencies(ggscope ggscope-trace ggscope-check ggscope-apply)
 
 # The workers' side once more, to be preloaded into a program whose ggml is static.
 add_library(ggscope-worker MODULE ${PROJECT_SOURCE_DIR}/src/os/takeover.c)

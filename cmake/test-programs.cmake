@@ -58,3 +58,4 @@ ggscope_test_program(case-graphs tests/programs/case_graphs.c SANITIZE LINK ggsc
 ggscope_test_module(ggscope-test-backend-debian ${backend_sources})
 target_compile_definitions(ggscope-test-backend-debian PRIVATE TEST_FOR_DEBIAN)
 ggscope_test_program(trace-server tests/programs/trace_server.c SANITIZE LINK ggscope_tool)
+ggscope_test_program(conv-guest tests/programs/conv_guest.c GGML)

@@ -29,3 +29,14 @@ target_compile_options(ggscope-check PRIVATE -fexceptions)
 target_link_libraries(ggscope-check PRIVATE ggscope_tracer_core Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_options(ggscope-check PRIVATE LINKER:--gc-sections LINKER:--as-needed LINKER:-z,defs LINKER:-z,nodelete
                     LINKER:-z,now LINKER:--exclude-libs,ALL)
+
+# libggscope-apply.so, which `ggscope run` preloads. It takes the tuner's shapes and settings, and none of its probing.
+ggscope_sources(apply_sources tracer/clients/apply)
+set(apply_tune_sources conv2d conv3d convolution families flash_attn setting shape)
+set(apply_attach_sources detour detour_aarch64 detour_x86_64 lookup)
+list(TRANSFORM apply_tune_sources REPLACE ".+" "src/tune/\\0.c")
+list(TRANSFORM apply_attach_sources REPLACE ".+" "src/tracer/attach/\\0.c")
+add_library(ggscope-apply MODULE ${apply_sources} ${apply_tune_sources} ${apply_attach_sources})
+target_link_libraries(ggscope-apply PRIVATE ggscope_tracer_core Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_options(ggscope-apply PRIVATE LINKER:--gc-sections LINKER:--as-needed LINKER:-Bsymbolic LINKER:-z,defs
+                    LINKER:-z,nodelete LINKER:-z,now LINKER:--exclude-libs,ALL)

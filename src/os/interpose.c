@@ -40,6 +40,29 @@ void *ggscope_os_object_pin(const void *address)
     return ggscope_os_object_at(address, &object) ? ggscope_os_library_open(object.path, GGSCOPE_OS_IF_LOADED) : NULL;
 }
 
+void ggscope_os_objects_visit_new(struct ggscope_os_seen_objects *seen,
+                                  void (*visit)(const struct ggscope_os_object *object))
+{
+    static GGSCOPE_THREAD_LOCAL bool is_visiting;
+    uint64_t loaded, unloaded;
+    struct ggscope_os_object object;
+
+    ggscope_os_object_changes(&loaded, &unloaded);
+    if (loaded == seen->loaded || is_visiting)
+        return;
+
+    int saved_errno = errno;
+    size_t index = unloaded == seen->unloaded ? seen->count : 0;
+    is_visiting = true;
+    for (; ggscope_os_object_get(index, &object); index++)
+        visit(&object);
+    is_visiting = false;
+    seen->count = index;
+    seen->unloaded = unloaded;
+    seen->loaded = loaded;
+    errno = saved_errno;
+}
+
 bool ggscope_os_code_is_exported(const void *address)
 {
     Dl_info info;

@@ -1,4 +1,4 @@
-/* Symbol interposition: hooking other libraries' functions through the dynamic loader. For the tracer alone. */
+/* Symbol interposition: hooking other libraries' functions through the dynamic loader. For preloaded libraries. */
 #ifndef GGSCOPE_OS_INTERPOSE_H
 #define GGSCOPE_OS_INTERPOSE_H
 
@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "os/loader.h"
 
 #define GGSCOPE_HOOK __attribute__((visibility("default")))
 #define GGSCOPE_CALLER __builtin_return_address(0)
@@ -48,6 +50,17 @@ bool ggscope_os_code_is_exported(const void *address);
 
 /* A dlopen handle on the object that holds `address`, which from now on stays loaded; NULL if there is none. */
 void *ggscope_os_object_pin(const void *address);
+
+/* Start from { 0 }. */
+struct ggscope_os_seen_objects {
+    _Atomic uint64_t loaded, unloaded;
+    atomic_size_t count;
+};
+
+/* Visits the objects that were loaded since the last call; after an unloading, or on two threads, some again. It does
+ * nothing when it is called from `visit`, and leaves errno alone. */
+void ggscope_os_objects_visit_new(struct ggscope_os_seen_objects *seen,
+                                  void (*visit)(const struct ggscope_os_object *object));
 
 /* Whether the object that holds `address` leaves it to the loader to find `name`. */
 bool ggscope_os_object_imports(const void *address, const char *name);

@@ -49,7 +49,7 @@ enum ggscope_status ggscope_host_enter(const char *core, char *const *arguments,
     for (size_t i = 0; i < MAX_ARGUMENTS && arguments[i]; i++)
         words[i + 1] = arguments[i];
     ggscope_text_printf(&named, GGSCOPE_HOST_VARIABLE "=%s", core);
-    status = ggscope_self_preload_library("libggscope-worker.so", &preload, &sanitizer, err);
+    status = ggscope_self_preload_library("libggscope-worker.so", true, &preload, &sanitizer, err);
     if (status == GGSCOPE_OK && (preload.failed || sanitizer.failed || named.failed))
         status = ggscope_fail_memory(err);
     if (status == GGSCOPE_OK) {

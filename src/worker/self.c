@@ -49,10 +49,10 @@ const char *const *ggscope_self_command(void)
 enum ggscope_status ggscope_self_preload_settings(struct ggscope_text *preload, struct ggscope_text *sanitizer,
                                                   struct ggscope_error *err)
 {
-    return ggscope_self_preload_library(TRACER_NAME, preload, sanitizer, err);
+    return ggscope_self_preload_library(TRACER_NAME, false, preload, sanitizer, err);
 }
 
-enum ggscope_status ggscope_self_preload_library(const char *name, struct ggscope_text *preload,
+enum ggscope_status ggscope_self_preload_library(const char *name, bool is_for_self, struct ggscope_text *preload,
                                                  struct ggscope_text *sanitizer, struct ggscope_error *err)
 {
     static const char *const folders[] = { ".", TRACER_FOLDER };
@@ -64,7 +64,7 @@ enum ggscope_status ggscope_self_preload_library(const char *name, struct ggscop
         snprintf(candidate, sizeof candidate, "%.*s/%s/%s", folder_length, program, folders[i], name);
         if (!realpath(candidate, resolved))
             continue;
-        ggscope_os_preload_setting(resolved, strcmp(name, TRACER_NAME) != 0, preload);
+        ggscope_os_preload_setting(resolved, is_for_self, preload);
         /* ASan refuses to start after a preloaded library, which might replace malloc. Ours does not. */
         ggscope_os_extend_setting("ASAN_OPTIONS", "verify_asan_link_order=0", sanitizer);
         return GGSCOPE_OK;

@@ -15,8 +15,8 @@ const char *const *ggscope_self_command(void);
  * tracer is beside the program in a build tree, or where an install puts it. */
 enum ggscope_status ggscope_self_preload_settings(struct ggscope_text *preload, struct ggscope_text *sanitizer,
                                                   struct ggscope_error *err);
-/* The same for another of this program's libraries, and a program that takes this process's place. */
-enum ggscope_status ggscope_self_preload_library(const char *name, struct ggscope_text *preload,
+/* The same for another of this program's libraries. With `is_for_self`, the program takes this process's place. */
+enum ggscope_status ggscope_self_preload_library(const char *name, bool is_for_self, struct ggscope_text *preload,
                                                  struct ggscope_text *sanitizer, struct ggscope_error *err);
 
 #endif

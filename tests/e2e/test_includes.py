@@ -14,6 +14,7 @@ LAYERS = [  # lowest first
     "support verify perf tune report advice",
     "cli api manual",
 ]
+APPLY = "tracer/clients/apply/"
 LAYER_OF = {folder: layer for layer, folders in enumerate(LAYERS) for folder in folders.split()}
 
 
@@ -32,6 +33,8 @@ def top_folder(path):
 
 
 def upward(pairs):
+    # The library that applies tune's choices is no part of the tracer's own.
+    pairs = [(file, header) for file, header in pairs if not (file.startswith(APPLY) and header.startswith("tune/"))]
     return [(file, header) for file, header in pairs if LAYER_OF[top_folder(header)] > LAYER_OF[top_folder(file)]]
 
 

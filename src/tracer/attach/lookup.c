@@ -4,9 +4,9 @@
  * optimises this file for that reason, and architectures that may not make such a call go without. */
 #include <dlfcn.h>
 
-#include "base/array.h"
+#include "os/interpose.h"
 #include "tracer/attach/start.h"
-#include "tracer/core/session.h"
+#include "tracer/hooks.h"
 
 #if defined(__GLIBC__) && defined(__LP64__) && defined(__x86_64__)
 #define DLSYM_VERSION "GLIBC_2.2.5"
@@ -16,13 +16,22 @@
 
 #ifdef DLSYM_VERSION
 
-static const struct ggscope_way_in *find_way_in(const char *symbol, const void *caller)
+typedef void *(*lookup_function)(void *library, const char *name);
+
+/* The tracer and libggscope-apply.so both have this hook, and the one that comes first passes requests to the other. */
+GGSCOPE_HOOK void *ggscope_dlsym(void *restrict library, const char *restrict name)
+    __attribute__((alias("dlsym"), nothrow, leaf, nonnull(2)));
+
+static lookup_function find_next(lookup_function real)
 {
-    for (const struct ggscope_way_in *const *way = ggscope_ways_in; *way; way++) {
-        if ((*way)->wants_symbol && (*way)->wants_symbol(symbol, caller))
-            return !ggscope_os_code_is_ours(caller) && ggscope_session_needs_nodes() ? *way : NULL;
+    static _Atomic(lookup_function) next;
+
+    if (!next) {
+        void *address = real(RTLD_NEXT, "ggscope_dlsym");
+        dlerror();
+        next = address ? (lookup_function)ggscope_os_function_at(address) : real;
     }
-    return NULL;
+    return next;
 }
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
@@ -33,12 +42,14 @@ GGSCOPE_HOOK void *dlsym(void *restrict library, const char *restrict name)
     if (!address)
         address = dlvsym(RTLD_NEXT, "dlsym", DLSYM_VERSION);
 
-    void *(*real)(void *, const char *) = (void *(*)(void *, const char *))ggscope_os_function_at(address);
-    if (library != RTLD_NEXT && !ggscope_os_code_is_ours(GGSCOPE_CALLER))
+    lookup_function real = (lookup_function)ggscope_os_function_at(address);
+    if (library != RTLD_NEXT && !ggscope_os_code_is_ours(GGSCOPE_CALLER)) {
         ggscope_start_notice_libraries();
+        real = find_next(real);
+    }
     /* Sanitizers ask for RTLD_NEXT before even strcmp works. */
     const struct ggscope_way_in *way =
-        library == RTLD_NEXT || library == RTLD_DEFAULT ? NULL : find_way_in(name, GGSCOPE_CALLER);
+        library == RTLD_NEXT || library == RTLD_DEFAULT ? NULL : ggscope_start_find_way_in(name, GGSCOPE_CALLER);
     if (!way)
         return real(library, name);
 

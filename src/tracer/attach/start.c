@@ -19,3 +19,12 @@ void ggscope_start_notice_libraries(void)
     if (is_started)
         ggscope_symbols_examine_new_objects();
 }
+
+const struct ggscope_way_in *ggscope_start_find_way_in(const char *symbol, const void *caller)
+{
+    for (const struct ggscope_way_in *const *way = ggscope_ways_in; *way; way++) {
+        if ((*way)->wants_symbol && (*way)->wants_symbol(symbol, caller))
+            return !ggscope_os_code_is_ours(caller) && ggscope_session_needs_nodes() ? *way : NULL;
+    }
+    return NULL;
+}

@@ -4,8 +4,12 @@
 
 #include <stdbool.h>
 
+struct ggscope_way_in;
+
 /* For the hook on dlsym, which a program calls before it uses a library that it has opened. */
 void ggscope_start_notice_libraries(void);
+/* The way in that wants to answer the dlsym which the code at `caller` makes, or NULL. */
+const struct ggscope_way_in *ggscope_start_find_way_in(const char *symbol, const void *caller);
 
 /* From now on, a program that is started where the tracer cannot follow gets a note. */
 void ggscope_children_watch(void);

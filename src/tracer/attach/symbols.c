@@ -227,25 +227,13 @@ static void examine(const struct ggscope_os_object *object)
 
 void ggscope_symbols_examine_new_objects(void)
 {
-    static _Atomic uint64_t seen_loaded, seen_unloaded;
-    static atomic_size_t seen_count;
-    uint64_t loaded, unloaded;
-    struct ggscope_os_object object;
+    static struct ggscope_os_seen_objects seen;
 
-    ggscope_os_object_changes(&loaded, &unloaded);
-    if (loaded == seen_loaded || ggscope_thread_is_busy)
+    if (ggscope_thread_is_busy)
         return;
-
-    int saved_errno = errno;
-    size_t index = unloaded == seen_unloaded ? seen_count : 0;
     ggscope_thread_is_busy = true;
-    for (; ggscope_os_object_get(index, &object); index++)
-        examine(&object);
+    ggscope_os_objects_visit_new(&seen, examine);
     ggscope_thread_is_busy = false;
-    seen_count = index;
-    seen_unloaded = unloaded;
-    seen_loaded = loaded;
-    errno = saved_errno;
 }
 
 /* ---- Binding ---- */
