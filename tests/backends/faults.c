@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -15,17 +16,19 @@
 /* Those of distortions.c, whose N is a size. They come first. */
 #define DISTORTIONS(X) X(scale) X(rowscale) X(bias) X(noise) X(row) X(column) X(point) X(zeros) X(clip) X(swap) X(bits)
 
-#define KINDS(X)                                                                                                 \
-    DISTORTIONS(X)                                                                                               \
-    X(wrong)                                                                                                     \
-    X(element)                                                                                                   \
-    X(nan)                                                                                                       \
-    X(unwritten)                                                                                                 \
-    X(overrun)                                                                                                   \
-    X(underrun)                                                                                                  \
-    X(input)                                                                                                     \
-    X(clobber) X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) X(refuse) X(slow) X(drag) X(compile) X(alloc) \
-        X(erase) X(stale) X(replay) X(move) X(wear) X(askabort) X(asksegv) X(asksleep) X(suspend) X(asksuspend)
+#define KINDS(X)                                                                                                \
+    DISTORTIONS(X)                                                                                              \
+    X(wrong)                                                                                                    \
+    X(element)                                                                                                  \
+    X(nan)                                                                                                      \
+    X(unwritten)                                                                                                \
+    X(overrun)                                                                                                  \
+    X(underrun)                                                                                                 \
+    X(input)                                                                                                    \
+    X(clobber)                                                                                                  \
+    X(abort) X(segv) X(spin) X(sleep) X(damage) X(fail) X(refuse) X(slow) X(drag) X(compile) X(alloc) X(erase)  \
+        X(stale) X(replay) X(move) X(wear) X(askabort) X(asksegv) X(asksleep) X(suspend) X(asksuspend) X(pause) \
+            X(kill) X(term)
 
 enum kind {
 #define X(name) KIND_##name,
@@ -101,6 +104,13 @@ bool ggscope_test_faults_read(void)
     return true;
 }
 
+static bool is_spent(enum kind kind)
+{
+    const char *once = getenv("GGSCOPE_TEST_ONCE");
+
+    return once && strcmp(once, names[kind]) == 0 && mkdir(once, 0700) != 0;
+}
+
 static struct fault *find(enum kind kind, const struct ggml_tensor *node, bool is_fused)
 {
     for (struct fault *fault = faults; fault < faults + fault_count; fault++) {
@@ -110,8 +120,8 @@ static struct fault *find(enum kind kind, const struct ggml_tensor *node, bool i
                         strcmp(fault->op, ggml->op_name(node->op)) == 0 ||
                         (is_fused && strcmp(fault->op, "FUSED") == 0);
         if (is_named && (kind < KIND_wrong || kind == KIND_slow || kind == KIND_drag || kind == KIND_wear ||
-                         kind == KIND_compile || (double)ggml->nelements(node) >= fault->amount))
-            return fault;
+                         kind == KIND_compile || kind == KIND_pause || (double)ggml->nelements(node) >= fault->amount))
+            return is_spent(kind) ? NULL : fault;
     }
     return NULL;
 }
@@ -174,6 +184,12 @@ enum test_step ggscope_test_before(struct ggml_tensor *node, bool is_fused)
 {
     const char *op = ggml->op_desc(node);
     suspend(find(KIND_suspend, node, is_fused));
+    struct fault *pause = find(KIND_pause, node, is_fused);
+    suspend(pause && --pause->amount <= 0 ? pause : NULL);
+    if (find(KIND_kill, node, is_fused))
+        raise(SIGKILL);
+    if (find(KIND_term, node, is_fused))
+        raise(SIGTERM);
     if (find(KIND_segv, node, is_fused) || (damaged_by && strcmp(damaged_by, op) != 0))
         segfault();
     if (find(KIND_damage, node, is_fused))

@@ -11,6 +11,7 @@
  *   GGSCOPE_TEST_FREE_MIB=N     how much of its 8 GiB it says is free
  *   GGSCOPE_TEST_AFTER_SEGV=NAME=VALUE   a setting for the processes that start after a segv, which leaves a file
  *   GGSCOPE_TEST_FAULT_BUILD=TEXT   the faults strike only in workers whose --ggml or --against ends so
+ *   GGSCOPE_TEST_ONCE=KIND      that fault strikes once among all processes, and leaves a folder of its name
  *   GGSCOPE_TEST_FAULT=KIND:OP[:N],...
  *
  * OP is a name such as ADD, GELU or GLU, or * for all, or FUSED for the MUL of a fused pair. A fault strikes only
@@ -28,6 +29,8 @@
  *   erase      its result is bytes 0xff once the graph is done, as if it had been fused away and never stored
  *   askabort, asksegv, asksleep   like abort, segv and sleep, but in supports_op
  *   suspend, asksuspend   stops this process and its parent, as Ctrl-Z does, the first time only
+ *   pause      the same, at the Nth node of the op
+ *   kill, term   the process gets SIGKILL or SIGTERM
  *   clobber    sets its first source to zero
  *   stale      later nodes of other ops are wrong
  *   replay     computes nothing if the node before had its result at the same address

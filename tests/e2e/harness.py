@@ -18,6 +18,7 @@ import llama_server as llama_server  # noqa: E402
 import make_model  # noqa: E402
 import models  # noqa: E402
 import ollama_server as ollama_server  # noqa: E402
+import upscaler as upscaler  # noqa: E402
 
 BUILD = Path(os.environ.get("GGSCOPE_BUILD", ROOT / "build"))
 PROGRAM = BUILD / "ggscope"

@@ -39,7 +39,7 @@ class Choosing(Case):
             self.assertIn(choice["choice"], names)
 
     def test_on_lavapipe(self):
-        choice = self.tune(device="vulkan", env=harness.lavapipe())
+        choice = self.tune("--time-limit", 0.001, device="vulkan", env=harness.lavapipe())  # stored, however busy
         self.assertEqual((choice["device"], outcomes(choice)), ("Vulkan0", ["valid", "valid"]))
         self.assertIn("Mesa", self.json("tune", "--list")["choices"][0]["driver"])
         choice = self.tune(

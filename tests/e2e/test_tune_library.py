@@ -22,8 +22,9 @@ class InAnApplication(Case):
     def app(self, faults, status=0, **env):
         return self.execute([APP, "Test0", "conv2d", SHAPE], status, module(faults) | {"GGML_NO_BACKTRACE": 1} | env)
 
-    def test_a_candidate_that_killed_the_process_is_off_at_the_next_start(self):
-        self.app("abort:CONV_2D", -signal.SIGABRT)
+    def test_a_candidate_that_killed_the_process_twice_is_off_at_the_next_start(self):
+        for _ in range(2):
+            self.app("abort:CONV_2D", -signal.SIGABRT)
         for cached in (0, 1):
             done = self.app("abort:CONV_2D")
             self.assertIn(f"choice im2col cached={cached} off={VALID} on={CRASHED} direct crashed", done.stdout)
@@ -33,12 +34,13 @@ class InAnApplication(Case):
         self.assertIn(f"cached=0 off={VALID} on={VALID}", self.app("").stdout)
 
     def test_a_death_in_the_default_does_not_call_it_wrong(self):
-        self.app("abort:IM2COL", -signal.SIGABRT)
-        self.assertIn("only direct is left, as im2col crashed or was interrupted: ", self.app("").stdout)
+        for _ in range(2):
+            self.app("abort:IM2COL", -signal.SIGABRT)
+        self.assertIn("only direct is left, as im2col crashed: for the second time", self.app("").stdout)
 
-    def test_both_may_kill_it_but_only_once_each(self):
-        self.app("abort:*", -signal.SIGABRT)
-        self.app("abort:*", -signal.SIGABRT)
+    def test_both_may_kill_it_but_only_twice_each(self):
+        for _ in range(4):
+            self.app("abort:*", -signal.SIGABRT)
         self.assertRegex(self.app("abort:*").stdout, "log 2 conv2d .*NO CANDIDATE IS RIGHT")
 
     def test_a_file_tuned_ahead_of_time_is_used_and_left_alone(self):
@@ -50,6 +52,14 @@ class InAnApplication(Case):
         self.assertFalse((self.folder / "cache").exists())
         done = self.app("", PRESET="shipped.txt", GGSCOPE_TEST_DESCRIPTION="another")
         self.assertEqual(done.stdout.count('log 0 the preset shipped.txt has no choice for device="Test: another"'), 1)
+
+    def test_lengths_that_keep_changing_are_probed_once_for_each_bucket(self):
+        shapes = [f"head=32,heads=1,q=1,kv={length}" for length in range(20, 258)]
+        for probes in ([20, 33, 65, 129, 256, 257], []):
+            said = self.execute([APP, "Test0", "attention", *shapes], env=module("refuse:FLASH_ATTN_EXT")).stdout
+            choices = [line for line in said.splitlines() if line.startswith("choice")]
+            self.assertEqual([20 + i for i, line in enumerate(choices) if "cached=0" in line], probes)
+            self.assertIn("as measured at head=32,heads=1,q=1,kv=65", choices[100 - 20])
 
     def test_the_library_prints_nothing(self):
         (self.folder / "cache").write_text("a file where the folder should be")
@@ -119,4 +129,4 @@ class Workloads(Case):
             self.assertEqual(choice["traced_runs"], {"plain": 0, "flash": 0} | {form: 2 * 3})
             found[form] = choice["shape"]
         self.assertEqual(found["plain"], found["flash"])
-        self.assertRegex(found["plain"], r"q=1,kv=256,.*mask=1,kv_cache=1$")
+        self.assertRegex(found["plain"], r"q=1,kv=256,.*mask=1,open=2,kv_cache=1$")

@@ -177,6 +177,7 @@ static void the_tightest_quota_of_either_cgroup_version_is_read(void **state)
     put("2/sys/fs/cgroup/pod/cpu.max", "150000 100000\n");
     put("2/sys/fs/cgroup/cpu.max", "400000 100000\n");
     assert_int_equal(ggscope_os_processor_quota(harness_scratch("2")), 1500);
+    assert_int_equal(ggscope_os_usable_processors(harness_scratch("2")), 1);
 
     put("1/proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/docker/x\n");
     put("1/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");

@@ -340,6 +340,44 @@ static void memory_is_what_ggml_s_allocator_takes(void **state)
     ggscope_tuner_close(tuner);
 }
 
+static size_t count_logged(const char *text)
+{
+    size_t count = 0;
+
+    for (const char *at = ggscope_text_string(&logged); (at = strstr(at, text)); at++)
+        count++;
+    return count;
+}
+
+static void decoding_probes_once_for_each_bucket_and_keeps_to_the_memory_limit(void **state)
+{
+    struct ggscope_tuner_options options = options_for(GGSCOPE_MODE_AUTO);
+
+    (void)state;
+    options.log = keep_line;
+    options.log_user = &logged;
+    options.time_limit_s = 0.01;
+    options.memory_limit = (100 + 32) * sizeof(float); /* plain's scores and one result, at 100 keys */
+    ggscope_text_truncate(&logged, 0);
+    struct ggscope_tuner *tuner = open_tuner(options);
+    struct ggml_context *context = harness_context();
+    assert_int_equal(choose(tuner, "attention", "head=32,heads=1,q=1,kv=65,kv_cache=1")->off->outcome,
+                     GGSCOPE_OUTCOME_VALID);
+    assert_true(choose(tuner, "attention", "head=32,heads=1,q=1,kv=100,kv_cache=1")->cached);
+    assert_int_equal(choose(tuner, "attention", "head=32,heads=1,q=1,kv=101,kv_cache=1")->off->outcome,
+                     GGSCOPE_OUTCOME_OVER_LIMIT);
+
+    ggscope_text_truncate(&logged, 0);
+    for (int length = 40; length < 120; length++) {
+        ggml->reset(context);
+        assert_non_null(ggscope_attention(tuner, context, tensor(context, GGSCOPE_TYPE_F32, 32, 1, 1, 1),
+                                          tensor(context, GGSCOPE_TYPE_Q8_0, 32, length, 1, 1),
+                                          tensor(context, GGSCOPE_TYPE_F16, 32, length, 1, 1), NULL, 1, &err));
+    }
+    assert_int_equal(count_logged("type=q8_0,v_type=f16: flash is right"), 2);
+    ggscope_tuner_close(tuner);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -352,6 +390,7 @@ int main(void)
         cmocka_unit_test(builders_give_the_same_values_in_every_mode),
         cmocka_unit_test(builders_refuse_what_ggml_would_abort_on),
         cmocka_unit_test(memory_is_what_ggml_s_allocator_takes),
+        cmocka_unit_test(decoding_probes_once_for_each_bucket_and_keeps_to_the_memory_limit),
     };
     return HARNESS_RUN(tests);
 }

@@ -255,7 +255,7 @@ static void rivals_and_kill_9_lose_no_entry(void **state)
     assert_in_range(read_cache(path).count, stored, stored + WRITERS * ROUNDS);
 }
 
-static void only_a_dead_process_s_marker_is_a_crash(void **state)
+static void only_a_dead_process_s_marker_counts(void **state)
 {
     const char *path = harness_scratch("marked.txt");
     struct ggscope_entry entry = entry_for(8, GGSCOPE_OFF);
@@ -271,7 +271,8 @@ static void only_a_dead_process_s_marker_is_a_crash(void **state)
     ggscope_marker_collect(path);
     struct contents contents = read_cache(path);
     assert_true(contents.first.decision.is_pending);
-    assert_int_equal(contents.first.decision.findings[GGSCOPE_ON].outcome, GGSCOPE_OUTCOME_CRASHED);
+    assert_int_equal(contents.first.decision.findings[GGSCOPE_ON].outcome, GGSCOPE_OUTCOME_NOT_RUN);
+    assert_int_equal(contents.first.decision.findings[GGSCOPE_ON].deaths, 1);
     assert_int_equal(contents.first.decision.findings[GGSCOPE_OFF].outcome, GGSCOPE_OUTCOME_NOT_RUN);
     assert_int_equal(access(marker.path, F_OK), -1);
 }
@@ -286,7 +287,7 @@ int main(void)
         cmocka_unit_test(damage_costs_only_its_own_lines),
         cmocka_unit_test(files_that_are_not_ours_to_change_are_left),
         cmocka_unit_test(rivals_and_kill_9_lose_no_entry),
-        cmocka_unit_test(only_a_dead_process_s_marker_is_a_crash),
+        cmocka_unit_test(only_a_dead_process_s_marker_counts),
     };
     return HARNESS_RUN(tests);
 }

@@ -59,7 +59,7 @@ static void assert_found(const struct ggscope_family *family, const char *expect
     char shape[GGSCOPE_SHAPE_TEXT_SIZE];
 
     for (size_t i = 0; i < program.count; i++) {
-        struct ggscope_family_use use = { .runs = program.seen[i].runs };
+        struct ggscope_family_use use = { .runs = program.seen[i].runs, .parts = { &program.seen[i] } };
         ggscope_shape_init(&use.shape, family);
         if (!family->recognise(&program.seen[i], program.seen, program.count, &use))
             continue;

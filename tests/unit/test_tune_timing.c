@@ -113,6 +113,26 @@ static void a_timing_cut_short_has_no_winner(void **state)
     assert_int_equal(compare_on(&failing, 0.05, 30), GGSCOPE_UNCLEAR);
 }
 
+static void noise_that_hides_a_gain_is_no_answer(void **state)
+{
+    struct machine busy = { .run_us = { 9000, 7000 }, .jitter = 3 };
+    struct machine close = { .run_us = { 3000, 2850 }, .jitter = 0.03 };
+    int counts[2][GGSCOPE_TOO_NOISY + 1] = { 0 };
+
+    (void)state;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        counts[0][compare_on(&busy, 0.05, 30)]++;
+        counts[1][compare_on(&close, 0.05, 30)]++;
+    }
+    assert_in_range(counts[0][GGSCOPE_NOT_FASTER], 0, TRIALS / 50);
+    assert_in_range(counts[0][GGSCOPE_TOO_NOISY], TRIALS / 2, TRIALS);
+    assert_int_equal(counts[1][GGSCOPE_TOO_NOISY], 0);
+
+    struct ggscope_decision decision = { .findings = { { GGSCOPE_OUTCOME_VALID }, { GGSCOPE_OUTCOME_VALID } } };
+    ggscope_decide_measured(&decision, GGSCOPE_TOO_NOISY, 0.05);
+    assert_true(decision.choice == GGSCOPE_OFF && !ggscope_decision_is_lasting(&decision));
+}
+
 static void summaries_are_robust(void **state)
 {
     struct ggscope_times_summary summary =
@@ -125,8 +145,8 @@ static void summaries_are_robust(void **state)
 
 static struct ggscope_decision timed(const char *shape, double off_us, double on_us)
 {
-    struct ggscope_decision decision = { .findings = { { GGSCOPE_OUTCOME_VALID, 6, off_us, 1, 0, 1, 100, "" },
-                                                       { GGSCOPE_OUTCOME_VALID, 6, on_us, 1, 0, 1, 10, "" } } };
+    struct ggscope_decision decision = { .findings = { { GGSCOPE_OUTCOME_VALID, 6, off_us, 1, 0, 1, 100, "", 0 },
+                                                       { GGSCOPE_OUTCOME_VALID, 6, on_us, 1, 0, 1, 10, "", 0 } } };
 
     assert_int_equal(ggscope_shape_parse(&ggscope_family_conv2d, shape, &decision.shape, NULL), GGSCOPE_OK);
     ggscope_decide_measured(&decision, on_us < 0.95 * off_us ? GGSCOPE_FASTER : GGSCOPE_NOT_FASTER, 0.05);
@@ -168,7 +188,7 @@ int main(void)
         cmocka_unit_test(identical_candidates_rarely_switch),   cmocka_unit_test(a_real_gain_is_found),
         cmocka_unit_test(the_gain_must_pass_the_threshold),     cmocka_unit_test(a_clear_answer_ends_the_timing_early),
         cmocka_unit_test(a_timing_cut_short_has_no_winner),     cmocka_unit_test(summaries_are_robust),
-        cmocka_unit_test(one_switch_follows_the_weighted_sums),
+        cmocka_unit_test(one_switch_follows_the_weighted_sums), cmocka_unit_test(noise_that_hides_a_gain_is_no_answer),
     };
     return HARNESS_RUN(tests);
 }
