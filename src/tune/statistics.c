@@ -86,12 +86,15 @@ enum ggscope_comparison ggscope_times_compare(const struct ggscope_times *off, c
     bool is_hopeless = pairs >= 2 && b.least_us >= HOPELESS_SAMPLE_US && b.least_us > 3 * a.most_us;
     bool never_won = (pairs >= 4 || is_long) && b.least_us >= a.most_us * bar;
     bool lost_mostly = chance_of_wins(pairs - wins, pairs) <= STAY_CHANCE && b.least_us >= a.least_us * far_bar;
-    if (is_hopeless || never_won || lost_mostly)
-        return GGSCOPE_NOT_FASTER;
-    if (!is_last)
-        return GGSCOPE_UNCLEAR;
-    bool is_close = chance_of_wins(pairs - count_wins(off, on, far_bar), pairs) <= STAY_CHANCE;
-    return is_close ? GGSCOPE_NOT_FASTER : GGSCOPE_TOO_NOISY;
+    return is_last || is_hopeless || never_won || lost_mostly ? GGSCOPE_NOT_FASTER : GGSCOPE_UNCLEAR;
+}
+
+bool ggscope_times_hide_gain(const struct ggscope_times *off, const struct ggscope_times *on, double min_gain)
+{
+    size_t wins = count_wins(off, on, 1 - min_gain - GGSCOPE_CLOSE_CALL);
+
+    return ggscope_times_compare(off, on, min_gain, false) == GGSCOPE_UNCLEAR &&
+           chance_of_wins(on->count - wins, on->count) > STAY_CHANCE;
 }
 
 struct ggscope_ratio_bounds ggscope_times_ratio_bounds(const struct ggscope_times *over,

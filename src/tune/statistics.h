@@ -30,13 +30,15 @@ enum ggscope_comparison {
     GGSCOPE_UNCLEAR,
     GGSCOPE_FASTER,
     GGSCOPE_NOT_FASTER,
-    GGSCOPE_TOO_NOISY /* the samples show no gain, and do not rule out a large one */
+    GGSCOPE_TOO_NOISY /* see ggscope_times_hide_gain */
 };
 
 /* Whether `on` takes less time than `off` by more than the share `min_gain`. Samples with the same index were taken one
  * after the other. It is made to be asked after every pair; with `is_last` it is never unclear. */
 enum ggscope_comparison ggscope_times_compare(const struct ggscope_times *off, const struct ggscope_times *on,
                                               double min_gain, bool is_last);
+/* Of series that ended as not faster: whether their noise leaves room for a gain well above `min_gain`. */
+bool ggscope_times_hide_gain(const struct ggscope_times *off, const struct ggscope_times *on, double min_gain);
 
 /* The median ratio of two series' pairs lies above `low` and below `high`, each with a chance of error of at most
  * `chance`. With too few pairs for that, they are 0 and infinity. */

@@ -86,6 +86,9 @@ enum ggscope_comparison ggscope_timing_compare(struct ggscope_tune_timing *timin
                          (pairs >= PATIENT_PAIRS && timing->spent_s >= PATIENT_S);
         enum ggscope_comparison comparison = ggscope_times_compare(
             &timing->series[0], &timing->series[1], timing->min_gain, must_stop && pairs >= GGSCOPE_CONVINCING_PAIRS);
+        if (comparison == GGSCOPE_NOT_FASTER &&
+            ggscope_times_hide_gain(&timing->series[0], &timing->series[1], timing->min_gain))
+            return GGSCOPE_TOO_NOISY;
         if (comparison != GGSCOPE_UNCLEAR || must_stop)
             return comparison;
     }
