@@ -22,4 +22,8 @@ enum ggscope_status ggscope_tune_clear(struct ggscope_printer *printer, struct g
 enum ggscope_status ggscope_tune_check_kind(const struct ggscope_call *call, struct ggscope_error *err);
 enum ggscope_status ggscope_tune_program(struct ggscope_call *call, struct ggscope_error *err);
 
+/* program_view.c */
+struct ggscope_search;
+void ggscope_tune_print_search(struct ggscope_printer *printer, const struct ggscope_search *search);
+
 #endif

@@ -122,11 +122,11 @@ void ggscope_search_blame(struct ggscope_search *search, struct ggscope_search_t
 /* ---- Timing ---- */
 
 /* A server's own figures stand where it has given some. */
-static void read_sample(struct run *run)
+static bool read_sample(struct run *run)
 {
     struct ggscope_search_sample *sample = &run->sample, traced = { 0 };
     const struct ggscope_quiet_process *process = &run->process;
-    ggscope_search_sample_read(run->trace, &traced);
+    bool is_read = ggscope_search_sample_read(run->trace, &traced);
     if (!run->search->driver->drive) {
         *sample = traced;
         sample->host_bytes = process->peak_bytes ? (double)process->peak_bytes : NAN;
@@ -134,6 +134,7 @@ static void read_sample(struct run *run)
     sample->compile_ns = traced.compile_ns;
     sample->wall_ns = process->elapsed_ns;
     sample->computing_ns = process->latest_graph_ns - process->first_graph_ns;
+    return is_read;
 }
 
 static enum ggscope_status trace(struct run *run, enum ggscope_trace_mode mode)
@@ -154,8 +155,8 @@ static enum ggscope_status trace(struct run *run, enum ggscope_trace_mode mode)
     }
     if (status == GGSCOPE_OK)
         status = ggscope_recording_finish(&recording, run->process.wait_status, &run->trace, err);
-    if (status == GGSCOPE_OK)
-        read_sample(run);
+    if (status == GGSCOPE_OK && !read_sample(run))
+        status = ggscope_fail_memory(err);
     ggscope_strings_free(&settings);
     ggscope_recording_free(&recording);
     return status;
@@ -207,7 +208,7 @@ static bool did_the_work(const struct run *run)
     bool has_work = false;
     for (size_t i = 0; i < GGSCOPE_SEARCH_PHASE_COUNT; i++) {
         uint64_t count = run->sample.phases[i].count, wanted = own->sample_count ? own->samples[0].phases[i].count : 0;
-        if (wanted && (!count || (i != GGSCOPE_SEARCH_GENERATION && 2 * count < wanted)))
+        if (wanted && (!count || (i != GGSCOPE_SEARCH_GENERATION && i != GGSCOPE_SEARCH_DECODE && 2 * count < wanted)))
             return false;
         has_work |= count != 0;
     }

@@ -1,7 +1,6 @@
 #include "tune/program/profile.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -17,26 +16,25 @@ static enum ggscope_search_phase phase_of(const struct ggscope_record_phase *sto
                                                       : GGSCOPE_SEARCH_GRAPHS;
 }
 
-/* What opens a context is its warm-up, if more of that phase follows. */
-static bool is_warm_up(const struct ggscope_trace *trace, const struct ggscope_record_phase *stored)
+const char *ggscope_search_phase_name(size_t phase)
 {
-    for (size_t i = 0; stored->is_opening && i < trace->phase_count; i++)
-        if (trace->phases[i].stored->kind == stored->kind && !trace->phases[i].stored->is_opening &&
-            trace->phases[i].stored->tokens)
-            return true;
-    return false;
+    static const char *const names[] = { "prompt", "generation", "encode", "decode", "graphs" };
+    return names[phase];
 }
 
-void ggscope_search_sample_read(const struct ggscope_trace *trace, struct ggscope_search_sample *out)
+bool ggscope_search_sample_read(const struct ggscope_trace *trace, struct ggscope_search_sample *out)
 {
-    for (size_t i = 0; i < trace->phase_count; i++) {
-        const struct ggscope_record_phase *stored = trace->phases[i].stored;
-        enum ggscope_search_phase phase = phase_of(stored);
-        if (is_warm_up(trace, stored) || !stored->wall_ns)
-            continue;
-        out->phases[phase].count += phase == GGSCOPE_SEARCH_GRAPHS ? stored->graphs : stored->tokens;
-        out->phases[phase].elapsed_ns += stored->wall_ns;
+    struct ggscope_phases phases;
+    bool is_made = ggscope_phases_make(trace, &phases);
+    for (size_t i = 0; i < phases.count; i++) {
+        const struct ggscope_phase *item = &phases.items[i];
+        size_t phase = 0;
+        while (phase < GGSCOPE_SEARCH_GRAPHS && strcmp(item->name, ggscope_search_phase_name(phase)) != 0)
+            phase++;
+        out->phases[phase].count += !item->wall_ns ? 0 : item->tokens ? item->tokens : item->graphs;
+        out->phases[phase].elapsed_ns += item->wall_ns;
     }
+    ggscope_phases_free(&phases);
     out->gpu_bytes = NAN;
     for (const struct ggscope_trace_device *device = trace->devices; device < trace->devices + trace->device_count;
          device++) {
@@ -47,6 +45,7 @@ void ggscope_search_sample_read(const struct ggscope_trace *trace, struct ggscop
         if (total > available)
             out->gpu_bytes = fmax(out->gpu_bytes, 0) + (double)(total - available);
     }
+    return is_made;
 }
 
 static void read_devices(const struct ggscope_trace *trace, struct ggscope_search_profile *out)

@@ -10,7 +10,9 @@
 enum ggscope_search_phase {
     GGSCOPE_SEARCH_PROMPT,
     GGSCOPE_SEARCH_GENERATION,
-    GGSCOPE_SEARCH_GRAPHS, /* all that are no language model's */
+    GGSCOPE_SEARCH_ENCODE,
+    GGSCOPE_SEARCH_DECODE,
+    GGSCOPE_SEARCH_GRAPHS, /* all that have only a number, which changes with the settings */
     GGSCOPE_SEARCH_PHASE_COUNT
 };
 
@@ -40,8 +42,10 @@ struct ggscope_search_profile {
     uint64_t checked_graphs[GGSCOPE_CHECK_PICKED_GRAPHS]; /* one of each kind, in order; 0 is none */
 };
 
-/* Fills in the phases, `compile_ns` and `gpu_bytes`. */
-void ggscope_search_sample_read(const struct ggscope_trace *trace, struct ggscope_search_sample *out);
+const char *ggscope_search_phase_name(size_t phase);
+
+/* Fills in the phases, `compile_ns` and `gpu_bytes`. False if memory ran out. */
+bool ggscope_search_sample_read(const struct ggscope_trace *trace, struct ggscope_search_sample *out);
 
 /* Free the profile whatever the result. */
 enum ggscope_status ggscope_search_profile_read(const struct ggscope_trace *trace, struct ggscope_search_profile *out,
