@@ -26,6 +26,7 @@ struct ggscope_check_settings {
     char ops[2048];    /* as after -o; likewise */
     uint64_t first_graph, last_graph;
     uint64_t picked_graphs[GGSCOPE_CHECK_PICKED_GRAPHS]; /* besides that range; 0 is none */
+    uint64_t repeats_ns; /* if not 0: after so long in a graph, pieces like one that was judged there are not */
     uint64_t seed;
     bool compares_all;           /* with no checksums */
     uint64_t memory_limit_bytes; /* of what one split overwrites */

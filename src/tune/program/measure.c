@@ -13,6 +13,8 @@
 #include "worker/self.h"
 
 #define SECOND_NS 1000000000U
+/* Past this part of the budget in one graph, only nodes of new shapes are judged. */
+#define REPEATS_IN_BUDGET 120
 
 struct run {
     struct ggscope_search *search;
@@ -290,7 +292,7 @@ static void judge(struct run *run, const struct ggscope_program_check *check)
 void ggscope_search_check(struct ggscope_search *search, struct ggscope_search_trial *trial)
 {
     static const struct ggscope_verify_settings usual = GGSCOPE_VERIFY_DEFAULTS;
-    struct ggscope_check_settings settings = { .first_graph = 1,
+    struct ggscope_check_settings settings = { .first_graph = 1, .repeats_ns = (uint64_t)(search->request.budget_s * SECOND_NS / REPEATS_IN_BUDGET),
                                                .seed = usual.seed,
                                                .memory_limit_bytes = usual.memory_limit_bytes };
     struct run run;

@@ -79,6 +79,8 @@ int32_t ggscope_check_next_piece(const struct ggscope_check_split *split, int32_
 /* The first node of the piece that the node before `end` is in, or -1. */
 int32_t ggscope_check_previous_piece(const struct ggscope_check_split *split, int32_t end);
 bool ggscope_check_is_selected(const struct ggscope_check_split *split, int32_t piece);
+/* repeats.c: see the setting `repeats_ns`. Ask once for each piece that is about to be judged. */
+bool ggscope_check_skips_repeat(const struct ggscope_check_split *split, int32_t piece, int32_t end);
 /* A finding on a piece, about its last node with work. */
 struct ggscope_check_finding ggscope_check_finding_of(const struct ggscope_check_split *split, int32_t piece);
 

@@ -248,8 +248,8 @@ static int judge_each(struct ggscope_check_split *split, int32_t *stopped)
     split->has_failure = false;
     split->changed_until = 0;
     for (int32_t piece = ggscope_check_next_piece(split, -1), end; piece < split->count && !status; piece = end) {
-        bool is_selected = ggscope_check_is_selected(split, piece);
         end = ggscope_check_next_piece(split, piece);
+        bool is_selected = ggscope_check_is_selected(split, piece) && !ggscope_check_skips_repeat(split, piece, end);
         status = is_selected ? judge_piece(split, piece, end) : compute_view(split, false, piece, end);
         if (!is_selected)
             forget_hashes(split, piece, end);
@@ -405,6 +405,6 @@ int ggscope_check_split_run(struct ggscope_check_split *split)
         attribution_of(split) == GGSCOPE_ATTRIBUTION_WALK || attribution_of(split) == GGSCOPE_ATTRIBUTION_SPANS;
     bool is_known = ggscope_check_join_known(split);
     split->trusts_memory =
-        is_known && split->written.items[0].space && !split->device->has_failed && !*ggscope_checker.log->settings.ops;
+        is_known && split->written.items[0].space && !split->device->has_failed && !*ggscope_checker.log->settings.ops && !ggscope_checker.log->settings.repeats_ns;
     return is_known || !is_walked ? run_pieces_first(split) : run_whole_first(split);
 }
