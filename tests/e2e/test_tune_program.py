@@ -183,6 +183,21 @@ class Limits(Case):
     def test_the_budget_ends_a_program_that_does_not(self):
         self.assertIn("did not end within the budget", self.refusal("--budget", 0.3, "--", "sleep", 600, timeout=120))
 
+    def test_a_suspended_run_is_repeated(self):
+        program = self.wrapped(
+            "*'-fa 1'*) echo >>flash; [ -e pid ] || { echo $$ >pid; until [ -e go ]; do sleep 0.1; done; };;"
+        )
+        process = self.start(self.bench(program=program), harness.module(SLOW_PLAIN))
+        self.await_number("pid", process)
+        os.killpg(process.pid, signal.SIGSTOP)
+        os.killpg(process.pid, signal.SIGCONT)
+        (self.folder / "go").touch()
+        result = json.loads(process.communicate()[0])["program"]
+        (trial,) = [trial for trial in result["trials"] if trial["change"] == "-fa 1"]
+        self.assertTrue(trial["kept"])
+        # Besides its samples: the check, and one run that does not count.
+        self.assertGreaterEqual(len((self.folder / "flash").read_text()), trial["runs"] + 2)
+
     def test_bad_calls(self):
         self.assertIn("exit status 3: no model", self.refusal("--", "sh", "-c", "echo no model >&2; exit 3"))
         self.assertIn("nothing to tune", self.refusal("--", "true"))

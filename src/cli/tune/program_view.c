@@ -262,8 +262,8 @@ static json_t *phases_json(const struct ggscope_search *search)
     for (size_t phase = 0; own->sample_count && phase < GGSCOPE_SEARCH_PHASE_COUNT; phase++) {
         if (!own->samples[0].phases[phase].count)
             continue;
-        json_array_append_new(phases, json_pack("{ss sI so so so so}", "name", ggscope_search_phase_name(phase), "count",
-                                                (json_int_t)own->samples[0].phases[phase].count, "before_us",
+        json_array_append_new(phases, json_pack("{ss sI so so so so}", "name", ggscope_search_phase_name(phase),
+                                                "count", (json_int_t)own->samples[0].phases[phase].count, "before_us",
                                                 real_json(ggscope_trial_time(own, phase).median_us), "after_us",
                                                 real_json(ggscope_trial_time(search->best, phase).median_us), "speedup",
                                                 real_json(speedup_of(search, search->best, phase)), "spread",

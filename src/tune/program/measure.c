@@ -292,7 +292,9 @@ static void judge(struct run *run, const struct ggscope_program_check *check)
 void ggscope_search_check(struct ggscope_search *search, struct ggscope_search_trial *trial)
 {
     static const struct ggscope_verify_settings usual = GGSCOPE_VERIFY_DEFAULTS;
-    struct ggscope_check_settings settings = { .first_graph = 1, .repeats_ns = (uint64_t)(search->request.budget_s * SECOND_NS / REPEATS_IN_BUDGET),
+    struct ggscope_check_settings settings = { .first_graph = 1,
+                                               .repeats_ns =
+                                                   (uint64_t)(search->request.budget_s * SECOND_NS / REPEATS_IN_BUDGET),
                                                .seed = usual.seed,
                                                .memory_limit_bytes = usual.memory_limit_bytes };
     struct run run;

@@ -151,12 +151,14 @@ static enum ggscope_comparison screen_phase(const struct ggscope_search_trial *t
     size_t runs = trial->sample_count < other->sample_count ? trial->sample_count : other->sample_count;
     double bar = 1 - gain;
     bool leads = own.median_us < rival.median_us * bar && own.least_us < rival.least_us * bar;
-    if (own.most_us * (2 + 2 * noise) < rival.least_us || (runs >= 2 && leads && own.most_us < rival.least_us) ||
-        (runs >= MOST_SCREENING_RUNS && leads))
+    /* The fewer the runs, the wider the gap between all of the one's and all of the other's must be. */
+    double gap = runs == 1 ? 1 + 2 * noise : runs == 2 ? fmax(gain, noise) : 0;
+    if (leads && (runs >= MOST_SCREENING_RUNS || own.most_us * (1 + gap) < rival.least_us))
         return GGSCOPE_FASTER;
-    /* Other work only adds time, so on a busy machine a first run that lost by less than the noise gets a second. */
-    double allowed_us =
-        rival.least_us * (1 - gain / 2) * (trial->sample_count == 1 && noise > 2 * gain ? 1 + noise : 1);
+    /* A first run that lost by less than the noise gets a second. */
+    double allowed_us = (1 - gain / 2) * (trial->sample_count > 1 ? rival.least_us
+                                          : noise > gain          ? rival.median_us * (1 + noise)
+                                                                  : rival.median_us);
     return runs >= MOST_SCREENING_RUNS || own.least_us > allowed_us ? GGSCOPE_NOT_FASTER : GGSCOPE_UNCLEAR;
 }
 

@@ -404,7 +404,7 @@ int ggscope_check_split_run(struct ggscope_check_split *split)
     bool is_walked =
         attribution_of(split) == GGSCOPE_ATTRIBUTION_WALK || attribution_of(split) == GGSCOPE_ATTRIBUTION_SPANS;
     bool is_known = ggscope_check_join_known(split);
-    split->trusts_memory =
-        is_known && split->written.items[0].space && !split->device->has_failed && !*ggscope_checker.log->settings.ops && !ggscope_checker.log->settings.repeats_ns;
+    split->trusts_memory = is_known && split->written.items[0].space && !split->device->has_failed &&
+                           !*ggscope_checker.log->settings.ops && !ggscope_checker.log->settings.repeats_ns;
     return is_known || !is_walked ? run_pieces_first(split) : run_whole_first(split);
 }
