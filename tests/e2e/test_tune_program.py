@@ -183,6 +183,14 @@ class Limits(Case):
     def test_the_budget_ends_a_program_that_does_not(self):
         self.assertIn("did not end within the budget", self.refusal("--budget", 0.3, "--", "sleep", 600, timeout=120))
 
+    def test_the_budget_ends_a_trial(self):
+        program = self.wrapped("*'-fa 1'*) exec sleep 600;;")
+        words = ["tune", "--output", "json", "--budget", 6, "--timeout", 500, "--", *self.bench(program=program)]
+        done = self.ggscope(*words, build=None, status=None, timeout=120)
+        if done.returncode != 2:  # on a machine too busy for even the first run
+            result = json.loads(done.stdout)["program"]
+            self.assertFalse(result["complete"] or "-fa" in result["command"], result)
+
     def test_a_suspended_run_is_repeated(self):
         program = self.wrapped(
             "*'-fa 1'*) echo >>flash; [ -e pid ] || { echo $$ >pid; until [ -e go ]; do sleep 0.1; done; };;"
@@ -241,6 +249,8 @@ exec {build.program("llama-bench")} --no-warmup "$@"''',
         ollama = harness.ggml("ollama-0.24.0").program("ollama")
         with harness.ollama_server.serve(ollama, self.folder, self.environment()) as server:
             server.create("tiny", model(tokenizer=True))
+            # Two threads that wait for each other crawl on a busy machine.
+            server.post("/api/create", model="tiny", parameters={"num_thread": 1}, **{"from": "tiny"})
         store = self.folder / "models"
         (store / "blobs" / f"sha256-{'0' * 64}").write_text("a server that starts would delete this")
 
@@ -251,7 +261,8 @@ exec {build.program("llama-bench")} --no-warmup "$@"''',
         script = self.script("ollama", f'echo "$$ $OLLAMA_HOST $OLLAMA_NO_CLOUD" >>servers\nexec {ollama} "$@"')
         env = {"OLLAMA_MODELS": store, "OLLAMA_HOST": f"127.0.0.1:{server.port}", "HOME": self.folder / "home"}
         self.assertIn("no model named big, only tiny:latest", self.refusal("--", script, "run", "big", env=env))
-        result = self.tune([script, "run", "tiny"], "--tokens", "8,4", gain=99, env=env)
+        one_processor = ["taskset", "-c", min(os.sched_getaffinity(0))]
+        result = self.tune([*one_processor, script, "run", "tiny"], "--tokens", "8,4", gain=99, env=env)
         self.assertRegex(result["command"], r"ollama serve$")
         self.assertIn(f"OLLAMA_MODELS={store}", result["command"])
         self.assertRegex(" ".join(self.trials), "OLLAMA_FLASH_ATTENTION=[01]")

@@ -30,6 +30,10 @@ static void test_a_gain_inside_the_noise_is_none(void **state)
     start(TIMES(1000, 1200, 900), TIMES(950, 880, 1100));
     assert_int_equal(ggscope_trial_confirm(&other, &own, 0.02, false), GGSCOPE_UNCLEAR);
     assert_int_equal(ggscope_trial_confirm(&other, &own, 0.02, true), GGSCOPE_NOT_FASTER);
+    start(TIMES(1000, 4000), TIMES(300, 100));
+    assert_int_equal(ggscope_trial_confirm(&other, &own, 0.02, false), GGSCOPE_FASTER);
+    start(TIMES(1000, 4000), TIMES(400, 100));
+    assert_int_equal(ggscope_trial_confirm(&other, &own, 0.02, true), GGSCOPE_NOT_FASTER);
     start(TIMES(1000, 1002, 999), TIMES(950, 951, 949));
     assert_int_equal(ggscope_trial_confirm(&other, &own, 0.02, false), GGSCOPE_FASTER);
     assert_int_equal(ggscope_trial_confirm(&other, &own, 0.1, false), GGSCOPE_NOT_FASTER);

@@ -48,6 +48,8 @@ static void add_verdict(const struct ggscope_search *search, struct ggscope_text
         ggscope_text_add(out, "Nothing is offered, since your own command is at fault:");
     else if (search->trial_count == 1 && (*search->request.stop || search->ran_out_of_time))
         ggscope_text_add(out, "Nothing was compared with your command:");
+    else if (search->unconfirmed && search->ran_out_of_time)
+        ggscope_text_add(out, "No gain was confirmed within the budget, so your command stays:");
     else
         ggscope_text_add(out, "Your command is already the best that was found:");
 }

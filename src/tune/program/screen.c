@@ -25,9 +25,9 @@ uint64_t ggscope_search_check_ns(const struct ggscope_search *search, const stru
     return (uint64_t)fmin(budget_ns / 10 + 2 * (double)ggscope_trial_typical(trial).wall_ns, budget_ns / 4);
 }
 
-static uint64_t confirming_ns(const struct ggscope_search_trial *trial)
+static uint64_t confirming_ns(const struct ggscope_search_trial *trial, size_t pairs)
 {
-    size_t runs = trial->sample_count < CONFIRMING_PAIRS ? CONFIRMING_PAIRS - trial->sample_count : 1;
+    size_t runs = trial->sample_count < pairs ? pairs - trial->sample_count : 1;
     return runs * ggscope_trial_typical(trial).wall_ns;
 }
 
@@ -37,8 +37,11 @@ static bool has_time(struct ggscope_search *search)
     const struct ggscope_search_trial *own = search->trials[0], *best = search->best;
     uint64_t reserved_ns = ggscope_search_check_ns(search, best);
     uint64_t end_ns = ggscope_search_end_ns(search);
+    size_t pairs = ggscope_trial_speedup(best, own, GGSCOPE_SEARCH_TOTAL) > GGSCOPE_TRIAL_HOPELESS_RATIO + 1
+                       ? 2
+                       : CONFIRMING_PAIRS;
     if (best != own)
-        reserved_ns += confirming_ns(own) + confirming_ns(best);
+        reserved_ns += confirming_ns(own, pairs) + confirming_ns(best, pairs);
     search->deadline_ns = end_ns > reserved_ns ? end_ns - reserved_ns : 0;
     return ggscope_search_left_ns(search) > ggscope_trial_typical(best).wall_ns;
 }

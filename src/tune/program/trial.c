@@ -9,6 +9,7 @@
 /* What one phase must gain if the total does not. */
 #define LEAST_PHASE_GAIN 0.05
 #define MOST_SCREENING_RUNS 4
+#define HOPELESS_LEAST_US 50000
 
 void ggscope_trial_free(struct ggscope_search_trial *trial)
 {
@@ -178,6 +179,12 @@ enum ggscope_comparison ggscope_trial_confirm(const struct ggscope_search_trial 
                                               const struct ggscope_search_trial *other, double min_gain, bool is_last)
 {
     size_t pairs = trial->sample_count < other->sample_count ? trial->sample_count : other->sample_count;
+    struct ggscope_times_summary slow = ggscope_trial_time(other, GGSCOPE_SEARCH_TOTAL);
+    double fast_us = ggscope_trial_time(trial, GGSCOPE_SEARCH_TOTAL).most_us;
+    if (pairs >= 2 && slow.least_us >= HOPELESS_LEAST_US && slow.least_us > GGSCOPE_TRIAL_HOPELESS_RATIO * fast_us &&
+        fast_us < slow.least_us * (1 - min_gain))
+        return GGSCOPE_FASTER;
+
     enum ggscope_comparison result = GGSCOPE_NOT_FASTER;
     for (size_t phase = 0; phase <= GGSCOPE_SEARCH_TOTAL; phase++) {
         struct ggscope_times own = series_of(trial, phase, pairs), rival = series_of(other, phase, pairs);

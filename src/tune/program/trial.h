@@ -6,6 +6,8 @@
 #include "tune/statistics.h"
 
 #define GGSCOPE_TRIAL_MOST_RUNS 32
+/* As in the rule for noise, two pairs of runs suffice to give up on what takes this many times as long. */
+#define GGSCOPE_TRIAL_HOPELESS_RATIO 3
 /* Stands in the place of a phase for all of them together. */
 #define GGSCOPE_SEARCH_TOTAL GGSCOPE_SEARCH_PHASE_COUNT
 
