@@ -1,7 +1,7 @@
 # libggscope, shared and static. The program links the static one, and so reaches its hidden functions too.
 ggscope_sources(core_sources base os ggml node catalog reason reference run tune api)
 list(FILTER core_sources EXCLUDE REGEX "/(interpose|takeover)\\.c$") # for preloaded libraries alone
-list(FILTER core_sources EXCLUDE REGEX "/src/tune/(command|program)/")
+list(FILTER core_sources EXCLUDE REGEX "/src/tune/command/")
 add_library(ggscope_objects OBJECT ${core_sources})
 ggscope_sanitize(ggscope_objects)
 # The reference judges every element of a running program. These flags vectorise its loops, and keep NaN and infinity.

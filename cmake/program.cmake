@@ -11,7 +11,7 @@ add_custom_command(OUTPUT page_files.c DEPENDS ${page_files} ${PROJECT_SOURCE_DI
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_files.c -DFOLDER=${PROJECT_SOURCE_DIR}/src/output/page
                            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
-ggscope_sources(tool_sources worker output record results selection launch support verify perf tune/command tune/program report advice cli)
+ggscope_sources(tool_sources worker output record results selection launch support verify perf tune/command search report advice cli)
 list(FILTER tool_sources EXCLUDE REGEX "/src/cli/main\\.c$")
 add_library(ggscope_tool STATIC ${tool_sources} page_files.c)
 ggscope_sanitize(ggscope_tool)

@@ -229,6 +229,15 @@ class OtherPages(Page):
         self.assertNotIn("Total", self.browser.texts("th"))
         self.assert_sound()
 
+    def test_tune_of_a_program(self):
+        words = ["tune", "--output", "html", "--", *checking.llama(4, 0, "-ngl", 99)]
+        env = harness.module("slow:SOFT_MAX:400,slow:GLU:30")
+        self.save("page.html", self.ggscope(*words, build=None, env=env).stdout)
+        self.browser.open(self.folder / "page.html", "light")
+        self.assertIn("-fa 1 ✓ kept", self.browser.texts(".candidates tbody th"))
+        self.assertIn("-fa 1", self.browser.texts("p.mono")[0])
+        self.assert_sound()
+
     def test_tune(self):
         words = ["tune", "conv2d", "-b", "Test", "--shape", "w=8,h=8,ic=4,oc=4,k=3", "--cache", "cache.txt"]
         self.show(*words, build=harness.builds.DEFAULT, env=harness.module("wrong:CONV_2D", name=MARKUP))

@@ -11,7 +11,7 @@ LAYERS = [  # lowest first
     "base os ggml node",
     "results record run worker catalog reason reference output launch selection",
     "tracer",
-    "support verify perf tune report advice",
+    "support verify perf tune report advice search",
     "cli api manual",
 ]
 APPLY = "tracer/clients/apply/"

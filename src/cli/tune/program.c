@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cli/tune/tune.h"
-#include "tune/program/search.h"
+#include "search/search.h"
 
 #define DEFAULT_BUDGET_S 120
 #define DEFAULT_GAIN_PERCENT 2

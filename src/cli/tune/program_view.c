@@ -5,7 +5,7 @@
 #include "base/array.h"
 #include "cli/tune/tune.h"
 #include "output/escape.h"
-#include "tune/program/search.h"
+#include "search/search.h"
 
 /* ---- What both views say ---- */
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "tune/program/search.h"
+#include "search/search.h"
 
 #define LEAST_MICRO_BATCH 32
 #define USUAL_MICRO_BATCH 512

@@ -4,7 +4,7 @@
 
 #include "base/array.h"
 #include "os/executable.h"
-#include "tune/program/search.h"
+#include "search/search.h"
 
 /* All of these are for generation, and are tried only where it has this share of the time. */
 #define LEAST_GENERATION_SHARE 0.25

@@ -1,4 +1,4 @@
-#include "tune/program/process.h"
+#include "search/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

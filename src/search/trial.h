@@ -1,8 +1,8 @@
 /* A command that the search tries, its runs, and how it compares with another. Nothing here runs anything. */
-#ifndef GGSCOPE_TUNE_PROGRAM_TRIAL_H
-#define GGSCOPE_TUNE_PROGRAM_TRIAL_H
+#ifndef GGSCOPE_SEARCH_TRIAL_H
+#define GGSCOPE_SEARCH_TRIAL_H
 
-#include "tune/program/profile.h"
+#include "search/profile.h"
 #include "tune/statistics.h"
 
 #define GGSCOPE_TRIAL_MOST_RUNS 32

@@ -11,8 +11,8 @@
 
 #include "base/array.h"
 #include "base/file.h"
-#include "tune/program/loopback.h"
-#include "tune/program/search.h"
+#include "search/loopback.h"
+#include "search/search.h"
 
 #define MANIFEST_LIMIT_BYTES (1 << 20)
 #define PROMPT_LIMIT_BYTES 65536

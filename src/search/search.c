@@ -1,5 +1,5 @@
 /* The stages of a search: trace, explore, confirm and check. A winner that fails sends it back to exploring. */
-#include "tune/program/search.h"
+#include "search/search.h"
 
 #include <errno.h>
 #include <math.h>

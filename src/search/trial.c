@@ -1,4 +1,4 @@
-#include "tune/program/trial.h"
+#include "search/trial.h"
 
 #include <math.h>
 #include <stdlib.h>

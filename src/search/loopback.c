@@ -1,4 +1,4 @@
-#include "tune/program/loopback.h"
+#include "search/loopback.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

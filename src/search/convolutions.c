@@ -1,5 +1,5 @@
 /* Convolution paths shape by shape: `ggscope tune conv2d` chooses them, and `ggscope run` applies them. */
-#include "tune/program/search.h"
+#include "search/search.h"
 #include "worker/self.h"
 
 /* Choices are cached one by one, so those that were made in time count. */

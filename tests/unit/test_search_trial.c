@@ -1,7 +1,7 @@
 /* How two commands' runs compare, on made-up times. */
 #include "harness.h"
 
-#include "tune/program/trial.h"
+#include "search/trial.h"
 
 #define TIMES(...) ((const double[]){ __VA_ARGS__, 0 })
 

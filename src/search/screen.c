@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tune/program/search.h"
+#include "search/search.h"
 
 /* The fewest pairs of runs with which the rule for noise can confirm a gain, and one to spare. */
 #define CONFIRMING_PAIRS 4

@@ -8,7 +8,7 @@
 #include "launch/diagnose.h"
 #include "launch/recording.h"
 #include "record/write/facts.h"
-#include "tune/program/search.h"
+#include "search/search.h"
 #include "verify/program/check.h"
 #include "worker/self.h"
 

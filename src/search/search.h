@@ -1,9 +1,9 @@
 /* `tune -- PROGRAM`: a faster command for a program, found by running it. */
-#ifndef GGSCOPE_TUNE_PROGRAM_SEARCH_H
-#define GGSCOPE_TUNE_PROGRAM_SEARCH_H
+#ifndef GGSCOPE_SEARCH_SEARCH_H
+#define GGSCOPE_SEARCH_SEARCH_H
 
-#include "tune/program/process.h"
-#include "tune/program/trial.h"
+#include "search/process.h"
+#include "search/trial.h"
 
 #define GGSCOPE_SEARCH_MOST_TRIALS 96
 

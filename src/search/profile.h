@@ -1,6 +1,6 @@
 /* What the search takes from a run's trace: its times, and the facts that decide what is worth trying. */
-#ifndef GGSCOPE_TUNE_PROGRAM_PROFILE_H
-#define GGSCOPE_TUNE_PROGRAM_PROFILE_H
+#ifndef GGSCOPE_SEARCH_PROFILE_H
+#define GGSCOPE_SEARCH_PROFILE_H
 
 #include <limits.h>
 

@@ -1,4 +1,4 @@
-#include "tune/program/profile.h"
+#include "search/profile.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* One run of a program that nobody watches: its output is dropped, and it is ended when it takes too long. */
-#ifndef GGSCOPE_TUNE_PROGRAM_PROCESS_H
-#define GGSCOPE_TUNE_PROGRAM_PROCESS_H
+#ifndef GGSCOPE_SEARCH_PROCESS_H
+#define GGSCOPE_SEARCH_PROCESS_H
 
 #include <stdatomic.h>
 #include <sys/types.h>

@@ -1,10 +1,10 @@
 /* HTTP with a server that this process has started, on 127.0.0.1 and nowhere else. */
-#ifndef GGSCOPE_TUNE_PROGRAM_LOOPBACK_H
-#define GGSCOPE_TUNE_PROGRAM_LOOPBACK_H
+#ifndef GGSCOPE_SEARCH_LOOPBACK_H
+#define GGSCOPE_SEARCH_LOOPBACK_H
 
 #include <jansson.h>
 
-#include "tune/program/process.h"
+#include "search/process.h"
 
 #define GGSCOPE_LOOPBACK "127.0.0.1"
 

@@ -5,8 +5,8 @@
 
 #include "base/array.h"
 #include "base/file.h"
-#include "tune/program/loopback.h"
-#include "tune/program/search.h"
+#include "search/loopback.h"
+#include "search/search.h"
 
 #define ALL_LAYERS "999"
 
