@@ -8,6 +8,8 @@
 
 /* A GPU backend may replay a stored graph from its third run on. */
 #define CHECKED_TOKEN 3
+/* The place of that flag among the parameters. Speech models have only the other kind, which cannot be swapped. */
+#define IM2COL_IS_2D 6
 
 static enum ggscope_search_phase phase_of(const struct ggscope_record_phase *stored)
 {
@@ -81,7 +83,7 @@ static void read_ops(const struct ggscope_trace *trace, struct ggscope_search_pr
         bool is_flash = strcmp(site->op, "FLASH_ATTN_EXT") == 0;
         out->has_flash_attention |= is_flash;
         out->has_plain_attention |= strcmp(site->op, "SOFT_MAX") == 0;
-        if (strcmp(site->op, "IM2COL") == 0)
+        if (strcmp(site->op, "IM2COL") == 0 && site->shape && site->shape->params[IM2COL_IS_2D])
             ggscope_copy_string(out->convolution_device, sizeof out->convolution_device, site->split->device->name);
         out->cpu_works |=
             ggscope_trace_device_is_host(site->split->device) &&

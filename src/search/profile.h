@@ -36,7 +36,7 @@ struct ggscope_search_profile {
     bool gpu_shares_host;    /* a software driver or an integrated GPU, which the CPU may beat */
     bool cpu_works;
     bool has_flash_attention, has_plain_attention;
-    char convolution_device[64]; /* that ran IM2COL, or "" */
+    char convolution_device[64]; /* that ran a 2D IM2COL, or "" */
     uint64_t threads, processors;
     uint64_t largest_batch, longest_prompt;               /* in tokens */
     uint64_t checked_graphs[GGSCOPE_CHECK_PICKED_GRAPHS]; /* one of each kind, in order; 0 is none */
