@@ -259,10 +259,10 @@ class OtherPages(Page):
         self.assertEqual(self.browser.texts("dd p"), json.loads(self.browser.texts("#data")[0])["warnings"])
         self.assert_sound()
         self.show("report", self.record("before"), self.record("after"))
-        first_column = "section:first-of-type td:first-child"
+        first_column = "section:last-of-type td:first-child"
         names = self.browser.texts(first_column)
         for descending in (False, True):
-            self.browser.click("th button")
+            self.browser.click("section:last-of-type th button")
             self.assertEqual(self.browser.texts(first_column), sorted(names, reverse=descending))
         self.assertGreater(len(set(names)), 1)
         self.assert_sound()
