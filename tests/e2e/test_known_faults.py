@@ -1,5 +1,6 @@
 """The commands in docs/known-faults.md fail in the way that the page says, and `verify` marks them with its ids."""
 
+import os
 import re
 import shlex
 
@@ -19,6 +20,11 @@ def listed_faults(heading):
 
 
 class KnownFaults(harness.Case):
+    def environment(self, *settings):
+        """A crash is recognised by its signal, which AddressSanitizer would turn into an exit status."""
+        options = os.environ.get("ASAN_OPTIONS", "") + ":handle_segv=0:handle_sigfpe=0:handle_sigbus=0"
+        return super().environment({"ASAN_OPTIONS": options}, *settings)
+
     def check(self, backend, heading=None, **options):
         faults = listed_faults(heading or backend)
         arguments = []
