@@ -30,6 +30,7 @@ class Target:
     device: str
     env: dict[str, str]
     size: Sequence[int]  # conv-net's side, divisor, steps and runs
+    trace_options: Sequence[str] = ()
 
 
 def ggscope(*words: object, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> common.Run:
@@ -61,7 +62,7 @@ def bench_network(target: Target, folder: Path, rounds: int) -> None:
     def net(path: str, runs: int = target.size[3]) -> list[object]:
         return [NET, target.device, path, *target.size[:3], runs]
 
-    ggscope("trace", "--save", trace, "--", *net("im2col", 1), env=env, cwd=cwd)
+    ggscope("trace", *target.trace_options, "--save", trace, "--", *net("im2col", 1), env=env, cwd=cwd)
     choices = tune(trace, cache, target.prefix, target.device, target.env)
     for choice in choices:
         times = " ".join(f"{each['name']} {each['median_us'] or 0:9.1f} us," for each in choice["candidates"])
@@ -174,6 +175,9 @@ def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="of each command")
     parser.add_argument("--size", type=int, nargs=4, metavar="N", help="the side, divisor, steps and runs of conv-net")
+    parser.add_argument(
+        "--counts", action="store_true", help="trace the network without times, so no choice is checked"
+    )
     parser.add_argument("--only", choices=("network", "stable-diffusion"))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -181,6 +185,7 @@ def main() -> None:
             target = find_target(options.ggml)
             if target and NET.exists():
                 target.size = options.size or target.size
+                target.trace_options = ["--counts"] * options.counts
                 bench_network(target, Path(folder), options.rounds)
             else:
                 common.skip("run", f"{common.builds.DEFAULT} is not installed, which conv-net is linked against")
