@@ -120,10 +120,15 @@ def bench_stable_diffusion(folder: Path, rounds: int) -> None:
         return
     venv, trace, cache, empty = site.parents[2], folder / "sd.trace", folder / "sd.txt", folder / "empty.txt"
     model = common.upscaler.write(folder / "model.safetensors")
-    words = [venv / "bin/python", common.upscaler.__file__, model, 48]
+    words = [venv / "bin/python", common.upscaler.__file__, model, 16]
     ggscope("trace", "--save", trace, "--", *words, folder / "traced.rgb")
     choices = tune(trace, cache, venv, "CPU", {})
     empty.touch()
+    # Where im2col wins everywhere nothing is swapped, so the picture is compared with direct forced.
+    forced = folder / "forced.txt"
+    forced.write_text(cache.read_text().replace("choice=im2col", "choice=direct"))
+    said = ggscope("run", "--cache", forced, "--", *words, folder / "forced.rgb").stderr
+    swapped = re.search(r"swapped .*", said)
 
     before: dict[str, list[object]] = {
         "alone": [],
@@ -149,9 +154,9 @@ def bench_stable_diffusion(folder: Path, rounds: int) -> None:
 
     report_time("nothing cached", "empty")
     report_time(f"direct at {sum(choice['choice'] == 'direct' for choice in choices)} of {len(choices)} shapes", "run")
-    pixels = [(folder / f"{name}.rgb").read_bytes() for name in ("alone", "run")]
+    pixels = [(folder / f"{name}.rgb").read_bytes() for name in ("alone", "forced")]
     differences = [abs(a - b) for a, b in zip(*pixels)]
-    detail = f"{sum(map(bool, differences))} of {len(differences)} values differ"
+    detail = f"{sum(map(bool, differences))} of {len(differences)} values differ; {swapped[0] if swapped else said}"
     common.report("stable-diffusion.cpp: the picture differs by", max(differences), "of 255", at_most=1, detail=detail)
 
 
