@@ -65,10 +65,10 @@ struct ggscope_program {
 };
 
 /* To add a program, write its table in programs/, and name it here. */
-#define GGSCOPE_PROGRAMS(X)                                                                               \
-    X(llama)                                                                                              \
-    X(llama_bench) X(llama_simple) X(llama_run) X(ollama) X(whisper) X(stable_diffusion) X(python_server) \
-        X(python_script)
+#define GGSCOPE_PROGRAMS(X) \
+    X(llama)                \
+    X(llama_bench)          \
+    X(llama_simple) X(llama_run) X(ollama) X(whisper) X(stable_diffusion) X(python_server) X(python_script)
 
 #define GGSCOPE_DECLARE_PROGRAM(name) extern const struct ggscope_program ggscope_program_##name;
 GGSCOPE_PROGRAMS(GGSCOPE_DECLARE_PROGRAM)

@@ -76,7 +76,8 @@ static inline void add_block_noise(const float *factors, int64_t count, float la
 
     float step = rounding.trusts_steps && distance == 0 ? 0 : largest / Q8_LEVELS;
     float rounded_sum = (float)GGSCOPE_F16_NOISE * sum;
-    float offset = rounding.has_offset ? OFFSET_SQUARED * (residues * residues + rounded_sum * rounded_sum) / Q8_BLOCK : 0;
+    float offset =
+        rounding.has_offset ? OFFSET_SQUARED * (residues * residues + rounded_sum * rounded_sum) / Q8_BLOCK : 0;
     for (int64_t i = 0; i < count; i++)
         variances[i] = offset + (fabsf(factors[i]) < step / 2 ? factors[i] * factors[i] : step * step / 12);
 }

@@ -17,7 +17,8 @@ struct ggscope_program_view {
 };
 
 /* Of `setup`, it uses `settings` and `stop`. */
-enum ggscope_status ggscope_verify_program(struct ggscope_call *call, const struct ggscope_verify_setup *setup, struct ggscope_error *err);
+enum ggscope_status ggscope_verify_program(struct ggscope_call *call, const struct ggscope_verify_setup *setup,
+                                           struct ggscope_error *err);
 
 void ggscope_program_view_rows(struct ggscope_printer *printer, const struct ggscope_program_check *check,
                                uint64_t seed);

@@ -151,7 +151,8 @@ static void run_into(struct search search, int32_t joined, int32_t end, enum ggs
 static struct disagreement try_joining(struct search search, int32_t joined, int32_t end)
 {
     run_into(search, joined, end, GGSCOPE_IMAGE_TRIAL);
-    return compare(search.split, end, search.split->images[GGSCOPE_IMAGE_CUT], search.split->images[GGSCOPE_IMAGE_TRIAL]);
+    return compare(search.split, end, search.split->images[GGSCOPE_IMAGE_CUT],
+                   search.split->images[GGSCOPE_IMAGE_TRIAL]);
 }
 
 static struct disagreement try_from_base(struct search search, int32_t end)
@@ -253,7 +254,9 @@ static bool has_image(struct ggscope_check_split *split, enum ggscope_check_imag
 /* `agreeing` is a node whose result was the same in both runs, or -1. */
 static enum finding narrow(struct ggscope_check_split *split, int32_t agreeing, struct disagreement *at_node)
 {
-    int32_t base = agreeing > GGSCOPE_GROUP_MAX_NODES ? ggscope_check_previous_piece(split, agreeing - GGSCOPE_GROUP_MAX_NODES) : 0;
+    int32_t base = agreeing > GGSCOPE_GROUP_MAX_NODES
+                       ? ggscope_check_previous_piece(split, agreeing - GGSCOPE_GROUP_MAX_NODES)
+                       : 0;
 
     if (base > 0 && has_image(split, GGSCOPE_IMAGE_BASE)) {
         ggscope_check_rewind(split);
@@ -295,8 +298,7 @@ bool ggscope_check_reconcile(struct ggscope_check_split *split)
     for (int round = 0;; round++) {
         at_end = compare(split, split->count, images[GGSCOPE_IMAGE_CUT], images[GGSCOPE_IMAGE_WHOLE]);
         if (at_end.node < 0 || round == MOST_ROUNDS ||
-            (!at_end.is_gross && device->fruitless_count >= MOST_FRUITLESS) ||
-            !has_image(split, GGSCOPE_IMAGE_TRIAL))
+            (!at_end.is_gross && device->fruitless_count >= MOST_FRUITLESS) || !has_image(split, GGSCOPE_IMAGE_TRIAL))
             break;
         has_run = true;
         if ((finding = narrow(split, at_end.agreeing, &at_node)) != LEARNT) {
