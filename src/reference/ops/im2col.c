@@ -114,8 +114,11 @@ static struct ggscope_term col2im(struct ggscope_job *job, const int64_t *at)
     return ggscope_sum_times(&sum, 1);
 }
 
+static const ggscope_domains image_domains = { [1] = { -1, 1, .has_outliers = true } };
+
 const struct ggscope_definition ggscope_reference_im2col_ops[] = {
-    { "IM2COL", GGSCOPE_TOLERANCE_EXACT, .integers = "s0 s1 p0 p1 d0 d1 is_2D", .plan = plan_im2col, .span = im2col },
+    { "IM2COL", GGSCOPE_TOLERANCE_EXACT, image_domains, .integers = "s0 s1 p0 p1 d0 d1 is_2D", .plan = plan_im2col,
+      .span = im2col },
     { "IM2COL_3D", GGSCOPE_TOLERANCE_EXACT, .integers = "s0 s1 s2 p0 p1 p2 d0 d1 d2 ic", .plan = plan_im2col_3d,
       .element = im2col_3d },
     { "IM2COL_BACK", GGSCOPE_TOLERANCE_SUM, .integers = "s0 s1 p0 p1 d0 d1 is_2D", .plan = plan_im2col_back,

@@ -98,12 +98,13 @@ static void group_norm(struct ggscope_job *job, const int64_t *at, int64_t count
 
 /* Off centre, so that the mean matters. */
 static const ggscope_domains off_centre_domains = { [0] = { .low = -1, .high = 2 } };
+static const ggscope_domains uneven_domains = { [0] = { -1, 1, .has_outliers = true } };
 
 const struct ggscope_definition ggscope_reference_normalisation_ops[] = {
     { "NORM", GGSCOPE_TOLERANCE_SUM, off_centre_domains, .reals = "eps", .plan = ggscope_plan_rows, .row = norm },
     { "RMS_NORM", GGSCOPE_TOLERANCE_SUM, off_centre_domains, .reals = "eps", .plan = ggscope_plan_rows,
       .row = rms_norm },
-    { "L2_NORM", GGSCOPE_TOLERANCE_SUM, .reals = "eps", .plan = ggscope_plan_rows, .row = l2_norm },
+    { "L2_NORM", GGSCOPE_TOLERANCE_SUM, uneven_domains, .reals = "eps", .plan = ggscope_plan_rows, .row = l2_norm },
     { "GROUP_NORM", GGSCOPE_TOLERANCE_SUM, off_centre_domains, .integers = "n_groups", .reals = "eps",
       .plan = plan_groups, .span = group_norm },
     { 0 },

@@ -103,9 +103,11 @@ static const ggscope_domains cross_entropy_loss_back_domains = {
     [1] = { .low = -4, .high = 4 }, [2] = { 0.1, 1, .arrange = ggscope_arrange_probabilities }
 };
 static const ggscope_domains opt_step_adamw_domains = {
-    [3] = { .low = 0.1, .high = 0.9 }, [4] = { .low = 0.1, .high = 0.9 }
+    [0] = { -1, 1, .has_outliers = true }, [3] = { .low = 0.1, .high = 0.9 }, [4] = { .low = 0.1, .high = 0.9 }
 };
-static const ggscope_domains opt_step_sgd_domains = { [2] = { .low = 0.1, .high = 0.9 } };
+static const ggscope_domains opt_step_sgd_domains = {
+    [0] = { -1, 1, .has_outliers = true }, [2] = { .low = 0.1, .high = 0.9 }
+};
 static const ggscope_domains backward_domains = { [1] = { .low = -4, .high = 4 } };
 
 const struct ggscope_definition ggscope_reference_training_ops[] = {

@@ -119,6 +119,7 @@ static const ggscope_domains clamp_domains = { [0] = { -2, 2, .unit = clamp_unit
 #define UNARY(f, tolerance, domains) GGSCOPE_TOLERANCE_##tolerance, domains, .span = unary, .function = (f)
 #define GATED(f, tolerance) \
     GGSCOPE_TOLERANCE_##tolerance, activation_domains, .integers = "swapped", .span = gated, .function = (f)
+static const ggscope_domains rounding_domains = { [0] = { -8, 8, .has_outliers = true } };
 
 const struct ggscope_definition ggscope_reference_unary_ops[] = {
     { "ABS", UNARY(absolute, EXACT, activation_domains) },
@@ -132,10 +133,10 @@ const struct ggscope_definition ggscope_reference_unary_ops[] = {
     { "EXPM1", UNARY(exponential_less_one, EXPONENTIAL, wide_domains) },
     { "SIN", UNARY(sine, SINE, wide_domains) },
     { "COS", UNARY(cosine, SINE, wide_domains) },
-    { "FLOOR", UNARY(round_down, EXACT, wide_domains) },
-    { "CEIL", UNARY(round_up, EXACT, wide_domains) },
-    { "ROUND", UNARY(round_nearest, EXACT, wide_domains) },
-    { "TRUNC", UNARY(round_inward, EXACT, wide_domains) },
+    { "FLOOR", UNARY(round_down, EXACT, rounding_domains) },
+    { "CEIL", UNARY(round_up, EXACT, rounding_domains) },
+    { "ROUND", UNARY(round_nearest, EXACT, rounding_domains) },
+    { "TRUNC", UNARY(round_inward, EXACT, rounding_domains) },
     { "SCALE", UNARY(scale, ARITHMETIC, NULL), .reals = "scale bias" },
     { "CLAMP", UNARY(clamp, EXACT, clamp_domains), .reals = "min max" },
     { "TANH", UNARY(hyperbolic_tangent, EXPONENTIAL, activation_domains) },
