@@ -89,7 +89,7 @@ class Guests(checking.Case):
             ("memory", 16384, "unverified"),
         ):
             with self.subTest(source=source, rows=rows):
-                self.verify([*words, source, rows])
+                self.verify([*words, source, rows], status=2 if result == "unverified" else 0)
                 self.assertEqual([row["result"] for row in self.rows], [result])
                 self.assertIn("src0.repacked=1", self.rows[0]["op_params"])
 
