@@ -5,14 +5,12 @@ from __future__ import annotations
 import contextlib
 import http.client
 import json
-import os
-import signal
 import socket
-import subprocess
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import server_process
 
 LETTER = 3 + ord("a")  # in the vocabulary of make_model
 
@@ -48,21 +46,5 @@ class Server:
 def serve(words: Sequence[object], folder: Path, env: Mapping[str, str]) -> Iterator[Server]:
     """Runs the words, which end in llama-server and its options, and ends them as Ctrl-C would."""
     server = Server(folder)
-    command = [*map(str, words), *server.options]
-    with server.log.open("wb") as log:
-        process = subprocess.Popen(
-            command, env=env, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-        )
-    try:
-        while not server.is_up():
-            if process.poll() is not None:
-                raise RuntimeError(f"llama-server did not start:\n{server.log.read_text(errors='replace')[-3000:]}")
-            time.sleep(0.02)
+    with server_process.running([*words, *server.options], env, server.log, server.is_up):
         yield server
-    finally:
-        process.send_signal(signal.SIGINT)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(30)
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()

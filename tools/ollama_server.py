@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import http.client
 import json
-import os
-import signal
 import socket
 import subprocess
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import server_process
 
 ENGINES = {"llama.cpp engine": {"OLLAMA_NEW_ENGINE": "0"}, "own engine": {"OLLAMA_NEW_ENGINE": "1"}}
 
@@ -61,21 +60,5 @@ class Server:
 def serve(program: Path, folder: Path, env: Mapping[str, str], before: Sequence[object] = ()) -> Iterator[Server]:
     """Runs `BEFORE ollama serve` with the environment `env`, and ends it as Ctrl-C would."""
     server = Server(program, folder, env)
-    words = [str(word) for word in (*before, program, "serve")]
-    with server.log.open("wb") as log:
-        process = subprocess.Popen(
-            words, env=server.env, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-        )
-    try:
-        while not server.is_up():
-            if process.poll() is not None:
-                raise RuntimeError(f"ollama did not start:\n{server.log.read_text(errors='replace')[-3000:]}")
-            time.sleep(0.02)
+    with server_process.running([*before, program, "serve"], server.env, server.log, server.is_up):
         yield server
-    finally:
-        process.send_signal(signal.SIGINT)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(30)
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
