@@ -112,9 +112,9 @@ class Working(Case):
 
 
 class Failing(Case):
-    def refusal(self, endpoint, *command):
+    def refusal(self, endpoint, *command, line_count=1):
         done = self.ggscope(*(command or ["devices"]), "--rpc", endpoint, status=2)
-        self.assertEqual((done.stdout, done.stderr.count("\n")), ("", 1), done.stderr)
+        self.assertEqual((done.stdout, done.stderr.count("\n")), ("", line_count), done.stderr)
         return done.stderr
 
     def test_a_server_that_is_down(self):
@@ -166,6 +166,7 @@ class Failing(Case):
     def test_a_server_that_dies_while_tuning_leaves_no_choice_in_the_cache(self):
         server = rpc.Server(self)
         endpoint = self.relay(server, lambda reply: reply if len(reply) < LONG_REPLY else server.stop())
-        error = self.refusal(endpoint, "tune", *CONVOLUTION, "-b", "rpc", "--cache", "tune.txt")
+        error = self.refusal(endpoint, "tune", *CONVOLUTION, "-b", "rpc", "--cache", "tune.txt", line_count=2)
+        self.assertIn("trying that shape again", error)
         self.assertIn(f"cannot use the RPC server {endpoint}", error)
         self.assertFalse((self.folder / "tune.txt").exists())

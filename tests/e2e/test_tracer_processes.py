@@ -11,7 +11,8 @@ def guest_after(statements):
     """The words that run these statements, and then the guest in the same process."""
     _, _, script, *arguments = tracing.guest()
     run = f"exec(compile(source, {str(script)!r}, 'exec'))"
-    imports = "import argparse, ctypes, hashlib, math, os, pathlib, threading"  # while Python's files can be read
+    # After setuid(), Python's own files may be out of reach, and argparse imports more when it is first used.
+    imports = "import argparse, ctypes, hashlib, math, os, pathlib, threading; argparse.ArgumentParser().format_help()"
     code = f"{imports}\nsource = open({str(script)!r}).read()\n{statements}\n{run}"
     return [sys.executable, "-S", "-c", code, *arguments]
 
