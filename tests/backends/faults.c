@@ -16,21 +16,30 @@
 /* Those of distortions.c, whose N is a size. They come first. */
 #define DISTORTIONS(X) X(scale) X(rowscale) X(bias) X(noise) X(row) X(column) X(point) X(zeros) X(clip) X(swap) X(bits)
 
-#define KINDS(X)                                                                                                 \
-    DISTORTIONS(X)                                                                                               \
-    X(wrong)                                                                                                     \
-    X(element)                                                                                                   \
-    X(nan)                                                                                                       \
-    X(unwritten)                                                                                                 \
-    X(overrun)                                                                                                   \
-    X(underrun)                                                                                                  \
-    X(input)                                                                                                     \
-    X(clobber)                                                                                                   \
-    X(abort)                                                                                                     \
-    X(segv)                                                                                                      \
-    X(spin)                                                                                                      \
-    X(sleep) X(damage) X(fail) X(refuse) X(slow) X(drag) X(compile) X(alloc) X(erase) X(stale) X(replay) X(move) \
-        X(wear) X(askabort) X(asksegv) X(asksleep) X(suspend) X(asksuspend) X(pause) X(kill) X(term)
+#define KINDS(X)   \
+    DISTORTIONS(X) \
+    X(wrong)       \
+    X(element)     \
+    X(nan)         \
+    X(unwritten)   \
+    X(overrun)     \
+    X(underrun)    \
+    X(input)       \
+    X(clobber)     \
+    X(abort)       \
+    X(segv)        \
+    X(spin)        \
+    X(sleep)       \
+    X(damage)      \
+    X(fail)        \
+    X(refuse)      \
+    X(slow)        \
+    X(drag)        \
+    X(compile)     \
+    X(alloc)       \
+    X(erase)       \
+    X(stale)       \
+    X(replay) X(move) X(wear) X(askabort) X(asksegv) X(asksleep) X(suspend) X(asksuspend) X(pause) X(kill) X(term)
 
 enum kind {
 #define X(name) KIND_##name,
