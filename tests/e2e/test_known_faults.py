@@ -43,7 +43,9 @@ class KnownFaults(harness.Case):
         self.check("CPU", "CPU in ggml 1.1.1", build="debian-1")
 
     def test_vulkan(self):
-        self.check("Vulkan", env=harness.lavapipe())
+        # A sanitized ggscope loads the system's libstdc++, in which this build's std::cerr crashes before the abort.
+        (self.folder / "libstdc++.so.6").symlink_to(harness.ggml().libraries / "libstdc++.so.6")
+        self.check("Vulkan", env=harness.lavapipe() | ({"LD_LIBRARY_PATH": self.folder} if harness.SANITIZED else {}))
 
     def test_wrong_results_that_need_a_gpu_are_recognised(self):
         """On a backend with that name, which gets everything wrong."""

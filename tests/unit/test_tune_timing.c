@@ -128,7 +128,8 @@ static void noise_that_hides_a_gain_is_no_answer(void **state)
     assert_in_range(counts[0][GGSCOPE_TOO_NOISY], TRIALS / 2, TRIALS);
     assert_int_equal(counts[1][GGSCOPE_TOO_NOISY], 0);
 
-    struct ggscope_decision decision = { .findings = { { GGSCOPE_OUTCOME_VALID }, { GGSCOPE_OUTCOME_VALID } } };
+    struct ggscope_decision decision = { .findings = { { .outcome = GGSCOPE_OUTCOME_VALID },
+                                                       { .outcome = GGSCOPE_OUTCOME_VALID } } };
     ggscope_decide_measured(&decision, GGSCOPE_TOO_NOISY, 0.05);
     assert_true(decision.choice == GGSCOPE_OFF && !ggscope_decision_is_lasting(&decision));
 }
