@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.18)
 project(ggscope_examples C)
 
 if(NOT TARGET ggscope::ggscope)
-    find_package(ggscope 0.1 REQUIRED)
+    find_package(ggscope 0.2 REQUIRED)
 endif()
 
 # ggml's own CMake package also wants the development files of every backend, which a binary install lacks.

@@ -7,7 +7,7 @@
 #include <ggscope/error.h>
 
 #define GGSCOPE_VERSION_MAJOR 0
-#define GGSCOPE_VERSION_MINOR 1
+#define GGSCOPE_VERSION_MINOR 2
 #define GGSCOPE_VERSION_PATCH 0
 
 #ifdef __cplusplus
@@ -21,7 +21,7 @@ struct ggml_backend_device;
 struct ggml_context;
 struct ggml_tensor;
 
-/* The version of the library in use, as "0.1.0". */
+/* The version of the library in use, as "0.2.0". */
 GGSCOPE_API const char *ggscope_version(void);
 
 /* One ggml's functions, with its tensor layout checked. It never changes once open, so threads may share it. */
