@@ -92,8 +92,8 @@ const struct ggscope_command ggscope_command_overview = {
         "ggscope works on the ggml build that you already have, with no patch or rebuild. It tells what each "
         "device can run, where a program's ops really ran, and which implementation is faster. With no "
         "command it gives an overview of this machine.\n"
-        "Without --ggml it takes $GGSCOPE_GGML, then the ggml of a llama.cpp or whisper.cpp program on PATH, "
-        "then the system's libraries.",
+        "Without --ggml it takes $GGSCOPE_GGML, then the ggml of a virtual environment's packages, then that of a "
+        "llama.cpp or whisper.cpp program on PATH, then the system's libraries.",
     .examples =
         (const struct ggscope_example[]){
             { "Is something running on the CPU?", "ggscope trace -- llama-bench -m model.gguf" },

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "ggml/build.h"
 #include "ggml/embedded.h"
+#include "os/system.h"
 
 /* Each row is one build's places below a folder, in the order of preference: an install prefix, ollama's part of one, a
  * build folder, and an unpacked system package. */
@@ -246,6 +247,23 @@ static bool search_environment(const char *variable, struct ggscope_cores *cores
     return cores->count > 0;
 }
 
+/* The packages that were installed beside this program, as by pip. `mark` is a file that its prefix must have. */
+static bool search_own_prefix(const char *mark, struct ggscope_cores *cores)
+{
+    char prefix[PATH_MAX], marked[PATH_MAX + 16];
+    char *bin = ggscope_os_program_path(prefix) ? strrchr(prefix, '/') : NULL;
+    if (!bin)
+        return false;
+    *bin = '\0';
+    if (!ggscope_ends_with(prefix, "/bin"))
+        return false;
+    *strrchr(prefix, '/') = '\0';
+    snprintf(marked, sizeof marked, "%s/%s", prefix, mark);
+    if (access(marked, F_OK) == 0)
+        ggscope_packages_search_prefix(prefix, cores);
+    return cores->count > 0;
+}
+
 static bool search_installed(struct ggscope_cores *cores)
 {
     static const char *const programs[] = { "llama-bench", "llama-cli", "llama-server", "whisper-cli",
@@ -254,7 +272,7 @@ static bool search_installed(struct ggscope_cores *cores)
                                            GGSCOPE_BASE_NAME ".so.0" };
     static const char *const prefixes[] = { "/usr/local", "/usr" };
     char library[PATH_MAX];
-    bool found = search_environment("VIRTUAL_ENV", cores);
+    bool found = search_own_prefix("pyvenv.cfg", cores) || search_environment("VIRTUAL_ENV", cores);
     for (size_t i = 0; !found && i < GGSCOPE_COUNT(programs); i++)
         found = search_program(programs[i], cores);
     for (size_t i = 0; !found && i < GGSCOPE_COUNT(sonames); i++)
@@ -263,7 +281,7 @@ static bool search_installed(struct ggscope_cores *cores)
     for (size_t i = 0; !found && i < GGSCOPE_COUNT(prefixes); i++)
         found = add_shared(prefixes[i], layouts[0], cores) || add_shared(prefixes[i], layouts[1], cores);
     return found || search_program("ollama", cores) || search_environment("CONDA_PREFIX", cores) ||
-           search_program("sd-cli", cores);
+           search_program("sd-cli", cores) || search_own_prefix("", cores);
 }
 
 static enum ggscope_status choose(const struct ggscope_cores *cores, char *core, size_t capacity,
@@ -293,10 +311,11 @@ enum ggscope_status ggscope_build_locate(const char *path, char *core, size_t ca
     if (path || is_set)
         status = search_named(path ? path : setting, &cores, err);
     else if (!search_installed(&cores))
-        status = ggscope_fail(err, GGSCOPE_ERR_LOAD,
-                              "found no ggml behind a llama.cpp or whisper.cpp program on PATH, in an activated "
-                              "virtual environment, nor among the system's libraries; name a folder or a program with "
-                              "--ggml PATH or GGSCOPE_GGML");
+        status =
+            ggscope_fail(err, GGSCOPE_ERR_LOAD,
+                         "found no ggml behind a llama.cpp or whisper.cpp program on PATH, in this or an activated "
+                         "virtual environment, nor among the system's libraries; name a folder or a program with "
+                         "--ggml PATH or GGSCOPE_GGML");
     if (status == GGSCOPE_OK)
         status = choose(&cores, core, capacity, err);
     if (status != GGSCOPE_OK && is_set && err)

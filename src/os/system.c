@@ -20,6 +20,11 @@ const char *ggscope_os_program_name(void)
     return program_invocation_short_name;
 }
 
+const char *ggscope_os_program_as_started(void)
+{
+    return program_invocation_name;
+}
+
 bool ggscope_os_program_path(char path[PATH_MAX])
 {
     return realpath("/proc/self/exe", path) != NULL;

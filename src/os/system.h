@@ -8,6 +8,8 @@
 
 /* This program's name, without its folder. */
 const char *ggscope_os_program_name(void);
+/* The first word of its command line. For a script, that is the interpreter as the script names it. */
+const char *ggscope_os_program_as_started(void);
 /* The file that the kernel started: this program, or a dynamic loader that was given its name. */
 bool ggscope_os_program_path(char path[PATH_MAX]);
 /* Appends the words that started it, each ending in a NUL. */

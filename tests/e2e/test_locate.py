@@ -54,6 +54,23 @@ class Layouts(harness.Case):
                 found, devices = self.found("--ggml", path)
                 self.assertEqual((found, devices), (core.resolve(), ["CPU"]))
 
+    def test_the_environment_that_ggscope_is_installed_in_need_not_be_activated(self):
+        site = harness.packages(harness.builds.STABLE_DIFFUSION)
+        (self.folder / "own/bin").mkdir(parents=True)
+        (self.folder / "own/lib").symlink_to(site.parents[1])
+        for file in (harness.PROGRAM, harness.BUILD / "libggscope-worker.so"):
+            shutil.copy(file, self.folder / "own/bin")
+        (self.folder / "link").symlink_to("own/bin/ggscope")  # as pipx makes
+
+        def found(**settings):
+            return self.execute(["./link", "devices", "--output", "json"], env=settings).stdout
+
+        other = {"PATH": f"{harness.ggml().prefix / 'bin'}:{os.defpath}"}
+        self.assertIn("libstable-diffusion.so", found(PATH=os.defpath))
+        self.assertIn("llama-9222", found(**other))
+        (self.folder / "own/pyvenv.cfg").touch()
+        self.assertIn("libstable-diffusion.so", found(**other, VIRTUAL_ENV=harness.builds.DEPS / "wheels"))
+
     def test_a_virtual_environment_by_every_name(self):
         site = harness.packages(harness.builds.STABLE_DIFFUSION)
         venv = site.parents[2]
