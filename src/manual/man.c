@@ -7,6 +7,7 @@
 
 static const char *const environment[][2] = {
     { "GGSCOPE_GGML", "The ggml to use when --ggml is not given." },
+    { "GGSCOPE_CUPTI", "The file of NVIDIA's libcupti through which to see CUDA, in place of a search for one." },
     { "GGML_BACKEND_PATH", "One more backend module to load, as in ggml's own programs." },
     { "GGSCOPE_VERBOSE", "Set to 1 to see what ggml and the drivers print in ggscope's workers." },
     { "NO_COLOR", "Turns colour off." },

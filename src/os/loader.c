@@ -3,9 +3,11 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -136,6 +138,27 @@ static int read_changes(struct dl_phdr_info *info, size_t size, void *user)
 void ggscope_os_object_changes(uint64_t *loaded, uint64_t *unloaded)
 {
     visit_objects(read_changes, (uint64_t *[]){ loaded, unloaded });
+}
+
+const char *ggscope_os_library_search_path(void)
+{
+    return getenv("LD_LIBRARY_PATH");
+}
+
+void ggscope_os_library_registered_folders(struct ggscope_text *folders)
+{
+    glob_t files = { 0 };
+    char line[PATH_MAX];
+    glob("/etc/ld.so.conf{,.d/*.conf}", GLOB_BRACE, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        FILE *stream = fopen(files.gl_pathv[i], "re");
+        while (stream && fgets(line, sizeof line, stream))
+            if (line[0] == '/')
+                ggscope_text_printf(folders, "%.*s:", (int)strcspn(line, "#\n"), line);
+        if (stream)
+            fclose(stream);
+    }
+    globfree(&files);
 }
 
 bool ggscope_os_library_find(const char *soname, char *path, size_t capacity)

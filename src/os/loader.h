@@ -37,6 +37,10 @@ bool ggscope_os_object_get(size_t index, struct ggscope_os_object *out);
 /* How many objects have been loaded and unloaded so far. */
 void ggscope_os_object_changes(uint64_t *loaded, uint64_t *unloaded);
 
+/* The folders that the environment asks the loader to search, with colons between them; NULL if there are none. */
+const char *ggscope_os_library_search_path(void);
+/* Appends the folders that the system has registered with the loader, each followed by a colon. */
+void ggscope_os_library_registered_folders(struct ggscope_text *folders);
 /* The file that the loader would take for a soname. */
 bool ggscope_os_library_find(const char *soname, char *path, size_t capacity);
 /* The file that `program` would get for the library whose soname starts with `prefix`, without running it. Returns 0;

@@ -133,7 +133,7 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
     if (!was_tried) {
         was_tried = true;
         if (!ggscope_cupti_open(ggscope_backend_module(ggml, device), &cupti))
-            failure = "NVIDIA's libcupti was not found; install it (cuda-cupti), or name its file in GGSCOPE_CUPTI";
+            failure = cupti.failure;
         else if (!ggscope_cuda_calls_start(&cupti, see_call, !timed))
             failure = "CUPTI would not start; another profiler may be using it, or it does not suit this driver";
         has_times = !failure && timed && ggscope_cuda_timing_start(&cupti);

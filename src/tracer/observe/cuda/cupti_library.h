@@ -8,6 +8,8 @@
 
 #define GGSCOPE_CUPTI_FUNCTIONS(X) \
     X(Subscribe)                   \
+    X(Unsubscribe)                 \
+    X(GetResultString)             \
     X(GetVersion)                  \
     X(Finalize)                    \
     X(ActivityDisable)             \
@@ -20,10 +22,12 @@ struct ggscope_cupti {
 #define X(name) __typeof__(cupti##name) *name; /* NOLINT(bugprone-macro-parentheses) */
     GGSCOPE_CUPTI_FUNCTIONS(X)
 #undef X
-    bool is_shared; /* the program had loaded a CUPTI itself */
+    bool is_shared;     /* the program had loaded a CUPTI itself */
+    char failure[2048]; /* why none could be opened, with the command that brings one */
 };
 
-/* Opens $GGSCOPE_CUPTI, or else the CUPTI that goes with the CUDA runtime of the library that holds `module`. */
+/* Opens $GGSCOPE_CUPTI. Without that, tries every CUPTI on the machine, best suited first to the driver and to the CUDA
+ * runtime of the library that holds `module`, until one grants callbacks. It leaves that one with no subscriber. */
 bool ggscope_cupti_open(const void *module, struct ggscope_cupti *cupti);
 
 #endif
