@@ -74,6 +74,15 @@ void ggscope_arrange_mask(struct ggscope_draw *draw)
     } while (ggscope_tensor_next_row(draw->tensor, row));
 }
 
+void ggscope_draw_change_all(struct ggscope_draw *draw, float (*change)(float value))
+{
+    int64_t row[4] = { 0 };
+    do {
+        for (int64_t i = 0; i < draw->tensor->ne[0]; i++)
+            ggscope_draw_set(draw, i, row, change((float)GGSCOPE_AT(draw->tensor, i, row[1], row[2], row[3])));
+    } while (ggscope_tensor_next_row(draw->tensor, row));
+}
+
 void ggscope_draw_amplify(struct ggscope_draw *draw, int64_t first_column, const int64_t *row, double factor)
 {
     for (int64_t first = first_column; first < draw->tensor->ne[0]; first += GGSCOPE_SPAN) {

@@ -51,6 +51,7 @@ void ggscope_arrange_probabilities(struct ggscope_draw *draw); /* each row sums 
 int64_t ggscope_random_below(uint64_t *random, int64_t limit);
 void ggscope_draw_set(struct ggscope_draw *draw, int64_t column, const int64_t *row, double value);
 void ggscope_draw_set_run(struct ggscope_draw *draw, int64_t first, int64_t end, const int64_t *row, double value);
+void ggscope_draw_change_all(struct ggscope_draw *draw, float (*change)(float value));
 void ggscope_draw_amplify(struct ggscope_draw *draw, int64_t first_column, const int64_t *row, double factor);
 
 #endif

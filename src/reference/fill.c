@@ -29,6 +29,7 @@ struct filling {
     const struct ggscope_operands *operands;
     uint64_t seed;
     int grid_levels;
+    bool is_product;
     int main_source;
     struct ggscope_error *err;
 };
@@ -80,6 +81,16 @@ static void draw_steps(enum ggscope_steps steps, const struct ggscope_type *type
     }
 }
 
+/* Outliers are 127 and the rest 1 or 0, which every float type holds, and 8 bits too in a block of any length. */
+static void draw_outlying_steps(const struct ggscope_type *type, uint64_t *random, int64_t count, char *out)
+{
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits = ggscope_random(random);
+        double value = (bits & 255) == 0 ? (bits & 256 ? 127 : -127) : (double)((uint32_t)(bits >> 32) % 3) - 1;
+        ggscope_type_encode(type, &value, 1, out + (size_t)i * type->size);
+    }
+}
+
 static void draw_from_grid(int levels, const struct ggscope_type *type, uint64_t *random, int64_t count, char *out)
 {
     for (int64_t i = 0; i < count; i++) {
@@ -99,8 +110,11 @@ static bool make_tile(const struct filling *filling, const struct ggscope_domain
         return false;
     if (filling->grid_levels > 0 && !ggscope_type_is_integer(type)) {
         draw_from_grid(filling->grid_levels, type, random, count, bytes);
+    } else if (filling->is_product && style == GGSCOPE_INPUTS_OUTLIERS) {
+        draw_outlying_steps(type, random, count, bytes);
     } else if (steps != GGSCOPE_NO_STEPS) {
-        draw_steps(steps, type, unit_of(domain, filling->operands->node), random, count, bytes);
+        double unit = style == GGSCOPE_INPUTS_LARGE ? LARGE_VALUE : unit_of(domain, filling->operands->node);
+        draw_steps(steps, type, unit, random, count, bytes);
     } else if (type->block == 1) {
         draw_values(domain, type, unit_of(domain, filling->operands->node), style, random, count, bytes);
     } else {
@@ -228,7 +242,7 @@ static enum ggscope_status fill_source(const struct filling *filling, int source
     bool is_float = tensor.type.encoding <= GGSCOPE_BF16;
     enum ggscope_input_style style =
         source == filling->main_source && is_float ? filling->operands->style : GGSCOPE_INPUTS_USUAL;
-    bool has_steps = domain->steps && is_float && !style && tensor.ne[0] % STEP_BLOCK == 0;
+    bool has_steps = domain->steps && is_float && tensor.ne[0] % STEP_BLOCK == 0;
     enum ggscope_steps steps = has_steps ? domain->steps(node) : GGSCOPE_NO_STEPS;
     int64_t count = ggscope_min(ggscope_tensor_elements(&tensor) / tensor.type.block,
                                 steps ? STEP_PERIOD * STEP_BLOCK : periods[source]);
@@ -255,14 +269,16 @@ enum ggscope_status ggscope_reference_fill(struct ggscope_reference *reference, 
     struct ggscope_job job;
     bool is_covered = ggscope_job_plan(&job, reference->ggml, operands->node, NULL) == GGSCOPE_OK;
     bool is_usual = is_covered && operands->style == GGSCOPE_INPUTS_USUAL;
-    const struct filling filling = { reference,
-                                     operands,
-                                     seed,
-                                     is_usual ? ggscope_grid_levels(&job) : 0,
-                                     !job.op              ? 0
-                                     : job.op->is_product ? 1
-                                                          : job.op->main_source,
-                                     err };
+    bool is_product = job.op && job.op->is_product;
+    const struct filling filling = { .reference = reference,
+                                     .operands = operands,
+                                     .seed = seed,
+                                     .grid_levels = is_usual ? ggscope_grid_levels(&job) : 0,
+                                     .is_product = is_product,
+                                     .main_source = is_product ? 1
+                                                    : job.op   ? job.op->main_source
+                                                               : 0,
+                                     .err = err };
     enum ggscope_status status = GGSCOPE_OK;
     for (uint32_t i = 0; status == GGSCOPE_OK && i < GGSCOPE_MAX_STORAGES; i++)
         if (operands->storage[i].bytes)

@@ -180,6 +180,8 @@ GGSCOPE_VECTORISED static void add_logits(const struct query *q)
     const double of_logit = q->is_precise ? SQUARE(2e-7) : 2 * SQUARE(GGSCOPE_F16_NOISE);
     struct ggscope_rounding rounding = job->rounding;
     rounding.trusts_steps = job->is_seeded;
+    if (job->is_seeded && job->src[KEYS].type.encoding == GGSCOPE_BF16)
+        rounding.is_bf16 = !ggscope_noise_fits_bf16(q->vector, q->key_size);
     ggscope_noise_of_factors(rounding, of_product, q->vector, q->key_size, q->vector_variances);
     ggscope_noisy_dots(q->keys, q->key_size, q->cells, q->open_count, q->vector, q->vector_variances, q->key_size,
                        q->products);

@@ -92,8 +92,9 @@ static enum ggscope_status prepare(struct ggscope_reference_group *group, struct
     if (status != GGSCOPE_OK)
         return status;
 
-    /* A product's finer tests count on the very values that were drawn for it. */
-    job->is_seeded = group->options->is_seeded && member->operands.style == GGSCOPE_INPUTS_USUAL;
+    /* The finer tests count on the values that were drawn. Noise that is worked out from them suits any style. */
+    job->is_seeded = group->options->is_seeded && (member->operands.style == GGSCOPE_INPUTS_USUAL ||
+                                                   ggscope_tolerance_rules(job->op->tolerance)->gives_noise);
     for (int source = 0; source < GGSCOPE_MAX_SRC; source++)
         if (ggscope_tolerance_rules(job->op->tolerance)->scale > 0 && ggscope_job_reads(job, source) &&
             !ggscope_type_is_integer(&job->src[source].type) && member->origins[member->node.src[source].storage] >= 0)

@@ -149,6 +149,19 @@ static float cut_to_bits(float value, int bits, bool rounds)
     return ldexpf(rounds ? rintf(scaled) : truncf(scaled), exponent - bits);
 }
 
+float ggscope_noise_cut_to_bf16(float value)
+{
+    return cut_to_bits(value, 8, false);
+}
+
+bool ggscope_noise_fits_bf16(const float *values, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        if (ggscope_noise_cut_to_bf16(values[i]) != values[i])
+            return false;
+    return true;
+}
+
 void ggscope_noise_convert(struct ggscope_rounding rounding, int way, const float *factors, int64_t count, float *out)
 {
     if (!rounding.block) {

@@ -43,6 +43,9 @@ struct ggscope_factor_noise ggscope_noise_of_factors(struct ggscope_rounding rou
 /* `out` may be `factors`. */
 void ggscope_noise_convert(struct ggscope_rounding rounding, int way, const float *factors, int64_t count, float *out);
 
+float ggscope_noise_cut_to_bf16(float value);
+bool ggscope_noise_fits_bf16(const float *values, int64_t count);
+
 /* A sum kept in f16 loses terms below half its last place, and rounds like terms alike, so those errors add up instead
  * of cancelling. Start from { .unit }, the last place of the running sum as a share of it. */
 struct ggscope_drift {

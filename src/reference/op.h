@@ -102,6 +102,8 @@ struct ggscope_definition {
     void (*span)(struct ggscope_job *job, const int64_t *at, int64_t count, struct ggscope_term *out);
     void (*row)(struct ggscope_job *job, const int64_t *at, struct ggscope_term *out);
     void (*whole)(struct ggscope_job *job, struct ggscope_term *out);
+    /* The new value of an element of a source in `updates`. */
+    struct ggscope_term (*update)(struct ggscope_job *job, int source, const int64_t *at);
 
     /* For ops that share their code and differ by a function of one or two numbers. */
     void (*function)(const double *x, const double *y, const double *real, int64_t count, struct ggscope_term *out);

@@ -34,8 +34,8 @@ struct ggscope_storage {
 /* What ggscope_reference_fill puts in an op's main source, such as a product's activations or attention's values. */
 enum ggscope_input_style {
     GGSCOPE_INPUTS_USUAL,
-    GGSCOPE_INPUTS_OUTLIERS, /* one in 256 is 200 times larger */
-    GGSCOPE_INPUTS_LARGE     /* up to 60,000, just within f16 */
+    GGSCOPE_INPUTS_OUTLIERS, /* one in 256 is over a hundred times larger */
+    GGSCOPE_INPUTS_LARGE     /* up to 60,000 or more, just within f16 */
 };
 
 /* A decoded node and its inputs as they were before it ran, indexed by ggscope_layout.storage.
@@ -154,6 +154,12 @@ enum ggscope_status ggscope_reference_judge(struct ggscope_reference *reference,
                                             const struct ggscope_operands *operands, const void *output,
                                             uint64_t budget, uint64_t seed, struct ggscope_reference_verdict *out,
                                             struct ggscope_error *err);
+
+/* Judges a source that the op may change. `updated` is the address of its first element after the node ran. */
+enum ggscope_status ggscope_reference_judge_update(struct ggscope_reference *reference,
+                                                   const struct ggscope_operands *operands, int source,
+                                                   const void *updated, struct ggscope_reference_verdict *out,
+                                                   struct ggscope_error *err);
 
 /* Judges `output` against what another backend computed, which has dst's type and shape and is contiguous. There is no
  * reference if `expected` itself holds NaN or poison. */

@@ -303,12 +303,35 @@ static bool judge_results(struct judging *judging)
     return record(judging, &verdict);
 }
 
+/* A node that has no reference is unverified already. */
+static bool judge_updates(struct judging *judging, const struct ggscope_run_step *step)
+{
+    for (int source = 0; source < GGSCOPE_MAX_SRC; source++) {
+        if (!step->tensor->src[source] || !ggscope_reference_may_change(&step->node, source))
+            continue;
+        struct ggscope_operands operands = ggscope_run_operands(judging->check, step);
+        const char *updated =
+            judging->memory->after + ggscope_run_offset_of(judging->memory, step->tensor->src[source]);
+        struct ggscope_reference_verdict verdict;
+        if (ggscope_reference_judge_update(judging->check->reference, &operands, source, updated, &verdict, NULL) !=
+            GGSCOPE_OK)
+            continue;
+        verdict.step = (size_t)(step - judging->check->steps);
+        if (!record(judging, &verdict))
+            return conclude(judging, GGSCOPE_JUDGED_WRONG, "%s in src%d: %s", ggscope_fault_name(verdict.fault), source,
+                            verdict.detail);
+    }
+    return true;
+}
+
 void ggscope_run_judge_steps(struct ggscope_run_check *check, struct ggscope_run_verdict *out)
 {
     struct judging judging = { .check = check, .memory = &check->memory, .out = out };
     *out = (struct ggscope_run_verdict){ GGSCOPE_JUDGED_PASS, .error = NAN, .tolerance = NAN };
     *check->phase = GGSCOPE_PHASE_JUDGE;
     excuse_changing_sources(&judging);
-    if (check_guards(&judging) && check_unchanged(&judging, false) && judge_results(&judging))
-        check_unchanged(&judging, true);
+    bool is_right = check_guards(&judging) && check_unchanged(&judging, false) && judge_results(&judging) &&
+                    check_unchanged(&judging, true);
+    for (size_t i = 0; is_right && i < check->step_count; i++)
+        is_right = judge_updates(&judging, &check->steps[i]);
 }

@@ -26,6 +26,7 @@
     X(underrun)    \
     X(input)       \
     X(clobber)     \
+    X(moment)      \
     X(abort)       \
     X(segv)        \
     X(spin)        \
@@ -290,6 +291,8 @@ void ggscope_test_after(struct ggml_tensor *node, bool is_fused)
         memset((char *)node->data - 4, 0, 4);
     if (find(KIND_clobber, node, is_fused))
         memset(node->src[0]->data, 0, ggml->nbytes(node->src[0]));
+    if (find(KIND_moment, node, is_fused) && node->src[3])
+        spoil(node->src[3]->data, node->src[3]->type, false);
     if (find(KIND_input, node, is_fused) && node->src[0])
         *(char *)node->src[0]->data ^= 1;
 }

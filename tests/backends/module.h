@@ -32,6 +32,7 @@
  *   pause      the same, at the Nth node of the op
  *   kill, term   the process gets SIGKILL or SIGTERM
  *   clobber    sets its first source to zero
+ *   moment     the first value of its fourth source, ADAMW's mean square, is off
  *   stale      later nodes of other ops are wrong
  *   replay     computes nothing if the node before had its result at the same address
  *   move       a node that follows one of its own op takes over that one's memory, which is no error

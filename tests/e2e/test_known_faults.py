@@ -41,6 +41,7 @@ class KnownFaults(harness.Case):
     def test_cpu(self):
         self.check("CPU")
         self.check("CPU", "CPU in ggml 1.1.1", build="debian-1")
+        self.check("CPU", "CPU before ggml 0.9", build="llama-5649")
 
     def test_vulkan(self):
         # A sanitized ggscope loads the system's libstdc++, in which this build's std::cerr crashes before the abort.
@@ -56,6 +57,11 @@ class KnownFaults(harness.Case):
                 words = [word for case in chosen.values() for word in ("--case", case)]
                 rows = self.csv("verify", "-b", "Test0", *words, env=harness.module(fault, backend=backend), status=1)
                 self.assertEqual([row["known"] for row in rows], list(chosen))
+
+    def test_a_product_that_is_wrong_only_after_another_is_recognised(self):
+        env = harness.module("stale:ADD", backend="CUDA")
+        rows = self.csv("verify", "-b", "Test0", "--case", "ADD", "--case", "MUL_MAT(type_a=q4_K)", env=env, status=1)
+        self.assertEqual([row["known"] for row in rows], ["", "cuda-graph-update"])
 
     def test_the_page_and_the_table_have_the_same_faults(self):
         table = (harness.ROOT / "src/verify/known.def").read_text()

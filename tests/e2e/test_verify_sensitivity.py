@@ -8,6 +8,7 @@ WEIGHTS = "f32 f16 bf16 q4_0 q4_1 q5_0 q5_1 q8_0 q2_K q3_K q4_K q5_K q6_K iq1_s 
 PRODUCTS = [
     f"MUL_MAT(type_a={kind},m=16,n={n},k={k})" for kind in WEIGHTS.split() for n, k in ((1, 256), (1, 14336), (9, 4096))
 ]
+PRODUCTS += [f"MUL_MAT(type_a={kind},m=64,n=1,k=1024,values=outliers)" for kind in ("f16", "q4_0", "q8_0", "q4_K")]
 ATTENTION = [
     f"FLASH_ATTN_EXT(hs=64,nh=1,nr23=[2,1],nb=1,kv={kv},type_KV={kind},kv_view=0)"
     for kind, kv in (("f16", 256), ("f16", 16384), ("bf16", 1024), ("q8_0", 16384), ("q4_0", 256))
@@ -70,6 +71,12 @@ class Sensitivity(FaultCase):
         )
         self.expect("pass", "", *texts, seeds=(1, 2, 3))
         self.expect("wrong", "scale:ROPE:0.002", *texts)
+
+    def test_an_optimisers_moments_are_judged(self):
+        (row,) = self.expect("pass", "", "--case", "OPT_STEP_ADAMW(ne=[10,5,4,3])")
+        self.assertEqual(row["compared"], "1800")
+        (row,) = self.expect("wrong", "moment:*", "--case", "OPT_STEP_ADAMW(ne=[10,5,4,3])")
+        self.assertRegex(row["detail"], r"^wrong values in src3: 1 of 600 outputs are wrong; \[0,0,0,0\]")
 
     def test_large_values_show_an_overflow_of_f16(self):
         (row,) = self.csv("verify", "-b", "CPU", "--case", "FLASH_ATTN_EXT(hs=64,nb=1,values=large)", status=1)

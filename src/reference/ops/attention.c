@@ -3,7 +3,10 @@
 
 #include "node/layout.h"
 
+#include <string.h>
+
 #define LARGE_VALUES 32
+#define FEW_ROWS 4
 
 static bool has(const struct ggscope_job *job, int source)
 {
@@ -94,18 +97,41 @@ static void arrange_attention_mask(struct ggscope_draw *draw)
     } while (ggscope_tensor_next_row(draw->tensor, row));
 }
 
+static void amplify_last_cells(struct ggscope_draw *draw, double factor)
+{
+    const int64_t *ne = draw->tensor->ne;
+    bool are_values_keys = draw->node->src[1].storage == draw->node->src[2].storage;
+    if (ne[1] <= 2 * LARGE_VALUES || are_values_keys)
+        return;
+    for (int64_t plane = 0; plane < ne[2] * ne[3]; plane++)
+        for (int64_t row = ne[1] - LARGE_VALUES; row < ne[1]; row++)
+            ggscope_draw_amplify(draw, 0, GGSCOPE_INDEX(0, row, plane % ne[2], plane / ne[2]), factor);
+}
+
 /* A sum over many keys in f16 is noisy. The last values are made so large that they add as much to the result as all
  * the others and more, with little noise of their own. A dropped tail or a wrong scale then stands out. */
 static void arrange_values(struct ggscope_draw *draw)
 {
-    const int64_t *ne = draw->tensor->ne;
-    bool is_view_of_keys = draw->node->src[1].storage == draw->node->src[2].storage;
-    if (ne[1] <= 2 * LARGE_VALUES || is_view_of_keys)
-        return;
-    double factor = fmin(fmax((double)ne[1] / 64, 1.5), 1000);
-    for (int64_t plane = 0; plane < ne[2] * ne[3]; plane++)
-        for (int64_t row = ne[1] - LARGE_VALUES; row < ne[1]; row++)
-            ggscope_draw_amplify(draw, 0, GGSCOPE_INDEX(0, row, plane % ne[2], plane / ne[2]), factor);
+    amplify_last_cells(draw, fmin(fmax((double)draw->tensor->ne[1] / 48, 2), 1000));
+}
+
+/* Rounding one heavy key's logit scales its whole row, and a few rows cannot tell that from a fault. */
+static bool has_few_rows(const struct ggscope_node *node)
+{
+    return node->dst.ne[1] * node->dst.ne[2] * node->dst.ne[3] <= FEW_ROWS;
+}
+
+/* The large values then have about equal weights. */
+static void arrange_keys(struct ggscope_draw *draw)
+{
+    if (has_few_rows(draw->node))
+        amplify_last_cells(draw, 0.25);
+}
+
+static void arrange_queries(struct ggscope_draw *draw)
+{
+    if (has_few_rows(draw->node) && strcmp(draw->node->src[1].type, "bf16") == 0)
+        ggscope_draw_change_all(draw, ggscope_noise_cut_to_bf16);
 }
 
 /* An error in a logit is shared by a whole row of the result, so no count of outputs would average it out. */
@@ -115,11 +141,11 @@ static enum ggscope_steps query_steps(const struct ggscope_node *node)
     return block && block->elements > 1 ? GGSCOPE_WHOLE_STEPS : GGSCOPE_NO_STEPS;
 }
 
-/* Makes logits about 1 in size whatever the scale, or 3 so that logit_softcap has an effect. */
+/* Makes logits about 1 in size whatever the scale, or 2 to 3 so that logit_softcap has an effect. */
 static double query_unit(const struct ggscope_node *node)
 {
     double gain = fabs((double)ggscope_node_real(node, "scale")) * sqrt((double)node->src[0].ne[0]);
-    return (ggscope_node_real(node, "logit_softcap") != 0 ? 9 : 3) / fmax(gain, 0.25);
+    return (ggscope_node_real(node, "logit_softcap") == 0 ? 3 : has_few_rows(node) ? 5 : 9) / fmax(gain, 0.25);
 }
 
 static double pick_count(const struct ggscope_node *node)
@@ -134,7 +160,8 @@ GGSCOPE_UNIT(src1_rows, src[1], 1)
 GGSCOPE_UNIT(bias_table_size, src[GGSCOPE_ATTENTION_BIAS_TABLE], 0)
 
 static const ggscope_domains attention_domains = {
-    [0] = { -1, 1, .unit = query_unit, .steps = query_steps },
+    [0] = { -1, 1, .unit = query_unit, .arrange = arrange_queries, .steps = query_steps },
+    [1] = { -1, 1, .arrange = arrange_keys },
     [2] = { -1, 1, .arrange = arrange_values },
     [3] = { -2, 1, .arrange = arrange_attention_mask },
     [4] = { .low = 0, .high = 6 },

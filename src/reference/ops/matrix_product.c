@@ -14,8 +14,10 @@
 #define LEAST_LANES 16
 /* Smaller factors count for nothing, and their squares would be subnormal and slow. */
 #define LEAST_FACTOR 1e-18F
+#define FEWEST_OUTPUTS 16
 #define FEW_OUTPUTS 64
 #define MANY_OUTPUTS 1024
+#define FEW_TERMS 8
 
 /* The scratch: which row of the second source is in the cache, and then which row of weights is in each slot. A tag is
  * the row's place plus one. */
@@ -76,6 +78,18 @@ static double summing_variance(const struct ggscope_job *job)
     return GGSCOPE_F16_NOISE * GGSCOPE_F16_NOISE * (double)segment_length(job) / 2 / lanes_of(job);
 }
 
+/* A small result has too few errors to show how precise the device is. Its seeded factors were made to survive
+ * conversion, so that is allowed no noise. */
+static struct ggscope_rounding rounding_of_column(const struct ggscope_job *job, const float *factors)
+{
+    struct ggscope_rounding rounding = job->rounding;
+    int64_t outputs = ggscope_layout_elements(&job->node->dst);
+    rounding.trusts_steps = job->is_seeded && outputs < FEWEST_OUTPUTS;
+    if (job->is_seeded && outputs < MANY_OUTPUTS && job->src[0].type.encoding == GGSCOPE_BF16)
+        rounding.is_bf16 = !ggscope_noise_fits_bf16(factors, job->terms);
+    return rounding;
+}
+
 GGSCOPE_VECTORISED static void read_column(struct ggscope_job *job, const int64_t *column)
 {
     double tag = (double)ggscope_tensor_place(&job->src[1], column) + 1;
@@ -87,8 +101,8 @@ GGSCOPE_VECTORISED static void read_column(struct ggscope_job *job, const int64_
     ggscope_tensor_floats(&job->src[1], column, length, factors);
     for (int64_t i = 0; i < length; i++)
         factors[i] = fabsf(factors[i]) < LEAST_FACTOR ? 0 : factors[i];
-    struct ggscope_factor_noise noise =
-        ggscope_noise_of_factors(job->rounding, summing_variance(job), factors, length, cached(job, VARIANCES));
+    struct ggscope_factor_noise noise = ggscope_noise_of_factors(
+        rounding_of_column(job, factors), summing_variance(job), factors, length, cached(job, VARIANCES));
     job->row_noise = noise.row;
     job->peak = ggscope_larger(noise.peak, job->peak);
     for (int way = 0; job->is_thorough && way < GGSCOPE_CONVERSIONS; way++)
@@ -225,11 +239,25 @@ GGSCOPE_VECTORISED static void out_prod(struct ggscope_job *job, const int64_t *
         out[i] = ggscope_sum_times(&sums[i], 1);
 }
 
+static float move_from_zero(float value)
+{
+    return (value + copysignf(1, value)) / 2;
+}
+
+/* A few short sums might all be so near zero that f16 could flush them. */
+static void arrange_factors(struct ggscope_draw *draw)
+{
+    if (draw->tensor->ne[0] < FEW_TERMS && ggscope_layout_elements(&draw->node->dst) < FEW_OUTPUTS)
+        ggscope_draw_change_all(draw, move_from_zero);
+}
+
 /* With this hint a backend may ignore the weights and do a fast transform. */
 static void arrange_weights(struct ggscope_draw *draw)
 {
-    if (ggscope_node_integer(draw->node, "hint") != 1)
+    if (ggscope_node_integer(draw->node, "hint") != 1) {
+        arrange_factors(draw);
         return;
+    }
     double size = 1 / sqrt((double)draw->tensor->ne[0]);
     int64_t row[4] = { 0 };
     do {
@@ -253,11 +281,14 @@ static enum ggscope_steps activation_steps(const struct ggscope_node *node)
 }
 
 /* With quantised weights a long sum cannot be made exact, so its last block is made larger. A kernel that drops
- * it is then out of tolerance. */
+ * it is then out of tolerance. With bf16 weights and few outputs, the activations are made to need no rounding. */
 static void arrange_activations(struct ggscope_draw *draw)
 {
     int64_t length = draw->tensor->ne[0];
     int64_t block = weights_block(draw->node);
+    arrange_factors(draw);
+    if (strcmp(draw->node->src[0].type, "bf16") == 0 && ggscope_layout_elements(&draw->node->dst) < MANY_OUTPUTS)
+        ggscope_draw_change_all(draw, ggscope_noise_cut_to_bf16);
     if (length < 2048 || block == 1)
         return;
     int64_t row[4] = { 0 };
@@ -310,6 +341,7 @@ static const ggscope_domains mul_mat_domains = { [0] = { -1, 1, .arrange = arran
                                                  [1] = { -1, 1, .arrange = arrange_activations,
                                                          .steps = activation_steps } };
 static const ggscope_domains mul_mat_id_domains = {
+    [0] = { -1, 1, .arrange = arrange_factors },
     [1] = { -1, 1, .arrange = arrange_activations, .steps = activation_steps },
     [2] = { 0, 1, .unit = src0_planes, .arrange = ggscope_arrange_distinct }
 };

@@ -45,28 +45,44 @@ static struct ggscope_term descend(double weight, double rate, double decay, dou
                                   fabs(weight) + fabs(rate) * direction_size };
 }
 
+/* ADAMW's sources after the weights, and the numbers in the last of them. */
+enum {
+    GRADIENT = 1,
+    MEAN,
+    MEAN_SQUARE,
+    SETTINGS
+};
+
+enum {
+    RATE,
+    BETA1,
+    BETA2,
+    EPS,
+    DECAY,
+    FIRST_CORRECTION,
+    SECOND_CORRECTION,
+    SETTING_COUNT
+};
+
+static struct ggscope_term adamw_moment(struct ggscope_job *job, int source, const int64_t *at)
+{
+    double beta;
+    ggscope_tensor_flat(&job->src[SETTINGS], source == MEAN ? BETA1 : BETA2, 1, &beta);
+    double gradient = ggscope_tensor_get(&job->src[GRADIENT], at);
+    double sample = source == MEAN ? gradient : gradient * gradient;
+    double old = ggscope_tensor_get(&job->src[source], at);
+    return (struct ggscope_term){ sample + beta * (old - sample), fabs(sample) + fabs(old) };
+}
+
 static struct ggscope_term adamw(struct ggscope_job *job, const int64_t *at)
 {
-    enum {
-        RATE,
-        BETA1,
-        BETA2,
-        EPS,
-        DECAY,
-        FIRST_CORRECTION,
-        SECOND_CORRECTION,
-        SETTING_COUNT
-    };
     double settings[SETTING_COUNT];
-    ggscope_tensor_flat(&job->src[4], 0, SETTING_COUNT, settings);
-    double gradient = ggscope_tensor_get(&job->src[1], at);
-    double old_mean = ggscope_tensor_get(&job->src[2], at);
-    double mean = gradient + settings[BETA1] * (old_mean - gradient);
-    double square =
-        gradient * gradient + settings[BETA2] * (ggscope_tensor_get(&job->src[3], at) - gradient * gradient);
+    ggscope_tensor_flat(&job->src[SETTINGS], 0, SETTING_COUNT, settings);
+    struct ggscope_term mean = adamw_moment(job, MEAN, at);
+    double square = adamw_moment(job, MEAN_SQUARE, at).value;
     double gain = settings[FIRST_CORRECTION] / (sqrt(square * settings[SECOND_CORRECTION]) + settings[EPS]);
-    return descend(ggscope_tensor_get(&job->src[0], at), settings[RATE], settings[DECAY], gain * mean,
-                   fabs(gain) * (fabs(gradient) + fabs(old_mean)));
+    return descend(ggscope_tensor_get(&job->src[0], at), settings[RATE], settings[DECAY], gain * mean.value,
+                   fabs(gain) * mean.size);
 }
 
 static struct ggscope_term sgd(struct ggscope_job *job, const int64_t *at)
@@ -116,7 +132,7 @@ const struct ggscope_definition ggscope_reference_training_ops[] = {
     { "CROSS_ENTROPY_LOSS_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL_SUM, cross_entropy_loss_back_domains,
       .plan = plan_cross_entropy_back, .row = cross_entropy_back },
     { "OPT_STEP_ADAMW", GGSCOPE_TOLERANCE_EXPONENTIAL, opt_step_adamw_domains, .element = adamw,
-      .updates = 1 << 2 | 1 << 3 },
+      .updates = 1 << MEAN | 1 << MEAN_SQUARE, .update = adamw_moment },
     { "OPT_STEP_SGD", GGSCOPE_TOLERANCE_EXPONENTIAL, opt_step_sgd_domains, .element = sgd },
     { "RMS_NORM_BACK", GGSCOPE_TOLERANCE_SUM, .reals = "eps", .plan = ggscope_plan_rows, .row = rms_norm_back },
     { "SIGMOID_BACK", GGSCOPE_TOLERANCE_EXPONENTIAL, backward_domains, .span = ggscope_span_binary,
