@@ -53,6 +53,10 @@ class Phases(Case):
         report = self.trace(llama_bench("-p", 2, "-n", 2, "--no-warmup"))
         self.assertEqual((counts(report), report["warm_up"]), ({"prompt": (1, 2), "generation": (2, 2)}, []))
 
+    def test_a_warm_up_of_several_batches_is_set_apart_whole(self):
+        report = self.trace(llama_bench("-p", 12, "-n", 0, "-b", 4))
+        self.assertEqual((counts(report), counts(report, "warm_up")), ({"prompt": (3, 12)}, {"warm-up": (3, 12)}))
+
     def test_a_completion_has_the_tokens_that_it_prints(self):
         words = [harness.ggml().program("llama-completion"), "-m", harness.model(tokenizer=True), "-t", 1, "-c", 256]
         words += ["-no-cnv", "--ignore-eos", "-n", 6, "-p", "abcdefg"]

@@ -30,9 +30,10 @@ static struct graphs {
     struct ggscope_sequences sequences;
     struct ggscope_record_phase *phase;
     struct ggscope_stored_graph graph;
-    bool has_requests; /* the last graph is that of `sequences` */
-    bool was_trial;    /* the last batch opened a context, or followed one that did, with TRIAL_TOKENS */
-    uint64_t mark_ns;  /* all time before it is counted */
+    bool has_requests;   /* the last graph is that of `sequences` */
+    bool was_trial;      /* the last batch opened a context, or followed one that did, with TRIAL_TOKENS */
+    uint64_t mark_ns;    /* all time before it is counted */
+    int64_t opening_end; /* the position after the last batch, if that was an opening prompt; else 0 */
     uint32_t pid;
 } graphs;
 
@@ -94,7 +95,9 @@ static bool begin_requests(uint64_t start_ns, uint64_t pause_ns, bool is_first_o
     struct ggscope_sequences *sequences = &graphs.sequences;
     bool is_trial = !sequences->continues && thread.batch.token_count == TRIAL_TOKENS &&
                     sequences->items[0].request.first_position == 0;
-    bool opens = is_first_of_backend || (graphs.was_trial && is_trial), is_opening = true;
+    /* Each batch of llama-bench's warm-up has an output, and so looks like a request of its own. */
+    bool goes_on = graphs.opening_end && sequences->items[0].request.first_position == graphs.opening_end;
+    bool opens = is_first_of_backend || (graphs.was_trial && is_trial) || goes_on, is_opening = true;
 
     graphs.was_trial = opens && is_trial;
     for (size_t i = 0; i < sequences->active_count; i++) {
@@ -110,6 +113,7 @@ static bool begin_requests(uint64_t start_ns, uint64_t pause_ns, bool is_first_o
         is_opening = is_opening && request->flags & GGSCOPE_REQUEST_IS_OPENING;
         ggscope_record_request(request);
     }
+    graphs.opening_end = is_opening && sequences->prompt_tokens ? sequences->items[0].next_position : 0;
     return is_opening;
 }
 
