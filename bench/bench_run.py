@@ -59,10 +59,10 @@ def bench_network(target: Target, folder: Path, rounds: int) -> None:
     env, cwd = target.env | {"LD_LIBRARY_PATH": str(base.parent)}, modules.parent  # ggml looks there for modules
     trace, cache = folder / "net.trace", folder / "net.txt"
 
-    def net(path: str, runs: int = target.size[3]) -> list[object]:
-        return [NET, target.device, path, *target.size[:3], runs]
+    def net(path: str) -> list[object]:
+        return [NET, target.device, path, *target.size]
 
-    ggscope("trace", *target.trace_options, "--save", trace, "--", *net("im2col", 1), env=env, cwd=cwd)
+    ggscope("trace", *target.trace_options, "--save", trace, "--", *net("im2col"), env=env, cwd=cwd)
     choices = tune(trace, cache, target.prefix, target.device, target.env)
     for choice in choices:
         times = " ".join(f"{each['name']} {each['median_us'] or 0:9.1f} us," for each in choice["candidates"])
@@ -88,7 +88,8 @@ def bench_network(target: Target, folder: Path, rounds: int) -> None:
         f"{target.label}: run beside the better of the two",
         ms["run"] / min(ms["all-im2col"], ms["all-direct"]),
         "of its time",
-        at_most=1,
+        # Where one path wins at every shape, `run` can at best equal it.
+        at_most=1 if len({choice["choice"] for choice in choices if choice["advised"]}) > 1 else None,
         detail=f"{swapped[0] if swapped else ''} of {len(choices)}",
     )
     errors = [largest_error(said["run"][0], said[name][0]) for name in ("all-im2col", "all-direct")]
@@ -173,7 +174,7 @@ def find_target(prefix: Path | None) -> Target | None:
     env = common.builds.vulkan_environment(build.lavapipe())
     env["MESA_SHADER_CACHE_DIR"] = str(common.builds.DEPS / "shader-cache")
     env["LP_NUM_THREADS"] = str(max(1, len(os.sched_getaffinity(0)) - 1))
-    return Target("lavapipe", build.prefix, "Vulkan0", env, (8, 32, 1, 2))
+    return Target("lavapipe", build.prefix, "Vulkan0", env, (8, 32, 2, 8))
 
 
 def main() -> None:

@@ -13,54 +13,58 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import common
 
-# llama-bench's names for the settings in its output, and its options for them.
-SETTINGS = {
-    "flash_attn": "-fa",
-    "n_ubatch": "-ub",
-    "n_threads": "-t",
-    "n_gpu_layers": "-ngl",
-    "no_kv_offload": "-nkvo",
-}
+# llama-bench's options, and their names in its output.
+SETTINGS = {"-fa": "flash_attn", "-ub": "n_ubatch", "-t": "n_threads", "-ngl": "n_gpu_layers", "-nkvo": "no_kv_offload"}
+Row = Mapping[str, Any]
 
 
 @dataclass
 class Plan:
-    shape: tuple[int, int, int, int]
+    shape: Sequence[int]  # of the model, as for tools/make_model.py
     work: str
     starts: list[str]  # options, after any variables
-    core: str  # the part of the sweep in which the best must lie
-    rest: list[str]
+    sweep: list[str]  # its parts, of which the first holds the best
 
 
-def cpu_plan() -> Plan:
+def cpu_plan(shape: Sequence[int] | None) -> Plan:
     cores = len(os.sched_getaffinity(0))
-    threads = sorted({1, max(cores // 2, 1), max(cores * 3 // 4, 1), cores})
-    starts = ["", "-t 1", "-ub 4", f"-t {2 * cores}", "-t 1 -ub 8", "-b 8", "-fa 1 -ub 4", f"-t {cores + 1} -ub 8"]
+    threads = ",".join(map(str, sorted({1, max(cores // 2, 1), max(cores * 3 // 4, 1), cores})))
+    starts = ["", "-t 1", f"-t {cores} -ub 4", f"-t {2 * cores}", "-t 1 -ub 8", f"-t {cores} -b 8"]
+    starts += [f"-t {cores} -fa 1 -ub 4", f"-t {cores + 1} -ub 8", "-t 1 -fa 1"]
     grid = "-fa 0,1 -ub 4,8,32,64,128,256"
-    core = f"{grid} -t {','.join(map(str, threads))}"
-    return Plan((4, 512, 1536, 4096), "-p 256 -n 32", [*starts, "-t 1 -fa 1"], core, [f"{grid} -t {2 * cores}"])
-
-
-def gpu_plan() -> Plan:
-    starts = ["", "-ub 64", "-ngl 21", "-b 128", "GGML_CUDA_DISABLE_FUSION=1 GGML_VK_DISABLE_FUSION=1 -ub 256"]
-    starts += ["-fa 1 -ub 32", "-ngl 19 -ub 256 -t 1", "-ot blk.[01].ffn_up=CPU", "-nkvo 1"]
-    grid = "-fa 0,1 -ub 32,64,128,256,512,1024,2048"
     return Plan(
-        (22, 2048, 5632, 32000), "-p 2048 -n 32", starts, grid, [f"{grid} -ngl 19,21", f"{grid} -ngl 19,21,99 -nkvo 1"]
+        shape or (4, 512, 1536, 4096), "-p 256 -n 32", starts, [f"{grid} -t {threads}", f"{grid} -t {2 * cores}"]
     )
 
 
-def configuration(row: Mapping[str, Any]) -> str:
-    return " ".join(f"{option} {int(row[name])}" for name, option in SETTINGS.items())
+def gpu_plan(shape: Sequence[int] | None) -> Plan:
+    shape = shape or (22, 2048, 5632, 32000)
+    most, fewer = shape[0] - 1, shape[0] - 3
+    starts = ["", "-ub 64", f"-ngl {most}", "-b 128", "GGML_CUDA_DISABLE_FUSION=1 GGML_VK_DISABLE_FUSION=1 -ub 256"]
+    starts += ["-fa 1 -ub 32", f"-ngl {fewer} -ub 256 -t 1", "-ot blk.[01].ffn_up=CPU", "-nkvo 1"]
+    grid = "-fa 0,1 -ub 32,64,128,256,512,1024,2048"
+    parts = [grid, f"{grid} -ngl {most},{fewer}", f"{grid} -ngl 99,{most},{fewer} -nkvo 1"]
+    return Plan(shape, "-p 2048 -n 32", starts, parts)
 
 
-def seconds(rows: Sequence[Mapping[str, Any]]) -> float:
+def count_settings(part: str) -> int:
+    count = 1
+    for values in part.split()[1::2]:
+        count *= len(values.split(","))
+    return count
+
+
+def settings_of(row: Row) -> str:
+    return " ".join(f"{option} {int(row[name])}" for option, name in SETTINGS.items())
+
+
+def seconds(rows: Sequence[Row]) -> float:
     """Of the prompt and the generation together."""
     return sum(float(statistics.median(row["samples_ns"])) for row in rows) / 1e9
 
@@ -69,100 +73,145 @@ def seconds(rows: Sequence[Mapping[str, Any]]) -> float:
 class Bench:
     words: list[str]
     env: Mapping[str, str]
+    layers: int
+    swept: dict[str, float] = field(default_factory=dict)  # the time of each of the sweep's settings
+    defaults: dict[str, str] = field(default_factory=dict)
 
     def command(self, options: str) -> list[str]:
         given = options.split()
         variables = [word for word in given if word.startswith("GGML_")]
         return [*(["env", *variables] if variables else []), *self.words, *given[len(variables) :]]
 
-    def sweep(self, options: str, limit_s: float | None) -> tuple[dict[str, float], float, bool]:
-        """Each configuration's time, the sweep's own, and whether it came to its end."""
+    def run(self, words: Sequence[str], repeats: int) -> list[Row]:
+        return list(json.loads(common.run([*words, "-r", repeats, "-o", "json"], self.env).stdout))
+
+    def sweep(self, options: str, limit_s: float) -> float:
         rows = defaultdict(list)
         start = time.perf_counter()
         words, env = [*self.command(options), "-o", "jsonl"], {**os.environ, **self.env}
         with subprocess.Popen(words, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
-            timer = threading.Timer(1e6 if limit_s is None else limit_s, child.kill)
+            timer = threading.Timer(limit_s, child.kill)
             timer.start()
             for line in child.stdout or []:
                 if line.endswith(b"}\n"):
-                    rows[configuration(json.loads(line))].append(json.loads(line))
+                    rows[settings_of(json.loads(line))].append(json.loads(line))
             timer.cancel()
-        times = {key: seconds(both) for key, both in rows.items() if len(both) == 2}
-        return times, time.perf_counter() - start, child.returncode == 0
+        elapsed = time.perf_counter() - start
+        if child.returncode and elapsed < limit_s:
+            raise SystemExit(f"the sweep failed: {shlex.join(words)}")
+        self.swept |= {key: seconds(both) for key, both in rows.items() if len(both) == 2}
+        return elapsed
 
-    def measure(self, words: Sequence[str], repeats: int) -> float:
-        return seconds(json.loads(common.run([*words, "-r", repeats, "-o", "json"], self.env).stdout))
+    def essence(self, words: Sequence[str]) -> str:
+        """The options and variables of a command, the same for two that differ only in spelling: in their order, in
+        giving a default, or in values beyond the model's layers or the prompt's length."""
+        given = list(words[list(words).index(self.words[0]) + len(self.words) :])
+        options = self.defaults | dict(zip(given[::2], given[1::2]))
+        prompt = int(self.words[self.words.index("-p") + 1])
+        options["-ub"] = str(min(int(options["-ub"]), int(options.get("-b", prompt)), prompt))
+        if int(options.get("-b", 0)) >= prompt:
+            del options["-b"]
+        if int(options["-ngl"]) > self.layers:
+            options["-ngl"] = self.defaults["-ngl"]
+        variables = [word for word in words if word.startswith("GGML_") and "=" in word]
+        return " ".join([*variables, *(f"{option} {value}" for option, value in options.items())])
 
-    def in_turn(self, commands: Sequence[Sequence[str]], rounds: int) -> list[float]:
-        times = [[self.measure(words, 5) for words in commands] for _ in range(rounds)]
-        return [statistics.median(column) for column in zip(*times)]
+    def in_turn(self, essences: Sequence[str], rounds: int) -> dict[str, list[float]]:
+        times: dict[str, list[float]] = {essence: [] for essence in essences}
+        for index in range(rounds):
+            for essence in sorted(times, reverse=index % 2 == 1):
+                times[essence].append(seconds(self.run(self.command(essence), 3)))
+        return times
+
+    def start_seconds(self, start: str) -> float:
+        """From the sweep, where that has it."""
+        essence = self.essence(self.command(start))
+        return self.swept.get(essence) or seconds(self.run(self.command(start), 1))
+
+
+def search(bench: Bench, start: str, log: Path | None) -> Any:
+    run = common.run([common.PROGRAM, "tune", "--output", "json", "--", *bench.command(start)], bench.env)
+    result = json.loads(run.stdout)["program"] | {"seconds": run.seconds}
+    if log:
+        with log.open("a", encoding="utf-8") as file:
+            print(json.dumps({"start": start, "progress": run.stderr, **result}), file=file)
+    return result
+
+
+def compare(bench: Bench, results: Mapping[str, Any], rounds: int) -> None:
+    """One run's noise can crown the wrong setting, so the sweep's first two run again, in turn with the winners."""
+    leaders = [bench.essence(bench.command(key)) for key in sorted(bench.swept, key=bench.swept.__getitem__)[:2]]
+    winners = {start: bench.essence(shlex.split(result["command"])) for start, result in results.items()}
+    series = bench.in_turn([*leaders, *winners.values()], rounds)
+    times = {essence: statistics.median(each) for essence, each in series.items()}
+    for essence, each in series.items():
+        print(f"{'':10}{essence}: {' '.join(f'{1000 * one:.1f}' for one in each)} ms")
+    best = min(leaders, key=times.__getitem__)
+    common.report("the sweep's best", 1000 * times[best], "ms", detail=best)
+    for start, result in results.items():
+        tuned_s = times[winners[start]]
+        kept = ", ".join(trial["change"] for trial in result["trials"] if trial["kept"]) or "no change"
+        kept += "" if result["checked"] or not result["changed"] else "; not checked"
+        name = start or "the defaults"
+        common.report(f"from {name}: of the best speed", 100 * times[best] / tuned_s, "%", at_least=97, detail=kept)
+        gain = bench.start_seconds(start) / tuned_s if result["changed"] else 1
+        common.report("  over the start", gain, "", at_least=1, detail=f"it said {result['speedup']:.3g}")
+
+
+def finish_sweep(bench: Bench, plan: Plan, results: Mapping[str, Any], first_s: float, is_cut: bool) -> None:
+    sweep_s = first_s
+    limit_s = 3.1 * max(result["seconds"] for result in results.values()) if is_cut else 1e6
+    for part in plan.sweep[1:]:
+        sweep_s += bench.sweep(part, limit_s - sweep_s) if sweep_s < limit_s else 0
+    done, count = len(bench.swept), sum(map(count_settings, plan.sweep))
+    common.report(
+        "the sweep" if done == count else "the sweep, stopped", sweep_s, "s", detail=f"{done} of {count} settings"
+    )
+    for start, result in results.items():
+        common.report(
+            f"from {start or 'the defaults'}: of the sweep's time{'' if done == count else ', less than'}",
+            100 * result["seconds"] / sweep_s,
+            "%",
+            at_most=round(100 / 3, 1),
+            detail=f"{result['seconds']:.1f} s, {result['runs']} runs",
+        )
 
 
 def main() -> None:
     parser = common.parser(__doc__)
-    parser.add_argument("--model", type=Path, help="instead of a new one with random weights")
+    parser.add_argument("--cpu", action="store_true", help="take the CPU of the build that --ggml names")
+    parser.add_argument("--shape", type=int, nargs=4, metavar="N", help="of the model, as for tools/make_model.py")
     parser.add_argument("--work", help="instead of llama-bench's -p and -n of the plan")
     parser.add_argument("--starts", help="only these, by number from 0, comma-separated")
-    parser.add_argument("--rounds", type=int, default=3, help="of the final comparison")
+    parser.add_argument("--rounds", type=int, default=5, help="of the final comparison")
     parser.add_argument(
-        "--sweep-limit", type=float, help="seconds for each part of the sweep that cannot hold the best"
+        "--cut-sweep", action="store_true", help="stop its slow settings once it has taken over three times any search"
     )
     parser.add_argument("--log", type=Path, help="append each search's JSON to this file")
     options = parser.parse_args()
-    plan = gpu_plan() if options.ggml else cpu_plan()
+    is_gpu = bool(options.ggml) and not options.cpu
+    plan = (gpu_plan if is_gpu else cpu_plan)(options.shape)
     prefix = options.ggml or common.builds.Build(common.builds.DEFAULT).prefix
     if not (prefix / "bin" / "llama-bench").exists():
         common.skip("tune -- PROGRAM", f"{prefix} has no llama-bench; tools/setup.py fetches one")
         return
 
     with tempfile.TemporaryDirectory() as folder:
-        model = options.model or Path(folder) / "model.gguf"
-        if not options.model:
-            common.make_model.write(model, *plan.shape)
+        model = Path(folder) / "model.gguf"
+        common.make_model.write(model, *plan.shape)
         words = [str(prefix / "bin" / "llama-bench"), "-m", str(model), *(options.work or plan.work).split(), "-r", "1"]
-        bench = Bench(
-            words, {} if options.ggml else {key: str(value) for key, value in common.builds.NO_VULKAN.items()}
-        )
-        if options.ggml:
-            bench.sweep(plan.core, None)  # so that neither side pays for compiling
-        times, core_s, is_whole = bench.sweep(plan.core, None)
-        if not is_whole:
-            raise SystemExit(f"the sweep failed: {shlex.join(bench.command(plan.core))}")
-        rest = [bench.sweep(part, options.sweep_limit) for part in plan.rest]
-        sweep_s = core_s + sum(part[1] for part in rest)
-        is_whole = all(part[2] for part in rest)
-        common.report("the sweep", sweep_s, "s", detail="whole" if is_whole else "cut short, so it takes longer")
-        common.report(f"its part {plan.core}", core_s, "s")
-        # One run's noise can crown the wrong one.
-        leaders = sorted(times, key=times.__getitem__)[:2]
-        again = bench.in_turn([bench.command(leader) for leader in leaders], options.rounds)
-        best = leaders[again.index(min(again))]
-        common.report("its best", 1000 * min(again), "ms", detail=best)
+        bench = Bench(words, {} if is_gpu else common.builds.NO_VULKAN, plan.shape[0])
+        usual = bench.run(words, 1)[0]
+        bench.defaults = {option: str(int(usual[name])) for option, name in SETTINGS.items()}
+        if is_gpu:
+            bench.sweep(plan.sweep[0], 1e6)  # so that neither side pays for compiling
+        first_s = bench.sweep(plan.sweep[0], 1e6)
+        common.report(f"the sweep's part {plan.sweep[0]}", first_s, "s")
 
-        for number in map(int, options.starts.split(",")) if options.starts else range(len(plan.starts)):
-            name, start = plan.starts[number] or "the defaults", bench.command(plan.starts[number])
-            run = common.run([common.PROGRAM, "tune", "--output", "json", "--", *start], bench.env)
-            result = json.loads(run.stdout)["program"]
-            if options.log:
-                with options.log.open("a", encoding="utf-8") as log:
-                    print(json.dumps({"start": name, "progress": run.stderr, **result}), file=log)
-            tuned_s, best_s = bench.in_turn([shlex.split(result["command"]), bench.command(best)], options.rounds)
-            start_s = bench.measure(start, options.rounds) if result["changed"] else tuned_s
-            kept = ", ".join(trial["change"] for trial in result["trials"] if trial["kept"]) or "no change"
-            checked = "" if result["checked"] or not result["changed"] else "; not checked"
-            common.report(
-                f"from {name}: of the best speed", 100 * best_s / tuned_s, "%", at_least=97, detail=kept + checked
-            )
-            common.report(
-                "  over the start", start_s / tuned_s, "", at_least=1, detail=f"it said {result['speedup']:.3g}"
-            )
-            common.report(
-                "  of the sweep's time",
-                100 * run.seconds / sweep_s,
-                "%",
-                at_most=round(100 / 3, 1),
-                detail=f"{run.seconds:.1f} s, {result['runs']} runs",
-            )
+        numbers = map(int, options.starts.split(",")) if options.starts else range(len(plan.starts))
+        results = {plan.starts[number]: search(bench, plan.starts[number], options.log) for number in numbers}
+        finish_sweep(bench, plan, results, first_s, options.cut_sweep)
+        compare(bench, results, options.rounds)
 
 
 if __name__ == "__main__":

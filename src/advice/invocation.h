@@ -43,9 +43,10 @@ void ggscope_invocation_print(const struct ggscope_invocation *invocation, struc
 /* ---- settings.c ---- */
 
 struct ggscope_setting_value {
-    char text[128]; /* "" if it is not known. One that the table lacks, such as llama-bench's "0,1", is as it was given.
-                     */
-    bool is_given;  /* otherwise it is the build's default */
+    /* "" if it is not known. One that the table lacks, such as llama-bench's "0,1", is as it was given. */
+    char text[128];
+    bool is_given;    /* otherwise it is the build's default */
+    bool is_repeated; /* on the command line; most programs take the last, but llama-bench tests each */
 };
 
 struct ggscope_setting_value ggscope_invocation_get(const struct ggscope_invocation *invocation,
@@ -59,6 +60,11 @@ const struct ggscope_program_option *ggscope_invocation_accepts(const struct ggs
  * the build cannot be given the value or there was nothing to remove. */
 bool ggscope_invocation_set(struct ggscope_invocation *invocation, enum ggscope_program_setting setting,
                             const char *value, struct ggscope_text *typed);
+
+/* For options that the table lacks, which take a value; `names` is a list of their spellings. The value of the last of
+ * them, "" if that is missing, or NULL without one. */
+const char *ggscope_invocation_option(const struct ggscope_invocation *invocation, const char *names);
+void ggscope_invocation_remove_options(struct ggscope_invocation *invocation, const char *names);
 
 /* Any variable that a trace records, for any program. NULL if it is not set. */
 const char *ggscope_invocation_variable(const struct ggscope_invocation *invocation, const char *name);

@@ -108,6 +108,37 @@ static struct occurrence find_option(const struct ggscope_invocation *invocation
     return (struct occurrence){ 0 };
 }
 
+static bool is_one_of(const char *word, const char *names)
+{
+    for (struct item name; next_item(&names, &name);)
+        if (is_spelled(word, name.text))
+            return true;
+    return false;
+}
+
+const char *ggscope_invocation_option(const struct ggscope_invocation *invocation, const char *names)
+{
+    const char *value = NULL;
+    for (size_t at = invocation->program_at + 1; at < invocation->arguments.count; at++) {
+        const char *word = invocation->arguments.items[at], *next = invocation->arguments.items[at + 1];
+        if (is_one_of(word, names))
+            value = strchr(word, '=') ? strchr(word, '=') + 1 : next ? next : "";
+    }
+    return value;
+}
+
+void ggscope_invocation_remove_options(struct ggscope_invocation *invocation, const char *names)
+{
+    struct ggscope_strings *words = &invocation->arguments;
+    for (size_t at = words->count - 1; at > invocation->program_at; at--) {
+        if (!is_one_of(words->items[at], names))
+            continue;
+        if (!strchr(words->items[at], '='))
+            ggscope_strings_remove(words, at + 1);
+        ggscope_strings_remove(words, at);
+    }
+}
+
 /* An option that the program has just run with is one that its build accepts. */
 static bool is_usable(const struct ggscope_invocation *invocation, const row_t *row)
 {
@@ -159,10 +190,12 @@ struct ggscope_setting_value ggscope_invocation_get(const struct ggscope_invocat
             ggscope_copy_string(value.text, sizeof value.text, row->standard);
     }
     /* The last option wins, also over a variable. */
+    size_t count = 0;
     for (struct occurrence found = { .at = invocation->program_at, .size = 1 };
          (found = find_option(invocation, setting, found.at + found.size)).row;) {
         value = found.value;
         result.is_given = true;
+        result.is_repeated = count++ > 0;
     }
     ggscope_copy_string(result.text, sizeof result.text, value.text);
     return result;

@@ -8,7 +8,6 @@
 
 #define LEAST_MICRO_BATCH 32
 #define USUAL_MICRO_BATCH 512
-#define MOST_MICRO_BATCH 8192
 #define MOST_RETRIES 3
 
 /* The settings that findings change. Those of one row go together. */
@@ -28,34 +27,6 @@ static struct ggscope_setting_value get(const struct ggscope_search_trial *trial
     return ggscope_invocation_get(&trial->invocation, setting);
 }
 
-/* 0 if it is not one number. */
-static uint64_t get_number(const struct ggscope_search_trial *trial, enum ggscope_program_setting setting)
-{
-    struct ggscope_setting_value value = get(trial, setting);
-    int64_t number;
-    return ggscope_parse_integer(value.text, strlen(value.text), &number) && number > 0 ? (uint64_t)number : 0;
-}
-
-/* llama-bench's lists and ranges say what work is to be done, and stay. */
-static bool set(struct ggscope_search_trial *trial, enum ggscope_program_setting setting, const char *value)
-{
-    if (!trial)
-        return false;
-    struct ggscope_setting_value now = get(trial, setting);
-    bool is_list = trial->invocation.program == &ggscope_program_llama_bench && now.text[0] &&
-                   setting != GGSCOPE_SETTING_TENSOR_OVERRIDE && strpbrk(now.text + 1, ",-");
-    if (is_list || (value && strcmp(now.text, value) == 0))
-        return false;
-    return ggscope_invocation_set(&trial->invocation, setting, value, &trial->change);
-}
-
-static bool set_number(struct ggscope_search_trial *trial, enum ggscope_program_setting setting, uint64_t number)
-{
-    char value[24];
-    snprintf(value, sizeof value, "%llu", (unsigned long long)number);
-    return set(trial, setting, value);
-}
-
 static bool wins(struct ggscope_search *search, struct ggscope_search_trial *trial)
 {
     const struct ggscope_search_trial *before = search->best;
@@ -69,25 +40,26 @@ static void apply_fixes(struct ggscope_search_trial *trial, const struct ggscope
 {
     for (size_t i = 0; trial && i < GGSCOPE_COUNT(mended_settings[row]) && mended_settings[row][i]; i++) {
         enum ggscope_program_setting setting = mended_settings[row][i];
+        trial->grounds = GGSCOPE_TRIAL_CAUSE;
         struct ggscope_setting_value before = ggscope_invocation_get(&profile->traced, setting);
         struct ggscope_setting_value after = ggscope_invocation_get(&profile->advice.mended, setting);
         if (before.is_given == after.is_given && strcmp(before.text, after.text) == 0)
             continue;
-        set(trial, setting, after.is_given ? after.text : NULL);
+        ggscope_search_set(trial, setting, after.is_given ? after.text : NULL);
         /* A server's stand-in was given the one as the other. */
         if (setting == GGSCOPE_SETTING_EXPERT_LAYERS_ON_CPU)
-            set(trial, GGSCOPE_SETTING_EXPERTS_ON_CPU, NULL);
+            ggscope_search_set(trial, GGSCOPE_SETTING_EXPERTS_ON_CPU, NULL);
     }
 }
 
 /* After more layers on the GPU failed, as for lack of memory, looks for a count between. */
 static void bisect_layers(struct ggscope_search *search, uint64_t too_many)
 {
-    uint64_t enough = get_number(search->best, GGSCOPE_SETTING_GPU_LAYERS);
+    uint64_t enough = ggscope_search_number(search->best, GGSCOPE_SETTING_GPU_LAYERS);
     for (int i = 0; i < MOST_RETRIES && too_many > enough + 1; i++) {
         uint64_t middle = (enough + too_many) / 2;
         struct ggscope_search_trial *trial = ggscope_search_propose(search);
-        set_number(trial, GGSCOPE_SETTING_GPU_LAYERS, middle);
+        ggscope_search_set_number(trial, GGSCOPE_SETTING_GPU_LAYERS, middle);
         const struct ggscope_search_trial *tried = ggscope_search_try(search, trial);
         if (tried == search->best)
             enough = middle;
@@ -115,7 +87,7 @@ static void try_fixes(struct ggscope_search *search)
             const struct ggscope_search_trial *tried = ggscope_search_try(search, trial);
             if (tried && mended_settings[row][0] == GGSCOPE_SETTING_GPU_LAYERS && ggscope_trial_is_dropped(tried) &&
                 tried->outcome != GGSCOPE_TRIAL_WRONG && tried->outcome != GGSCOPE_TRIAL_HUNG)
-                bisect_layers(search, get_number(tried, GGSCOPE_SETTING_GPU_LAYERS));
+                bisect_layers(search, ggscope_search_number(tried, GGSCOPE_SETTING_GPU_LAYERS));
         }
         return;
     }
@@ -128,8 +100,9 @@ static void try_cpu_alone(struct ggscope_search *search)
     if (!search->best->profile.gpu_shares_host)
         return;
     struct ggscope_search_trial *trial = ggscope_search_propose(search);
-    if (!set(trial, GGSCOPE_SETTING_DEVICES, "none") && !set(trial, GGSCOPE_SETTING_USE_GPU, "off"))
-        set(trial, GGSCOPE_SETTING_GPU_LAYERS, "0");
+    if (!ggscope_search_set(trial, GGSCOPE_SETTING_DEVICES, "none") &&
+        !ggscope_search_set(trial, GGSCOPE_SETTING_USE_GPU, "off"))
+        ggscope_search_set(trial, GGSCOPE_SETTING_GPU_LAYERS, "0");
     ggscope_search_try(search, trial);
 }
 
@@ -146,20 +119,27 @@ static void try_attention(struct ggscope_search *search)
         return;
     struct ggscope_search_trial *trial = ggscope_search_propose(search);
     /* ollama ignores a quantized type without flash attention, so turning that on would lower the precision. */
-    if (set(trial, GGSCOPE_SETTING_FLASH_ATTENTION, profile->has_flash_attention ? "off" : "on") && has_quantized_v &&
-        !search->request.may_lower_precision)
-        set(trial, GGSCOPE_SETTING_CACHE_TYPE_V, "f16");
+    if (ggscope_search_set(trial, GGSCOPE_SETTING_FLASH_ATTENTION, profile->has_flash_attention ? "off" : "on") &&
+        has_quantized_v && !search->request.may_lower_precision)
+        ggscope_search_set(trial, GGSCOPE_SETTING_CACHE_TYPE_V, "f16");
     ggscope_search_try(search, trial);
 }
 
 static const struct ggscope_search_trial *try_micro_batch(struct ggscope_search *search, uint64_t size)
 {
     struct ggscope_search_trial *trial = ggscope_search_propose(search);
-    uint64_t batch = get_number(search->best, GGSCOPE_SETTING_BATCH);
-    if (batch && batch < size)
-        set_number(trial, GGSCOPE_SETTING_BATCH, size);
-    set_number(trial, GGSCOPE_SETTING_MICRO_BATCH, size);
+    ggscope_search_set_micro_batch(trial, size);
+    if (trial)
+        trial->is_for_prompts = true;
     return ggscope_search_try(search, trial);
+}
+
+/* A tiny one comes before the other settings, since it makes each of their trials slow. */
+static void try_usual_micro_batch(struct ggscope_search *search)
+{
+    uint64_t now = search->best->profile.largest_batch, most = ggscope_search_most_micro_batch(search->best);
+    if (now < LEAST_MICRO_BATCH && 2 * now < most)
+        try_micro_batch(search, most < USUAL_MICRO_BATCH ? most : USUAL_MICRO_BATCH);
 }
 
 static uint64_t power_of_two_above(uint64_t number)
@@ -175,9 +155,9 @@ static void try_micro_batches(struct ggscope_search *search)
 {
     const struct ggscope_search_trial *from = search->best;
     uint64_t now = from->profile.largest_batch, longest = from->profile.longest_prompt;
-    if (!now || !ggscope_trial_phase_matters(from, GGSCOPE_SEARCH_PROMPT))
+    uint64_t most = ggscope_search_most_micro_batch(from);
+    if (!most)
         return;
-    uint64_t most = longest < MOST_MICRO_BATCH ? power_of_two_above(longest - 1) : MOST_MICRO_BATCH;
     uint64_t size = power_of_two_above(now), usual = most < USUAL_MICRO_BATCH ? most : USUAL_MICRO_BATCH;
     bool has_jumped = size < usual;
     int level_steps = 0;
@@ -200,14 +180,7 @@ static void try_micro_batches(struct ggscope_search *search)
 static const struct ggscope_search_trial *try_thread_count(struct ggscope_search *search, uint64_t count, uint64_t now)
 {
     struct ggscope_search_trial *trial = ggscope_search_propose(search);
-    uint64_t for_prompts = get_number(search->best, GGSCOPE_SETTING_BATCH_THREADS);
-    set_number(trial, GGSCOPE_SETTING_THREADS, count);
-    if (get(search->best, GGSCOPE_SETTING_BATCH_THREADS).is_given && (count > for_prompts || search->driver->translate))
-        set_number(trial, GGSCOPE_SETTING_BATCH_THREADS, count);
-    else if (count < now && !for_prompts && !search->driver->translate &&
-             ggscope_trial_phase_matters(search->best, GGSCOPE_SEARCH_PROMPT) &&
-             ggscope_trial_phase_matters(search->best, GGSCOPE_SEARCH_GENERATION))
-        set_number(trial, GGSCOPE_SETTING_BATCH_THREADS, now); /* generation meets the memory's limit first */
+    ggscope_search_set_threads(search, trial, count, now);
     return ggscope_search_try(search, trial);
 }
 
@@ -215,11 +188,10 @@ static const struct ggscope_search_trial *try_thread_count(struct ggscope_search
 static void try_threads(struct ggscope_search *search)
 {
     const struct ggscope_search_profile *profile = &search->best->profile;
-    uint64_t all = profile->processors, now = get_number(search->best, GGSCOPE_SETTING_THREADS);
-    now = now ? now : profile->threads;
+    uint64_t all = profile->processors, now = ggscope_search_threads(search->best);
     if (!profile->cpu_works || !all)
         return;
-    uint64_t start = now, for_prompts = get_number(search->best, GGSCOPE_SETTING_BATCH_THREADS);
+    uint64_t start = now, for_prompts = ggscope_search_number(search->best, GGSCOPE_SETTING_BATCH_THREADS);
     if ((now != all || (for_prompts && for_prompts < all)) && try_thread_count(search, all, now) == search->best)
         now = all;
     for (uint64_t count = all / 2; count >= 1 && (count > 1 || all < 4); count /= 2) {
@@ -241,9 +213,9 @@ static void try_lower_precision(struct ggscope_search *search)
         struct ggscope_search_trial *trial = ggscope_search_propose(search);
         bool is_possible = !strchr(types[i], 'q') || search->best->profile.has_flash_attention;
         if (is_possible && !is_quantized(search->best, GGSCOPE_SETTING_CACHE_TYPE_K))
-            set(trial, GGSCOPE_SETTING_CACHE_TYPE_K, types[i]);
+            ggscope_search_set(trial, GGSCOPE_SETTING_CACHE_TYPE_K, types[i]);
         if (is_possible && !is_quantized(search->best, GGSCOPE_SETTING_CACHE_TYPE_V))
-            set(trial, GGSCOPE_SETTING_CACHE_TYPE_V, types[i]);
+            ggscope_search_set(trial, GGSCOPE_SETTING_CACHE_TYPE_V, types[i]);
         ggscope_search_try(search, trial);
     }
 }
@@ -254,7 +226,7 @@ static void try_convolution_flags(struct ggscope_search *search)
                                                              GGSCOPE_SETTING_VAE_CONV_DIRECT };
     for (size_t i = 0; i < GGSCOPE_COUNT(settings); i++) {
         struct ggscope_search_trial *trial = ggscope_search_propose(search);
-        set(trial, settings[i], strcmp(get(search->best, settings[i]).text, "on") == 0 ? "off" : "on");
+        ggscope_search_set(trial, settings[i], strcmp(get(search->best, settings[i]).text, "on") == 0 ? "off" : "on");
         ggscope_search_try(search, trial);
     }
 }
@@ -264,14 +236,22 @@ void ggscope_search_explore(struct ggscope_search *search)
     try_fixes(search);
     ggscope_search_try_unsetting(search);
     try_cpu_alone(search);
-    try_threads(search);
+    const struct ggscope_search_trial *mended = search->best;
+    unsigned settled = ggscope_search_try_lists(search);
+    if (!(settled & GGSCOPE_AXIS_MICRO_BATCH))
+        try_usual_micro_batch(search);
+    if (!(settled & GGSCOPE_AXIS_THREADS))
+        try_threads(search);
     const struct ggscope_search_trial *before_attention = search->best;
-    try_attention(search);
-    if (search->best != before_attention)
+    if (!(settled & GGSCOPE_AXIS_ATTENTION))
+        try_attention(search);
+    if (search->best->profile.has_flash_attention != mended->profile.has_flash_attention)
         try_fixes(search);
-    try_micro_batches(search);
+    if (!(settled & GGSCOPE_AXIS_MICRO_BATCH))
+        try_micro_batches(search);
     /* The size of a batch changes which kind of attention wins. */
-    if (search->best->profile.has_flash_attention == before_attention->profile.has_flash_attention)
+    if (!(settled & GGSCOPE_AXIS_ATTENTION) &&
+        search->best->profile.has_flash_attention == before_attention->profile.has_flash_attention)
         try_attention(search);
     try_lower_precision(search);
     ggscope_search_try_convolutions(search);

@@ -28,11 +28,8 @@ static const struct {
 /* The word after the last of these options, or else the variable; NULL without either. */
 static const char *option_value(const struct ggscope_invocation *server, const char *names, const char *variable)
 {
-    const char *value = *variable ? ggscope_invocation_variable(server, variable) : NULL;
-    for (size_t i = server->program_at + 1; i < server->arguments.count; i++)
-        if (ggscope_program_lists(names, server->arguments.items[i]))
-            value = i + 1 < server->arguments.count ? server->arguments.items[i + 1] : "";
-    return value;
+    const char *value = ggscope_invocation_option(server, names);
+    return value || !*variable ? value : ggscope_invocation_variable(server, variable);
 }
 
 static bool find_bench(const char *server, struct ggscope_text *out)
@@ -179,15 +176,9 @@ static void vet(struct ggscope_search *search, struct ggscope_search_trial *tria
 
     struct ggscope_quiet_process process = { .limits = ggscope_search_limits(search) };
     struct ggscope_invocation server;
-    struct ggscope_strings words = { 0 }, *arguments = &server.arguments;
+    struct ggscope_strings words = { 0 };
     ggscope_invocation_copy(&server, &trial->invocation);
-    for (size_t i = arguments->count - 1; i > server.program_at; i--)
-        if (i + 1 < arguments->count &&
-            ggscope_program_lists("--host --port --api-prefix --ssl-key-file --ssl-cert-file --log-file",
-                                  arguments->items[i])) {
-            ggscope_strings_remove(arguments, i);
-            ggscope_strings_remove(arguments, i);
-        }
+    ggscope_invocation_remove_options(&server, "--host --port --api-prefix --ssl-key-file --ssl-cert-file --log-file");
     ggscope_invocation_words(&server, &words);
     ggscope_strings_add_all(&words, (const char *[]){ "--host", GGSCOPE_LOOPBACK, "--port", NULL });
     ggscope_strings_insert(&words, words.count, "%d", search->port);

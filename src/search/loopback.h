@@ -14,5 +14,8 @@ enum ggscope_status ggscope_loopback_port(int *out, struct ggscope_error *err);
 bool ggscope_loopback_await(struct ggscope_quiet_process *server, int port, const char *path);
 /* GET, or POST if there is a `body`, whose reference it takes. NULL if no JSON came back. */
 json_t *ggscope_loopback_request(struct ggscope_quiet_process *server, int port, const char *path, json_t *body);
+/* The same for a body of any media type. */
+json_t *ggscope_loopback_post(struct ggscope_quiet_process *server, int port, const char *path, const char *type,
+                              const struct ggscope_text *body);
 
 #endif

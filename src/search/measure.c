@@ -37,21 +37,21 @@ struct ggscope_process_limits ggscope_search_limits(const struct ggscope_search 
                                             .stop = request->stop };
 }
 
-void ggscope_search_trace_path(const struct ggscope_search *search, struct ggscope_text *out)
+void ggscope_search_announce(struct ggscope_search *search, const char *purpose, const char *subject)
 {
-    ggscope_text_printf(out, "%s/first.trace", search->folder);
+    char line[160];
+    snprintf(line, sizeof line, "run %zu, %.0f of %g s: %s %s", ++search->run_count,
+             (double)(ggscope_quiet_process_now_ns() - search->start_ns) / SECOND_NS, search->request.budget_s, purpose,
+             subject);
+    search->request.progress(line);
 }
 
 static enum ggscope_status open_run(struct run *run, struct ggscope_search *search, struct ggscope_search_trial *trial,
                                     const char *purpose)
 {
     struct ggscope_invocation command;
-    char line[160];
     *run = (struct run){ .search = search, .trial = trial, .process.limits = ggscope_search_limits(search) };
-    snprintf(line, sizeof line, "run %zu, %.0f of %g s: %s %s", ++search->run_count,
-             (double)(ggscope_quiet_process_now_ns() - search->start_ns) / SECOND_NS, search->request.budget_s, purpose,
-             trial->parent ? ggscope_text_string(&trial->change) : "your command");
-    search->request.progress(line);
+    ggscope_search_announce(search, purpose, trial->parent ? ggscope_text_string(&trial->change) : "your command");
 
     ggscope_invocation_copy(&command, &trial->invocation);
     enum ggscope_status status =
@@ -129,7 +129,7 @@ static bool read_sample(struct run *run)
     struct ggscope_search_sample *sample = &run->sample, traced = { 0 };
     const struct ggscope_quiet_process *process = &run->process;
     bool is_read = ggscope_search_sample_read(run->trace, &traced);
-    if (!run->search->driver->drive) {
+    if (!sample->phases[GGSCOPE_SEARCH_PROMPT].count) {
         *sample = traced;
         sample->host_bytes = process->peak_bytes ? (double)process->peak_bytes : NAN;
     }
@@ -172,37 +172,6 @@ static bool read_profile(struct run *run)
     return run->trial->has_profile;
 }
 
-bool ggscope_search_diagnose(struct ggscope_search *search, struct ggscope_search_sample *first)
-{
-    struct ggscope_search_trial *own = search->trials[0];
-    struct run run;
-    bool has_run = open_run(&run, search, own, "tracing") == GGSCOPE_OK;
-    if (search->request.timeout_s <= 0)
-        run.process.limits.stall_ns = 0; /* loading and compiling may take long */
-    has_run = has_run && trace(&run, GGSCOPE_TRACE_TIME) == GGSCOPE_OK;
-    bool is_fine = has_run && ended_well(&run);
-    if (has_run && !is_fine)
-        ggscope_search_blame(search, own, &run.process, ggscope_text_string(&run.why));
-    if (is_fine && !run.trace->phase_count) {
-        const char *program = search->request.arguments[0];
-        struct ggscope_diagnosis diagnosis = ggscope_trace_diagnose(program);
-        ggscope_error_set(&search->failure, GGSCOPE_ERR_INPUT, "there is nothing to tune: %s %s. %s", program,
-                          diagnosis.why, diagnosis.advice);
-        is_fine = false;
-    }
-    is_fine = is_fine && read_profile(&run);
-    if (is_fine && own->profile.convolution_device[0]) {
-        struct ggscope_text path = { 0 };
-        ggscope_search_trace_path(search, &path);
-        search->has_first_trace = !path.failed && ggscope_trace_save(run.trace, path.data, NULL) == GGSCOPE_OK;
-        ggscope_text_free(&path);
-    }
-    own->is_warm = true;
-    *first = run.sample;
-    close_run(&run);
-    return is_fine;
-}
-
 /* A program can end early with status 0, and would look fast. Generation may end at any token. */
 static bool did_the_work(const struct run *run)
 {
@@ -215,6 +184,44 @@ static bool did_the_work(const struct run *run)
         has_work |= count != 0;
     }
     return has_work;
+}
+
+bool ggscope_search_diagnose(struct ggscope_search *search, struct ggscope_search_sample *first)
+{
+    struct ggscope_search_trial *own = search->trials[0];
+    struct run run;
+    bool has_run = open_run(&run, search, own, "tracing") == GGSCOPE_OK;
+    if (search->request.timeout_s <= 0)
+        run.process.limits.stall_ns = 0; /* loading and compiling may take long */
+    has_run = has_run && trace(&run, GGSCOPE_TRACE_COUNTS) == GGSCOPE_OK;
+    bool is_fine = has_run && ended_well(&run);
+    if (has_run && !is_fine)
+        ggscope_search_blame(search, own, &run.process, ggscope_text_string(&run.why));
+    if (is_fine && !run.trace->phase_count) {
+        const char *program = search->request.arguments[0];
+        struct ggscope_diagnosis diagnosis = ggscope_trace_diagnose(program);
+        ggscope_error_set(&search->failure, GGSCOPE_ERR_INPUT, "there is nothing to tune: %s %s. %s", program,
+                          diagnosis.why, diagnosis.advice);
+        is_fine = false;
+    }
+    is_fine = is_fine && read_profile(&run);
+    if (is_fine && did_the_work(&run) && !own->profile.has_unobserved_gpu && !run.process.was_suspended &&
+        !run.process.read_disk && run.sample.compile_ns <= run.sample.computing_ns / 20)
+        own->samples[own->sample_count++] = run.sample;
+    own->is_warm = true;
+    *first = run.sample;
+    close_run(&run);
+    return is_fine;
+}
+
+bool ggscope_search_save_trace(struct ggscope_search *search, struct ggscope_search_trial *trial, const char *path)
+{
+    struct run run;
+    bool is_saved = open_run(&run, search, trial, "tracing") == GGSCOPE_OK &&
+                    trace(&run, GGSCOPE_TRACE_TIME) == GGSCOPE_OK && ended_well(&run) && read_profile(&run) &&
+                    ggscope_trace_save(run.trace, path, &search->failure) == GGSCOPE_OK;
+    close_run(&run);
+    return is_saved;
 }
 
 /* Whether a first run spent time on kernels that later runs find compiled. */

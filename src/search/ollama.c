@@ -17,8 +17,6 @@
 #define MANIFEST_LIMIT_BYTES (1 << 20)
 #define PROMPT_LIMIT_BYTES 65536
 #define MANIFESTS "/manifests/"
-/* The prompt is the numbers from 100 on, each of which takes two to four tokens. */
-#define TOKENS_PER_NUMBER 4
 
 static bool find_store(const struct ggscope_invocation *own, char out[PATH_MAX])
 {
@@ -224,9 +222,7 @@ static bool drive(struct ggscope_search *search, const struct ggscope_search_tri
                   struct ggscope_quiet_process *server, struct ggscope_search_sample *sample, struct ggscope_text *why)
 {
     struct ggscope_text prompt = { 0 };
-    ggscope_text_add(&prompt, ggscope_text_string(&search->prompt));
-    for (uint64_t i = 0; !search->prompt.size && (!i || i < search->prompt_tokens / TOKENS_PER_NUMBER); i++)
-        ggscope_text_printf(&prompt, "%d ", (int)(100 + i % 900));
+    ggscope_search_add_prompt(search, &prompt);
 
     /* The first request loads the model and warms it up. */
     json_t *first = ggscope_loopback_await(server, search->port, "/api/version")

@@ -18,6 +18,7 @@
 #define POLL_MS 20
 #define LOG_LIMIT_BYTES (4 << 20)
 #define LOG_TAIL_BYTES 16384
+#define FEW_PAGE_FAULTS 64
 
 static bool has_adopted;
 static off_t input_start = -1; /* where standard input stood, if it is a file */
@@ -53,7 +54,9 @@ enum ggscope_status ggscope_quiet_process_start(struct ggscope_quiet_process *pr
 {
     if (words->failed)
         return ggscope_fail_memory(err);
-    int output = ggscope_os_descriptor_raise(open("/dev/null", O_WRONLY | O_CLOEXEC));
+    int output = process->output_file = process->output
+                                            ? ggscope_os_memory_file(NULL)
+                                            : ggscope_os_descriptor_raise(open("/dev/null", O_WRONLY | O_CLOEXEC));
     process->log = output < 0 ? -1 : ggscope_os_memory_file(NULL);
     int failure = process->log < 0 || fcntl(process->log, F_SETFL, O_APPEND) != 0 ? errno : 0;
     bool has_input = input_start >= 0 && lseek(STDIN_FILENO, input_start, SEEK_SET) >= 0;
@@ -65,7 +68,7 @@ enum ggscope_status ggscope_quiet_process_start(struct ggscope_quiet_process *pr
     process->polled_ns = ggscope_now_ns();
     if (!failure)
         failure = ggscope_os_spawn(&command, &process->pid);
-    if (output >= 0)
+    if (failure && output >= 0)
         close(output);
     if (failure && process->log >= 0)
         close(process->log);
@@ -81,7 +84,10 @@ static void advance_clock(struct ggscope_quiet_process *process)
     process->was_suspended |= was_suspended;
     process->polled_ns = now_ns;
 
+    struct stat output;
     uint64_t graphs = process->graph_count ? *(const volatile uint64_t *)process->graph_count : 0;
+    if (process->output && fstat(process->output_file, &output) == 0)
+        graphs = (uint64_t)output.st_size;
     if (graphs == process->graphs)
         return;
     if (!process->graphs)
@@ -98,17 +104,24 @@ static bool is_hung(const struct ggscope_quiet_process *process)
            (stall_ns > 2 * limit_ns || ggscope_os_cpu_time_ns(process->pid) < process->cpu_ns + limit_ns / 4);
 }
 
+static bool reap(struct ggscope_quiet_process *process, int options)
+{
+    struct rusage usage;
+    if (wait4(process->pid, &process->wait_status, options, &usage) != process->pid)
+        return false;
+    process->pid = 0;
+    process->peak_bytes = (uint64_t)usage.ru_maxrss * 1024;
+    process->read_disk = usage.ru_majflt > FEW_PAGE_FAULTS;
+    return true;
+}
+
 static enum ggscope_process_state find_state(struct ggscope_quiet_process *process)
 {
     const struct ggscope_process_limits *limits = &process->limits;
-    struct rusage usage;
     if (*limits->stop)
         return GGSCOPE_PROCESS_INTERRUPTED;
-    if (wait4(process->pid, &process->wait_status, WNOHANG, &usage) == process->pid) {
-        process->pid = 0;
-        process->peak_bytes = (uint64_t)usage.ru_maxrss * 1024;
+    if (reap(process, WNOHANG))
         return *limits->stop ? GGSCOPE_PROCESS_INTERRUPTED : GGSCOPE_PROCESS_ENDED;
-    }
     if (limits->last_graph && process->graphs > limits->last_graph)
         return GGSCOPE_PROCESS_DONE;
     if (limits->computing_ns && process->latest_graph_ns - process->first_graph_ns > limits->computing_ns)
@@ -148,16 +161,28 @@ static void read_last_words(struct ggscope_quiet_process *process)
         process->lacked_memory |= strcasestr(tail, signs[i]) != NULL;
 }
 
+static void read_output(struct ggscope_quiet_process *process)
+{
+    char bytes[4096];
+    for (ssize_t count = 1, at = 0; count > 0 && at < LOG_LIMIT_BYTES; at += count)
+        if ((count = pread(process->output_file, bytes, sizeof bytes, at)) > 0)
+            ggscope_text_add_bytes(process->output, bytes, (size_t)count);
+}
+
 void ggscope_quiet_process_stop(struct ggscope_quiet_process *process)
 {
-    if (process->pid)
-        process->wait_status = ggscope_os_kill_and_wait(process->pid);
+    if (process->pid && kill(process->pid, SIGKILL) == 0)
+        while (!reap(process, 0) && errno == EINTR)
+            continue;
     if (has_adopted)
         ggscope_os_kill_descendants();
     if (process->state == GGSCOPE_PROCESS_RUNNING)
         process->state = GGSCOPE_PROCESS_DONE;
     process->pid = 0;
     read_last_words(process);
+    if (process->output)
+        read_output(process);
+    close(process->output_file);
     close(process->log);
 }
 

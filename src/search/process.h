@@ -26,18 +26,20 @@ struct ggscope_process_limits {
     const atomic_int *stop;
 };
 
-/* Start from the first two fields. Times leave out suspensions. */
+/* Start from the first three fields. Times leave out suspensions. */
 struct ggscope_quiet_process {
     struct ggscope_process_limits limits;
     const volatile void *graph_count; /* a uint64_t that it counts in; or NULL */
+    struct ggscope_text *output;      /* gets its standard output, whose growth counts as a new graph; or NULL */
 
     enum ggscope_process_state state;
     pid_t pid;
-    int log, wait_status;
+    int output_file, log, wait_status;
     uint64_t polled_ns, elapsed_ns;
     uint64_t graphs, first_graph_ns, latest_graph_ns, cpu_ns; /* the last is its processor time at that graph */
-    uint64_t peak_bytes;                                      /* of the largest process, if it ended by itself */
+    uint64_t peak_bytes; /* of the largest of it and the children that it waited for */
     bool was_suspended;
+    bool read_disk;     /* it waited for pages of a mapped file, such as its model */
     bool lacked_memory; /* as its last words say */
     char ending[512];   /* such as "SIGABRT: ops.cpp:3712: fatal error" */
 };

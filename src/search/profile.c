@@ -122,6 +122,19 @@ static void pick_graphs(const struct ggscope_trace *trace, struct ggscope_search
     }
 }
 
+/* llama-bench asks for an output after each of its batches, which makes each a request of its own. */
+static uint64_t find_longest_prompt(const struct ggscope_trace *trace)
+{
+    uint64_t longest = 0, tokens = 0, next_position = 0;
+    for (const struct ggscope_stored_request *request = trace->requests;
+         request < trace->requests + trace->request_count; request++) {
+        tokens = request->prompt_tokens + (next_position && request->first_position == next_position ? tokens : 0);
+        next_position = request->generation_tokens ? 0 : (uint64_t)request->first_position + request->prompt_tokens;
+        longest = tokens > longest ? tokens : longest;
+    }
+    return longest;
+}
+
 enum ggscope_status ggscope_search_profile_read(const struct ggscope_trace *trace, struct ggscope_search_profile *out,
                                                 struct ggscope_error *err)
 {
@@ -130,9 +143,7 @@ enum ggscope_status ggscope_search_profile_read(const struct ggscope_trace *trac
     read_devices(trace, out);
     read_ops(trace, out);
     pick_graphs(trace, out);
-    for (size_t i = 0; i < trace->request_count; i++)
-        if (trace->requests[i].prompt_tokens > out->longest_prompt)
-            out->longest_prompt = trace->requests[i].prompt_tokens;
+    out->longest_prompt = find_longest_prompt(trace);
     ggscope_invocation_from_trace(&out->traced, trace);
 
     enum ggscope_status status = ggscope_report_make(trace, &report, err);

@@ -31,8 +31,8 @@ static uint64_t confirming_ns(const struct ggscope_search_trial *trial, size_t p
     return runs * ggscope_trial_typical(trial).wall_ns;
 }
 
-/* Leaves time to confirm and check the best so far. With none yet, one trial is better than none. */
-static bool has_time(struct ggscope_search *search)
+/* With no winner yet, one trial is better than none. */
+bool ggscope_search_has_time(struct ggscope_search *search)
 {
     const struct ggscope_search_trial *own = search->trials[0], *best = search->best;
     uint64_t reserved_ns = ggscope_search_check_ns(search, best);
@@ -78,6 +78,8 @@ static struct ggscope_search_trial *find_earlier(const struct ggscope_search *se
 {
     for (size_t i = 0; i < search->trial_count; i++) {
         struct ggscope_search_trial *earlier = search->trials[i];
+        if (earlier->is_listed)
+            continue;
         if (is_same(earlier, trial) ||
             (ggscope_trial_is_dropped(earlier) &&
              strcmp(ggscope_text_string(&earlier->change), ggscope_text_string(&trial->change)) == 0))
@@ -138,18 +140,23 @@ static void screen(struct ggscope_search *search, struct ggscope_search_trial *t
     ggscope_search_tell(search, trial);
 }
 
-const struct ggscope_search_trial *ggscope_search_try(struct ggscope_search *search, struct ggscope_search_trial *trial)
+bool ggscope_search_is_change(struct ggscope_search *search, struct ggscope_search_trial *trial)
 {
-    if (!trial)
-        return NULL;
+    ggscope_text_truncate(&trial->command, 0);
     ggscope_text_add(&trial->command, trial->applies_choices ? "ggscope run -- " : "");
     ggscope_invocation_print(&trial->invocation, &trial->command);
     if (trial->command.failed || trial->change.failed)
         ggscope_error_set(&search->failure, GGSCOPE_ERR_MEMORY, "out of memory");
+    return search->failure.status == GGSCOPE_OK && !is_same(trial, trial->parent);
+}
 
-    bool is_change = search->failure.status == GGSCOPE_OK && !is_same(trial, trial->parent);
+const struct ggscope_search_trial *ggscope_search_try(struct ggscope_search *search, struct ggscope_search_trial *trial)
+{
+    if (!trial)
+        return NULL;
+    bool is_change = ggscope_search_is_change(search, trial);
     const struct ggscope_search_trial *earlier = is_change ? find_earlier(search, trial) : NULL;
-    if (is_change && !earlier && has_time(search)) {
+    if (is_change && !earlier && ggscope_search_has_time(search)) {
         search->trials[search->trial_count++] = trial;
         screen(search, trial);
         return trial;

@@ -17,30 +17,43 @@
 #define MOST_PROMPT_TOKENS 4096
 #define MOST_GENERATION_TOKENS 128
 #define RUNS_IN_BUDGET 100
+/* A made-up prompt is the numbers from 100 on, each of which takes two to four tokens. */
+#define TOKENS_PER_NUMBER 4
 
 static const struct ggscope_search_driver plain_driver = { 0 };
+
+static bool takes_tokens(const struct ggscope_search *search)
+{
+    return search->driver->title && !search->driver->fixed_work;
+}
+
+void ggscope_search_add_prompt(const struct ggscope_search *search, struct ggscope_text *out)
+{
+    ggscope_text_add(out, ggscope_text_string(&search->prompt));
+    for (uint64_t i = 0; !search->prompt.size && (!i || i < search->prompt_tokens / TOKENS_PER_NUMBER); i++)
+        ggscope_text_printf(out, "%d ", (int)(100 + i % 900));
+}
 
 static enum ggscope_status choose_driver(struct ggscope_search *search, const struct ggscope_invocation *own,
                                          struct ggscope_error *err)
 {
     const struct ggscope_search_request *request = &search->request;
     const char *name = basename(own->arguments.items[own->program_at]);
-    search->driver = own->program == &ggscope_program_ollama ? &ggscope_driver_ollama
-                     : strcmp(name, "llama-server") == 0     ? &ggscope_driver_llama_server
-                                                             : &plain_driver;
+    search->driver = own->program == &ggscope_program_ollama          ? &ggscope_driver_ollama
+                     : own->program == &ggscope_program_python_server ? &ggscope_driver_python_server
+                     : strcmp(name, "whisper-server") == 0            ? &ggscope_driver_whisper_server
+                     : strcmp(name, "llama-server") == 0              ? &ggscope_driver_llama_server
+                                                                      : &plain_driver;
     if (request->model && search->driver != &ggscope_driver_ollama)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "--model is for ollama; give %s its model after --", name);
-    if (search->driver != &plain_driver)
-        return GGSCOPE_OK;
-    if (own->program && ggscope_ends_with(name, "server"))
+    if (strcmp(name, "sd-server") == 0)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
-                            "%s does not end by itself, so it cannot be timed; tune a program of %s that does, with "
-                            "the same model and flags",
-                            name, own->program->title);
-    return request->prompt_tokens < 0
-               ? GGSCOPE_OK
-               : ggscope_fail(err, GGSCOPE_ERR_INPUT, "--tokens is for llama-server and ollama; %s has its own work",
-                              name);
+                            "sd-server does not end by itself, so it cannot be timed; tune sd-cli with the same model "
+                            "and flags, and a prompt, and give the server the flags that come out");
+    if (request->prompt_tokens >= 0 && !takes_tokens(search))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "--tokens is for a language model's server; %s has its own work",
+                            name);
+    return GGSCOPE_OK;
 }
 
 static enum ggscope_status open_search(struct ggscope_search *search, struct ggscope_error *err)
@@ -82,7 +95,10 @@ static void size_work(struct ggscope_search *search, const struct ggscope_search
     search->prompt_tokens = scale_tokens(search, first, GGSCOPE_SEARCH_PROMPT, FIRST_PROMPT_TOKENS, most);
     search->generation_tokens =
         scale_tokens(search, first, GGSCOPE_SEARCH_GENERATION, FIRST_GENERATION_TOKENS, MOST_GENERATION_TOKENS);
+    if (search->prompt_tokens == FIRST_PROMPT_TOKENS && search->generation_tokens == FIRST_GENERATION_TOKENS)
+        return;
     search->trials[0]->has_profile = false;
+    search->trials[0]->sample_count = 0;
 }
 
 /* False if there is nothing to compare with. */
@@ -100,11 +116,13 @@ static bool measure_own(struct ggscope_search *search)
                     request->budget_s);
     if (!ggscope_search_diagnose(search, &first))
         return false;
-    ggscope_text_add(&search->findings, ggscope_text_string(&own->profile.advice.summary));
+    ggscope_text_add(&search->findings, own->profile.advice.is_healthy
+                                            ? "The trace shows nothing to mend."
+                                            : ggscope_text_string(&own->profile.advice.summary));
     request->inform("%s", ggscope_text_string(&search->findings));
-    if (search->driver->title && !is_sized)
+    if (takes_tokens(search) && !is_sized)
         size_work(search, &first);
-    return ggscope_search_measure(search, own);
+    return own->sample_count || ggscope_search_measure(search, own);
 }
 
 static enum ggscope_comparison confirm(struct ggscope_search *search)

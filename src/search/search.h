@@ -23,14 +23,15 @@ struct ggscope_search;
 
 /* How one kind of program is run. All but `title` may be NULL. */
 struct ggscope_search_driver {
-    const char *title; /* of what is run in a server's place */
+    const char *title;      /* of what is run in a server's place */
+    const char *fixed_work; /* what that is given, if it is not a count of tokens */
     /* Sets `stand_in`, and may turn the user's command into the one to offer. */
     enum ggscope_status (*open)(struct ggscope_search *search, struct ggscope_invocation *own,
                                 struct ggscope_error *err);
     /* Turns a copy of a trial's command into the one to run. */
     enum ggscope_status (*translate)(struct ggscope_search *search, struct ggscope_invocation *command,
                                      struct ggscope_error *err);
-    /* Gives a running server its work, and puts its own figures into `sample`. False, with `why`, if that failed. */
+    /* Gives a running server its work, and puts any figures of its own into `sample`. False, with `why`, on failure. */
     bool (*drive)(struct ggscope_search *search, const struct ggscope_search_trial *trial,
                   struct ggscope_quiet_process *process, struct ggscope_search_sample *sample,
                   struct ggscope_text *why);
@@ -38,7 +39,8 @@ struct ggscope_search_driver {
     void (*vet)(struct ggscope_search *search, struct ggscope_search_trial *trial);
 };
 
-extern const struct ggscope_search_driver ggscope_driver_llama_server, ggscope_driver_ollama;
+extern const struct ggscope_search_driver ggscope_driver_llama_server, ggscope_driver_ollama,
+    ggscope_driver_whisper_server, ggscope_driver_python_server;
 
 /* Start from `request`. */
 struct ggscope_search {
@@ -63,7 +65,9 @@ struct ggscope_search {
     uint64_t prompt_tokens, generation_tokens, context_tokens;
     int port;
 
-    bool has_first_trace, has_tuned_convolutions;
+    const struct ggscope_search_trial *listed; /* the best after llama-bench's lists; NULL before they have run */
+    unsigned listed_axes;                      /* the settings that those settled */
+    bool has_tuned_convolutions;
     char folder[PATH_MAX]; /* private and temporary */
     int folder_lock;
 };
@@ -74,11 +78,18 @@ void ggscope_search_free(struct ggscope_search *search);
 
 /* ---- For the files of this folder ---- */
 
+/* search.c. Appends the user's own prompt, or else one of about `prompt_tokens`. */
+void ggscope_search_add_prompt(const struct ggscope_search *search, struct ggscope_text *out);
+
 /* screen.c. A change is made to a new trial, which `try` then takes over. NULL if no more can be tried. */
 struct ggscope_search_trial *ggscope_search_propose(struct ggscope_search *search);
 /* Gives the trial with that command, which is `best` if it won; NULL if nothing was changed, or a dropped change. */
 const struct ggscope_search_trial *ggscope_search_try(struct ggscope_search *search,
                                                       struct ggscope_search_trial *trial);
+/* Writes out its command, and gives whether that differs from its parent's. */
+bool ggscope_search_is_change(struct ggscope_search *search, struct ggscope_search_trial *trial);
+/* Sets the deadline so that the best so far can still be confirmed and checked. False if no run fits before it. */
+bool ggscope_search_has_time(struct ggscope_search *search);
 /* Runs whichever of the two is due. False if the run gave no sample. */
 bool ggscope_search_alternate(struct ggscope_search *search, struct ggscope_search_trial *trial,
                               struct ggscope_search_trial *other);
@@ -88,15 +99,44 @@ uint64_t ggscope_search_left_ns(const struct ggscope_search *search);
 uint64_t ggscope_search_check_ns(const struct ggscope_search *search, const struct ggscope_search_trial *trial);
 uint64_t ggscope_search_end_ns(const struct ggscope_search *search);
 
+/* edits.c: changes to a proposed trial, which may be NULL. */
+/* 0 if it is not one number. */
+uint64_t ggscope_search_number(const struct ggscope_search_trial *trial, enum ggscope_program_setting setting);
+/* False if the program lacks the setting, or it is a list of llama-bench's tests. */
+bool ggscope_search_may_set(const struct ggscope_search_trial *trial, enum ggscope_program_setting setting);
+/* A NULL `value` removes it. False if nothing changed. */
+bool ggscope_search_set(struct ggscope_search_trial *trial, enum ggscope_program_setting setting, const char *value);
+bool ggscope_search_set_number(struct ggscope_search_trial *trial, enum ggscope_program_setting setting,
+                               uint64_t number);
+void ggscope_search_set_micro_batch(struct ggscope_search_trial *trial, uint64_t size);
+/* `now` is the count that it has. */
+void ggscope_search_set_threads(const struct ggscope_search *search, struct ggscope_search_trial *trial, uint64_t count,
+                                uint64_t now);
+uint64_t ggscope_search_threads(const struct ggscope_search_trial *trial);
+/* The least power of two that holds its prompt, up to a limit; 0 if the micro-batch does not matter. */
+uint64_t ggscope_search_most_micro_batch(const struct ggscope_search_trial *trial);
+
 /* changes.c: tries all that is worth trying, from `best` on. */
 void ggscope_search_explore(struct ggscope_search *search);
-/* switches.c and convolutions.c: some of its steps. */
+/* lists.c, switches.c and convolutions.c: some of its steps. */
+enum ggscope_search_axis {
+    GGSCOPE_AXIS_THREADS = 1,
+    GGSCOPE_AXIS_ATTENTION = 2,
+    GGSCOPE_AXIS_MICRO_BATCH = 4
+};
+/* Gives those that need no further trial. */
+unsigned ggscope_search_try_lists(struct ggscope_search *search);
 void ggscope_search_try_unsetting(struct ggscope_search *search);
 void ggscope_search_try_switches(struct ggscope_search *search);
 void ggscope_search_try_convolutions(struct ggscope_search *search);
 
-/* measure.c. The first run is a timed trace, which gives only the profile and `first`. */
+/* measure.c. The first run of the user's command gives its profile and `first`, which is its first sample too unless
+ * it compiled kernels or read its model from the disk. */
 bool ggscope_search_diagnose(struct ggscope_search *search, struct ggscope_search_sample *first);
+/* Saves a trace with each node's time, and reads the trial's profile from it. */
+bool ggscope_search_save_trace(struct ggscope_search *search, struct ggscope_search_trial *trial, const char *path);
+/* Counts a run, and shows it as progress. */
+void ggscope_search_announce(struct ggscope_search *search, const char *purpose, const char *subject);
 /* Adds a sample, or else concludes the trial. */
 bool ggscope_search_measure(struct ggscope_search *search, struct ggscope_search_trial *trial);
 /* With `verify -- PROGRAM`. It sets the trial's `check`, or drops it. */
@@ -106,7 +146,5 @@ struct ggscope_process_limits ggscope_search_limits(const struct ggscope_search 
 /* Concludes a trial whose process did not end well. `why` is the failure of a request, or "". */
 void ggscope_search_blame(struct ggscope_search *search, struct ggscope_search_trial *trial,
                           const struct ggscope_quiet_process *process, const char *why);
-/* Where the first trace is kept, if it has convolutions. */
-void ggscope_search_trace_path(const struct ggscope_search *search, struct ggscope_text *out);
 
 #endif

@@ -42,8 +42,10 @@ static bool may_unset(const struct ggscope_search *search, const char *name)
 static void try_variable(struct ggscope_search *search, const char *name, const char *value)
 {
     struct ggscope_search_trial *trial = ggscope_search_propose(search);
-    if (trial)
-        ggscope_invocation_set_variable(&trial->invocation, name, value, &trial->change);
+    if (!trial)
+        return;
+    trial->grounds = value ? GGSCOPE_TRIAL_LONG_SHOT : GGSCOPE_TRIAL_CAUSE;
+    ggscope_invocation_set_variable(&trial->invocation, name, value, &trial->change);
     ggscope_search_try(search, trial);
 }
 

@@ -9,6 +9,10 @@
 /* What one phase must gain if the total does not. */
 #define LEAST_PHASE_GAIN 0.05
 #define MOST_SCREENING_RUNS 4
+/* Between single runs. Lists and known causes are not overruled by a smaller difference. */
+#define USUAL_NOISE 0.05
+/* Screening runs with which a long shot can pass the rule for noise, however short they are. */
+#define MOST_PROVING_RUNS 6
 #define HOPELESS_LEAST_US 50000
 
 void ggscope_trial_free(struct ggscope_search_trial *trial)
@@ -139,6 +143,15 @@ static double gain_needed(const struct ggscope_search_trial *trial, const struct
     return is_no_worse && ggscope_trial_phase_matters(other, phase) ? fmax(min_gain, LEAST_PHASE_GAIN) : NAN;
 }
 
+bool ggscope_trial_leads(const struct ggscope_search_trial *trial, const struct ggscope_search_trial *other,
+                         double min_gain)
+{
+    for (size_t phase = 0; phase <= GGSCOPE_SEARCH_TOTAL; phase++)
+        if (ggscope_trial_speedup(trial, other, phase) * (1 - gain_needed(trial, other, phase, min_gain)) > 1)
+            return true;
+    return false;
+}
+
 static enum ggscope_comparison better_of(enum ggscope_comparison a, enum ggscope_comparison b)
 {
     return a == GGSCOPE_FASTER || b == GGSCOPE_NOT_FASTER ? a : b;
@@ -153,7 +166,7 @@ static enum ggscope_comparison screen_phase(const struct ggscope_search_trial *t
     double bar = 1 - gain;
     bool leads = own.median_us < rival.median_us * bar && own.least_us < rival.least_us * bar;
     /* The fewer the runs, the wider the gap between all of the one's and all of the other's must be. */
-    double gap = runs == 1 ? 1 + 2 * noise : runs == 2 ? fmax(gain, noise) : 0;
+    double gap = runs == 1 ? (trial->grounds == GGSCOPE_TRIAL_GUESS) + 2 * noise : runs == 2 ? fmax(gain, noise) : 0;
     if (leads && (runs >= MOST_SCREENING_RUNS || own.most_us * (1 + gap) < rival.least_us))
         return GGSCOPE_FASTER;
     /* A first run that lost by less than the noise gets a second. */
@@ -166,13 +179,27 @@ static enum ggscope_comparison screen_phase(const struct ggscope_search_trial *t
 enum ggscope_comparison ggscope_trial_screen(const struct ggscope_search_trial *trial,
                                              const struct ggscope_search_trial *other, double min_gain, double noise)
 {
+    if (trial->grounds == GGSCOPE_TRIAL_CAUSE || trial->grounds == GGSCOPE_TRIAL_LIST)
+        noise = fmax(noise, USUAL_NOISE);
+    if (trial->grounds == GGSCOPE_TRIAL_LIST && ggscope_trial_speedup(trial, other, GGSCOPE_SEARCH_TOTAL) > 1 - noise)
+        return GGSCOPE_FASTER;
+    if (trial->is_for_prompts) {
+        double share = ggscope_trial_time(other, GGSCOPE_SEARCH_PROMPT).median_us /
+                       ggscope_trial_time(other, GGSCOPE_SEARCH_TOTAL).median_us;
+        double gain = fmax(min_gain, fmin(min_gain / share, LEAST_PHASE_GAIN));
+        return screen_phase(trial, other, GGSCOPE_SEARCH_PROMPT, gain, noise);
+    }
+
     enum ggscope_comparison result = GGSCOPE_NOT_FASTER;
     for (size_t phase = 0; phase <= GGSCOPE_SEARCH_TOTAL; phase++) {
         double gain = gain_needed(trial, other, phase, min_gain);
         if (!isnan(gain))
             result = better_of(result, screen_phase(trial, other, phase, gain, noise));
     }
-    return result;
+    if (result != GGSCOPE_FASTER || trial->grounds != GGSCOPE_TRIAL_LONG_SHOT)
+        return result;
+    return ggscope_trial_confirm(trial, other, min_gain,
+                                 trial->sample_count >= MOST_PROVING_RUNS && other->sample_count >= MOST_PROVING_RUNS);
 }
 
 enum ggscope_comparison ggscope_trial_confirm(const struct ggscope_search_trial *trial,

@@ -34,12 +34,23 @@ enum ggscope_trial_check {
     GGSCOPE_TRIAL_CHECKED
 };
 
+/* What speaks for a change before it is run, which sets how much its runs must show. */
+enum ggscope_trial_grounds {
+    GGSCOPE_TRIAL_GUESS,
+    GGSCOPE_TRIAL_LONG_SHOT, /* it seldom helps, so it must pass the rule for noise by itself */
+    GGSCOPE_TRIAL_CAUSE,     /* it removes a known cause of slowness */
+    GGSCOPE_TRIAL_LIST       /* it has beaten its parent in a run of llama-bench with lists */
+};
+
 struct ggscope_search_trial {
     struct ggscope_invocation invocation; /* the command to offer; of a server, not the one that is run */
     bool applies_choices;                 /* it runs under `ggscope run` */
     struct ggscope_text command;          /* both, for a shell */
     struct ggscope_search_trial *parent;  /* which it differs from by `change`; NULL for the user's own command */
     struct ggscope_text change;
+    enum ggscope_trial_grounds grounds;
+    bool is_for_prompts; /* the change cannot bear on generation, whose noise is then left out of screening */
+    bool is_listed;      /* it never ran by itself: its one sample is from llama-bench's lists */
 
     struct ggscope_search_sample samples[GGSCOPE_TRIAL_MOST_RUNS];
     size_t sample_count;
@@ -77,6 +88,9 @@ double ggscope_trial_noise(const struct ggscope_search_trial *trial);
 
 /* A trial is faster than another if its total is, or if a phase that matters is and its total is no worse. */
 
+/* By the medians alone, with no regard to noise. */
+bool ggscope_trial_leads(const struct ggscope_search_trial *trial, const struct ggscope_search_trial *other,
+                         double min_gain);
 /* Whether to search on from it. This needs few runs, and decides nothing that the user is told to do. */
 enum ggscope_comparison ggscope_trial_screen(const struct ggscope_search_trial *trial,
                                              const struct ggscope_search_trial *other, double min_gain, double noise);

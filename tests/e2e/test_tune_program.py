@@ -12,6 +12,7 @@ import harness
 
 # Plain attention takes 400 ms a graph, and any graph at least 60 ms.
 SLOW_PLAIN = "slow:SOFT_MAX:400,slow:GLU:60"
+ONE_PROCESSOR = ["taskset", "-c", min(os.sched_getaffinity(0))]
 
 
 def model(**options):
@@ -122,6 +123,35 @@ class Gains(Case):
         self.assertTrue(result["checked"])
 
 
+class Lists(Case):
+    """Each graph sleeps, so the largest micro-batch wins."""
+
+    FAULT = "slow:SOFT_MAX:25,slow:GLU:25"
+
+    def search(self, cases, fault=""):
+        program = self.wrapped(f'*jsonl*) echo "$*" >>lists; {cases};;')
+        words = [*ONE_PROCESSOR, *self.bench("-b", 16, program=program)]
+        words[words.index("-p") + 1] = 64
+        result = self.tune(words, env=harness.module(f"{self.FAULT},{fault}".strip(",")), gain=20)
+        self.assertEqual(len((self.folder / "lists").read_text().splitlines()), 1)
+        self.assertTrue(result["checked"], result)
+        return result
+
+    def test_one_run_screens_attention_and_batches(self):
+        result = self.search("true")
+        self.assertRegex((self.folder / "lists").read_text(), "-b 64 .*-ub 32,64 -fa 1,0")
+        self.assertEqual([change for change, trial in self.trials.items() if trial["kept"]], ["-fa 1 -b 64 -ub 64"])
+        self.assertEqual(self.trials["-b 32 -ub 32"]["outcome"], "slower")
+        self.assertEqual(result["phases"][0]["count"], 64)
+
+    def test_if_it_fails_single_trials_follow(self):
+        self.assertRegex(self.search("exit 1")["command"], "-b 64 -ub 64 -fa 1$")
+
+    def test_a_wrong_leader_keeps_its_right_part(self):
+        self.assertRegex(self.search("true", "scale:FLASH_ATTN_EXT:0.5")["command"], "-b 64 -ub 64$")
+        self.assertEqual(self.trials["-fa 1"]["outcome"], "wrong")
+
+
 class Faults(Case):
     def check_dropped(self, fault, outcome, detail, *options, program=None):
         result = self.tune(
@@ -214,7 +244,9 @@ class Limits(Case):
         self.assertIn("is for shapes", self.refusal("--retune", "--", "true"))
         self.assertIn("a family or a program", self.refusal("conv2d", "--", "true"))
         self.assertIn("such as 2048,64", self.refusal("--tokens", "5", "--", "llama-server"))
-        self.assertIn("does not end by itself", self.refusal("--", "whisper-server"))
+        self.assertIn("does not end by itself", self.refusal("--", "sd-server"))
+        self.assertIn("its own work", self.refusal("--tokens", "5,5", "--", "whisper-server"))
+        self.assertIn("config file", self.refusal("--", "python3", "-m", "llama_cpp.server", "--config_file=a.json"))
         self.assertIn("give -m", self.refusal("--", "llama-server"))
         self.assertIn("none beside", self.refusal("--", self.script("llama-server", "exit 1"), "-m", "a.gguf"))
 
@@ -245,6 +277,18 @@ exec {build.program("llama-bench")} --no-warmup "$@"''',
         self.assertRegex((self.folder / "benches").read_text(), r"^-m \S+ -r 1 -p 4 -n 0 .*-t 1 .*-ngl 1\n")
         self.assertRegex((self.folder / "servers").read_text(), r"^[^\n]* -ngl 2 --host 127.0.0.1 --port [1-9]\d+\n$")
 
+    def test_whisper_server_gets_a_request_on_a_private_port(self):
+        real, (weights, _) = harness.ggml("whisper-1.8.3").program("whisper-server"), harness.whisper_tiny()
+        server = self.script("whisper-server", f'echo "$$ $*" >>servers\nexec {real} "$@"')
+        options = ["-m", weights, "-t", 1, "-ac", 32, "-nt", "--host", "127.0.0.1", "--port", 0]
+        result = self.tune([*ONE_PROCESSOR, server, *options], gain=99)
+        self.assertRegex(result["command"], "--host 127.0.0.1 --port 0$")
+        self.assertEqual([phase["name"] for phase in result["phases"]], ["encode", "decode"])
+        self.assertGreater(result["memory"]["host_bytes_before"], 1 << 20)
+        for line in (self.folder / "servers").read_text().splitlines():
+            self.assertRegex(line, r"-nt (-nfa )?--host 127.0.0.1 --port [1-9]\d+$")
+            self.assertFalse(is_running(line.split()[0]))
+
     def test_ollama_runs_privately_and_is_stopped(self):
         ollama = harness.ggml("ollama-0.24.0").program("ollama")
         with harness.ollama_server.serve(ollama, self.folder, self.environment()) as server:
@@ -261,8 +305,7 @@ exec {build.program("llama-bench")} --no-warmup "$@"''',
         script = self.script("ollama", f'echo "$$ $OLLAMA_HOST $OLLAMA_NO_CLOUD" >>servers\nexec {ollama} "$@"')
         env = {"OLLAMA_MODELS": store, "OLLAMA_HOST": f"127.0.0.1:{server.port}", "HOME": self.folder / "home"}
         self.assertIn("no model named big, only tiny:latest", self.refusal("--", script, "run", "big", env=env))
-        one_processor = ["taskset", "-c", min(os.sched_getaffinity(0))]
-        result = self.tune([*one_processor, script, "run", "tiny"], "--tokens", "8,4", gain=99, env=env)
+        result = self.tune([*ONE_PROCESSOR, script, "run", "tiny"], "--tokens", "8,4", gain=99, env=env)
         self.assertRegex(result["command"], r"ollama serve$")
         self.assertIn(f"OLLAMA_MODELS={store}", result["command"])
         self.assertRegex(" ".join(self.trials), "OLLAMA_FLASH_ATTENTION=[01]")

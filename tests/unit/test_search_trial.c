@@ -50,6 +50,37 @@ static void test_screening_asks_for_more_runs_in_noise(void **state)
     assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0.08), GGSCOPE_UNCLEAR);
 }
 
+static void test_the_grounds_for_a_change_set_what_it_must_show(void **state)
+{
+    (void)state;
+    start(TIMES(1000), TIMES(800));
+    assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0), GGSCOPE_UNCLEAR);
+    other.grounds = GGSCOPE_TRIAL_CAUSE;
+    assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0), GGSCOPE_FASTER);
+
+    start(TIMES(1000), TIMES(1030));
+    other.grounds = GGSCOPE_TRIAL_LIST;
+    assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0), GGSCOPE_FASTER);
+    give(&other, GGSCOPE_SEARCH_GENERATION, 100, TIMES(1100));
+    assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0), GGSCOPE_NOT_FASTER);
+
+    start(TIMES(1000, 1040, 990, 1020, 1000, 960), TIMES(960, 950, 1010, 970, 940, 1000));
+    assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0.05), GGSCOPE_FASTER);
+    other.grounds = GGSCOPE_TRIAL_LONG_SHOT;
+    assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0.05), GGSCOPE_NOT_FASTER);
+}
+
+static void test_noise_in_generation_does_not_hide_a_faster_prompt(void **state)
+{
+    (void)state;
+    start(TIMES(1000, 1010), TIMES(1090, 1080));
+    give(&own, GGSCOPE_SEARCH_PROMPT, 512, TIMES(500, 501));
+    give(&other, GGSCOPE_SEARCH_PROMPT, 512, TIMES(450, 451));
+    assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0.01), GGSCOPE_NOT_FASTER);
+    other.is_for_prompts = true;
+    assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0.01), GGSCOPE_FASTER);
+}
+
 static void test_a_shorter_answer_is_no_gain(void **state)
 {
     (void)state;
@@ -75,6 +106,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_gain_inside_the_noise_is_none),
         cmocka_unit_test(test_screening_asks_for_more_runs_in_noise),
+        cmocka_unit_test(test_the_grounds_for_a_change_set_what_it_must_show),
+        cmocka_unit_test(test_noise_in_generation_does_not_hide_a_faster_prompt),
         cmocka_unit_test(test_a_shorter_answer_is_no_gain),
         cmocka_unit_test(test_one_phase_wins_only_if_the_total_holds),
     };

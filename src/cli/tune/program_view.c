@@ -111,7 +111,9 @@ static void add_notes(const struct ggscope_search *search, struct ggscope_string
     else if (search->ran_out_of_time)
         NOTE(notes, "The budget of %g s ended the search early; a larger --budget or a shorter job may find more.",
              search->request.budget_s);
-    if (search->driver->title && own->sample_count)
+    if (search->driver->fixed_work)
+        NOTE(notes, "A stand-in was measured: %s, with %s.", search->driver->title, search->driver->fixed_work);
+    else if (search->driver->title && own->sample_count)
         NOTE(notes, "A stand-in was measured: %s, with %llu prompt and %llu generated tokens; --tokens changes that.",
              search->driver->title, (unsigned long long)own->samples[0].phases[GGSCOPE_SEARCH_PROMPT].count,
              (unsigned long long)own->samples[0].phases[GGSCOPE_SEARCH_GENERATION].count);
