@@ -7,7 +7,6 @@
 #include "search/search.h"
 
 #define LEAST_MICRO_BATCH 32
-#define USUAL_MICRO_BATCH 512
 #define MOST_RETRIES 3
 
 /* The settings that findings change. Those of one row go together. */
@@ -128,7 +127,7 @@ static void try_attention(struct ggscope_search *search)
 static const struct ggscope_search_trial *try_micro_batch(struct ggscope_search *search, uint64_t size)
 {
     struct ggscope_search_trial *trial = ggscope_search_propose(search);
-    ggscope_search_set_micro_batch(trial, size);
+    ggscope_search_set_micro_batch(search, trial, size);
     if (trial)
         trial->is_for_prompts = true;
     return ggscope_search_try(search, trial);
@@ -137,9 +136,9 @@ static const struct ggscope_search_trial *try_micro_batch(struct ggscope_search 
 /* A tiny one comes before the other settings, since it makes each of their trials slow. */
 static void try_usual_micro_batch(struct ggscope_search *search)
 {
-    uint64_t now = search->best->profile.largest_batch, most = ggscope_search_most_micro_batch(search->best);
+    uint64_t now = search->best->profile.largest_batch, most = ggscope_search_most_micro_batch(search, search->best);
     if (now < LEAST_MICRO_BATCH && 2 * now < most)
-        try_micro_batch(search, most < USUAL_MICRO_BATCH ? most : USUAL_MICRO_BATCH);
+        try_micro_batch(search, most < GGSCOPE_SEARCH_USUAL_MICRO_BATCH ? most : GGSCOPE_SEARCH_USUAL_MICRO_BATCH);
 }
 
 static uint64_t power_of_two_above(uint64_t number)
@@ -155,10 +154,11 @@ static void try_micro_batches(struct ggscope_search *search)
 {
     const struct ggscope_search_trial *from = search->best;
     uint64_t now = from->profile.largest_batch, longest = from->profile.longest_prompt;
-    uint64_t most = ggscope_search_most_micro_batch(from);
+    uint64_t most = ggscope_search_most_micro_batch(search, from);
     if (!most)
         return;
-    uint64_t size = power_of_two_above(now), usual = most < USUAL_MICRO_BATCH ? most : USUAL_MICRO_BATCH;
+    uint64_t size = power_of_two_above(now),
+             usual = most < GGSCOPE_SEARCH_USUAL_MICRO_BATCH ? most : GGSCOPE_SEARCH_USUAL_MICRO_BATCH;
     bool has_jumped = size < usual;
     int level_steps = 0;
     for (size = has_jumped ? usual : size; now < longest && size <= most && level_steps < 2; size *= 2) {

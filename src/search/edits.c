@@ -41,9 +41,16 @@ bool ggscope_search_set_number(struct ggscope_search_trial *trial, enum ggscope_
     return ggscope_search_set(trial, setting, value);
 }
 
-void ggscope_search_set_micro_batch(struct ggscope_search_trial *trial, uint64_t size)
+void ggscope_search_set_micro_batch(const struct ggscope_search *search, struct ggscope_search_trial *trial,
+                                    uint64_t size)
 {
-    uint64_t batch = trial ? ggscope_search_number(trial, GGSCOPE_SETTING_BATCH) : 0;
+    if (!trial)
+        return;
+    /* All sizes that hold a stand-in's prompt run it alike, and a server's real prompts may be longer. */
+    if (search->driver->title && size >= trial->parent->profile.longest_prompt &&
+        size < GGSCOPE_SEARCH_USUAL_MICRO_BATCH)
+        size = GGSCOPE_SEARCH_USUAL_MICRO_BATCH;
+    uint64_t batch = ggscope_search_number(trial, GGSCOPE_SETTING_BATCH);
     if (batch && batch < size)
         ggscope_search_set_number(trial, GGSCOPE_SETTING_BATCH, size);
     ggscope_search_set_number(trial, GGSCOPE_SETTING_MICRO_BATCH, size);
@@ -74,10 +81,14 @@ uint64_t ggscope_search_threads(const struct ggscope_search_trial *trial)
     return given ? given : trial->profile.threads;
 }
 
-uint64_t ggscope_search_most_micro_batch(const struct ggscope_search_trial *trial)
+uint64_t ggscope_search_most_micro_batch(const struct ggscope_search *search, const struct ggscope_search_trial *trial)
 {
     uint64_t size = 1;
     while (size < trial->profile.longest_prompt && size < MOST_MICRO_BATCH)
         size *= 2;
+    /* A stand-in that does not fill the server's micro-batch cannot show that a smaller one is better. */
+    if (search->driver->title && trial->profile.largest_batch >= trial->profile.longest_prompt &&
+        ggscope_search_number(trial, GGSCOPE_SETTING_MICRO_BATCH) > size)
+        return 0;
     return trial->profile.largest_batch && ggscope_trial_phase_matters(trial, GGSCOPE_SEARCH_PROMPT) ? size : 0;
 }

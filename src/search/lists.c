@@ -51,13 +51,14 @@ static void add_value(struct values *values, uint64_t value)
         values->items[values->count++] = value;
 }
 
-static struct point point_of(const struct ggscope_search_trial *trial)
+static struct point point_of_best(const struct ggscope_search *search)
 {
+    const struct ggscope_search_trial *trial = search->best;
     const struct ggscope_search_profile *profile = &trial->profile;
     return (struct point){ .threads = ggscope_search_threads(trial),
                            .micro_batch = profile->largest_batch < profile->longest_prompt
                                               ? profile->largest_batch
-                                              : ggscope_search_most_micro_batch(trial),
+                                              : ggscope_search_most_micro_batch(search, trial),
                            .has_flash = profile->has_flash_attention };
 }
 
@@ -78,10 +79,11 @@ static struct values list_threads(const struct ggscope_search_trial *best)
 }
 
 /* Ascending, so that a lack of memory comes last. */
-static struct values list_micro_batches(const struct ggscope_search_trial *best)
+static struct values list_micro_batches(const struct ggscope_search *search)
 {
+    const struct ggscope_search_trial *best = search->best;
     struct values values = { 0 };
-    uint64_t most = ggscope_search_most_micro_batch(best), now = point_of(best).micro_batch;
+    uint64_t most = ggscope_search_most_micro_batch(search, best), now = point_of_best(search).micro_batch;
     uint64_t least = best->profile.cpu_works || best->profile.gpu_shares_host ? 64 : 256;
     if (!ggscope_search_may_set(best, GGSCOPE_SETTING_MICRO_BATCH) ||
         !ggscope_search_may_set(best, GGSCOPE_SETTING_BATCH))
@@ -112,13 +114,13 @@ static bool may_list_attention(const struct ggscope_search_trial *best)
 static struct ggscope_search_trial *propose(struct ggscope_search *search, struct point point)
 {
     struct ggscope_search_trial *trial = ggscope_search_propose(search);
-    struct point now = point_of(search->best);
+    struct point now = point_of_best(search);
     if (point.threads && point.threads != now.threads)
         ggscope_search_set_threads(search, trial, point.threads, now.threads);
     if (point.has_flash != now.has_flash)
         ggscope_search_set(trial, GGSCOPE_SETTING_FLASH_ATTENTION, point.has_flash ? "on" : "off");
     if (point.micro_batch && point.micro_batch != now.micro_batch)
-        ggscope_search_set_micro_batch(trial, point.micro_batch);
+        ggscope_search_set_micro_batch(search, trial, point.micro_batch);
     return trial;
 }
 
@@ -357,7 +359,7 @@ static bool screen_grid(struct ggscope_search *search, struct grid *grid, struct
 
 static unsigned screen_lists(struct ggscope_search *search, struct point *leader, bool *has_met)
 {
-    const struct values threads = list_threads(search->best), sizes = list_micro_batches(search->best);
+    const struct values threads = list_threads(search->best), sizes = list_micro_batches(search);
     struct grid grid = { .threads = { .count = 1 }, .micro_batches = { .count = 1 } }, first = grid;
     unsigned settled = 0;
     grid.varies_attention = may_list_attention(search->best);
@@ -386,7 +388,7 @@ unsigned ggscope_search_try_lists(struct ggscope_search *search)
     if (search->best->invocation.program != &ggscope_program_llama_bench &&
         search->driver != &ggscope_driver_llama_server)
         return 0;
-    struct point leader = point_of(search->best);
+    struct point leader = point_of_best(search);
     bool has_met = true;
     unsigned settled = screen_lists(search, &leader, &has_met);
     struct ggscope_search_trial *trial = propose(search, leader);

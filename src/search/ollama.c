@@ -49,13 +49,14 @@ static bool is_named(const char *whole, const char *wanted)
     return false;
 }
 
-static enum ggscope_status link_blob(const struct ggscope_search *search, const char *store, const json_t *layer,
-                                     struct ggscope_error *err)
+static enum ggscope_status link_blob(const struct ggscope_search *search, const char *store, const char *manifest,
+                                     const json_t *layer, struct ggscope_error *err)
 {
     const char *digest = json_string_value(json_object_get(layer, "digest"));
     if (!digest || !ggscope_starts_with(digest, "sha256:") || strlen(digest) != strlen("sha256:") + 64 ||
         strspn(digest + strlen("sha256:"), "0123456789abcdef") != 64)
-        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "the manifest of %s is damaged", search->stand_in.data);
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s is damaged: its config or a layer has no SHA-256 digest",
+                            manifest);
     char from[PATH_MAX + 96], to[PATH_MAX + 96];
     snprintf(from, sizeof from, "%s/blobs/sha256-%s", store, digest + strlen("sha256:"));
     snprintf(to, sizeof to, "%s/models/blobs/%s", search->folder, basename(from));
@@ -81,11 +82,15 @@ static enum ggscope_status copy_model(const struct ggscope_search *search, const
     if (status == GGSCOPE_OK)
         status = ggscope_folder_create(path, err);
 
-    json_t *document = json_loads(ggscope_text_string(&bytes), 0, NULL), *layers = json_object_get(document, "layers");
+    json_error_t cause;
+    json_t *document = json_loadb(ggscope_text_string(&bytes), bytes.size, JSON_ALLOW_NUL, &cause);
+    json_t *layers = json_object_get(document, "layers");
+    if (status == GGSCOPE_OK && !document)
+        status = ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s is damaged at line %d: %s", manifest, cause.line, cause.text);
     if (status == GGSCOPE_OK)
-        status = link_blob(search, store, json_object_get(document, "config"), err);
+        status = link_blob(search, store, manifest, json_object_get(document, "config"), err);
     for (size_t i = 0; status == GGSCOPE_OK && i < json_array_size(layers); i++)
-        status = link_blob(search, store, json_array_get(layers, i), err);
+        status = link_blob(search, store, manifest, json_array_get(layers, i), err);
     if (status == GGSCOPE_OK && !json_array_size(layers))
         status = ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s has no weights on this machine", search->stand_in.data);
     json_decref(document);

@@ -99,6 +99,8 @@ uint64_t ggscope_search_left_ns(const struct ggscope_search *search);
 uint64_t ggscope_search_check_ns(const struct ggscope_search *search, const struct ggscope_search_trial *trial);
 uint64_t ggscope_search_end_ns(const struct ggscope_search *search);
 
+#define GGSCOPE_SEARCH_USUAL_MICRO_BATCH 512
+
 /* edits.c: changes to a proposed trial, which may be NULL. */
 /* 0 if it is not one number. */
 uint64_t ggscope_search_number(const struct ggscope_search_trial *trial, enum ggscope_program_setting setting);
@@ -108,13 +110,14 @@ bool ggscope_search_may_set(const struct ggscope_search_trial *trial, enum ggsco
 bool ggscope_search_set(struct ggscope_search_trial *trial, enum ggscope_program_setting setting, const char *value);
 bool ggscope_search_set_number(struct ggscope_search_trial *trial, enum ggscope_program_setting setting,
                                uint64_t number);
-void ggscope_search_set_micro_batch(struct ggscope_search_trial *trial, uint64_t size);
+void ggscope_search_set_micro_batch(const struct ggscope_search *search, struct ggscope_search_trial *trial,
+                                    uint64_t size);
 /* `now` is the count that it has. */
 void ggscope_search_set_threads(const struct ggscope_search *search, struct ggscope_search_trial *trial, uint64_t count,
                                 uint64_t now);
 uint64_t ggscope_search_threads(const struct ggscope_search_trial *trial);
-/* The least power of two that holds its prompt, up to a limit; 0 if the micro-batch does not matter. */
-uint64_t ggscope_search_most_micro_batch(const struct ggscope_search_trial *trial);
+/* The least power of two that holds its prompt, up to a limit; 0 if this work cannot judge the micro-batch. */
+uint64_t ggscope_search_most_micro_batch(const struct ggscope_search *search, const struct ggscope_search_trial *trial);
 
 /* changes.c: tries all that is worth trying, from `best` on. */
 void ggscope_search_explore(struct ggscope_search *search);

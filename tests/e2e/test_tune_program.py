@@ -122,6 +122,13 @@ class Gains(Case):
         self.assertIn("env -u GGML_TEST_DISABLE_X", result["command"])
         self.assertTrue(result["checked"])
 
+    def test_convolutions_are_chosen_with_the_programs_variables_and_applied(self):
+        words = ["env", "GGML_TEST_ANY=1", harness.BUILD / "tests/conv-guest", "Test0", "usual"]
+        result = self.tune(words, env=harness.module("slow:IM2COL:100"))
+        self.assertRegex(result["command"], "^ggscope run -- .*GGML_TEST_ANY=1 .*conv-guest Test0 usual$")
+        self.assertTrue(result["checked"])
+        self.assertGreater(result["speedup"], 3)
+
 
 class Lists(Case):
     """Each graph sleeps, so the largest micro-batch wins."""
@@ -294,7 +301,7 @@ exec {build.program("llama-bench")} --no-warmup "$@"''',
         with harness.ollama_server.serve(ollama, self.folder, self.environment()) as server:
             server.create("tiny", model(tokenizer=True))
             # Two threads that wait for each other crawl on a busy machine.
-            server.post("/api/create", model="tiny", parameters={"num_thread": 1}, **{"from": "tiny"})
+            server.post("/api/create", model="tiny", parameters={"num_thread": 1, "num_batch": 2}, **{"from": "tiny"})
         store = self.folder / "models"
         (store / "blobs" / f"sha256-{'0' * 64}").write_text("a server that starts would delete this")
 
@@ -305,13 +312,17 @@ exec {build.program("llama-bench")} --no-warmup "$@"''',
         script = self.script("ollama", f'echo "$$ $OLLAMA_HOST $OLLAMA_NO_CLOUD" >>servers\nexec {ollama} "$@"')
         env = {"OLLAMA_MODELS": store, "OLLAMA_HOST": f"127.0.0.1:{server.port}", "HOME": self.folder / "home"}
         self.assertIn("no model named big, only tiny:latest", self.refusal("--", script, "run", "big", env=env))
-        result = self.tune([*ONE_PROCESSOR, script, "run", "tiny"], "--tokens", "8,4", gain=99, env=env)
+        result = self.tune([*ONE_PROCESSOR, script, "run", "tiny"], "--tokens", "24,4", gain=99, env=env)
         self.assertRegex(result["command"], r"ollama serve$")
         self.assertIn(f"OLLAMA_MODELS={store}", result["command"])
         self.assertRegex(" ".join(self.trials), "OLLAMA_FLASH_ATTENTION=[01]")
+        self.assertIn("PARAMETER num_batch 512", self.trials)  # not the length of this short prompt
         self.assertEqual(listing(), before)
         self.assertFalse((self.folder / "home" / ".ollama").exists())
         for line in (self.folder / "servers").read_text().splitlines():
             pid, host, no_cloud = line.split()
             self.assertEqual((is_running(pid), host.partition(":")[0], no_cloud), (False, "127.0.0.1", "1"))
             self.assertNotEqual(host, env["OLLAMA_HOST"])
+        (manifest,) = store.glob("manifests/*/*/*/*")
+        manifest.write_text(manifest.read_text()[:40])
+        self.assertIn(f"{manifest} is damaged at line 1", self.refusal("--", script, "run", "tiny", env=env))

@@ -226,7 +226,7 @@ static void print_for_people(struct ggscope_printer *printer, const struct ggsco
                              ggscope_starts_with(notes->items[i], "NOT ") ? GGSCOPE_TONE_WARN : GGSCOPE_TONE_PLAIN,
                              "%s", notes->items[i]);
     if (lines->count)
-        ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "Add to the Modelfile of %s, and create the model again:",
+        ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "Set in the Modelfile of %s, and create the model again:",
                              basename(search->stand_in.data));
     for (size_t i = 0; i < lines->count; i++)
         ggscope_printer_code(printer, lines->items[i]);
