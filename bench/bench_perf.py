@@ -35,42 +35,52 @@ def case_options(cases: Sequence[str]) -> list[str]:
 
 
 def run_peer(build: common.builds.Build, device: str, env: Mapping[str, str]) -> tuple[dict[str, float], float]:
-    """Each case's mean time in microseconds, and the seconds that it took. Its CSV has no times."""
+    """Each case's mean time in microseconds, and the seconds that those cases took. Its CSV has no times."""
     pattern = "|".join(f"({each})" for each in PEER_CASES.values())
     words = [build.program("test-backend-ops"), "perf", "-b", device, "-o", ",".join(PEER_CASES), "-p", pattern]
     run = common.run([*build.launcher, *words], env, build.modules)
-    return {case: float(time) for case, time in PEER_LINE.findall(run.stdout)}, run.seconds
+    lines = PEER_LINE.findall(run.stdout)
+    # It lists some cases twice, and ggscope runs those once.
+    times = {case: statistics.mean(float(time) for same, time in lines if same == case) for case, _ in lines}
+    return times, run.seconds * len(times) / max(len(lines), 1)
 
 
-def compare_with_peer(device: str, threads: int | None, env: Mapping[str, str]) -> None:
+def report_distances(what: str, ratios: Sequence[float], at_most: float | None) -> None:
+    distances = [100 * abs(ratio - 1) for ratio in ratios]
+    detail = f"median {statistics.median(distances):.1f}%, {sum(each <= 5 for each in distances)} of {len(ratios)}"
+    common.report(what, max(distances), "%", at_most=at_most, detail=f"{detail} cases within 5%")
+
+
+def compare_with_peer(device: str, threads: int | None, peer_runs: int, env: Mapping[str, str]) -> None:
     build = common.builds.Build(common.builds.TESTER)
     if not build.is_installed():
         common.skip("perf beside test-backend-ops", "tools/setup.py tester fetches the peer")
         return
-    theirs, peer_seconds = run_peer(build, device, env)
-    if not theirs:
+    peer_env = {**env, **({"OMP_THREAD_LIMIT": str(threads)} if threads else {})}  # or it takes every processor
+    peers = [run_peer(build, device, peer_env)]
+    if not peers[0][0]:
         common.skip(f"perf beside test-backend-ops on {device}", "Debian's build has no such device")
         return
     words = [*build.launcher, common.PROGRAM, "--ggml", build.prefix, "perf", "-b", device, "--output", "csv"]
-    words += ["--threads", threads or os.cpu_count(), *case_options(list(theirs))]  # the peer takes every processor
+    words += ["--threads", threads or os.cpu_count(), *case_options(list(peers[0][0]))]
     first = common.run(words, env)
     runs = {"default": common.run(words, env), "alike": common.run([*words, "--cached", "--clock", "host"], env)}
+    peers += [run_peer(build, device, peer_env) for _ in range(peer_runs - 1)]
+    theirs = {case: statistics.mean(times[case] for times, _ in peers) for case in peers[0][0]}
+    peer_seconds = min(seconds for _, seconds in peers)
     ours = {
         name: {f"{row['op_name']}({row['op_params']})": float(row["median_us"]) for row in rows_of(run)}
         for name, run in runs.items()
     }
     for case, time in theirs.items():
         alike, default = (ours[name][case] / time for name in ("alike", "default"))
-        print(f"{'':8}{time:10.2f} us, ours {alike:.3f} of it alike and {default:.3f} by default: {case[:70]}")
-    distances = [100 * abs(ours["alike"][case] / time - 1) for case, time in theirs.items()]
-    common.report(
-        f"perf --cached --clock host on {device}, largest distance from test-backend-ops",
-        max(distances),
-        "%",
-        at_most=5,
-        detail=f"median {statistics.median(distances):.1f}%, {sum(each <= 5 for each in distances)} of {len(theirs)}"
-        " cases within 5%",
-    )
+        each = " ".join(f"{times[case]:10.2f}" for times, _ in peers)
+        print(f"{'':8}{each} us, ours {alike:.3f} of it alike and {default:.3f} by default: {case[:70]}")
+    if peer_runs > 1:
+        ratios = [peers[1][0][case] / time for case, time in peers[0][0].items()]
+        report_distances(f"test-backend-ops on {device}, largest distance from itself", ratios, None)
+    ratios = [ours["alike"][case] / time for case, time in theirs.items()]
+    report_distances(f"perf --cached --clock host on {device}, largest distance from test-backend-ops", ratios, 5)
     common.report(
         f"perf on {device}, time over test-backend-ops's",
         runs["default"].seconds / peer_seconds,
@@ -151,6 +161,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["peer", "errors"], help="one half of it")
     parser.add_argument("--device", default="CPU", help="beside the peer; Vulkan0 needs Debian's Vulkan module")
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--peer-runs", type=int, default=2, help="with two, it is also compared with itself")
     parser.add_argument("--comparisons", type=int, default=200)
     parser.add_argument("--load", type=int, default=len(os.sched_getaffinity(0)), help="processes to keep it busy")
     arguments = parser.parse_args()
@@ -160,7 +171,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         env = {"XDG_CACHE_HOME": folder, **(common.builds.NO_VULKAN if arguments.device == "CPU" else {})}
         if arguments.only != "errors":
-            compare_with_peer(arguments.device, arguments.threads, env)
+            compare_with_peer(arguments.device, arguments.threads, arguments.peer_runs, env)
         if arguments.only != "peer":
             with busy_machine(arguments.load):
                 count_errors(arguments.comparisons, arguments.threads, Path(folder), env)

@@ -11,8 +11,9 @@
 #define MIB ((uint64_t)1 << 20)
 /* A timing is one graph. It should fit between two interruptions by the system, and dwarf the cost of starting it. */
 #define TIMING_US 1000.0
-/* By the host's clock, that cost includes handing the graph to a GPU and waiting for it. */
-#define SUBMITTED_TIMING_US 4000.0
+/* By the host's clock, that cost includes handing the graph to a GPU and waiting for it. Vulkan records a hundred nodes
+ * before the GPU starts, and submits some forty times for a graph of any length. */
+#define SUBMITTED_TIMING_US 20000.0
 /* A sample is the best of this many timings, and of more while all were disturbed, as far as they fit in this time:
  * other work only ever adds time. */
 #define TIMINGS_PER_SAMPLE 3

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "perf/copy.h"
 
 enum {
     MOST_COPIES = 4096,
@@ -132,11 +133,11 @@ static bool copy_weights(struct ggscope_perf_loop *loop, int count, uint64_t col
 {
     const struct ggscope_ggml *ggml = loop->run->ggml;
     struct ggscope_run_memory *memory = &loop->check->memory;
-    const struct ggml_tensor *weights[GGSCOPE_CASE_MAX_TENSORS];
+    struct ggml_tensor *weights[GGSCOPE_CASE_MAX_TENSORS];
     struct ggml_backend_buffer_type *type = NULL;
     size_t size = 0, weight_count = 0;
     for (int i = 0; i < loop->tensor_count; i++) {
-        const struct ggml_tensor *weight = loop->tensors[i].original;
+        struct ggml_tensor *weight = loop->tensors[i].original;
         if (!loop->tensors[i].is_weight)
             continue;
         if (type && type != ggml->backend_buffer_get_type(weight->buffer))
@@ -159,8 +160,16 @@ static bool copy_weights(struct ggscope_perf_loop *loop, int count, uint64_t col
         struct ggml_tensor *copy = loop->copies[i] = new_like(ggml, loop->copy_context, weight);
         if (ggml->backend_tensor_alloc(loop->pool, copy, address) != GGSCOPE_GGML_SUCCESS)
             return false;
-        ggml->backend_tensor_set(copy, memory->before + ggscope_run_offset_of(memory, weight), 0, ggml->nbytes(copy));
         address += padded_size(ggml, type, weight);
+    }
+    for (size_t i = 0; i < weight_count; i++) {
+        const struct ggscope_perf_copies copies = { .weight = weights[i],
+                                                    .bytes = memory->before + ggscope_run_offset_of(memory, weights[i]),
+                                                    .is_repacked = ggscope_run_region_of(memory, weights[i])->repacked,
+                                                    .tensors = loop->copies + i,
+                                                    .count = (size_t)count - 1,
+                                                    .step = weight_count };
+        ggscope_perf_fill_copies(loop->run, &copies);
     }
     loop->copy_count = count;
     return true;

@@ -155,15 +155,36 @@ static struct ggscope_perf_side side_of(const struct ggscope_perf_measurement *m
                                        .version = ggml->version };
 }
 
+/* What the user should know about a case. The caller frees it. */
+static struct ggscope_text detail_of(const struct ggscope_perf_comparison *result)
+{
+    const struct ggscope_perf_measurement *own = &result->sides[0], *other = &result->sides[1];
+    bool is_interrupted = own->sample_count > 0 && own->disturbed_count == own->sample_count && !own->is_by_device;
+    const char *caveat = !result->is_done   ? "stopped before the comparison was settled"
+                         : result->is_noisy ? GGSCOPE_PERF_TOO_NOISY
+                         : is_interrupted   ? GGSCOPE_PERF_INTERRUPTED
+                                            : "";
+    struct ggscope_text detail = { 0 };
+    ggscope_text_add(&detail, own->outcome.detail);
+    if (own->outcome.result != GGSCOPE_ROW_PASS)
+        return detail;
+    const char *separator = detail.size ? "; " : "";
+    if (other->outcome.result != GGSCOPE_ROW_PASS && other->outcome.detail[0])
+        ggscope_text_printf(&detail, "%sthe other build: %s", separator, other->outcome.detail);
+    else if (*caveat)
+        ggscope_text_printf(&detail, "%s%s", separator, caveat);
+    return detail;
+}
+
 static bool add_row(const struct device_run *run, const struct ggscope_case *item,
                     const struct ggscope_perf_comparison *result)
 {
     struct ggscope_perf_session *session = run->session;
     const struct ggscope_perf_measurement *own = &result->sides[0], *other = &result->sides[1];
     struct ggscope_perf_row row = ggscope_perf_row_empty();
-    char date[GGSCOPE_DATE_SIZE], other_detail[sizeof other->outcome.detail + 32];
+    char date[GGSCOPE_DATE_SIZE];
     ggscope_date_now(date);
-    snprintf(other_detail, sizeof other_detail, "the other build: %s", other->outcome.detail);
+    struct ggscope_text detail = detail_of(result);
     row.device = run->device->name;
     row.backend = run->device->backend;
     row.description = run->device->description;
@@ -175,12 +196,7 @@ static bool add_row(const struct device_run *run, const struct ggscope_case *ite
     row.own = side_of(own, &session->machines[0].ggml);
     row.other = side_of(other, &session->machines[1].ggml);
     row.change = result->is_done ? result->change : GGSCOPE_PERF_UNCOMPARED;
-    bool has_other_trouble = other->outcome.result != GGSCOPE_ROW_PASS && other->outcome.detail[0];
-    row.detail = own->outcome.result != GGSCOPE_ROW_PASS ? own->outcome.detail
-                 : has_other_trouble                     ? other_detail
-                 : !result->is_done                      ? "stopped before the comparison was settled"
-                 : result->is_noisy                      ? GGSCOPE_PERF_TOO_NOISY
-                                                         : own->outcome.detail;
+    row.detail = ggscope_text_string(&detail);
     row.peaks = run->peaks;
     row.thread_count = has_threads(run->device) ? session->settings.verify.thread_count : 0;
     row.run_count = session->has_workload ? (int64_t)item->count : 0;
@@ -190,7 +206,9 @@ static bool add_row(const struct device_run *run, const struct ggscope_case *ite
         row.weights = !own->work.weight_bytes ? "" : own->work.are_weights_cold ? "cold" : "cached";
         ggscope_perf_set_rates(&row, &own->work);
     }
-    return ggscope_perf_rows_add(&session->rows, &row);
+    bool fine = !detail.failed && ggscope_perf_rows_add(&session->rows, &row);
+    ggscope_text_free(&detail);
+    return fine;
 }
 
 static const struct ggscope_machine_device *find_counterpart(const struct ggscope_perf_session *session,

@@ -8,6 +8,7 @@
 /* Two times that are nearer than this factor count as the same, however little noise there is. */
 #define GGSCOPE_PERF_LEAST_CHANGE 1.05
 /* The detail of a row that counts as the same only because noise hid the answer. */
+#define GGSCOPE_PERF_INTERRUPTED "other work interrupted every sample"
 #define GGSCOPE_PERF_TOO_NOISY "too noisy to rule out a change"
 
 enum ggscope_perf_change {

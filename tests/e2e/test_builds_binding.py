@@ -48,4 +48,7 @@ class Binding(harness.Case):
                 source = harness.FIXTURES / "binding/declarations.c.in"
                 folders = [f"-I{folder}" for folder in (self.folder, include, harness.ROOT / "src")]
                 self.execute(["cc", "-std=c11", "-w", *folders, "-o", "compare", "-x", "c", source])
-                self.assertEqual(set(self.execute(["./compare"]).stdout.split()), EXPECTED[name][2])
+                differing = set(self.execute(["./compare"]).stdout.split())
+                # Older builds lack only the const of its source.
+                differing -= {"backend_tensor_copy"} if "ggml_backend_tensor_copy(struct" in headers else set()
+                self.assertEqual(differing, EXPECTED[name][2])

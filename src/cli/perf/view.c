@@ -168,7 +168,7 @@ static void print_conditions(struct ggscope_printer *printer, const struct ggsco
 static void print_notes(struct ggscope_printer *printer, const struct ggscope_perf_row *first,
                         const struct ggscope_perf_row *end)
 {
-    size_t refused = 0, cached = 0, by_device = 0, timed = 0;
+    size_t refused = 0, cached = 0, by_device = 0, timed = 0, interrupted = 0;
     double workload_us = 0;
     for (const struct ggscope_perf_row *row = first; row < end; row++) {
         bool is_refused = row->own.result == GGSCOPE_ROW_UNSUPPORTED;
@@ -178,12 +178,18 @@ static void print_notes(struct ggscope_printer *printer, const struct ggscope_pe
         by_device += strcmp(row->clock, "device") == 0;
         timed += !isnan(row->own.median_us);
         workload_us += fmax(row->own.median_us, 0) * (double)row->run_count;
-        if (*row->detail && !is_refused)
+        interrupted += strstr(row->detail, GGSCOPE_PERF_INTERRUPTED) != NULL;
+        if (*row->detail && !is_refused && strcmp(row->detail, GGSCOPE_PERF_INTERRUPTED) != 0)
             ggscope_printer_note(printer, has_failed ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_WARN, "%s(%s)%s%s: %s", row->op,
                                  row->params, isnan(row->own.median_us) && row->own.result ? " is not timed, " : "",
                                  isnan(row->own.median_us) ? ggscope_row_verdict_name(row->own.result) : "",
                                  row->detail);
     }
+    if (interrupted)
+        ggscope_printer_note(printer, GGSCOPE_TONE_WARN,
+                             "In %s, " GGSCOPE_PERF_INTERRUPTED ", so times may be too long.%s",
+                             ggscope_quantity_count(interrupted, "case", "cases").text,
+                             first->thread_count > 1 ? " Fewer --threads suffer less." : "");
     if (workload_us > 0)
         ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN, "Times their runs, these cases add up to %s.",
                              ggscope_quantity_duration((uint64_t)fmin(workload_us * 1e3, 1e18)).text);
@@ -257,8 +263,7 @@ void ggscope_perf_print(struct ggscope_printer *printer, const struct ggscope_pe
         counts[GGSCOPE_PERF_UNCOMPARED], regressions - counts[GGSCOPE_PERF_SLOWER]);
     size_t noisy = 0;
     for (size_t i = 0; i < rows->count; i++)
-        noisy +=
-            rows->items[i].change == GGSCOPE_PERF_SAME && strcmp(rows->items[i].detail, GGSCOPE_PERF_TOO_NOISY) == 0;
+        noisy += rows->items[i].change == GGSCOPE_PERF_SAME && strstr(rows->items[i].detail, GGSCOPE_PERF_TOO_NOISY);
     if (noisy)
         ggscope_printer_note(printer, GGSCOPE_TONE_WARN,
                              "Of those counted as the same, %zu %s " GGSCOPE_PERF_TOO_NOISY ".", noisy,
