@@ -53,7 +53,7 @@ static bool grow_slots(struct ggscope_intern *set)
     return true;
 }
 
-static const char *store_key(struct ggscope_intern *set, const void *key, size_t size)
+const char *ggscope_intern_copy(struct ggscope_intern *set, const void *key, size_t size)
 {
     struct ggscope_intern_block *block = set->blocks;
     if (!block || block->capacity - block->used <= size) {
@@ -92,7 +92,7 @@ uint32_t ggscope_intern_add(struct ggscope_intern *set, const void *key, size_t 
 
     if (!GGSCOPE_RESERVE(set->entries, set->entry_capacity, (size_t)set->count + 1))
         return GGSCOPE_NO_ID;
-    const char *copy = store_key(set, key, size);
+    const char *copy = ggscope_intern_copy(set, key, size);
     if (!copy)
         return GGSCOPE_NO_ID;
     set->entries[set->count] = (struct ggscope_intern_entry){ copy, (uint32_t)size, hash };

@@ -22,6 +22,8 @@ struct ggscope_intern {
 /* The key's number, after adding it if new; GGSCOPE_NO_ID if memory ran out. `added` may be NULL. */
 uint32_t ggscope_intern_add(struct ggscope_intern *set, const void *key, size_t size, bool *added);
 uint32_t ggscope_intern_add_string(struct ggscope_intern *set, const char *key, bool *added);
+/* A copy that lasts as long as the set, and does not become a member; NULL if memory ran out. */
+const char *ggscope_intern_copy(struct ggscope_intern *set, const void *key, size_t size);
 /* The stored copy of the key, after adding it if new; NULL if memory ran out. */
 const char *ggscope_intern_keep(struct ggscope_intern *set, const void *key, size_t size);
 /* GGSCOPE_NO_ID if absent. */

@@ -13,7 +13,7 @@ static bool add_sized(struct ggscope_case_list *list, const char *op, size_t op_
     bool same_op = list->count && strncmp(last_op, op, op_size) == 0 && last_op[op_size] == '\0';
     struct ggscope_case item = {
         .op = same_op ? last_op : ggscope_intern_keep(&list->strings, op, op_size),
-        .params = ggscope_intern_keep(&list->strings, params, params_size),
+        .params = ggscope_intern_copy(&list->strings, params, params_size),
         .count = count,
     };
     if (!item.op || !item.params || !GGSCOPE_RESERVE(list->items, list->capacity, list->count + 1))

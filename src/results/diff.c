@@ -22,15 +22,15 @@ enum likeness {
     UNLIKE
 };
 
-static bool was_judged(const struct ggscope_matrix_case *answer)
+static bool has_verdict(const struct ggscope_matrix_case *answer)
 {
-    return answer->verdict == GGSCOPE_ROW_PASS || ggscope_row_verdict_is_failure(answer->verdict);
+    return answer->verdict != GGSCOPE_ROW_NOT_RUN && answer->verdict != GGSCOPE_ROW_UNSUPPORTED;
 }
 
 const char *ggscope_answer_name(const struct ggscope_matrix_case *answer)
 {
     if (answer->claim == GGSCOPE_CLAIM_YES)
-        return was_judged(answer) ? ggscope_row_verdict_name(answer->verdict) : "yes";
+        return has_verdict(answer) ? ggscope_row_verdict_name(answer->verdict) : "yes";
     if (answer->claim == GGSCOPE_CLAIM_UNKNOWN)
         return "crashed";
     return answer->claim == GGSCOPE_CLAIM_NO ? "no" : "both";
@@ -53,7 +53,7 @@ bool ggscope_diff_is_regression(const struct ggscope_diff_change *change)
 static bool differ(const struct ggscope_matrix_case *before, const struct ggscope_matrix_case *after)
 {
     return before->claim != after->claim ||
-           (was_judged(before) && was_judged(after) && before->verdict != after->verdict);
+           (has_verdict(before) && has_verdict(after) && before->verdict != after->verdict);
 }
 
 static bool record(struct ggscope_diff *diff, const struct side sides[2], const char *op,

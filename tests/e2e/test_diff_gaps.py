@@ -50,6 +50,10 @@ class Diff(Case):
         passing, wrong = ([verified("CPU", "ADD", "a=1", result)] for result in ("pass", "wrong"))
         self.assertEqual(self.diff(passing, wrong, "new"), (["wrong"], [], []))
         self.assertEqual(self.diff({"a=1": 1}, wrong), ([], [], []))
+        unverified = [verified("CPU", "ADD", "a=1", "unverified")]
+        self.assertEqual(self.diff({"a=1": 1}, unverified), ([], [], []))
+        self.assertEqual(self.diff(passing, unverified, "new"), (["unverified"], [], []))
+        self.ggscope("diff", "old.csv", "new.csv", "--fail-on-regression")
 
     def test_a_crash_when_asked_is_a_regression(self):
         lost = {"supported": "", "test_mode": ""}

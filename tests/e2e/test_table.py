@@ -193,7 +193,11 @@ class Builds(Case):
         self.assertEqual(
             [each["cases"] for each in self.csv("table", "a.csv", "--check", "ops.md", status=1)][:3], notes
         )
-        self.assertIn("In 2 of these cells", self.ggscope("table", "a.csv", "--check", "ops.md", status=1).stdout)
+        lost, grown = self.ggscope("table", "a.csv", "--check", "ops.md", status=1).stdout.split("More cases, and no")
+        self.assertRegex(lost, r"MUL +Vulkan +\S+ 56% +\S+ 33%")
+        self.assertNotIn("ABS", lost)
+        self.assertIn(notes[0], grown)
+        self.assertNotIn("%", grown)
 
         self.save("ops.md", (self.folder / "ops.md").read_text().split("<!--")[0])
         found = [each["cases"] for each in self.csv("table", "a.csv", "--check", "ops.md", status=1)]

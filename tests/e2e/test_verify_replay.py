@@ -63,6 +63,13 @@ class Replay(checking.Case):
         faulty = module("erase:MUL_MAT,wrong:SWIGLU")
         self.assertEqual(self.results(kept, "-b", "Test", env=faulty, status=1), {"Test0": "wrong"})
 
+    def test_a_replay_that_no_device_computes_is_an_error(self):
+        env = module("refuse:*")
+        done = self.ggscope("verify", "--replay", KEPT, "-b", "Test", env=env, status=2)
+        self.assertIn("was not replayed: each device refused it", done.stderr)
+        results = self.results(KEPT, "-b", "Test,CPU", env=env, status=1)
+        self.assertEqual(results, {"Test0": "unsupported", "CPU": "wrong"})
+
     def test_damaged_files(self):
         good = KEPT.read_bytes()
         version = good.index(b"ggscope.format_version") + len("ggscope.format_version") + 4

@@ -9,6 +9,46 @@
 #include "cli/table/print.h"
 #include "results/page.h"
 
+/* Shares of different lists of cases cannot be compared, so people get these cells apart, and by their counts alone. */
+static void print_grown_cells(struct ggscope_printer *printer, const struct ggscope_page_check *check)
+{
+    static const struct ggscope_column columns[] = { { .title = "Op" }, { .title = "Backend" }, { .title = "Cases" } };
+    bool has_table = false;
+    for (const struct ggscope_page_difference *item = check->items; item < check->items + check->cell_count; item++) {
+        if (!item->only_grew)
+            continue;
+        if (!has_table) {
+            ggscope_printer_heading(printer, "More cases, and no fewer accepted");
+            ggscope_printer_table(printer, "grown", columns, GGSCOPE_COUNT(columns));
+        }
+        has_table = true;
+        ggscope_printer_row(printer, (struct ggscope_cell[]){
+                                         { .text = item->op }, { .text = item->backend }, { .text = item->cases } });
+    }
+    if (has_table)
+        ggscope_printer_note(printer, GGSCOPE_TONE_PLAIN,
+                             "That happens when the catalogue grows, and is no sign of lost support. `ggscope diff` on "
+                             "the old and new results compares case by case.");
+}
+
+/* "**ABS on Vulkan**: 28 of 36 accepted..." repeats its cell. */
+static bool is_about_grown_cell(const struct ggscope_page_check *check, const char *line)
+{
+    struct ggscope_text start = { 0 };
+    bool is_about = false;
+    for (size_t i = 0; i < check->cell_count && !is_about; i++) {
+        const struct ggscope_page_difference *cell = &check->items[i];
+        if (!cell->only_grew)
+            continue;
+        ggscope_text_truncate(&start, 0);
+        ggscope_text_printf(&start, GGSCOPE_PAGE_FACT "%s on %s**: ", cell->op, cell->backend);
+        if (!start.failed && ggscope_starts_with(line, start.data))
+            is_about = ggscope_starts_with(line + start.size + strspn(line + start.size, "0123456789 of"), "accepted.");
+    }
+    ggscope_text_free(&start);
+    return is_about;
+}
+
 static void print_differences(struct ggscope_printer *printer, const struct ggscope_page_check *check)
 {
     static const struct ggscope_column columns[] = {
@@ -18,36 +58,29 @@ static void print_differences(struct ggscope_printer *printer, const struct ggsc
         { .key = "results", .title = "The results give" },
         { .key = "cases", .title = "Cases" },
     };
-    bool for_people = ggscope_printer_is_for_people(printer);
-    size_t row_count = for_people ? check->cell_count : check->count;
-    if (row_count > 0 || !for_people)
+    bool for_people = ggscope_printer_is_for_people(printer), has_table = !for_people;
+    for (size_t i = 0; i < check->cell_count; i++)
+        has_table |= !check->items[i].only_grew;
+    if (has_table)
         ggscope_printer_table(printer, "differences", columns, GGSCOPE_COUNT(columns));
     for (size_t i = 0; i < check->count; i++) {
         const struct ggscope_page_difference *item = &check->items[i];
         const struct ggscope_cell cells[] = {
             { .text = item->op },
             { .text = item->backend },
-            { .text = item->saved, .tone = item->only_grew ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_BAD },
-            { .text = item->fresh, .tone = item->only_grew ? GGSCOPE_TONE_PLAIN : GGSCOPE_TONE_GOOD },
+            { .text = item->saved, .tone = GGSCOPE_TONE_BAD },
+            { .text = item->fresh, .tone = GGSCOPE_TONE_GOOD },
             { .text = item->cases },
         };
-        if (i < row_count)
+        const char *line = item->saved ? item->saved : item->fresh;
+        if (!for_people || (i < check->cell_count && !item->only_grew))
             ggscope_printer_row(printer, cells);
-        else
+        else if (i >= check->cell_count && !is_about_grown_cell(check, line))
             ggscope_printer_note(printer, item->saved ? GGSCOPE_TONE_BAD : GGSCOPE_TONE_GOOD, "%s %s",
-                                 item->saved ? "Only in the page:   " : "Only in the results:",
-                                 (item->saved ? item->saved : item->fresh) + strlen("- "));
+                                 item->saved ? "Only in the page:   " : "Only in the results:", line + strlen("- "));
     }
-    size_t grown_count = 0;
-    for (size_t i = 0; i < check->cell_count; i++)
-        grown_count += check->items[i].only_grew;
-    if (grown_count > 0)
-        ggscope_printer_note(
-            printer, GGSCOPE_TONE_PLAIN,
-            "In %zu of these cells more cases were probed, as happens when the catalogue grows, and no "
-            "fewer are accepted: a lower share there is no sign of lost support. `ggscope diff` on the "
-            "old and new results compares case by case.",
-            grown_count);
+    if (for_people)
+        print_grown_cells(printer, check);
 }
 
 static void advise_on_stale_page(const struct ggscope_call *call, const char *path,

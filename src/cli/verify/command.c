@@ -19,6 +19,7 @@ struct verification {
     struct ggscope_call *call;
     struct ggscope_verify_view view;
     struct ggscope_kept *kept; /* for --replay */
+    bool has_judged;           /* some case passed or failed */
 };
 
 static enum ggscope_status read_options(const struct ggscope_call *call, struct ggscope_verify_run *run,
@@ -155,6 +156,7 @@ static enum ggscope_status show_record(void *context, const struct ggscope_verif
                                        struct ggscope_error *err)
 {
     struct verification *self = context;
+    self->has_judged |= record->outcome.result == GGSCOPE_ROW_PASS || ggscope_outcome_is_failure(&record->outcome);
     if (ggscope_verify_record_is_finding(record) && record->baseline != GGSCOPE_BASELINE_OLD)
         self->call->exit_status = GGSCOPE_EXIT_FINDING;
     if (!ggscope_printer_is_for_people(self->call->printer)) {
@@ -248,6 +250,10 @@ static enum ggscope_status run_verify(struct ggscope_call *call, struct ggscope_
         ggscope_progress("");
         conclude(self, status);
     }
+    if (status == GGSCOPE_OK && !*session->run.setup.stop && self->kept && !self->has_judged)
+        status =
+            ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s was not replayed: each device refused it or left it unverified",
+                         ggscope_call_value(call, "--replay"));
     if (status == GGSCOPE_OK && !*session->run.setup.stop && ggscope_call_has(call, "--keep"))
         status = keep_shrunk(self, ggscope_call_value(call, "--keep"), err);
     ggscope_kept_free(self->kept);
