@@ -106,6 +106,9 @@ void ggscope_warn_callback(void *context, const char *message);
 void ggscope_warn_lines(const char *lines);
 /* A line that the next one overwrites, shown only if standard error is a terminal. "" clears it, as a warning does. */
 void ggscope_progress(const char *line);
+/* Keeps warnings and remarks back, so that none lands inside a document that is printed on standard error. */
+void ggscope_messages_hold(void);
+void ggscope_messages_release(void);
 
 /* {"version", "commit", "path"}, for a document's "ggml" value. */
 json_t *ggscope_identity_json(const struct ggscope_identity *identity);

@@ -38,9 +38,12 @@ static enum ggscope_status run(struct ggscope_call *call, enum ggscope_format fo
     call->printer = ggscope_printer_open(format, command->name, is_beside_program ? stderr : stdout);
     if (!call->printer)
         return ggscope_fail_memory(err);
+    if (is_beside_program && format != GGSCOPE_FORMAT_CONSOLE)
+        ggscope_messages_hold();
     enum ggscope_status status = command->run(call, err);
     ggscope_progress("");
     enum ggscope_status closed = ggscope_printer_close(call->printer, status == GGSCOPE_OK ? err : NULL);
+    ggscope_messages_release();
     /* A program's own status stands even if standard error would not take the report. */
     return status == GGSCOPE_OK && !is_beside_program ? closed : status;
 }

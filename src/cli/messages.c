@@ -10,6 +10,8 @@
 #define ERASE_LINE "\r\033[K"
 
 static bool progress_shown;
+static bool is_holding;
+static struct ggscope_text held;
 
 static void say(const char *prefix, const char *format, va_list arguments)
 {
@@ -18,9 +20,25 @@ static void say(const char *prefix, const char *format, va_list arguments)
     ggscope_progress("");
     ggscope_text_vprintf(&text, format, arguments);
     ggscope_escape_console(&line, ggscope_text_string(&text));
-    fprintf(stderr, "%s%s\n", prefix, text.failed || line.failed ? "out of memory" : ggscope_text_string(&line));
+    const char *said = text.failed || line.failed ? "out of memory" : ggscope_text_string(&line);
+    if (is_holding)
+        ggscope_text_printf(&held, "%s%s\n", prefix, said);
+    if (!is_holding || held.failed)
+        fprintf(stderr, "%s%s\n", prefix, said);
     ggscope_text_free(&text);
     ggscope_text_free(&line);
+}
+
+void ggscope_messages_hold(void)
+{
+    is_holding = true;
+}
+
+void ggscope_messages_release(void)
+{
+    is_holding = false;
+    fputs(ggscope_text_string(&held), stderr);
+    ggscope_text_free(&held);
 }
 
 void ggscope_warn(const char *format, ...)
