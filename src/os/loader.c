@@ -201,9 +201,12 @@ int ggscope_os_library_find_linked(const char *program, const char *prefix, char
 void ggscope_os_preload_setting(const char *library, bool is_for_self, struct ggscope_text *setting)
 {
     /* LD_PRELOAD has no quoting: the loader splits it at spaces and colons, and expands "$". A path with one of these
-     * is named through a descriptor, which stays open until this process ends. */
-    char alias[64];
-    int descriptor = strpbrk(library, " :$") ? open(library, O_RDONLY | (is_for_self ? 0 : O_CLOEXEC)) : -1;
-    snprintf(alias, sizeof alias, "/proc/%ld/fd/%d", (long)getpid(), descriptor);
+     * is named through a descriptor, which stays open until this process ends. It is the folder's, so that the library
+     * still finds those beside it. */
+    char folder[PATH_MAX], alias[64 + NAME_MAX];
+    const char *name = basename(library);
+    snprintf(folder, sizeof folder, "%.*s.", (int)(name - library), library);
+    int descriptor = strpbrk(folder, " :$") ? open(folder, O_RDONLY | (is_for_self ? 0 : O_CLOEXEC)) : -1;
+    snprintf(alias, sizeof alias, "/proc/%ld/fd/%d/%s", (long)getpid(), descriptor, name);
     ggscope_os_extend_setting("LD_PRELOAD", descriptor >= 0 ? alias : library, setting);
 }

@@ -32,6 +32,29 @@ class Case(harness.Case):
         )
         self.assertEqual([candidate["valid"] for candidate in tuned["choices"][0]["candidates"]], [True, True])
 
+    def check_preloaded_parts(self, program):
+        """The two commands that load libraries of their own into a program, and perf."""
+        bench = [
+            harness.ggml().program("llama-bench"),
+            "-m",
+            harness.model(),
+            "-p",
+            "0",
+            "-n",
+            "1",
+            "-r",
+            "1",
+            "-t",
+            "1",
+        ]
+        self.execute([program, "verify", "--save", "checked.csv", "--", *bench])
+        self.assertRegex((self.folder / "checked.csv").read_text(), r'"MUL_MAT".*"pass"')
+        (self.folder / "checked.csv").unlink()
+        self.assertIn("libggscope-apply.so", self.execute([program, "run", "--", "cat", "/proc/self/maps"]).stdout)
+        timed = ["perf", "-b", "CPU", "--case", "ADD", "--threads", "1", "--time", "0.001", "--output", "json"]
+        done = self.execute([program, "--ggml", harness.ggml().prefix, *timed])
+        self.assertGreater(json.loads(done.stdout)["results"][0]["median_us"], 0)
+
     def check_consumer(self, program, env=None):
         done = self.execute([program, harness.ggml().libraries / "libggml.so"], env=env)
         self.assertRegex(done.stdout, r"^(direct|im2col), valid: 1\n$")
