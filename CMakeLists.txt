@@ -21,10 +21,13 @@ option(GGSCOPE_TESTS "Build the tests, examples and benchmark programs" ${top_le
 option(GGSCOPE_INSTALL "Add the install and package rules" ${top_level})
 option(GGSCOPE_WERROR "Treat warnings as errors" OFF)
 option(GGSCOPE_REQUIRE_CUPTI "Fail if the CUDA observer cannot be built" OFF)
+option(GGSCOPE_WHEEL "Build for a Python wheel; pyproject.toml turns this on" OFF)
+set(GGSCOPE_BUNDLED "" CACHE PATH "A folder with the Jansson, zlib and Vulkan headers to use, for a build that carries them")
 option(GGSCOPE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(GGSCOPE_FUZZ "Build the libFuzzer targets; needs clang" OFF)
 
 include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
 include(cmake/settings.cmake)
 include(cmake/function-names.cmake)
 include(cmake/cupti.cmake)

@@ -11,7 +11,7 @@ export PYTHONDONTWRITEBYTECODE = 1
 MAKEFLAGS += --no-print-directory
 CTEST = cd $(BUILD) && ctest --output-on-failure --no-tests=error -j $(JOBS)
 
-.PHONY: all demo test-deps test test-builds bench package install lint clean
+.PHONY: all demo test-deps test test-builds bench package package-arm test-packages test-arm install lint clean
 
 all:
 	@command -v cmake >/dev/null || { echo "CMake is missing; tools/install-packages build installs all that is needed." >&2; exit 1; }
@@ -49,8 +49,19 @@ bench:
 
 package:
 	@tools/install-packages package
-	@$(MAKE)
-	cd $(BUILD) && cpack
+	@python3 tools/package.py $(CMAKE_FLAGS)
+
+package-arm:
+	@tools/install-packages arm
+	@python3 tools/package.py aarch64 $(CMAKE_FLAGS)
+
+test-packages: package
+	@tools/install-packages roots
+	@python3 tools/setup.py llama-9222 llama-5649
+	python3 tests/packages/run.py test_new_user
+
+test-arm: package-arm
+	python3 tests/packages/run.py test_arm
 
 install: all
 	cmake --install $(BUILD) $(if $(PREFIX),--prefix "$(PREFIX)")

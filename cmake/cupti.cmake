@@ -1,7 +1,8 @@
-# ggscope_cupti gives a target CUPTI's headers and GGSCOPE_HAVE_CUPTI, if there are any: those that
-# `tools/setup.py cupti` fetched, or else a CUDA toolkit's. Nothing links to CUDA.
+# ggscope_cupti gives a target CUPTI's headers and GGSCOPE_HAVE_CUPTI, if there are any: those of
+# NVIDIA's PyPI packages, which a wheel's build requires and `tools/setup.py cupti` fetches, or else a CUDA toolkit's.
+# Nothing links to CUDA.
 find_path(GGSCOPE_CUPTI_INCLUDE_DIR cupti.h HINTS ${deps_folder}/cupti ENV CUDA_HOME ENV CUDA_PATH
-          PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES include extras/CUPTI/include)
+          PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES nvidia/cu13/include include extras/CUPTI/include)
 find_path(GGSCOPE_CUDA_INCLUDE_DIR cuda.h HINTS ${GGSCOPE_CUPTI_INCLUDE_DIR} ENV CUDA_HOME ENV CUDA_PATH
           PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES include)
 set(cupti_folders ${GGSCOPE_CUPTI_INCLUDE_DIR} ${GGSCOPE_CUDA_INCLUDE_DIR})

@@ -15,7 +15,10 @@ add_library(ggscope::static ALIAS ggscope_static)
 add_library(ggscope::ggscope ALIAS ggscope_shared)
 set_target_properties(ggscope_static PROPERTIES OUTPUT_NAME ggscope EXPORT_NAME static)
 set_target_properties(ggscope_shared PROPERTIES OUTPUT_NAME ggscope EXPORT_NAME ggscope
-                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+                      SOVERSION ${PROJECT_VERSION_MAJOR})
+if(NOT GGSCOPE_WHEEL) # which cannot hold links, so that each name of a library is a copy
+    set_target_properties(ggscope_shared PROPERTIES VERSION ${PROJECT_VERSION})
+endif()
 target_link_options(ggscope_shared PRIVATE LINKER:--gc-sections LINKER:--as-needed)
 
 foreach(library ggscope_static ggscope_shared)

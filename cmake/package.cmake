@@ -12,5 +12,7 @@ with no patch or rebuild. This package holds the program, its tracer and the C l
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+if(NOT CPACK_DEBIAN_PACKAGE_DEPENDS) # tools/package.py states them, since it builds for another glibc than this system's
+    set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+endif()
 include(CPack)

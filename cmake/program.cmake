@@ -1,11 +1,4 @@
 # The ggscope program. All but main() is a library of its own, for the tests.
-find_package(ZLIB REQUIRED)
-find_path(GGSCOPE_JANSSON_INCLUDE_DIR jansson.h)
-find_library(GGSCOPE_JANSSON_LIBRARY jansson)
-if(NOT GGSCOPE_JANSSON_INCLUDE_DIR OR NOT GGSCOPE_JANSSON_LIBRARY)
-    message(FATAL_ERROR "Jansson is missing. On Debian and Ubuntu it is in libjansson-dev.")
-endif()
-
 file(GLOB page_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/output/page/*)
 add_custom_command(OUTPUT page_files.c DEPENDS ${page_files} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_files.c -DFOLDER=${PROJECT_SOURCE_DIR}/src/output/page
@@ -15,8 +8,8 @@ ggscope_sources(tool_sources worker output record results selection launch suppo
 list(FILTER tool_sources EXCLUDE REGEX "/src/cli/main\\.c$")
 add_library(ggscope_tool STATIC ${tool_sources} page_files.c)
 ggscope_sanitize(ggscope_tool)
-target_include_directories(ggscope_tool SYSTEM PUBLIC ${GGSCOPE_JANSSON_INCLUDE_DIR})
-target_link_libraries(ggscope_tool PUBLIC ggscope_static ${GGSCOPE_JANSSON_LIBRARY} ZLIB::ZLIB Threads::Threads
+target_include_directories(ggscope_tool SYSTEM PUBLIC ${jansson_headers})
+target_link_libraries(ggscope_tool PUBLIC ggscope_static ${jansson_library} ${zlib_library} Threads::Threads
                       ${CMAKE_DL_LIBS} m)
 
 # A path relative to the program keeps an installed tree movable.

@@ -5,12 +5,6 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-find_package(Threads REQUIRED)
-find_path(GGSCOPE_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS $ENV{VULKAN_SDK}/include)
-if(NOT GGSCOPE_VULKAN_INCLUDE_DIR)
-    message(FATAL_ERROR "Vulkan's headers are missing. On Debian and Ubuntu they are in libvulkan-dev.")
-endif()
-
 # Where tools/setup.py puts what it fetches.
 set(deps_folder "$ENV{GGSCOPE_DEPS}")
 if(NOT deps_folder)
@@ -21,7 +15,7 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -ffunction-sections -fdata-sections
                     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 include_directories(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-include_directories(SYSTEM ${GGSCOPE_VULKAN_INCLUDE_DIR})
+include_directories(SYSTEM ${vulkan_headers})
 if(GGSCOPE_WERROR)
     add_compile_options(-Werror)
 endif()

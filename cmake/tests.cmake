@@ -53,7 +53,7 @@ add_test(NAME unit/test_headers COMMAND_EXPAND_LISTS
 
 file(GLOB e2e_tests CONFIGURE_DEPENDS tests/e2e/test_*.py)
 if(GGSCOPE_SANITIZE) # what is shipped has no sanitizers, and test_models runs none of our code
-    list(FILTER e2e_tests EXCLUDE REGEX "/test_(demo|install|models|source)\\.py$")
+    list(FILTER e2e_tests EXCLUDE REGEX "/test_(demo|install|models|python|source)\\.py$")
     # These spend their time inside other programs, where the tracer has no sanitizers either.
     list(FILTER e2e_tests EXCLUDE REGEX "/test_(builds_tracer|tracer_attribution|tracer_ollama)\\.py$")
 endif()

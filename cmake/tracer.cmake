@@ -10,7 +10,7 @@ list(FILTER tracer_sources EXCLUDE REGEX "/src/tracer/clients/(check|apply)/")
 
 add_library(ggscope-trace SHARED ${tracer_sources})
 add_library(ggscope::trace ALIAS ggscope-trace)
-set_target_properties(ggscope-trace PROPERTIES EXPORT_NAME trace)
+set_target_properties(ggscope-trace PROPERTIES EXPORT_NAME trace SOVERSION ${PROJECT_VERSION_MAJOR})
 target_compile_options(ggscope-trace PRIVATE -fexceptions)
 # Its dlsym must end in a tail call, in every kind of build.
 set_source_files_properties(src/tracer/attach/lookup.c PROPERTIES COMPILE_OPTIONS "-O2;-foptimize-sibling-calls")
@@ -24,7 +24,7 @@ target_link_options(ggscope-trace PRIVATE LINKER:--gc-sections LINKER:--as-neede
 
 # libggscope-check.so, which the tracer opens for `verify -- PROGRAM`. It holds the reference, and so needs libm too.
 ggscope_sources(check_sources tracer/clients/check record/kept reference)
-add_library(ggscope-check MODULE ${check_sources} src/tracer/observe/cpu_callback.c)
+add_library(ggscope-check MODULE ${check_sources} src/tracer/observe/cpu_callback.c src/tracer/attach/unwind.c)
 target_compile_options(ggscope-check PRIVATE -fexceptions)
 target_link_libraries(ggscope-check PRIVATE ggscope_tracer_core Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_options(ggscope-check PRIVATE LINKER:--gc-sections LINKER:--as-needed LINKER:-z,defs LINKER:-z,nodelete

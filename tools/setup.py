@@ -70,14 +70,15 @@ def debian_mirror() -> str:
     return listed[0]
 
 
-def debian_unpack(prefix: Path, packages: list[str]) -> None:
-    """Downloads with an apt state of its own, so that the system's sources stay as they are."""
+def debian_extract(prefix: Path, suites: list[str], request: list[str], architecture: str | None = None) -> None:
+    """Unpacks what `apt-get REQUEST` downloads. It has an apt state of its own, so the system's stays as it is."""
     source = f"deb [signed-by={DEBIAN_KEYRING}] {debian_mirror()}"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "lists/partial").mkdir(parents=True)
+        for part in ("lists/partial", "archives/partial"):
+            (folder / part).mkdir(parents=True)
         (folder / "status").touch()
-        (folder / "sources.list").write_text(f"{source} trixie main\n{source} trixie-backports main\n")
+        (folder / "sources.list").write_text("".join(f"{source} {suite} main\n" for suite in suites))
         settings = {
             "Dir::Etc::SourceList": folder / "sources.list",
             "Dir::Etc::SourceParts": "-",
@@ -86,13 +87,18 @@ def debian_unpack(prefix: Path, packages: list[str]) -> None:
             "Dir::Cache": folder,
             "Acquire::Languages": "none",
             "APT::Sandbox::User": "root",
+            **({"APT::Architecture": architecture, "APT::Architectures": architecture} if architecture else {}),
         }
         apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
-        wanted = [*(f"{package}/trixie-backports" for package in packages), *DEBIAN_RUNTIME]
         subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "download", *wanted], check=True, cwd=folder)
-        for archive in folder.glob("*.deb"):
+        subprocess.run([*apt, *request], check=True, cwd=folder)
+        for archive in folder.rglob("*.deb"):
             subprocess.run(["dpkg-deb", "--extract", archive, prefix], check=True)
+
+
+def debian_unpack(prefix: Path, packages: list[str]) -> None:
+    wanted = [*(f"{package}/trixie-backports" for package in packages), *DEBIAN_RUNTIME]
+    debian_extract(prefix, ["trixie", "trixie-backports"], ["download", *wanted])
 
 
 @contextlib.contextmanager

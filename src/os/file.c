@@ -7,13 +7,15 @@
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "os/linux.h"
 #include "os/process.h"
 
 int ggscope_os_memory_file(char path[32])
 {
-    int descriptor = ggscope_os_descriptor_raise(memfd_create("ggscope", MFD_CLOEXEC));
+    int descriptor = ggscope_os_descriptor_raise((int)syscall(SYS_memfd_create, "ggscope", MFD_CLOEXEC));
     if (path)
         snprintf(path, 32, "/proc/self/fd/%d", descriptor);
     return descriptor;

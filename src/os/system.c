@@ -12,6 +12,7 @@
 
 #include "base/array.h"
 #include "base/file.h"
+#include "os/linux.h"
 
 #define LONGEST_COMMAND_LINE (16U << 20)
 

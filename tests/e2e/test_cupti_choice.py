@@ -83,18 +83,23 @@ class Choice(tracing.Case):
             (self.folder / prefix / file).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / prefix / file).touch()
         self.program = Path(shutil.copy(harness.PROGRAM, self.folder / prefix / "bin"))
-        for tracer in harness.BUILD.glob("libggscope-trace.so*"):
-            shutil.copy(tracer, self.program.parent)
+        shutil.copy(tracing.TRACER, self.program.parent)
 
     def choose(self, runtime=12040, driver=12040, python=sys.executable, loaded=(), **settings):
         """The mocks that were asked, in order; and why the device is unobserved, or None."""
         env = dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV", "LD_LIBRARY_PATH", "PYTHONPATH"))
         env |= {"HOME": self.folder / "home", "PATH": self.folder / "path/bin"}
         env |= harness.module(backend="CUDA", name="CUDA0", no_counter=1)
-        env |= {"MOCK_RUNTIME": runtime, "MOCK_DRIVER": driver, "LD_PRELOAD": ":".join(map(str, (self.runtime, *loaded)))}
+        env |= {
+            "MOCK_RUNTIME": runtime,
+            "MOCK_DRIVER": driver,
+            "LD_PRELOAD": ":".join(map(str, (self.runtime, *loaded))),
+        }
         env |= {"ASAN_OPTIONS": "verify_asan_link_order=0:intercept_tls_get_addr=0"}
         guest = [python, *tracing.guest("--backends", harness.TEST_BACKEND)[1:]]
-        done = self.execute([self.program, "trace", "--counts", "--save", "run.trace", "--", *guest], env=env | settings)
+        done = self.execute(
+            [self.program, "trace", "--counts", "--save", "run.trace", "--", *guest], env=env | settings
+        )
         asked = [Path(path).resolve() for path in re.findall(r"^asked (.*)", done.stderr, re.MULTILINE)]
         device = tracing.device(self.json("report", "run.trace", build=None), "CUDA0")
         return list(dict.fromkeys(asked)), None if device["observer"] == "cuda" else device["why"]

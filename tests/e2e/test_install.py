@@ -5,6 +5,7 @@ import shlex
 import shutil
 
 import harness
+import package
 import shipped
 
 
@@ -23,6 +24,7 @@ class Installed(shipped.Case):
         prefix = self.prefix.rename(self.folder / "my tools")
         (self.folder / "link").symlink_to(prefix / "bin/ggscope")
         self.check_three_jobs(self.folder / "link")
+        self.check_preloaded_parts(self.folder / "link")
 
     def test_find_package(self):
         self.check_cmake_consumer(f"-DCMAKE_PREFIX_PATH={self.prefix}")
@@ -33,8 +35,30 @@ class Installed(shipped.Case):
             flags = shlex.split(self.execute(["pkg-config", "--cflags", "--libs", *options, "ggscope"], env=env).stdout)
             self.execute(["cc", shipped.CONSUMER / "consumer.c", "-o", "consumer", *flags, "-ldl"])
             self.check_consumer("./consumer", env)
-            for shared in self.libraries.glob("libggscope.so*"):
-                shared.unlink()
+            self.assertEqual("libggscope.so.0" in self.execute(["readelf", "-d", "consumer"]).stdout, not options)
+
+    def test_libraries_that_programs_link_to_have_a_soversion(self):
+        for name in ("libggscope.so", "libggscope-trace.so"):
+            self.assertIn(f"soname: [{name}.0]", self.execute(["readelf", "-d", self.libraries / name]).stdout)
+            self.assertTrue((self.libraries / f"{name}.0").exists())
+
+    def test_one_version_everywhere(self):
+        version = self.execute([self.prefix / "bin/ggscope", "--version"]).stdout.split()[1]
+        self.assertIn(f'"ggscope {version}"', (self.prefix / "share/man/man1/ggscope.1").read_text())
+        self.assertIn(f"Version: {version}\n", (self.libraries / "pkgconfig/ggscope.pc").read_text())
+        self.assertIn(f'"{version}"', (self.libraries / "cmake/ggscope/ggscope-config-version.cmake").read_text())
+        named = re.findall(r"ggscope[-_](\d+\.\d+\.\d+)", (harness.ROOT / "docs/install.md").read_text())
+        self.assertEqual(set(named), {version})
+
+    def test_the_check_of_a_package_notices_what_is_unfit(self):
+        faults = package.faults_of(self.prefix)
+        self.assertIn("ggscope needs libjansson.so.4", faults)
+        self.assertIn("jansson.txt is missing", faults)
+        self.assertNotIn("libggscope-check.so needs libgcc_s.so.1", faults)
+        self.assertTrue([fault for fault in faults if fault.startswith("ggscope needs glibc 2.")])
+        tracer = self.libraries / "libggscope-trace.so.0"
+        tracer.write_bytes(tracer.read_bytes().replace(b"cuptiSubscribe", b"x" * 14))
+        self.assertIn("libggscope-trace.so.0 has no CUDA observer", package.faults_of(self.prefix))
 
     def symbols(self, *options):
         listing = self.execute(["nm", "--defined-only", "--extern-only", *options]).stdout
@@ -90,8 +114,8 @@ class Installed(shipped.Case):
 class Packaged(shipped.Case):
     def package(self, generator, pattern):
         self.execute(["cpack", "--config", harness.BUILD / "CPackConfig.cmake", "-G", generator, "-B", self.folder])
-        (package,) = self.folder.glob(pattern)
-        return package
+        (made,) = self.folder.glob(pattern)
+        return made
 
     def test_tarball(self):
         self.execute(["tar", "-xf", self.package("TGZ", "ggscope-*.tar.gz")])
@@ -100,9 +124,9 @@ class Packaged(shipped.Case):
     def test_deb(self):
         if not shutil.which("dpkg-shlibdeps"):
             self.skipTest("dpkg-dev is not installed")
-        package = self.package("DEB", "ggscope_*.deb")
-        depends = self.execute(["dpkg-deb", "--field", package, "Depends"]).stdout
+        deb = self.package("DEB", "ggscope_*.deb")
+        depends = self.execute(["dpkg-deb", "--field", deb, "Depends"]).stdout
         self.assertIn("libjansson4", depends)
         self.assertNotIn("ggml", depends)
-        self.execute(["dpkg-deb", "--extract", package, "root"])
+        self.execute(["dpkg-deb", "--extract", deb, "root"])
         self.check_three_jobs(self.folder / "root/usr/bin/ggscope")

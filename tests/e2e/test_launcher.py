@@ -140,7 +140,7 @@ class Passing(Launcher):
     def test_the_users_preload_stays_first(self):
         env = {"LD_PRELOAD": "libm.so.6", "ASAN_OPTIONS": "verify_asan_link_order=0:verbosity=0"}
         preload, asan = self.trace("printenv", "LD_PRELOAD", "ASAN_OPTIONS", env=env, status=2).stdout.splitlines()
-        self.assertRegex(preload, rf"^libm\.so\.6:/[^: ]+/{TRACER.name}$")
+        self.assertRegex(preload, rf"^libm\.so\.6:/[^: ]+/{TRACER.name}(\.0)?$")
         self.assertTrue(asan.startswith(env["ASAN_OPTIONS"]))
 
     def test_an_install_path_that_the_loader_would_split(self):
