@@ -23,8 +23,9 @@ Row = dict[str, Any]
 
 FAMILIES = {"conv2d": ("im2col", "direct"), "flash-attn": ("plain", "flash")}
 # What each size is divided by for a processor, and the least that is left of it.
-SCALES = {"w": (4, 2), "h": (4, 2), "ic": (16, 3), "oc": (16, 3), "q": (64, 1), "kv": (32, 16)}
+SCALES = {"w": (4, 2), "h": (4, 2), "ic": (16, 3), "oc": (16, 3), "q": (64, 1), "kv": (16, 16)}
 SCALES |= {"heads": (4, 1), "kv_heads": (4, 1)}
+SMALL_TRIAL = "w=8,h=8,ic=8,oc=8,k=3,n={}"
 
 
 @dataclass
@@ -155,7 +156,9 @@ def bench_trials(target: Target, count: int) -> None:
     )
 
 
-def find_targets(prefix: Path | None) -> list[Target]:
+def find_targets(prefix: Path | None, only: str | None) -> list[Target]:
+    if prefix and only == "CPU":
+        return [Target("CPU", prefix, "CPU", common.builds.NO_VULKAN, False, SMALL_TRIAL)]
     if prefix:
         target = Target("", prefix, "", {}, True, "w=128,h=128,ic=128,oc=128,k=3,n={}")
         gpus = [device for device in target.ggscope("devices")["devices"] if device["type"] in ("gpu", "igpu")]
@@ -174,8 +177,8 @@ def find_targets(prefix: Path | None) -> list[Target]:
     # ggml spins on one core while it waits, so a thread for every core would make even a quiet machine busy.
     vulkan["LP_NUM_THREADS"] = str(max(1, len(os.sched_getaffinity(0)) - 1))
     return [
-        Target("CPU", build.prefix, "CPU", common.builds.NO_VULKAN, False, "w=8,h=8,ic=8,oc=8,k=3,n={}"),
-        Target("lavapipe", build.prefix, "Vulkan0", vulkan, False, "w=8,h=8,ic=8,oc=8,k=3,n={}"),
+        Target("CPU", build.prefix, "CPU", common.builds.NO_VULKAN, False, SMALL_TRIAL),
+        Target("lavapipe", build.prefix, "Vulkan0", vulkan, False, SMALL_TRIAL),
     ]
 
 
@@ -183,9 +186,9 @@ def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--seconds", type=float, default=0.5, help="of exhaustive timing for each shape")
     parser.add_argument("--trials", type=int, default=200, help="of each noise experiment; 0 leaves them out")
-    parser.add_argument("--only", help="CPU or lavapipe")
+    parser.add_argument("--only", help="CPU or lavapipe; the first also goes with --ggml")
     options = parser.parse_args()
-    for target in find_targets(options.ggml):
+    for target in find_targets(options.ggml, options.only):
         if options.only not in (None, target.label):
             continue
         bench_choices(target, options.seconds)

@@ -130,8 +130,9 @@ static struct ggscope_tuner *open_tuner(struct ggml_backend *backend, const char
     return tuner;
 }
 
-/* The exhaustive timing goes first and compiles the shaders, so the cold decision's whole wall time can be counted. */
-static void measure_shape(struct ggscope_tuner *tuner, double seconds, const char *family, const char *shape)
+/* The exhaustive timing goes first and compiles the shaders, so the cold decision's whole wall time can be counted.
+ * False if the shape was left undecided, as on a busy machine, and so is not in the cache. */
+static bool measure_shape(struct ggscope_tuner *tuner, double seconds, const char *family, const char *shape)
 {
     const struct ggscope_choice *choice = NULL;
     struct runner pair[2];
@@ -150,6 +151,7 @@ static void measure_shape(struct ggscope_tuner *tuner, double seconds, const cha
            "\"on_us\": %.3f}\n",
            choice->shape, choice->is_on, cold_ms, choice->probe_ms, choice->off->samples, best_us[0], best_us[1]);
     fflush(stdout);
+    return choice->basis != GGSCOPE_BASIS_INCOMPLETE;
 }
 
 static double time_cached_us(struct ggscope_tuner *tuner, const char *family, char **shapes, int count, int calls)
@@ -169,16 +171,19 @@ static void measure_choices(const char *cache_path, double seconds, const char *
     struct ggml_backend *backend = build.ggml.backend_dev_init(device, NULL);
     struct ggscope_tuner *tuner = open_tuner(backend, cache_path);
 
+    int decided = 0;
     for (int i = 0; i < count; i++)
-        measure_shape(tuner, seconds, family, shapes[i]);
+        if (measure_shape(tuner, seconds, family, shapes[i]))
+            shapes[decided++] = shapes[i];
     ggscope_tuner_close(tuner);
+    require(decided > 0, "no shape was decided");
 
     uint64_t start_ns = ggscope_now_ns();
     tuner = open_tuner(backend, cache_path);
     double open_ms = ms_since(start_ns);
-    double first_us = time_cached_us(tuner, family, shapes, count, count);
+    double first_us = time_cached_us(tuner, family, shapes, decided, decided);
     printf("{\"open_ms\": %.3f, \"first_us\": %.3f, \"later_us\": %.3f}\n", open_ms, first_us,
-           time_cached_us(tuner, family, shapes, count, CACHED_CALLS));
+           time_cached_us(tuner, family, shapes, decided, CACHED_CALLS));
     ggscope_tuner_close(tuner);
     build.ggml.backend_free(backend);
 }

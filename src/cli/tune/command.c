@@ -194,7 +194,8 @@ const struct ggscope_command ggscope_command_tune = {
         "is 1 if no candidate is right for some shape.\n"
         "With a program, it traces that, tries other flags and variables in real runs, and prints the fastest command "
         "whose gain is beyond the noise and whose results pass verify's check. The program is run several times. "
-        "llama-server is measured with llama-bench, and ollama on a private server.\n"
+        "llama-server is measured with llama-bench, and ollama, whisper-server and llama_cpp.server on a private "
+        "port.\n"
         "A convolution's shape is like w=64,h=64,ic=320,oc=320,k=3, with optional n, stride, dilation, pad and type; "
         "conv3d adds d. Attention's is like head=128,heads=8,q=512,kv=512, with optional kv_heads, v_head, n, type, "
         "v_type, mask, open and kv_cache. Its family is also called attention.",
