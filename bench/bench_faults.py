@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import csv
 import io
-import re
 import sys
 import tempfile
 from collections import defaultdict
@@ -37,9 +36,12 @@ FAULTS = {
 }
 # The peer quantises every weight anew and computes each case twice, for each fault.
 LARGEST_CASE_BYTES = 1 << 20
+# `verify` repeats each failure in a fresh worker. For a backend of this name that is a fork, and not a new process.
+FORKING = {"GGSCOPE_TEST_BACKEND": "BLAS"}
 SWEEP = {
     "false alarms": "",
-    "misses of a scale that is 1% off": "scale:*:0.01",
+    "misses of a scale that is 1% too large": "scale:*:0.01",
+    "misses of a scale that is 1% too small": "scale:*:-0.01",
     "misses of one row of the result": "row:*:1",
     "misses of one element of each row": "column:*:1",
 }
@@ -57,7 +59,9 @@ class Testers:
         self.file = folder / "cases.txt"
         cpu = min(build.modules.glob("libggml-cpu*.so"), key=lambda path: "haswell" not in path.name)
         self.env = {**common.builds.NO_VULKAN, "GGML_BACKEND_PATH": str(MODULE), "GGSCOPE_TEST_CPU": str(cpu)}
-        self.env["OMP_THREAD_LIMIT"] = "1"
+        self.env |= FORKING | {"OMP_THREAD_LIMIT": "1"}
+        # The peer makes the labels of its cross entropy with a SOFT_MAX, which is not the op under test.
+        self.env["GGSCOPE_TEST_WHEN"] = "other:labels_normalized"
 
     def peer(self, fault: str, *words: str) -> list[dict[str, str]]:
         command = [
@@ -141,19 +145,16 @@ def compare_with_peer(kinds: list[str], cases_per_op: int) -> None:
 
 
 def sweep(seeds: int) -> None:
-    """Leaves out the cases that the CPU gets wrong, and those with outliers or huge values, where rounding costs more.
-    `verify` repeats each failure in a fresh worker, so each seed takes only its own share of the cases."""
+    """Leaves out the cases that the CPU gets wrong. Each seed takes its own share, so SWEEP_STRIDE seeds take them all."""
     prefix = common.builds.Build(common.builds.DEFAULT).prefix
-    env = {**common.builds.NO_VULKAN, "GGML_BACKEND_PATH": str(common.BUILD / "libggscope-test-backend.so")}
+    env = {**common.builds.NO_VULKAN, **FORKING, "GGML_BACKEND_PATH": str(common.BUILD / "libggscope-test-backend.so")}
 
     def verify(fault: str, *words: object) -> list[dict[str, str]]:
         command = [common.PROGRAM, "--ggml", prefix, "verify", *words, "--output", "csv"]
         return rows_of(common.run(command, env | {"GGSCOPE_TEST_FAULT": fault}, statuses=(0, 1)).stdout)
 
     rows = verify("", "-b", "CPU", "--threads", 1, "-o", "MUL_MAT,MUL_MAT_ID,FLASH_ATTN_EXT")
-    cases = [
-        case_of(row) for row in rows if row["result"] == "pass" and not re.search("values=|repack=", row["op_params"])
-    ]
+    cases = [case_of(row) for row in rows if row["result"] == "pass" and "repack=" not in row["op_params"]]
     shares = [cases[seed % SWEEP_STRIDE :: SWEEP_STRIDE] for seed in range(seeds)]
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "cases.txt"
@@ -174,7 +175,7 @@ def main() -> None:
     parser.add_argument(
         "--kinds", nargs="*", choices=FAULTS, default=list(FAULTS), help="of the faults beside the peer"
     )
-    parser.add_argument("--seeds", type=int, default=3, help="of the sweep over products and attention")
+    parser.add_argument("--seeds", type=int, default=2, help=f"of the sweep; {SWEEP_STRIDE} take every case once")
     arguments = parser.parse_args()
     if arguments.ggml:
         common.skip("faults", "it has no GPU target")

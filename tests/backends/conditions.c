@@ -30,8 +30,8 @@ static bool holds(const char *condition, const struct ggml_tensor *node, const s
         return position >= strtod(value, NULL);
     if (IS("token:"))
         return position == strtod(value, NULL);
-    if (IS("name:"))
-        return strlen(name) == strcspn(value, ",") && strncmp(name, value, strlen(name)) == 0;
+    if (IS("name:") || IS("other:"))
+        return (strlen(name) == strcspn(value, ",") && strncmp(name, value, strlen(name)) == 0) == IS("name:");
     if (IS("after:"))
         return call->earlier_count >= strtod(value, NULL);
     if (IS("shared"))

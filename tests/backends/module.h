@@ -54,6 +54,7 @@
  *   from:N     the last ROPE had a position of N or more    quantised  its first source is
  *   token:N    the last ROPE ended at position N            imprecise  a product lacks f32 precision
  *   name:TEXT  it has this name                             after:N    N nodes came before it in the same call
+ *   other:TEXT it has any other name
  *   repeated   this backend's last call had as many nodes, and they are more than 16
  *   once       the conditions before it have not yet held in this process */
 #ifndef GGSCOPE_TESTS_BACKENDS_MODULE_H
