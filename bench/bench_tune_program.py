@@ -39,7 +39,7 @@ def cpu_plan(shape: Sequence[int] | None) -> Plan:
     starts += [f"-t {cores} -fa 1 -ub 4", f"-t {cores + 1} -ub 8", "-t 1 -fa 1"]
     grid = "-fa 0,1 -ub 4,8,32,64,128,256"
     return Plan(
-        shape or (4, 512, 1536, 4096), "-p 256 -n 32", starts, [f"{grid} -t {threads}", f"{grid} -t {2 * cores}"]
+        shape or (3, 512, 1536, 4096), "-p 256 -n 32", starts, [f"{grid} -t {threads}", f"{grid} -t {2 * cores}"]
     )
 
 
@@ -76,9 +76,12 @@ class Bench:
     layers: int
     swept: dict[str, float] = field(default_factory=dict)  # the time of each of the sweep's settings
     defaults: dict[str, str] = field(default_factory=dict)
+    threads: int = 0  # for a command that gives none; 0 leaves llama-bench's default
+    loading_s: float = 0  # a whole run with the defaults, which is little more
 
     def command(self, options: str) -> list[str]:
         given = options.split()
+        given += ["-t", str(self.threads)] if self.threads and "-t" not in given else []
         variables = [word for word in given if word.startswith("GGML_")]
         return [*(["env", *variables] if variables else []), *self.words, *given[len(variables) :]]
 
@@ -114,6 +117,7 @@ class Bench:
         if int(options["-ngl"]) > self.layers:
             options["-ngl"] = self.defaults["-ngl"]
         variables = [word for word in words if word.startswith("GGML_") and "=" in word]
+        variables = [word for word in variables if word.split("=")[0] not in os.environ]
         return " ".join([*variables, *(f"{option} {value}" for option, value in options.items())])
 
     def in_turn(self, essences: Sequence[str], rounds: int) -> dict[str, list[float]]:
@@ -138,9 +142,9 @@ def search(bench: Bench, start: str, log: Path | None) -> Any:
     return result
 
 
-def compare(bench: Bench, results: Mapping[str, Any], rounds: int) -> None:
+def compare(bench: Bench, firsts: Sequence[str], results: Mapping[str, Any], rounds: int) -> None:
     """One run's noise can crown the wrong setting, so the sweep's first two run again, in turn with the winners."""
-    leaders = [bench.essence(bench.command(key)) for key in sorted(bench.swept, key=bench.swept.__getitem__)[:2]]
+    leaders = [bench.essence(bench.command(key)) for key in firsts]
     winners = {start: bench.essence(shlex.split(result["command"])) for start, result in results.items()}
     series = bench.in_turn([*leaders, *winners.values()], rounds)
     times = {essence: statistics.median(each) for essence, each in series.items()}
@@ -158,18 +162,31 @@ def compare(bench: Bench, results: Mapping[str, Any], rounds: int) -> None:
         common.report("  over the start", gain, "", at_least=1, detail=f"it said {result['speedup']:.3g}")
 
 
-def finish_sweep(bench: Bench, plan: Plan, results: Mapping[str, Any], first_s: float, is_cut: bool) -> None:
-    sweep_s = first_s
-    limit_s = 3.1 * max(result["seconds"] for result in results.values()) if is_cut else 1e6
-    for part in plan.sweep[1:]:
-        sweep_s += bench.sweep(part, limit_s - sweep_s) if sweep_s < limit_s else 0
-    done, count = len(bench.swept), sum(map(count_settings, plan.sweep))
-    common.report(
-        "the sweep" if done == count else "the sweep, stopped", sweep_s, "s", detail=f"{done} of {count} settings"
+def sample_of(part: str) -> str:
+    """Both kinds of attention, at the default micro-batch and the first, fastest value of the other options."""
+    options = dict(zip(part.split()[::2], part.split()[1::2])) | {"-ub": "512"}
+    return " ".join(
+        f"{option} {values if option == '-fa' else values.split(',')[0]}" for option, values in options.items()
     )
+
+
+def finish_sweep(bench: Bench, plan: Plan, results: Mapping[str, Any], first_s: float, way: str) -> None:
+    sweep_s = first_s
+    limit_s = 3.1 * max(result["seconds"] for result in results.values()) if way == "cut" else 1e6
+    for part in plan.sweep[1:]:
+        if way == "sample":
+            sample = sample_of(part)
+            elapsed, loading = bench.sweep(sample, limit_s), bench.loading_s
+            sweep_s += loading + max(elapsed - loading, 0) * count_settings(part) / count_settings(sample)
+            print(f"{'':10}{sample}: {elapsed:.1f} s, for {count_settings(part)} settings")
+        elif sweep_s < limit_s:
+            sweep_s += bench.sweep(part, limit_s - sweep_s)
+    done, count = len(bench.swept), sum(map(count_settings, plan.sweep))
+    kind = "" if done == count else ", estimated" if way == "sample" else ", until it was stopped"
+    common.report(f"the sweep{kind}", sweep_s, "s", detail=f"{done} of {count} settings ran")
     for start, result in results.items():
         common.report(
-            f"from {start or 'the defaults'}: of the sweep's time{'' if done == count else ', less than'}",
+            f"from {start or 'the defaults'}: of the sweep's time{kind}",
             100 * result["seconds"] / sweep_s,
             "%",
             at_most=round(100 / 3, 1),
@@ -185,7 +202,10 @@ def main() -> None:
     parser.add_argument("--starts", help="only these, by number from 0, comma-separated")
     parser.add_argument("--rounds", type=int, default=5, help="of the final comparison")
     parser.add_argument(
-        "--cut-sweep", action="store_true", help="stop its slow settings once it has taken over three times any search"
+        "--slow-settings",
+        choices=("all", "cut", "sample"),
+        default="all",
+        help="of the sweep: stop them at three times the longest search, or time a few and estimate the rest",
     )
     parser.add_argument("--log", type=Path, help="append each search's JSON to this file")
     options = parser.parse_args()
@@ -201,17 +221,23 @@ def main() -> None:
         common.make_model.write(model, *plan.shape)
         words = [str(prefix / "bin" / "llama-bench"), "-m", str(model), *(options.work or plan.work).split(), "-r", "1"]
         bench = Bench(words, {} if is_gpu else common.builds.NO_VULKAN, plan.shape[0])
-        usual = bench.run(words, 1)[0]
-        bench.defaults = {option: str(int(usual[name])) for option, name in SETTINGS.items()}
+        # llama-bench counts the machine's cores and not its own, which would make the slow settings slower still.
+        if is_gpu and len(os.sched_getaffinity(0)) != os.cpu_count():
+            bench.threads = len(os.sched_getaffinity(0))
         if is_gpu:
             bench.sweep(plan.sweep[0], 1e6)  # so that neither side pays for compiling
+        began = time.perf_counter()
+        usual = bench.run(bench.command(""), 1)[0]
+        bench.loading_s = time.perf_counter() - began
+        bench.defaults = {option: str(int(usual[name])) for option, name in SETTINGS.items()}
         first_s = bench.sweep(plan.sweep[0], 1e6)
         common.report(f"the sweep's part {plan.sweep[0]}", first_s, "s")
 
         numbers = map(int, options.starts.split(",")) if options.starts else range(len(plan.starts))
         results = {plan.starts[number]: search(bench, plan.starts[number], options.log) for number in numbers}
-        finish_sweep(bench, plan, results, first_s, options.cut_sweep)
-        compare(bench, results, options.rounds)
+        leaders = sorted(bench.swept, key=bench.swept.__getitem__)[:2]
+        compare(bench, leaders, results, options.rounds)
+        finish_sweep(bench, plan, results, first_s, options.slow_settings)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ static void add_surroundings(const struct ggscope_search_trial *trial, struct gg
             ggscope_strings_insert(words, words->count, "%s", variables->items[i]);
 }
 
-/* Choices are cached one by one, so those that were made in time count. */
+/* Choices are cached one by one, so those that were made in time count. The trace has no times to hold the probes to,
+ * since the trial itself shows what they are worth. */
 static bool choose_paths(struct ggscope_search *search, struct ggscope_search_trial *trial)
 {
     const struct ggscope_search_profile *profile = &trial->profile;

@@ -11,10 +11,11 @@
 #define MOST_POINTS (2 * MOST_VALUES)
 /* With fewer combinations, separate runs cost no more. */
 #define LEAST_POINTS 3
-#define MOST_TOKENS 32 /* generated in each test */
-/* A test is repeated so often, or until it has taken this long. */
-#define MOST_REPETITIONS 3
-#define ENOUGH_NS 1e9
+/* Generated in a test; with several micro-batches, in their tests together. */
+#define MOST_TOKENS 32
+#define LEAST_TOKENS 8
+/* Tests are repeated only while a list takes no more than this part of the budget. */
+#define LISTS_IN_BUDGET 12
 /* llama-bench's defaults. */
 #define USUAL_TOKENS 128
 #define USUAL_REPETITIONS 5
@@ -25,6 +26,13 @@ struct point {
     bool has_flash;
 };
 
+/* The best combination so far. */
+struct leader {
+    struct point point;
+    double prompt_ns, generation_ns; /* of one repetition of the user's tests */
+    bool has_met_best;               /* the best command's own settings were in each list */
+};
+
 struct values {
     uint64_t items[MOST_VALUES];
     size_t count;
@@ -33,6 +41,7 @@ struct values {
 struct grid {
     struct values threads, micro_batches; /* one value, which may be 0, if it does not vary */
     bool varies_attention;
+    bool goes_back; /* the values come again in reverse, so that a GPU that heats up favours none */
 
     struct point points[MOST_POINTS];
     struct ggscope_search_trial *trials[MOST_POINTS];
@@ -143,11 +152,13 @@ static bool fill_grid(struct ggscope_search *search, struct grid *grid)
 /* ---- The run ---- */
 
 static void set_values(struct ggscope_invocation *bench, enum ggscope_program_setting setting,
-                       const struct values *values)
+                       const struct values *values, bool goes_back)
 {
     struct ggscope_text list = { 0 };
-    for (size_t i = 0; i < values->count && values->items[i]; i++)
-        ggscope_text_printf(&list, "%s%llu", i ? "," : "", (unsigned long long)values->items[i]);
+    size_t count = goes_back && values->count > 1 ? 2 * values->count : values->count;
+    for (size_t i = 0; i < count && values->items[0]; i++)
+        ggscope_text_printf(&list, "%s%llu", i ? "," : "",
+                            (unsigned long long)values->items[i < values->count ? i : count - 1 - i]);
     if (list.size)
         ggscope_invocation_set(bench, setting, list.data, NULL);
     bench->arguments.failed |= list.failed;
@@ -162,27 +173,30 @@ static int64_t number_of(const struct ggscope_invocation *bench, const char *nam
     return !given || ggscope_parse_integer(given, strlen(given), &number) ? number : 0;
 }
 
-/* Gives the time that a combination is expected to take. */
-static double shorten_tests(const struct ggscope_search_trial *best, struct ggscope_invocation *bench)
+/* Gives the time that the run is expected to take. */
+static double size_tests(const struct ggscope_search *search, const struct leader *leader, struct grid *grid,
+                         struct ggscope_invocation *bench)
 {
     struct ggscope_strings *words = &bench->arguments;
-    double repetitions = fmax((double)number_of(bench, "-r --repetitions", USUAL_REPETITIONS), 1);
-    double prompt_ns = (double)best->samples[0].phases[GGSCOPE_SEARCH_PROMPT].elapsed_ns / repetitions;
-    double generation_ns = (double)best->samples[0].phases[GGSCOPE_SEARCH_GENERATION].elapsed_ns / repetitions;
-    int64_t tokens = number_of(bench, "-n --n-gen", USUAL_TOKENS);
-    if (tokens > MOST_TOKENS) {
-        generation_ns *= MOST_TOKENS / (double)tokens;
+    double prompt_ns = leader->prompt_ns, generation_ns = leader->generation_ns;
+    double given = (double)number_of(bench, "-n --n-gen", USUAL_TOKENS);
+    double tokens = fmax(floor(MOST_TOKENS / (double)grid->micro_batches.count), LEAST_TOKENS);
+    if (given > tokens) {
+        generation_ns *= tokens / given;
         ggscope_invocation_remove_options(bench, "-n --n-gen");
         ggscope_strings_insert(words, words->count, "-n");
-        ggscope_strings_insert(words, words->count, "%d", MOST_TOKENS);
+        ggscope_strings_insert(words, words->count, "%.0f", tokens);
     }
-    repetitions = fmin(ceil(ENOUGH_NS / (prompt_ns + generation_ns + 1)), MOST_REPETITIONS);
-    ggscope_invocation_remove_options(bench, "-r --repetitions -o --output");
-    ggscope_strings_add_all(words, (const char *[]){ "-o", "jsonl", "-r", NULL });
-    ggscope_strings_insert(words, words->count, "%.0f", repetitions);
-    /* The warm-up takes the time of compiling kernels out of the tests. */
+    /* The warm-up, which is one more prompt, takes the time of compiling kernels out of the tests. */
     ggscope_strings_remove(words, ggscope_strings_find(words, "--no-warmup", '\0'));
-    return prompt_ns + repetitions * (prompt_ns + generation_ns);
+    double once_ns = (double)grid->count * (2 * prompt_ns + generation_ns);
+    double twice_ns = (double)grid->count * (3 * prompt_ns + 2 * generation_ns);
+    double allowed_ns = search->request.budget_s * 1e9 / LISTS_IN_BUDGET;
+    bool repeats = 2 * twice_ns <= allowed_ns;
+    grid->goes_back = 2 * once_ns <= allowed_ns;
+    ggscope_invocation_remove_options(bench, "-r --repetitions -o --output");
+    ggscope_strings_add_all(words, (const char *[]){ "-o", "jsonl", "-r", repeats ? "2" : "1", NULL });
+    return (grid->goes_back ? 2 : 1) * (repeats ? twice_ns : once_ns);
 }
 
 static void list_settings(const struct grid *grid, struct ggscope_invocation *bench)
@@ -190,9 +204,9 @@ static void list_settings(const struct grid *grid, struct ggscope_invocation *be
     const char *both = ggscope_invocation_accepts(bench, GGSCOPE_SETTING_FLASH_ATTENTION, "auto") ? "on,off" : "1,0";
     const struct values largest = { { grid->micro_batches.items[grid->micro_batches.count - 1] }, 1 };
     if (largest.items[0] > strtoull(ggscope_invocation_get(bench, GGSCOPE_SETTING_BATCH).text, NULL, 10))
-        set_values(bench, GGSCOPE_SETTING_BATCH, &largest);
-    set_values(bench, GGSCOPE_SETTING_MICRO_BATCH, &grid->micro_batches);
-    set_values(bench, GGSCOPE_SETTING_THREADS, &grid->threads);
+        set_values(bench, GGSCOPE_SETTING_BATCH, &largest, false);
+    set_values(bench, GGSCOPE_SETTING_MICRO_BATCH, &grid->micro_batches, grid->goes_back);
+    set_values(bench, GGSCOPE_SETTING_THREADS, &grid->threads, grid->goes_back);
     if (grid->varies_attention) {
         ggscope_invocation_set(bench, GGSCOPE_SETTING_FLASH_ATTENTION, NULL, NULL);
         ggscope_strings_add_all(&bench->arguments, (const char *[]){ "-fa", both, NULL });
@@ -200,14 +214,15 @@ static void list_settings(const struct grid *grid, struct ggscope_invocation *be
 }
 
 /* False unless it came to its end. */
-static bool run_grid(struct ggscope_search *search, const struct grid *grid, struct ggscope_text *rows)
+static bool run_grid(struct ggscope_search *search, const struct leader *leader, struct grid *grid,
+                     struct ggscope_text *rows)
 {
     struct ggscope_invocation bench;
     struct ggscope_strings words = { 0 };
     struct ggscope_quiet_process process = { .output = rows };
     ggscope_invocation_copy(&bench, &search->best->invocation);
     if (!search->driver->translate || search->driver->translate(search, &bench, &search->failure) == GGSCOPE_OK) {
-        double expected_ns = (double)grid->count * shorten_tests(search->best, &bench);
+        double expected_ns = size_tests(search, leader, grid, &bench);
         list_settings(grid, &bench);
         ggscope_invocation_words(&bench, &words);
         process.limits = ggscope_search_limits(search);
@@ -233,15 +248,14 @@ static uint64_t number_in(const json_t *row, const char *key)
     return json_integer_value(value) > 0 ? (uint64_t)json_integer_value(value) : json_is_true(value);
 }
 
-/* The median, or of two the lesser. */
+/* The least, since other work only ever adds time. 0 if it has none. */
 static uint64_t time_of(const json_t *row)
 {
     const json_t *samples = json_object_get(row, "samples_ns");
-    struct ggscope_times times = { 0 };
-    for (; times.count < json_array_size(samples) && times.count < MOST_REPETITIONS; times.count++)
-        times.us[times.count] = fmax(json_number_value(json_array_get(samples, times.count)), 0);
-    struct ggscope_times_summary summary = ggscope_times_summarize(&times);
-    return (uint64_t)(times.count == 2 ? summary.least_us : summary.median_us);
+    double least_ns = INFINITY;
+    for (size_t i = 0; i < json_array_size(samples); i++)
+        least_ns = fmin(least_ns, json_number_value(json_array_get(samples, i)));
+    return least_ns > 0 && least_ns < (double)INT64_MAX ? (uint64_t)least_ns : 0;
 }
 
 /* A test of generation counts for every micro-batch, on which it does not depend. */
@@ -331,23 +345,35 @@ static void record_losers(struct ggscope_search *search, struct grid *grid, size
     }
 }
 
-/* Moves `leader` to the grid's best, and clears `has_met` if it was not itself among them. False unless all ran. */
-static bool screen_grid(struct ggscope_search *search, struct grid *grid, struct point *leader, bool *has_met)
+static void time_leader(const struct ggscope_search *search, const struct ggscope_search_trial *trial,
+                        struct leader *leader)
+{
+    /* A server's stand-in has one repetition. */
+    int64_t given =
+        search->driver->translate ? 1 : number_of(&trial->invocation, "-r --repetitions", USUAL_REPETITIONS);
+    double repetitions = given > 1 ? (double)given : 1;
+    leader->prompt_ns = 1000 * ggscope_trial_time(trial, GGSCOPE_SEARCH_PROMPT).median_us / repetitions;
+    leader->generation_ns = 1000 * ggscope_trial_time(trial, GGSCOPE_SEARCH_GENERATION).median_us / repetitions;
+}
+
+/* Moves `leader` to the grid's best. False unless all of it ran. */
+static bool screen_grid(struct ggscope_search *search, struct grid *grid, struct leader *leader)
 {
     struct ggscope_text rows = { 0 };
     bool is_filled = ggscope_search_has_time(search) && fill_grid(search, grid);
-    bool is_whole = is_filled && run_grid(search, grid, &rows);
+    bool is_whole = is_filled && run_grid(search, leader, grid, &rows);
     if (is_filled) {
         read_rows(search, grid, &rows);
-        size_t from = find_point(grid, *leader), chosen = choose(grid, from, search->request.min_gain);
+        size_t from = find_point(grid, leader->point), chosen = choose(grid, from, search->request.min_gain);
         for (size_t i = 0; i < grid->count; i++)
             is_whole &= grid->trials[i]->sample_count != 0;
         if (chosen < grid->count) {
-            *has_met &= from < grid->count;
-            leader->threads = grid->points[chosen].threads ? grid->points[chosen].threads : leader->threads;
-            leader->micro_batch =
-                grid->micro_batches.count > 1 ? grid->points[chosen].micro_batch : leader->micro_batch;
-            leader->has_flash = grid->points[chosen].has_flash;
+            const struct point *point = &grid->points[chosen];
+            leader->has_met_best &= from < grid->count;
+            leader->point.threads = point->threads ? point->threads : leader->point.threads;
+            leader->point.micro_batch = grid->micro_batches.count > 1 ? point->micro_batch : leader->point.micro_batch;
+            leader->point.has_flash = point->has_flash;
+            time_leader(search, grid->trials[chosen], leader);
             record_losers(search, grid, chosen);
         }
     }
@@ -357,7 +383,7 @@ static bool screen_grid(struct ggscope_search *search, struct grid *grid, struct
     return is_whole;
 }
 
-static unsigned screen_lists(struct ggscope_search *search, struct point *leader, bool *has_met)
+static unsigned screen_lists(struct ggscope_search *search, struct leader *leader)
 {
     const struct values threads = list_threads(search->best), sizes = list_micro_batches(search);
     struct grid grid = { .threads = { .count = 1 }, .micro_batches = { .count = 1 } }, first = grid;
@@ -367,15 +393,15 @@ static unsigned screen_lists(struct ggscope_search *search, struct point *leader
         return 0;
     if (threads.count > 1) {
         first.threads = threads;
-        if (leader->micro_batch < sizes.items[0])
+        if (leader->point.micro_batch < sizes.items[0])
             first.micro_batches.items[0] = sizes.items[sizes.count / 2];
-        if (!screen_grid(search, &first, leader, has_met))
+        if (!screen_grid(search, &first, leader))
             return 0;
         settled |= GGSCOPE_AXIS_THREADS;
-        grid.threads.items[0] = leader->threads;
+        grid.threads.items[0] = leader->point.threads;
     }
     grid.micro_batches = sizes;
-    if (screen_grid(search, &grid, leader, has_met))
+    if (screen_grid(search, &grid, leader))
         settled |= GGSCOPE_AXIS_MICRO_BATCH | (grid.varies_attention ? GGSCOPE_AXIS_ATTENTION : 0);
     return settled;
 }
@@ -388,12 +414,12 @@ unsigned ggscope_search_try_lists(struct ggscope_search *search)
     if (search->best->invocation.program != &ggscope_program_llama_bench &&
         search->driver != &ggscope_driver_llama_server)
         return 0;
-    struct point leader = point_of_best(search);
-    bool has_met = true;
-    unsigned settled = screen_lists(search, &leader, &has_met);
-    struct ggscope_search_trial *trial = propose(search, leader);
+    struct leader leader = { .point = point_of_best(search), .has_met_best = true };
+    time_leader(search, search->best, &leader);
+    unsigned settled = screen_lists(search, &leader);
+    struct ggscope_search_trial *trial = propose(search, leader.point);
     if (trial)
-        trial->grounds = has_met ? GGSCOPE_TRIAL_LIST : GGSCOPE_TRIAL_CAUSE;
+        trial->grounds = leader.has_met_best ? GGSCOPE_TRIAL_LIST : GGSCOPE_TRIAL_CAUSE;
     const struct ggscope_search_trial *tried = ggscope_search_try(search, trial);
     search->listed = search->best;
     search->listed_axes = !tried || tried == search->best ? settled : 0;

@@ -15,6 +15,8 @@
 #define SECOND_NS 1000000000U
 /* Past this part of the budget in one graph, only nodes of new shapes are judged. */
 #define REPEATS_IN_BUDGET 120
+/* A GPU's driver can take this long in every run, to load kernels that it has compiled before. */
+#define LOADING_KERNELS_NS 300000000U
 
 struct run {
     struct ggscope_search *search;
@@ -206,7 +208,7 @@ bool ggscope_search_diagnose(struct ggscope_search *search, struct ggscope_searc
     }
     is_fine = is_fine && read_profile(&run);
     if (is_fine && did_the_work(&run) && !own->profile.has_unobserved_gpu && !run.process.was_suspended &&
-        !run.process.read_disk && run.sample.compile_ns <= run.sample.computing_ns / 20)
+        !run.process.read_disk && run.sample.compile_ns <= run.sample.computing_ns / 20 + LOADING_KERNELS_NS)
         own->samples[own->sample_count++] = run.sample;
     own->is_warm = true;
     *first = run.sample;
@@ -218,16 +220,24 @@ bool ggscope_search_save_trace(struct ggscope_search *search, struct ggscope_sea
 {
     struct run run;
     bool is_saved = open_run(&run, search, trial, "tracing") == GGSCOPE_OK &&
-                    trace(&run, GGSCOPE_TRACE_TIME) == GGSCOPE_OK && ended_well(&run) && read_profile(&run) &&
+                    trace(&run, GGSCOPE_TRACE_COUNTS) == GGSCOPE_OK && ended_well(&run) && read_profile(&run) &&
                     ggscope_trace_save(run.trace, path, &search->failure) == GGSCOPE_OK;
     close_run(&run);
     return is_saved;
 }
 
 /* Whether a first run spent time on kernels that later runs find compiled. */
-static bool has_compiled(const struct run *run, const struct ggscope_search_sample *best)
+static bool has_compiled(const struct ggscope_search_sample *first, const struct ggscope_search_sample *later)
 {
-    return !run->trial->is_warm && run->sample.compile_ns > 2 * best->compile_ns + best->computing_ns / 20;
+    return first->compile_ns > 2 * later->compile_ns + later->computing_ns / 20;
+}
+
+/* The very first run had nothing to be compared with, so the second may replace it. */
+static void add_sample(struct ggscope_search_trial *trial, const struct ggscope_search_sample *sample)
+{
+    if (!trial->parent && trial->sample_count == 1 && has_compiled(trial->samples, sample))
+        trial->sample_count = 0;
+    trial->samples[trial->sample_count++] = *sample;
 }
 
 bool ggscope_search_measure(struct ggscope_search *search, struct ggscope_search_trial *trial)
@@ -237,6 +247,7 @@ bool ggscope_search_measure(struct ggscope_search *search, struct ggscope_search
     enum ggscope_trace_mode mode = known->has_unobserved_gpu ? GGSCOPE_TRACE_TIME : GGSCOPE_TRACE_COUNTS;
     struct ggscope_search_sample best = ggscope_trial_typical(search->best);
     size_t count = trial->sample_count;
+    bool has_sample = false;
 
     for (bool is_due = count < GGSCOPE_TRIAL_MOST_RUNS; is_due;) {
         struct run run;
@@ -245,19 +256,21 @@ bool ggscope_search_measure(struct ggscope_search *search, struct ggscope_search
             run.process.limits.computing_ns = 2 * best.computing_ns + best.wall_ns / 2 + SECOND_NS / 2;
         has_run = has_run && trace(&run, mode) == GGSCOPE_OK;
         is_due = has_run && (ended_well(&run) || run.process.state == GGSCOPE_PROCESS_SLOW) &&
-                 (run.process.was_suspended || has_compiled(&run, &best));
+                 (run.process.was_suspended || (!trial->is_warm && has_compiled(&run.sample, &best)));
         trial->is_warm = true;
         if (has_run && !is_due) {
             if (!ended_well(&run))
                 ggscope_search_blame(search, trial, &run.process, ggscope_text_string(&run.why));
             else if (!did_the_work(&run))
                 ggscope_trial_conclude(trial, GGSCOPE_TRIAL_FAILED, "it ended without doing the work");
-            else if (trial->has_profile || read_profile(&run))
-                trial->samples[trial->sample_count++] = run.sample;
+            else
+                has_sample = trial->has_profile || read_profile(&run);
         }
+        if (has_sample)
+            add_sample(trial, &run.sample);
         close_run(&run);
     }
-    return trial->sample_count > count;
+    return has_sample;
 }
 
 /* ---- Checking ---- */

@@ -136,7 +136,7 @@ void ggscope_search_try_convolutions(struct ggscope_search *search);
 /* measure.c. The first run of the user's command gives its profile and `first`, which is its first sample too unless
  * it compiled kernels or read its model from the disk. */
 bool ggscope_search_diagnose(struct ggscope_search *search, struct ggscope_search_sample *first);
-/* Saves a trace with each node's time, and reads the trial's profile from it. */
+/* Saves a trace without times, and reads the trial's profile from it. */
 bool ggscope_search_save_trace(struct ggscope_search *search, struct ggscope_search_trial *trial, const char *path);
 /* Counts a run, and shows it as progress. */
 void ggscope_search_announce(struct ggscope_search *search, const char *purpose, const char *subject);

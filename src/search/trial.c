@@ -11,7 +11,7 @@
 #define MOST_SCREENING_RUNS 4
 /* Between single runs. Lists and known causes are not overruled by a smaller difference. */
 #define USUAL_NOISE 0.05
-/* Screening runs with which a long shot can pass the rule for noise, however short they are. */
+/* With so many pairs of runs and no overlap, a gain passes the rule for noise however short they are. */
 #define MOST_PROVING_RUNS 6
 #define HOPELESS_LEAST_US 50000
 
@@ -176,9 +176,23 @@ static enum ggscope_comparison screen_phase(const struct ggscope_search_trial *t
     return runs >= MOST_SCREENING_RUNS || own.least_us > allowed_us ? GGSCOPE_NOT_FASTER : GGSCOPE_UNCLEAR;
 }
 
+/* It goes on only while all of its runs beat all of the other's, in the total or in a phase that can decide. */
+static enum ggscope_comparison screen_long_shot(const struct ggscope_search_trial *trial,
+                                                const struct ggscope_search_trial *other, double min_gain)
+{
+    bool is_last = trial->sample_count >= MOST_PROVING_RUNS && other->sample_count >= MOST_PROVING_RUNS;
+    for (size_t phase = 0; phase <= GGSCOPE_SEARCH_TOTAL; phase++)
+        if (ggscope_trial_time(trial, phase).most_us <
+            ggscope_trial_time(other, phase).least_us * (1 - gain_needed(trial, other, phase, min_gain)))
+            return ggscope_trial_confirm(trial, other, min_gain, is_last);
+    return GGSCOPE_NOT_FASTER;
+}
+
 enum ggscope_comparison ggscope_trial_screen(const struct ggscope_search_trial *trial,
                                              const struct ggscope_search_trial *other, double min_gain, double noise)
 {
+    if (trial->grounds == GGSCOPE_TRIAL_LONG_SHOT)
+        return screen_long_shot(trial, other, min_gain);
     if (trial->grounds == GGSCOPE_TRIAL_CAUSE || trial->grounds == GGSCOPE_TRIAL_LIST)
         noise = fmax(noise, USUAL_NOISE);
     if (trial->grounds == GGSCOPE_TRIAL_LIST && ggscope_trial_speedup(trial, other, GGSCOPE_SEARCH_TOTAL) > 1 - noise)
@@ -196,10 +210,7 @@ enum ggscope_comparison ggscope_trial_screen(const struct ggscope_search_trial *
         if (!isnan(gain))
             result = better_of(result, screen_phase(trial, other, phase, gain, noise));
     }
-    if (result != GGSCOPE_FASTER || trial->grounds != GGSCOPE_TRIAL_LONG_SHOT)
-        return result;
-    return ggscope_trial_confirm(trial, other, min_gain,
-                                 trial->sample_count >= MOST_PROVING_RUNS && other->sample_count >= MOST_PROVING_RUNS);
+    return result;
 }
 
 enum ggscope_comparison ggscope_trial_confirm(const struct ggscope_search_trial *trial,

@@ -133,7 +133,7 @@ class Gains(Case):
 class Lists(Case):
     """Each graph sleeps, so the largest micro-batch wins."""
 
-    FAULT = "slow:SOFT_MAX:25,slow:GLU:25"
+    FAULT = "slow:SOFT_MAX:20,slow:GLU:20"
 
     def search(self, cases, fault=""):
         program = self.wrapped(f'*jsonl*) echo "$*" >>lists; {cases};;')
@@ -146,7 +146,7 @@ class Lists(Case):
 
     def test_one_run_screens_attention_and_batches(self):
         result = self.search("true")
-        self.assertRegex((self.folder / "lists").read_text(), "-b 64 .*-ub 32,64 -fa 1,0")
+        self.assertRegex((self.folder / "lists").read_text(), "-b 64 .*-ub 32,64,64,32 -fa 1,0")
         self.assertEqual([change for change, trial in self.trials.items() if trial["kept"]], ["-fa 1 -b 64 -ub 64"])
         self.assertEqual(self.trials["-b 32 -ub 32"]["outcome"], "slower")
         self.assertEqual(result["phases"][0]["count"], 64)

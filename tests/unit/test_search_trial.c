@@ -68,6 +68,11 @@ static void test_the_grounds_for_a_change_set_what_it_must_show(void **state)
     assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0.05), GGSCOPE_FASTER);
     other.grounds = GGSCOPE_TRIAL_LONG_SHOT;
     assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0.05), GGSCOPE_NOT_FASTER);
+    give(&own, GGSCOPE_SEARCH_GENERATION, 100, TIMES(1000, 1010, 1005));
+    give(&other, GGSCOPE_SEARCH_GENERATION, 100, TIMES(900));
+    assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0), GGSCOPE_UNCLEAR);
+    give(&other, GGSCOPE_SEARCH_GENERATION, 100, TIMES(900, 910, 905));
+    assert_int_equal(ggscope_trial_screen(&other, &own, 0.02, 0), GGSCOPE_FASTER);
 }
 
 static void test_noise_in_generation_does_not_hide_a_faster_prompt(void **state)
