@@ -145,7 +145,7 @@ def compare_with_peer(kinds: list[str], cases_per_op: int) -> None:
 
 
 def sweep(seeds: int) -> None:
-    """Leaves out the cases that the CPU gets wrong. Each seed takes its own share, so SWEEP_STRIDE seeds take them all."""
+    """Leaves out the cases that the CPU gets wrong. Each seed takes its own share of the others."""
     prefix = common.builds.Build(common.builds.DEFAULT).prefix
     env = {**common.builds.NO_VULKAN, **FORKING, "GGML_BACKEND_PATH": str(common.BUILD / "libggscope-test-backend.so")}
 
