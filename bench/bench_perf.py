@@ -34,15 +34,16 @@ def case_options(cases: Sequence[str]) -> list[str]:
     return [word for case in cases for word in ("--case", case)]
 
 
-def run_peer(build: common.builds.Build, device: str, env: Mapping[str, str]) -> tuple[dict[str, float], float]:
-    """Each case's mean time in microseconds, and the seconds that those cases took. Its CSV has no times."""
+def run_peer(build: common.builds.Build, device: str, env: Mapping[str, str], times: dict[str, list[float]]) -> float:
+    """Adds each case's mean time in microseconds, which its CSV lacks. Gives the seconds that it took."""
     pattern = "|".join(f"({each})" for each in PEER_CASES.values())
     words = [build.program("test-backend-ops"), "perf", "-b", device, "-o", ",".join(PEER_CASES), "-p", pattern]
     run = common.run([*build.launcher, *words], env, build.modules)
     lines = PEER_LINE.findall(run.stdout)
+    for case, time in lines:
+        times.setdefault(case, []).append(float(time))
     # It lists some cases twice, and ggscope runs those once.
-    times = {case: statistics.mean(float(time) for same, time in lines if same == case) for case, _ in lines}
-    return times, run.seconds * len(times) / max(len(lines), 1)
+    return run.seconds * len(times) / max(len(lines), 1)
 
 
 def report_distances(what: str, ratios: Sequence[float], at_most: float | None) -> None:
@@ -57,28 +58,28 @@ def compare_with_peer(device: str, threads: int | None, peer_runs: int, env: Map
         common.skip("perf beside test-backend-ops", "tools/setup.py tester fetches the peer")
         return
     peer_env = {**env, **({"OMP_THREAD_LIMIT": str(threads)} if threads else {})}  # or it takes every processor
-    peers = [run_peer(build, device, peer_env)]
-    if not peers[0][0]:
+    peer_times: dict[str, list[float]] = {}
+    peer_seconds = run_peer(build, device, peer_env, peer_times)
+    if not peer_times:
         common.skip(f"perf beside test-backend-ops on {device}", "Debian's build has no such device")
         return
     words = [*build.launcher, common.PROGRAM, "--ggml", build.prefix, "perf", "-b", device, "--output", "csv"]
-    words += ["--threads", threads or os.cpu_count(), *case_options(list(peers[0][0]))]
+    words += ["--threads", threads or os.cpu_count(), *case_options(list(peer_times))]
     first = common.run(words, env)
     runs = {"default": common.run(words, env), "alike": common.run([*words, "--cached", "--clock", "host"], env)}
-    peers += [run_peer(build, device, peer_env) for _ in range(peer_runs - 1)]
-    theirs = {case: statistics.mean(times[case] for times, _ in peers) for case in peers[0][0]}
-    peer_seconds = min(seconds for _, seconds in peers)
+    for _ in range(peer_runs - 1):
+        peer_seconds = min(peer_seconds, run_peer(build, device, peer_env, peer_times))
+    theirs = {case: statistics.mean(times) for case, times in peer_times.items()}
     ours = {
         name: {f"{row['op_name']}({row['op_params']})": float(row["median_us"]) for row in rows_of(run)}
         for name, run in runs.items()
     }
     for case, time in theirs.items():
         alike, default = (ours[name][case] / time for name in ("alike", "default"))
-        each = " ".join(f"{times[case]:10.2f}" for times, _ in peers)
-        print(f"{'':8}{each} us, ours {alike:.3f} of it alike and {default:.3f} by default: {case[:70]}")
-    if peer_runs > 1:
-        ratios = [peers[1][0][case] / time for case, time in peers[0][0].items()]
-        report_distances(f"test-backend-ops on {device}, largest distance from itself", ratios, None)
+        each = " ".join(f"{one:.2f}" for one in peer_times[case])
+        print(f"{'':8}ours {alike:.3f} alike and {default:.3f} by default of {each} us: {case[:70]}")
+    if repeats := [times[-1] / times[0] for times in peer_times.values() if len(times) > 1]:
+        report_distances(f"test-backend-ops on {device}, largest distance from itself", repeats, None)
     ratios = [ours["alike"][case] / time for case, time in theirs.items()]
     report_distances(f"perf --cached --clock host on {device}, largest distance from test-backend-ops", ratios, 5)
     common.report(

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -95,6 +96,18 @@ uint64_t ggscope_os_cache_bytes(void)
     }
     long reported = sysconf(_SC_LEVEL3_CACHE_SIZE);
     return bytes || reported < 0 ? bytes : (uint64_t)reported;
+}
+
+void *ggscope_os_allocate_large(size_t size)
+{
+    const size_t huge_page = (size_t)2 << 20;
+    void *memory = NULL;
+    if (size < 4 * huge_page)
+        return malloc(size);
+    if (posix_memalign(&memory, huge_page, size) != 0)
+        return NULL;
+    (void)madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
 }
 
 bool ggscope_os_processor_has(const char *feature)

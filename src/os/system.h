@@ -27,6 +27,8 @@ int ggscope_os_processor_count(void);
 uint64_t ggscope_os_preemption_count(void);
 /* The size of the third-level caches of this process's processors together; 0 if unknown. */
 uint64_t ggscope_os_cache_bytes(void);
+/* As malloc, for memory that will be written from its start on. Huge pages are asked for, which spare page faults. */
+void *ggscope_os_allocate_large(size_t size);
 /* Whether the processor has the instructions that ggml's CPU backend calls `feature`, such as "AVX2" or "DOTPROD". */
 bool ggscope_os_processor_has(const char *feature);
 /* A device file that shows that the kernel has a driver for some GPU. False if there is none. */

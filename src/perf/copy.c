@@ -1,48 +1,24 @@
 #include "perf/copy.h"
 
-#include <pthread.h>
 #include <string.h>
 
-enum {
-    MOST_THREADS = 16
-};
+#include "reference/threads.h"
 
-/* A range of the bytes of all copies, counted as if they lay end to end. */
-struct share {
+struct host_copies {
     const struct ggscope_perf_copies *copies;
-    size_t copy_size;
-    size_t first, end;
-    pthread_t thread;
-    bool has_thread;
+    size_t size; /* of one */
 };
 
-static void *fill_share(void *argument)
+/* The bytes of all copies are counted as if they lay end to end. */
+static void fill_bytes(void *context, int share, size_t first, size_t end)
 {
-    const struct share *share = argument;
-    const struct ggscope_perf_copies *copies = share->copies;
-    for (size_t at = share->first, size; at < share->end; at += size) {
-        size_t offset = at % share->copy_size;
-        size = share->copy_size - offset < share->end - at ? share->copy_size - offset : share->end - at;
-        char *data = copies->tensors[at / share->copy_size * copies->step]->data;
-        memcpy(data + offset, copies->bytes + offset, size);
-    }
-    return NULL;
-}
-
-static void fill_on_host(const struct ggscope_perf_copies *copies, size_t copy_size, int thread_count)
-{
-    struct share shares[MOST_THREADS];
-    size_t count = thread_count < 1 ? 1 : thread_count > MOST_THREADS ? MOST_THREADS : (size_t)thread_count;
-    size_t total = copies->count * copy_size;
-    for (size_t i = 0; i < count; i++) {
-        shares[i] = (struct share){ copies, copy_size, total * i / count, .end = total * (i + 1) / count };
-        shares[i].has_thread = i > 0 && pthread_create(&shares[i].thread, NULL, fill_share, &shares[i]) == 0;
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (shares[i].has_thread)
-            pthread_join(shares[i].thread, NULL);
-        else
-            fill_share(&shares[i]);
+    (void)share;
+    const struct host_copies *host = context;
+    const struct ggscope_perf_copies *copies = host->copies;
+    for (size_t at = first, size; at < end; at += size) {
+        size_t offset = at % host->size;
+        size = host->size - offset < end - at ? host->size - offset : end - at;
+        memcpy((char *)copies->tensors[at / host->size * copies->step]->data + offset, copies->bytes + offset, size);
     }
 }
 
@@ -51,7 +27,7 @@ void ggscope_perf_fill_copies(const struct ggscope_run_graph *run, const struct 
     const struct ggscope_ggml *ggml = run->ggml;
     size_t size = ggml->nbytes(copies->weight);
     if (ggml->backend_buffer_is_host(copies->weight->buffer) && !copies->is_repacked) {
-        fill_on_host(copies, size, run->thread_count);
+        ggscope_share_work(run->thread_count, copies->count * size, fill_bytes, &(struct host_copies){ copies, size });
         return;
     }
     for (size_t i = 0; i < copies->count; i++) {

@@ -21,6 +21,8 @@
 /* Even an idle system takes a processor away now and then, but not as often as this. */
 #define QUIET_PERIOD_US 50000.0
 #define MOST_CALIBRATIONS 4
+/* Host memory costs nothing until it is touched, and much at the first touch, so most cases share one buffer. */
+#define HOST_CAPACITY (256 * MIB)
 
 struct job {
     struct ggscope_trial *trial;
@@ -175,6 +177,8 @@ static bool open_device(struct job *job, const struct ggscope_build *build, cons
     if (request->device >= build->device_count || !(job->trial = ggscope_trial_new(build, request, progress)))
         return false;
     job->trial->check.memory.least_alignment = GGSCOPE_PERF_ALIGNMENT;
+    job->trial->check.thread_count = request->settings.thread_count;
+    job->trial->check.memory.least_capacity = is_on_processor(job->trial) ? HOST_CAPACITY : 0;
     job->trial->choose_inputs = open_masks;
     job->cold_bytes = cold_bytes(job->trial);
     job->loop.run = &job->trial->run;

@@ -3,6 +3,7 @@
 #include "reference/projection.h"
 #include "reference/review.h"
 
+#include "base/array.h"
 #include "base/hash.h"
 
 #include <stdlib.h>
@@ -75,7 +76,8 @@ static bool project(struct ggscope_review *review, struct screening *screening)
     const struct ggscope_filters filters = job->filters;
     struct ggscope_tensor *weights = &job->src[0];
     struct ggscope_projection projection = { elements_below(weights, filters.weights_axis + 1) / filters.count,
-                                             filters.count, .seed = review->options->seed };
+                                             filters.count, .seed = review->options->seed,
+                                             .thread_count = review->options->thread_count };
     projection.outer = ggscope_tensor_elements(weights) / (projection.inner * filters.count);
     bool keeps = is_kept(review->options, review->constant_key);
     const void *sums = keeps ? ggscope_project_constant(review->options->checksums, review->constant_key,
@@ -180,21 +182,32 @@ static void choose_cells(const struct ggscope_review *review, const struct scree
     }
 }
 
-static void compare_cell(struct ggscope_review *review, const struct ggscope_tensor *sums, const struct cells *cells,
-                         int64_t cell)
+/* The first output behind a cell, and the number of filters in it. */
+static struct ggscope_piece locate_cell(const struct ggscope_filters *filters, const struct ggscope_tensor *sums,
+                                        const struct cells *cells, int64_t cell)
+{
+    struct ggscope_piece piece;
+    ggscope_tensor_locate(sums, cell / cells->per_row * sums->ne[0] + cell % cells->per_row * cells->width, piece.at);
+    int64_t groups = ggscope_projection_groups(filters->count);
+    int64_t *index = &piece.at[filters->result_axis];
+    int64_t first = *index % groups * GGSCOPE_CHECKSUM_WIDTH;
+    piece.count = ggscope_min(filters->count - first, GGSCOPE_CHECKSUM_WIDTH);
+    *index = *index / groups * filters->count + first;
+    return piece;
+}
+
+static void compare_run_of_cells(struct ggscope_review *review, const struct ggscope_tensor *sums,
+                                 const struct cells *cells, size_t first, size_t end)
 {
     const struct ggscope_filters *filters = &review->job->filters;
-    int64_t at[4];
-    ggscope_tensor_locate(sums, cell / cells->per_row * sums->ne[0] + cell % cells->per_row * cells->width, at);
-    int64_t groups = ggscope_projection_groups(filters->count);
-    int64_t *index = &at[filters->result_axis];
-    int64_t first = *index % groups * GGSCOPE_CHECKSUM_WIDTH;
-    int64_t count = ggscope_min(filters->count - first, GGSCOPE_CHECKSUM_WIDTH);
-    *index = *index / groups * filters->count + first;
+    struct ggscope_piece pieces[GGSCOPE_COUNT(cells->list)];
+    for (size_t i = first; i < end; i++) {
+        struct ggscope_piece piece = pieces[i] = locate_cell(filters, sums, cells, cells->list[i]);
+        for (int64_t j = 0; filters->result_axis != 0 && j < piece.count; j++, piece.at[filters->result_axis]++)
+            ggscope_review_piece(review, piece.at, cells->width);
+    }
     if (filters->result_axis == 0)
-        ggscope_review_piece(review, at, count);
-    for (int64_t i = 0; filters->result_axis != 0 && i < count; i++, ++*index)
-        ggscope_review_piece(review, at, cells->width);
+        ggscope_review_pieces(review, pieces + first, end - first, GGSCOPE_CHECKSUM_WIDTH);
 }
 
 static enum ggscope_status compare_cells(struct ggscope_review *review, const struct screening *screening,
@@ -204,16 +217,20 @@ static enum ggscope_status compare_cells(struct ggscope_review *review, const st
     choose_cells(review, screening, &cells);
     if (cells.count == 0)
         return GGSCOPE_OK;
-    enum ggscope_status status = ggscope_job_start(review->job, review->reference, &review->terms, err);
+    struct ggscope_job *job = review->job;
+    const struct ggscope_rounding rounding = job->rounding;
+    job->is_sampled = true;
+    job->op->plan(job);
+    job->rounding = rounding;
+    enum ggscope_status status = ggscope_job_start(job, review->reference, &review->terms, err);
     if (status != GGSCOPE_OK)
         return status;
     if (screening->suspects.count > 0 && isinf(screening->suspects.list[0].share))
         ggscope_review_blanks(review);
-    for (size_t i = 0; i < cells.count; i++) {
-        /* Those that were picked for their errors would bias the statistics. */
-        review->tally.weighs &= i < cells.sampled;
-        compare_cell(review, &screening->job.dst, &cells, cells.list[i]);
-    }
+    compare_run_of_cells(review, &screening->job.dst, &cells, 0, cells.sampled);
+    /* Those that were picked for their errors would bias the statistics. */
+    review->tally.weighs = false;
+    compare_run_of_cells(review, &screening->job.dst, &cells, cells.sampled, cells.count);
     return GGSCOPE_OK;
 }
 

@@ -86,7 +86,7 @@ enum ggscope_status ggscope_job_plan(struct ggscope_job *job, const struct ggsco
     job->scratch = NULL;
     job->cache = NULL;
     job->slack = NULL;
-    job->is_seeded = job->is_thorough = false;
+    job->is_seeded = job->is_sampled = job->is_thorough = false;
     job->rounding = (struct ggscope_rounding){ 0 };
     job->filters = (struct ggscope_filters){ 0 };
     job->row_noise = (struct ggscope_row_noise){ 0 };

@@ -57,6 +57,7 @@ struct ggscope_job {
     struct ggscope_rounding rounding; /* of a product's second source, or of attention's queries */
     struct ggscope_tensor *slack;     /* how far each element of the first source may be off; NULL if it is exact */
     bool is_seeded;
+    bool is_sampled;  /* only scattered outputs are asked for, so inputs are not worth keeping */
     bool is_thorough; /* a second look, at a result that failed: allow for what is too dear to work out every time */
 
     /* For the op's `plan` to set. */

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "reference/state.h"
+#include "reference/threads.h"
 #include "reference/vector.h"
 
 #include <pthread.h>
@@ -10,6 +11,7 @@
 /* Elements read at once, and the period of the coefficients. A multiple of every block. */
 #define CHUNK 1024
 #define BUCKETS 1024
+#define LEAST_SHARED_ELEMENTS (4 << 20)
 
 /* Signs alone would let two equal errors cancel. The sums come out about as large as their terms. */
 static void draw_coefficients(uint64_t seed, int64_t count, float *out)
@@ -54,22 +56,43 @@ static size_t projected_count(const struct ggscope_projection *projection)
     return (size_t)(projection->inner * ggscope_projection_groups(projection->count) * projection->outer);
 }
 
+struct summing {
+    const struct ggscope_tensor *tensor;
+    const struct ggscope_projection *projection;
+    float coefficients[CHUNK];
+    float *result;
+};
+
+/* Groups are numbered through all runs. */
+static void sum_groups(void *context, int share, size_t first, size_t end)
+{
+    (void)share;
+    const struct summing *summing = context;
+    struct ggscope_tensor tensor = *summing->tensor;
+    const int64_t inner = summing->projection->inner;
+    const int64_t count = summing->projection->count;
+    const int64_t groups = ggscope_projection_groups(count);
+    for (int64_t group = (int64_t)first; group < (int64_t)end; group++) {
+        int64_t start = group % groups * GGSCOPE_CHECKSUM_WIDTH;
+        for (int64_t i = start; i < ggscope_min(start + GGSCOPE_CHECKSUM_WIDTH, count); i++)
+            add_filter(&tensor, (group / groups * count + i) * inner, inner, summing->coefficients[i % CHUNK],
+                       summing->result + group * inner);
+    }
+}
+
 float *ggscope_project(struct ggscope_tensor *tensor, const struct ggscope_projection *projection)
 {
-    const int64_t inner = projection->inner;
     const int64_t count = projection->count;
-    float coefficients[CHUNK];
-    draw_coefficients(projection->seed, count, coefficients);
-    float *result = calloc(projected_count(projection) + 1, sizeof *result);
-    for (int64_t run = 0; result && run < projection->outer; run++) {
-        float *sums = result + run * ggscope_projection_groups(count) * inner;
-        if (inner == 1)
-            project_elements(tensor, run * count, count, coefficients, sums);
-        for (int64_t i = 0; inner > 1 && i < count; i++)
-            add_filter(tensor, (run * count + i) * inner, inner, coefficients[i % CHUNK],
-                       sums + i / GGSCOPE_CHECKSUM_WIDTH * inner);
-    }
-    return result;
+    const int64_t groups = ggscope_projection_groups(count);
+    struct summing summing = { tensor, projection, .result = calloc(projected_count(projection) + 1, sizeof(float)) };
+    draw_coefficients(projection->seed, count, summing.coefficients);
+    bool is_shared = !tensor->pages && ggscope_tensor_elements(tensor) >= LEAST_SHARED_ELEMENTS;
+    if (summing.result && projection->inner > 1)
+        ggscope_share_work(is_shared ? projection->thread_count : 1, (size_t)(groups * projection->outer), sum_groups,
+                           &summing);
+    for (int64_t run = 0; summing.result && projection->inner == 1 && run < projection->outer; run++)
+        project_elements(tensor, run * count, count, summing.coefficients, summing.result + run * groups);
+    return summing.result;
 }
 
 /* Never changed or freed while its store lives, so it is read without the lock. */

@@ -14,6 +14,7 @@ struct ggscope_projection {
     int64_t count;
     int64_t outer;
     uint64_t seed;
+    int thread_count;
 };
 
 static inline int64_t ggscope_projection_groups(int64_t count)

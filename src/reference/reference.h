@@ -128,6 +128,7 @@ struct ggscope_reference_options {
     uint64_t seed;                       /* of samples and checksums */
     bool is_seeded;                      /* the inputs came from ggscope_reference_fill, which permits finer tests */
     struct ggscope_checksums *checksums; /* or NULL */
+    int thread_count;                    /* above 1, deep matrix products are worked out in that many */
 };
 
 /* One node of a group that a backend may have fused. Views and reshapes are no steps: layouts describe them. */

@@ -11,6 +11,7 @@
 /* What any piece costs besides its elements. */
 #define PIECE_OVERHEAD 60
 #define BLANK_PIECE 64
+#define PIECE_BATCH 64
 
 void ggscope_verdict_none(struct ggscope_reference_verdict *verdict, const char *reason)
 {
@@ -31,12 +32,23 @@ void ggscope_review_piece(struct ggscope_review *review, const int64_t *at, int6
 
 void ggscope_review_all(struct ggscope_review *review)
 {
-    int64_t width = ggscope_job_width(review->job);
+    const struct ggscope_job *job = review->job;
+    struct ggscope_piece pieces[PIECE_BATCH];
+    size_t count = 0,
+           batch = ggscope_review_suits_threads(review, ggscope_tensor_elements(&job->dst)) ? PIECE_BATCH : 1;
+    int64_t width = ggscope_job_width(job);
     int64_t at[4] = { 0 };
     do {
-        for (at[0] = 0; at[0] < review->job->dst.ne[0]; at[0] += width)
-            ggscope_review_piece(review, at, width);
-    } while (ggscope_job_next_row(review->job, at));
+        for (at[0] = 0; at[0] < job->dst.ne[0]; at[0] += width) {
+            pieces[count++] =
+                (struct ggscope_piece){ { at[0], at[1], at[2], at[3] }, ggscope_min(width, job->dst.ne[0] - at[0]) };
+            if (count < batch)
+                continue;
+            ggscope_review_pieces(review, pieces, count, width);
+            count = 0;
+        }
+    } while (ggscope_job_next_row(job, at));
+    ggscope_review_pieces(review, pieces, count, width);
 }
 
 /* Some ops give infinities or -1 by right, so a suspect piece is computed until one has proved wrong. */

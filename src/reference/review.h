@@ -21,6 +21,17 @@ enum ggscope_status ggscope_review_run(struct ggscope_review *review, struct ggs
 /* For a started job: up to `width` elements of a row, or every element. */
 void ggscope_review_piece(struct ggscope_review *review, const int64_t *at, int64_t width);
 void ggscope_review_all(struct ggscope_review *review);
+
+struct ggscope_piece {
+    int64_t at[4];
+    int64_t count;
+};
+
+/* Pieces of up to `width` elements that lie within their rows, in threads if that suits the job. */
+void ggscope_review_pieces(struct ggscope_review *review, const struct ggscope_piece *pieces, size_t count,
+                           int64_t width);
+bool ggscope_review_suits_threads(const struct ggscope_review *review, int64_t outputs);
+
 /* Counts NaN and poison over the whole output, where no other pass does. */
 void ggscope_review_blanks(struct ggscope_review *review);
 

@@ -34,6 +34,7 @@ struct ggscope_run_check {
 
     /* For ggscope_run_judge_steps alone: */
     struct ggscope_run_graph cpu; /* the reference for ops that src/reference lacks; opened when first needed */
+    int thread_count;             /* that our own reference may use */
     bool prefers_cpu;             /* as the reference for all ops */
     bool is_cpu;                  /* the device under test is that CPU */
     _Atomic int *phase;           /* is kept up to date while judging */

@@ -166,7 +166,8 @@ static enum ggscope_status judge_group(struct judging *judging, size_t first, si
             steps[i].stored_columns = columns_read(judging, first + i);
     }
     const struct ggscope_reference_options options = { check->budget, BUDGETS_BEFORE_SAMPLING * check->budget,
-                                                       check->seed, .is_seeded = !check->has_real_inputs };
+                                                       check->seed, .is_seeded = !check->has_real_inputs,
+                                                       .thread_count = check->thread_count };
     enum ggscope_status status = ggscope_reference_judge_group(check->reference, steps, count, &options, verdict, err);
     verdict->step += first;
     free(steps);

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "node/graph.h"
+#include "os/system.h"
 #include "run/repack.h"
 
 enum {
@@ -103,18 +104,19 @@ static enum ggscope_status grow(struct ggscope_run_memory *memory, struct ggscop
         return ggscope_fail(err, GGSCOPE_ERR_MEMORY, "the device's buffers hold at most %zu bytes, not %zu", most,
                             memory->size);
     ggscope_run_release(memory);
-    size_t capacity = memory->size < LEAST_CAPACITY && LEAST_CAPACITY <= most ? LEAST_CAPACITY : memory->size;
+    size_t least = memory->least_capacity > LEAST_CAPACITY ? memory->least_capacity : LEAST_CAPACITY;
+    size_t capacity = memory->size < least && least <= most ? least : memory->size;
     memory->buffer = ggml->backend_buft_alloc_buffer(memory->buffer_type, capacity);
     if (!memory->buffer && capacity > memory->size)
         memory->buffer = ggml->backend_buft_alloc_buffer(memory->buffer_type, capacity = memory->size);
     if (!memory->buffer)
         return ggscope_fail(err, GGSCOPE_ERR_MEMORY, "the device could not allocate %zu bytes", capacity);
 
-    memory->before = malloc(capacity);
+    memory->before = ggscope_os_allocate_large(capacity);
     if (ggml->backend_buffer_is_host(memory->buffer))
         memory->after = ggml->backend_buffer_get_base(memory->buffer);
     else
-        memory->after = memory->download = malloc(capacity);
+        memory->after = memory->download = ggscope_os_allocate_large(capacity);
     if (!memory->before || !memory->after) {
         ggscope_run_release(memory);
         return ggscope_fail(err, GGSCOPE_ERR_MEMORY, "the host could not allocate %zu bytes", capacity);

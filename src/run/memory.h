@@ -19,12 +19,13 @@ struct ggscope_run_region {
 
 #define GGSCOPE_RUN_MAX_REGIONS (2 * GGSCOPE_CASE_MAX_TENSORS + 1)
 
-/* Start from the first four fields. */
+/* Start from the first five fields. */
 struct ggscope_run_memory {
     const struct ggscope_ggml *ggml;
     struct ggml_backend_buffer_type *buffer_type;
     bool has_guards;
     size_t least_alignment; /* a power of two, or 0 for the buffer type's own */
+    size_t least_capacity;  /* of the buffer, if the device has room for that */
 
     struct ggml_context *context;
     struct ggscope_run_region regions[GGSCOPE_RUN_MAX_REGIONS]; /* tensors at the odd places, and guards between */

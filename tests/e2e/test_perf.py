@@ -2,8 +2,10 @@
 
 import csv
 import io
+import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -42,6 +44,28 @@ class Perf(harness.Case):
 
 
 class OneBuild(Perf):
+    def test_judging_in_threads_gives_the_verdict_of_verify(self):
+        """One product is compared whole, and one by checksums."""
+        words = [word for n in (1, 8) for word in ("--case", f"MUL_MAT(type_a=q8_0,m=2000,n={n},k=8192)")]
+        for fault in ("point:*:1", "scale:*:0.01"):
+            options = {"env": harness.module(fault), "status": 1}
+            alone, shared = (
+                [row["detail"] for row in self.csv(command, "-b", "Test0", "--threads", 3, *words, **options)]
+                for command in ("verify", "perf")
+            )
+            self.assertEqual(shared, alone)
+            self.assertTrue(all(alone))
+
+    def test_a_time_on_a_shared_processor_comes_with_a_warning(self):
+        self.know_peaks("CPU")
+        one = {min(os.sched_getaffinity(0))}
+        pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, one)}
+        rival = subprocess.Popen([sys.executable, "-c", "while True: pass"], **pinned)
+        self.addCleanup(rival.wait)
+        self.addCleanup(rival.kill)
+        words = ["perf", "-b", "CPU", *QUICK, "--cached", "--case", "MUL_MAT(type_a=q8_0,m=1024,n=256,k=2048)"]
+        self.assertIn("In 1 case, other work interrupted every sample", self.ggscope(*words, **pinned).stdout)
+
     def test_rates_follow_from_the_time_and_the_peaks_are_measured_once(self):
         product, small = self.perf("CPU", PRODUCT, SMALL)
         self.assertEqual(list(product)[:8], FIXED)

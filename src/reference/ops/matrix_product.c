@@ -52,7 +52,8 @@ static bool plan_product(struct ggscope_job *job)
     job->filters = (struct ggscope_filters){ job->dst.ne[0], .weights_axis = 1, .result_axis = 0 };
 
     int64_t rows = has_experts(job) ? ggscope_tensor_rows(weights) : weights->ne[1];
-    int64_t uses = ggscope_tensor_elements(&job->dst) / ggscope_max(ggscope_tensor_rows(weights), 1);
+    int64_t uses =
+        job->is_sampled ? 1 : ggscope_tensor_elements(&job->dst) / ggscope_max(ggscope_tensor_rows(weights), 1);
     int64_t slots = ggscope_max(uses > 1 ? ggscope_min(rows, KEPT_WEIGHTS / (job->terms + 1)) : 0, ROW_BATCH);
     job->cost = job->terms / (uses > 2 && slots >= rows ? 6 : 2) + 10;
     job->scratch_size = ROW_TAGS + slots;
