@@ -38,7 +38,7 @@ def run_peer(build: common.builds.Build, device: str, env: Mapping[str, str], ti
     """Adds each case's mean time in microseconds, which its CSV lacks. Gives the seconds that it took."""
     pattern = "|".join(f"({each})" for each in PEER_CASES.values())
     words = [build.program("test-backend-ops"), "perf", "-b", device, "-o", ",".join(PEER_CASES), "-p", pattern]
-    run = common.run([*build.launcher, *words], env, build.modules)
+    run = common.run([*build.launcher, *words], env, build.modules, statuses=(0, 1))
     lines = PEER_LINE.findall(run.stdout)
     for case, time in lines:
         times.setdefault(case, []).append(float(time))

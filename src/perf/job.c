@@ -21,6 +21,13 @@
 /* Even an idle system takes a processor away now and then, but not as often as this. */
 #define QUIET_PERIOD_US 50000.0
 #define MOST_CALIBRATIONS 4
+/* Weights of this size lie in a processor's last cache, which may take hundreds of passes to give them its room. They
+ * are read in stretches, until some in a row are no faster than the best before. */
+#define SETTLING_BYTES (8 * MIB)
+#define STRETCH_S 0.04
+#define STEADY_STRETCHES 3
+#define MOST_STRETCHES 15
+#define LEAST_GAIN 0.98
 /* Host memory costs nothing until it is touched, and much at the first touch, so most cases share one buffer. */
 #define HOST_CAPACITY (256 * MIB)
 
@@ -126,6 +133,16 @@ static void calibrate(struct job *job, int repeats)
         sample(job, 0);
 }
 
+static void settle_cache(struct job *job)
+{
+    double best_us = INFINITY;
+    for (int i = 0, steady = 0; i < MOST_STRETCHES && steady < STEADY_STRETCHES && sample(job, STRETCH_S); i++) {
+        bool has_gained = job->reply.sample.wall_us < LEAST_GAIN * best_us;
+        best_us = has_gained ? job->reply.sample.wall_us : best_us;
+        steady = has_gained ? 0 : steady + 1;
+    }
+}
+
 static void prepare(struct job *job, const struct ggscope_perf_request *request, const char *op)
 {
     struct ggscope_trial *trial = job->trial;
@@ -153,6 +170,9 @@ static void prepare(struct job *job, const struct ggscope_perf_request *request,
     job->least_us = INFINITY;
     calibrate(job, request->repeats);
     reply->repeats = job->loop.repeats;
+    if (reply->outcome.result == GGSCOPE_ROW_PASS && is_on_processor(trial) && reply->work.may_be_cached &&
+        reply->work.weight_bytes >= SETTLING_BYTES && job->least_us < LONG_SAMPLE_US)
+        settle_cache(job);
 }
 
 /* Kernels skip masked cells, and a seeded mask closes an arbitrary share of them. Sparse attention needs its mask. */
