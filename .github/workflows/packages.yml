@@ -22,11 +22,13 @@ jobs:
     container:
       image: debian:12
       options: --privileged # the tests mount folders into other systems' roots
+      volumes:
+        - /usr/share/keyrings/ubuntu-archive-keyring.gpg:/usr/share/keyrings/ubuntu-archive-keyring.gpg:ro
     timeout-minutes: 60
     env:
       GGSCOPE_TEST_SYSTEMS: bullseye jammy trixie
     steps:
-      - run: apt-get update && apt-get install -y git ca-certificates bzip2 make ubuntu-archive-keyring
+      - run: apt-get update && apt-get install -y git ca-certificates bzip2 make
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0

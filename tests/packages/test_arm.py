@@ -26,7 +26,8 @@ import xllamacpp
 options = xllamacpp.CommonParams()
 options.model.path, options.n_ctx, options.n_parallel, options.warmup = "model.gguf", 256, 1, False
 options.cpuparams.n_threads = options.cpuparams_batch.n_threads = 2
-print(xllamacpp.Server(options).handle_completions({"prompt": "a b", "max_tokens": 3, "temperature": 0})["choices"][0]["text"])
+answer = xllamacpp.Server(options).handle_completions({"prompt": "a b", "max_tokens": 3, "temperature": 0})
+print(answer["choices"][0]["text"])
 """
 
 

@@ -53,7 +53,7 @@ class InRoot(shipped.Case):
 
     def setUp(self):
         super().setUp()
-        self.folder.chmod(0o777)
+        os.chown(self.folder, *map(int, USER.split(":")))
 
     def download(self, file):
         return Path(shutil.copy(file, self.folder))
@@ -195,13 +195,19 @@ class OnThisSystem(shipped.Case):
 
     def test_the_oldest_glibc(self):
         libraries = Toolchain(MACHINE).sysroot / "lib64"
-        loader = [libraries / f"ld-{GLIBC}.so", "--library-path", libraries]
-        build = harness.ggml("llama-5649")
-        program = [*loader, self.install() / "bin/ggscope"]
-        bench = ["--", *loader, *tracing.llama_bench("-p", 0, "-n", 2, build=build.name)]
+        build, venv = harness.ggml("llama-5649"), self.install()
+        (self.folder / "llama/bin").mkdir(parents=True)
+        (self.folder / "llama/lib").symlink_to(build.libraries)
+        program = shutil.copy(venv / "bin/ggscope", venv / "bin/copy")
+        bench, *arguments = tracing.llama_bench("-p", 0, "-n", 2, build=build.name)
+        bench = ["--", shutil.copy(bench, self.folder / "llama/bin"), *arguments]
+        # That loader cannot start a position-independent program that is named on its command line.
+        for file in (program, bench[1]):
+            self.execute([package.python_tools() / "patchelf", "--set-interpreter", libraries / f"ld-{GLIBC}.so", file])
 
         def output(*arguments):
-            return self.execute([*program, "--ggml", build.prefix, "--output", "json", *arguments])
+            words = [program, "--ggml", build.prefix, "--output", "json", *arguments]
+            return self.execute(words, env={"LD_LIBRARY_PATH": libraries})
 
         self.assertEqual(
             json.loads(output("verify", "-b", "CPU", "--case", "ADD").stdout)["results"][0]["result"], "pass"
