@@ -62,6 +62,8 @@ def bench_network(target: Target, folder: Path, rounds: int) -> None:
     def net(path: str) -> list[object]:
         return [NET, target.device, path, *target.size]
 
+    # A GPU idles while shaders compile, and would begin the trace at a low clock.
+    common.run([*net("im2col")[:-1], 0], env, cwd)
     ggscope("trace", *target.trace_options, "--save", trace, "--", *net("im2col"), env=env, cwd=cwd)
     choices = tune(trace, cache, target.prefix, target.device, target.env)
     for choice in choices:

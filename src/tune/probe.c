@@ -8,6 +8,11 @@
 #include "tune/sampler.h"
 #include "tune/timing.h"
 
+/* NVIDIA's Vulkan driver lowers the clock to a sixth after a second or two with little work, as while inputs are made
+ * and results judged. That changes which candidate wins, and a few samples are too little work to raise it again. */
+#define WARM_UP_S 0.4
+#define STAYS_WARM_NS 1000000000U
+
 struct probe {
     const struct ggscope_probe_setup *setup;
     struct ggscope_decision *decision;
@@ -71,6 +76,11 @@ static enum ggscope_comparison time_valid(struct probe *probe)
     if ((off_is_valid || on_is_valid) && !ggscope_candidates_prepare_timing(&probe->pair)) {
         ggscope_finding_set(&decision->findings[GGSCOPE_OFF], GGSCOPE_OUTCOME_NO_MEMORY, "%s", "");
         return comparison;
+    }
+    uint64_t *warmed_ns = probe->setup->warmed_ns;
+    if ((off_is_valid || on_is_valid) && warmed_ns && ggscope_now_ns() - *warmed_ns > STAYS_WARM_NS) {
+        ggscope_timing_warm_up(&timing, !off_is_valid, fmin(WARM_UP_S, options->time_limit_s));
+        *warmed_ns = ggscope_now_ns();
     }
     if (off_is_valid && on_is_valid)
         comparison = ggscope_timing_compare(&timing);

@@ -12,6 +12,7 @@ struct ggscope_probe_setup {
      * first. Once on has run, any crash counts as on's, since it may have damaged memory. */
     void (*watch)(void *user, const struct ggscope_decision *so_far, enum ggscope_side side);
     void *watch_user;
+    uint64_t *warmed_ns; /* when the device was last brought up to speed; NULL if that is not to be done */
 };
 
 /* `decision` comes with its shape. Findings in it that are fatal stay, and those candidates are not run.

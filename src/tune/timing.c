@@ -44,6 +44,15 @@ static void set_repeats(struct ggscope_tune_timing *timing, int side, double run
         time_one(timing, side);
 }
 
+void ggscope_timing_warm_up(struct ggscope_tune_timing *timing, int side, double seconds)
+{
+    set_repeats(timing, side, calibrate(timing, side));
+    while (timing->spent_s < seconds && !timing->has_failed)
+        time_one(timing, side);
+    timing->series[side].count = 0;
+    timing->spent_s = 0;
+}
+
 static void fill_to(struct ggscope_tune_timing *timing, int side, size_t count)
 {
     struct ggscope_times *series = &timing->series[side];

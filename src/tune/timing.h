@@ -22,6 +22,9 @@ struct ggscope_tune_timing {
     bool has_failed;
 };
 
+/* Keeps the device busy with one candidate for so long, and leaves no sample. */
+void ggscope_timing_warm_up(struct ggscope_tune_timing *timing, int side, double seconds);
+
 /* Unclear if a run failed, or if time ran out too soon to tell. */
 enum ggscope_comparison ggscope_timing_compare(struct ggscope_tune_timing *timing);
 

@@ -230,6 +230,8 @@ static enum ggscope_status measure(struct ggscope_tuner *tuner, struct ggscope_d
     struct crash_guard guard = { .tuner = tuner };
     bool was_pending = decision->is_pending;
 
+    if (tuner->warms_up && !tuner->is_software && ggscope_starts_with(tuner->setting.device, "Vulkan"))
+        setup.warmed_ns = &tuner->warmed_ns;
     if (!setup.watch && tuner->cache_path[0]) {
         setup.watch = keep_marker;
         setup.watch_user = &guard;

@@ -12,6 +12,8 @@ struct ggscope_tuner {
     /* If its owner sets `watch`, as a worker does, that takes the place of crash markers. */
     struct ggscope_probe_setup setup;
     bool measures_again; /* its owner may set this, to pass over the cache and replace what is there */
+    bool warms_up;       /* a Vulkan GPU before it is timed, which takes longer than an application would wait */
+    uint64_t warmed_ns;
     atomic_int modes[GGSCOPE_MAX_FAMILIES];
     struct ggscope_answers answers;
     char cache_path[PATH_MAX];

@@ -183,6 +183,31 @@ static void one_switch_follows_the_weighted_sums(void **state)
     assert_int_equal(overall.choice, GGSCOPE_ON);
 }
 
+/* Off is bound by memory and on by arithmetic, whose clock is low until the device has worked for 0.2 s. */
+static bool run_on_idle_gpu(void *user, int side, int repeats, uint64_t *elapsed_ns)
+{
+    uint64_t *busy_ns = user;
+    bool is_slow = *busy_ns < 200000000;
+
+    *elapsed_ns = (uint64_t)repeats * (side ? (is_slow ? 1200000 : 200000) : (is_slow ? 600000 : 400000));
+    *busy_ns += *elapsed_ns;
+    return true;
+}
+
+static void a_warm_up_lets_the_clock_rise(void **state)
+{
+    (void)state;
+    for (int warms = 0; warms < 2; warms++) {
+        uint64_t busy_ns = 0;
+        struct ggscope_tune_timing timing = {
+            .run = run_on_idle_gpu, .user = &busy_ns, .min_gain = 0.05, .time_limit_s = 0.3
+        };
+        if (warms)
+            ggscope_timing_warm_up(&timing, 0, 0.4);
+        assert_int_equal(ggscope_timing_compare(&timing), warms ? GGSCOPE_FASTER : GGSCOPE_NOT_FASTER);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -190,6 +215,7 @@ int main(void)
         cmocka_unit_test(the_gain_must_pass_the_threshold),     cmocka_unit_test(a_clear_answer_ends_the_timing_early),
         cmocka_unit_test(a_timing_cut_short_has_no_winner),     cmocka_unit_test(summaries_are_robust),
         cmocka_unit_test(one_switch_follows_the_weighted_sums), cmocka_unit_test(noise_that_hides_a_gain_is_no_answer),
+        cmocka_unit_test(a_warm_up_lets_the_clock_rise),
     };
     return HARNESS_RUN(tests);
 }

@@ -56,6 +56,7 @@ static void serve(const struct ggscope_build *build, struct ggscope_channel *cha
         ggscope_tuner_create(&build->ggml, build->devices[request->device], &options, tuner, &reply->err) != GGSCOPE_OK)
         return;
     (*tuner)->measures_again = request->settings.measures_again;
+    (*tuner)->warms_up = true;
     (*tuner)->setup.watch = record_step;
     (*tuner)->setup.watch_user = ggscope_channel_shared(channel);
     if (ggscope_tuner_answer(*tuner, &request->shape, options.mode, request->deaths, &answer, &reply->err) ==
