@@ -21,6 +21,7 @@ import common
 
 # llama-bench's options, and their names in its output.
 SETTINGS = {"-fa": "flash_attn", "-ub": "n_ubatch", "-t": "n_threads", "-ngl": "n_gpu_layers", "-nkvo": "no_kv_offload"}
+SAMPLE_LIMIT_S = 8
 Row = Mapping[str, Any]
 
 
@@ -47,7 +48,7 @@ def gpu_plan(shape: Sequence[int] | None) -> Plan:
     shape = shape or (22, 2048, 5632, 32000)
     most, fewer = shape[0] - 1, shape[0] - 3
     starts = ["", "-ub 64", f"-ngl {most}", "-b 128", "GGML_CUDA_DISABLE_FUSION=1 GGML_VK_DISABLE_FUSION=1 -ub 256"]
-    starts += ["-fa 1 -ub 32", f"-ngl {fewer} -ub 256 -t 1", "-ot blk.[01].ffn_up=CPU", "-nkvo 1"]
+    starts += ["-fa 1 -ub 32", f"-ngl {fewer} -ub 256 -t 1", "-ot blk.[01].ffn_up=CPU", "-ub 2048", "-nkvo 1"]
     grid = "-fa 0,1 -ub 32,64,128,256,512,1024,2048"
     parts = [grid, f"{grid} -ngl {most},{fewer}", f"{grid} -ngl 99,{most},{fewer} -nkvo 1"]
     return Plan(shape, "-p 2048 -n 32", starts, parts)
@@ -134,6 +135,9 @@ class Bench:
 
 
 def search(bench: Bench, start: str, log: Path | None) -> Any:
+    for line in log.read_text(encoding="utf-8").splitlines() if log and log.exists() else []:
+        if json.loads(line)["start"] == start:
+            return json.loads(line)
     run = common.run([common.PROGRAM, "tune", "--output", "json", "--", *bench.command(start)], bench.env)
     result = json.loads(run.stdout)["program"] | {"seconds": run.seconds}
     if log:
@@ -176,13 +180,14 @@ def finish_sweep(bench: Bench, plan: Plan, results: Mapping[str, Any], first_s: 
     for part in plan.sweep[1:]:
         if way == "sample":
             sample = sample_of(part)
-            elapsed, loading = bench.sweep(sample, limit_s), bench.loading_s
+            elapsed, loading = bench.sweep(sample, SAMPLE_LIMIT_S), bench.loading_s
             sweep_s += loading + max(elapsed - loading, 0) * count_settings(part) / count_settings(sample)
-            print(f"{'':10}{sample}: {elapsed:.1f} s, for {count_settings(part)} settings")
+            stopped = " until it was stopped" if elapsed >= SAMPLE_LIMIT_S else ""
+            print(f"{'':10}{sample}: {elapsed:.1f} s{stopped}, for {count_settings(part)} settings")
         elif sweep_s < limit_s:
             sweep_s += bench.sweep(part, limit_s - sweep_s)
     done, count = len(bench.swept), sum(map(count_settings, plan.sweep))
-    kind = "" if done == count else ", estimated" if way == "sample" else ", until it was stopped"
+    kind = "" if done == count else ", a low estimate" if way == "sample" else ", until it was stopped"
     common.report(f"the sweep{kind}", sweep_s, "s", detail=f"{done} of {count} settings ran")
     for start, result in results.items():
         common.report(
@@ -207,7 +212,8 @@ def main() -> None:
         default="all",
         help="of the sweep: stop them at three times the longest search, or time a few and estimate the rest",
     )
-    parser.add_argument("--log", type=Path, help="append each search's JSON to this file")
+    parser.add_argument("--log", type=Path, help="keep each search's JSON in this file, and repeat none that it has")
+    parser.add_argument("--search-limit", type=float, default=1e6, help="seconds after which no search is begun")
     options = parser.parse_args()
     is_gpu = bool(options.ggml) and not options.cpu
     plan = (gpu_plan if is_gpu else cpu_plan)(options.shape)
@@ -234,7 +240,12 @@ def main() -> None:
         common.report(f"the sweep's part {plan.sweep[0]}", first_s, "s")
 
         numbers = map(int, options.starts.split(",")) if options.starts else range(len(plan.starts))
-        results = {plan.starts[number]: search(bench, plan.starts[number], options.log) for number in numbers}
+        results = {}
+        for start in (plan.starts[number] for number in numbers):
+            if time.perf_counter() - began < options.search_limit:
+                results[start] = search(bench, start, options.log)
+            else:
+                common.skip(f"from {start}", "--search-limit has passed")
         leaders = sorted(bench.swept, key=bench.swept.__getitem__)[:2]
         compare(bench, leaders, results, options.rounds)
         finish_sweep(bench, plan, results, first_s, options.slow_settings)

@@ -192,7 +192,8 @@ static double size_tests(const struct ggscope_search *search, const struct leade
     double once_ns = (double)grid->count * (2 * prompt_ns + generation_ns);
     double twice_ns = (double)grid->count * (3 * prompt_ns + 2 * generation_ns);
     double allowed_ns = search->request.budget_s * 1e9 / LISTS_IN_BUDGET;
-    bool repeats = 2 * twice_ns <= allowed_ns;
+    /* A GPU's first repetition can be the one in which it stores the graph, or raises its clock. */
+    bool repeats = !search->best->profile.cpu_works && 2 * twice_ns <= allowed_ns;
     grid->goes_back = 2 * once_ns <= allowed_ns;
     ggscope_invocation_remove_options(bench, "-r --repetitions -o --output");
     ggscope_strings_add_all(words, (const char *[]){ "-o", "jsonl", "-r", repeats ? "2" : "1", NULL });

@@ -254,12 +254,16 @@ bool ggscope_search_measure(struct ggscope_search *search, struct ggscope_search
         bool has_run = open_run(&run, search, trial, "measuring") == GGSCOPE_OK;
         if (trial->parent && !count)
             run.process.limits.computing_ns = 2 * best.computing_ns + best.wall_ns / 2 + SECOND_NS / 2;
+        else if (!trial->parent && search->is_confirming && ggscope_search_may_stop_own(search))
+            run.process.limits.computing_ns = (GGSCOPE_TRIAL_HOPELESS_RATIO + 1) * best.computing_ns + SECOND_NS / 2;
         has_run = has_run && trace(&run, mode) == GGSCOPE_OK;
         is_due = has_run && (ended_well(&run) || run.process.state == GGSCOPE_PROCESS_SLOW) &&
                  (run.process.was_suspended || (!trial->is_warm && has_compiled(&run.sample, &best)));
         trial->is_warm = true;
         if (has_run && !is_due) {
-            if (!ended_well(&run))
+            if (!trial->parent && run.process.state == GGSCOPE_PROCESS_SLOW)
+                search->has_stopped_own = true;
+            else if (!ended_well(&run))
                 ggscope_search_blame(search, trial, &run.process, ggscope_text_string(&run.why));
             else if (!did_the_work(&run))
                 ggscope_trial_conclude(trial, GGSCOPE_TRIAL_FAILED, "it ended without doing the work");

@@ -7,6 +7,9 @@
 
 /* The fewest pairs of runs with which the rule for noise can confirm a gain, and one to spare. */
 #define CONFIRMING_PAIRS 4
+/* The user's command is not run in full again if it is this many times as slow, and takes this part of the budget. */
+#define FAR_BEHIND 10
+#define SLOW_RUNS_IN_BUDGET 30
 
 uint64_t ggscope_search_end_ns(const struct ggscope_search *search)
 {
@@ -31,6 +34,13 @@ static uint64_t confirming_ns(const struct ggscope_search_trial *trial, size_t p
     return runs * ggscope_trial_typical(trial).wall_ns;
 }
 
+bool ggscope_search_may_stop_own(const struct ggscope_search *search)
+{
+    const struct ggscope_search_trial *own = search->trials[0];
+    return own->sample_count == 1 && ggscope_trial_speedup(search->best, own, GGSCOPE_SEARCH_TOTAL) > FAR_BEHIND &&
+           (double)own->samples[0].computing_ns > search->request.budget_s * 1e9 / SLOW_RUNS_IN_BUDGET;
+}
+
 /* With no winner yet, one trial is better than none. */
 bool ggscope_search_has_time(struct ggscope_search *search)
 {
@@ -41,7 +51,8 @@ bool ggscope_search_has_time(struct ggscope_search *search)
                        ? 2
                        : CONFIRMING_PAIRS;
     if (best != own)
-        reserved_ns += confirming_ns(own, pairs) + confirming_ns(best, pairs);
+        reserved_ns +=
+            confirming_ns(own, pairs) / (ggscope_search_may_stop_own(search) ? 2 : 1) + confirming_ns(best, pairs);
     search->deadline_ns = end_ns > reserved_ns ? end_ns - reserved_ns : 0;
     return ggscope_search_left_ns(search) > ggscope_trial_typical(best).wall_ns;
 }

@@ -131,6 +131,13 @@ static enum ggscope_comparison confirm(struct ggscope_search *search)
     double min_gain = search->request.min_gain;
     size_t earlier_runs = search->run_count;
     search->deadline_ns = ggscope_search_end_ns(search) - ggscope_search_check_ns(search, best);
+    search->has_stopped_own = false;
+    if (ggscope_search_may_stop_own(search)) {
+        if (ggscope_search_measure(search, best) && !ggscope_search_measure(search, own) && search->has_stopped_own)
+            return GGSCOPE_FASTER;
+        if (ggscope_trial_is_dropped(best) || ggscope_trial_is_dropped(own) || *search->request.stop)
+            return GGSCOPE_UNCLEAR;
+    }
     for (;;) {
         size_t pairs = best->sample_count < own->sample_count ? best->sample_count : own->sample_count;
         /* The runs that made it the best were picked for being fast, so there must be a new one. */
@@ -167,7 +174,9 @@ static void find_winner(struct ggscope_search *search)
         ggscope_search_explore(search);
         if (search->best == own || *search->request.stop || ggscope_trial_is_dropped(search->best))
             continue;
+        search->is_confirming = true;
         enum ggscope_comparison result = confirm(search);
+        search->is_confirming = false;
         search->is_confirmed = result == GGSCOPE_FASTER;
         if (*search->request.stop || ggscope_trial_is_dropped(search->best))
             continue;

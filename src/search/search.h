@@ -52,6 +52,8 @@ struct ggscope_search {
     struct ggscope_search_trial *best;        /* so far; in the end, the one to offer */
     bool is_confirmed;                        /* its gain over the user's command is beyond the noise */
     struct ggscope_search_trial *unconfirmed; /* it led, but its gain was not shown; or NULL */
+    bool is_confirming;
+    bool has_stopped_own; /* in its second run, for taking so much longer than the best */
     bool ran_out_of_time;
     struct ggscope_text findings; /* of the first trace, in one line */
     struct ggscope_strings notes; /* sentences for the reader */
@@ -90,6 +92,8 @@ const struct ggscope_search_trial *ggscope_search_try(struct ggscope_search *sea
 bool ggscope_search_is_change(struct ggscope_search *search, struct ggscope_search_trial *trial);
 /* Sets the deadline so that the best so far can still be confirmed and checked. False if no run fits before it. */
 bool ggscope_search_has_time(struct ggscope_search *search);
+/* Whether the user's command has run once, and is so slow that a second run need not come to its end. */
+bool ggscope_search_may_stop_own(const struct ggscope_search *search);
 /* Runs whichever of the two is due. False if the run gave no sample. */
 bool ggscope_search_alternate(struct ggscope_search *search, struct ggscope_search_trial *trial,
                               struct ggscope_search_trial *other);

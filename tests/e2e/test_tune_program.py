@@ -39,8 +39,8 @@ class Case(harness.Case):
         real = harness.ggml().program("llama-bench")
         return self.script("llama-bench", f'case "$*" in {cases} esac\nexec {real} "$@"')
 
-    def tune(self, words, *options, env=None, status=0, gain=30):
-        arguments = ["tune", "--output", "json", "--min-gain", gain, "--budget", 400, *options, "--", *words]
+    def tune(self, words, *options, env=None, status=0, gain=30, budget=400):
+        arguments = ["tune", "--output", "json", "--min-gain", gain, "--budget", budget, *options, "--", *words]
         temporary = self.folder / "tmp"
         temporary.mkdir(exist_ok=True)
         done = self.ggscope(*arguments, build=None, env={"TMPDIR": temporary} | (env or {}), status=status)
@@ -101,6 +101,13 @@ class Gains(Case):
         result = self.tune(words, env=harness.module(SLOW_PLAIN))
         self.assertIn("cache-on-host", result["findings"])
         self.assertTrue(self.trials["-nkvo 0"]["kept"], result)
+
+    def test_a_very_slow_command_is_not_run_in_full_again(self):
+        program = self.wrapped("*'-nkvo 1'*) export GGSCOPE_TEST_FAULT=slow:GLU:400;; *'-fa 0'*) exit 1;;")
+        words = [*ONE_PROCESSOR, *self.bench("-nkvo", 1, "-fa", 1, "-n", 8, program=program)]
+        result = self.tune(words, env=harness.module(), budget=45)
+        self.assertTrue(result["confirmed"] and result["checked"], result)
+        self.assertIn("ran in full only once", " ".join(result["notes"]))
 
     def test_precision_is_lowered_only_if_allowed(self):
         words = self.bench(

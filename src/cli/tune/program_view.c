@@ -100,6 +100,9 @@ static void add_notes(const struct ggscope_search *search, struct ggscope_string
     if (ggscope_trial_is_dropped(own))
         NOTE(notes, "Your own command is at fault (%s): %s", ggscope_trial_outcome_name(own->outcome),
              ggscope_text_string(&own->detail));
+    if (search->has_stopped_own && best != own)
+        NOTE(notes, "Your command ran in full only once, so it has no spread. Its second run was stopped, after it had "
+                    "computed for over four times as long as the new one.");
     if (lead)
         NOTE(notes, "One trial ran %.2f times as fast, but %s could not tell that from noise.",
              speedup_of(search, lead, GGSCOPE_SEARCH_TOTAL),
