@@ -2,6 +2,9 @@
  * nothing of nodes. At the end it prints lines of "witness COUNT NANOSECONDS NAME": for Vulkan the commands recorded
  * during graphs, and for CUDA every kernel that CUPTI saw the device run.
  *
+ * With WITNESS_BUSY=1 it also prints how long the device was busy, under the name "busy". On Vulkan that is from a
+ * timestamp at each end of every command buffer of a graph, and on CUDA from each call's first kernel to its last.
+ *
  * ollama's runners call no hook and are killed. With WITNESS_ASK=FILE a runner watches CUDA from its start, and
  * whenever that file turns up it prints its lines so far and removes the file. */
 #include <dlfcn.h>
@@ -18,6 +21,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define MAX_NAMES 512
+#define MAX_QUERIES (1U << 17)
 
 EXPORT int ggml_backend_graph_compute_async(void *backend, void *graph);
 EXPORT PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name);
@@ -46,11 +50,79 @@ static void add(const char *name, uint64_t elapsed_ns)
 
 #define NEXT(type, name) ((type)dlsym(RTLD_NEXT, name))
 
+/* Work that overlaps counts once. The intervals come in the order of their starts. */
+static void add_busy(uint64_t start_ns, uint64_t end_ns)
+{
+    static uint64_t latest_ns;
+
+    start_ns = start_ns > latest_ns ? start_ns : latest_ns;
+    if (end_ns > start_ns && getenv("WITNESS_BUSY"))
+        add("busy", end_ns - start_ns);
+    latest_ns = end_ns > latest_ns ? end_ns : latest_ns;
+}
+
+static struct {
+    VkDevice device;
+    VkQueryPool pool;
+    double ns_per_tick;
+    uint32_t count; /* odd within a command buffer */
+} queries;
+
+static VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
+                              const VkAllocationCallbacks *allocator, VkDevice *device)
+{
+    const VkQueryPoolCreateInfo pool = { .sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                         .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                         .queryCount = MAX_QUERIES };
+    VkResult result = NEXT(PFN_vkCreateDevice, "vkCreateDevice")(physical, info, allocator, device);
+    VkPhysicalDeviceProperties properties;
+
+    if (result != VK_SUCCESS || !getenv("WITNESS_BUSY") ||
+        NEXT(PFN_vkCreateQueryPool, "vkCreateQueryPool")(*device, &pool, NULL, &queries.pool) != VK_SUCCESS)
+        return result;
+    NEXT(PFN_vkResetQueryPool, "vkResetQueryPool")(*device, queries.pool, 0, MAX_QUERIES);
+    NEXT(PFN_vkGetPhysicalDeviceProperties, "vkGetPhysicalDeviceProperties")(physical, &properties);
+    queries.device = *device;
+    queries.ns_per_tick = properties.limits.timestampPeriod;
+    return result;
+}
+
+static void stamp(VkCommandBuffer commands, VkPipelineStageFlagBits stage)
+{
+    if (queries.device && queries.count < MAX_QUERIES)
+        NEXT(PFN_vkCmdWriteTimestamp, "vkCmdWriteTimestamp")(commands, stage, queries.pool, queries.count++);
+}
+
+static VkResult end_commands(VkCommandBuffer commands)
+{
+    if (queries.count % 2 == 1)
+        stamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT);
+    return NEXT(PFN_vkEndCommandBuffer, "vkEndCommandBuffer")(commands);
+}
+
+static void stop_vulkan(void)
+{
+    static uint64_t ticks[MAX_QUERIES];
+    PFN_vkGetQueryPoolResults read = NEXT(PFN_vkGetQueryPoolResults, "vkGetQueryPoolResults");
+
+    if (queries.count == 0 || read(queries.device, queries.pool, 0, queries.count, sizeof ticks, ticks, sizeof *ticks,
+                                   VK_QUERY_RESULT_64_BIT) != VK_SUCCESS)
+        return;
+    for (uint32_t end = 1; end < queries.count; end += 2)
+        add_busy((uint64_t)((double)(ticks[end - 1] - ticks[0]) * queries.ns_per_tick),
+                 (uint64_t)((double)(ticks[end] - ticks[0]) * queries.ns_per_tick));
+}
+
 static void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z)
 {
+    static PFN_vkCmdDispatch real;
+
+    real = real ? real : NEXT(PFN_vkCmdDispatch, "vkCmdDispatch");
     if (is_in_graph)
         add("vkCmdDispatch", 0);
-    NEXT(PFN_vkCmdDispatch, "vkCmdDispatch")(commands, x, y, z);
+    if (is_in_graph && queries.count % 2 == 0)
+        stamp(commands, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT);
+    real(commands, x, y, z);
 }
 
 static void fill(VkCommandBuffer commands, VkBuffer buffer, VkDeviceSize offset, VkDeviceSize size, uint32_t value)
@@ -71,6 +143,10 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name)
 {
     if (strcmp(name, "vkCmdDispatch") == 0)
         return (PFN_vkVoidFunction)dispatch;
+    if (strcmp(name, "vkCreateDevice") == 0)
+        return (PFN_vkVoidFunction)create_device;
+    if (strcmp(name, "vkEndCommandBuffer") == 0)
+        return (PFN_vkVoidFunction)end_commands;
     if (strcmp(name, "vkCmdFillBuffer") == 0)
         return (PFN_vkVoidFunction)fill;
     if (strcmp(name, "vkCmdCopyBuffer") == 0)
@@ -99,14 +175,18 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
 {
     __typeof__(cuptiActivityGetNextRecord) *next = CUPTI(cuptiActivityGetNextRecord);
     CUpti_Activity *record = NULL;
+    static uint32_t last_call;
 
     (void)context;
     (void)stream;
     (void)size;
     while (next(buffer, used, &record) == CUPTI_SUCCESS) {
         const CUpti_ActivityKernel9 *kernel = (const CUpti_ActivityKernel9 *)record;
-        if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
-            add(kernel->name, kernel->end - kernel->start);
+        if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+            continue;
+        add(kernel->name, kernel->end - kernel->start);
+        add_busy(kernel->correlationId == last_call ? 0 : kernel->start, kernel->end);
+        last_call = kernel->correlationId;
     }
     free(buffer);
 }
@@ -139,6 +219,7 @@ static void stop_cuda(void)
 static void print_totals(void)
 {
     stop_cuda();
+    stop_vulkan();
     for (size_t i = 0; i < MAX_NAMES && totals[i].name; i++)
         (void)fprintf(stderr, "witness %llu %llu %s\n", totals[i].count, totals[i].elapsed_ns, totals[i].name);
 }

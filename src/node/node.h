@@ -19,6 +19,12 @@ struct ggscope_layout {
     uint16_t is_repacked; /* it lies in one of the CPU's extra buffer types, which rearrange weights */
 };
 
+/* Lengths have the same class, which fits a byte, if they round up to the same power of two. 0 and 1 have one each. */
+static inline uint64_t ggscope_length_class(int64_t length)
+{
+    return (uint64_t)length < 2 ? (uint64_t)length : 65 - (uint64_t)__builtin_clzll((uint64_t)length - 1);
+}
+
 /* Plain data with no padding and unused bytes zeroed, so nodes can be hashed, compared and sent as bytes. */
 struct ggscope_node {
     char op[GGSCOPE_OP_NAME_SIZE]; /* as ggml_op_desc names it: "MUL_MAT", "GELU", "SWIGLU" */

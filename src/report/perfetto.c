@@ -81,7 +81,9 @@ static void open_slice(struct writer *writer, const struct ggscope_trace_event *
 static void add_node(struct writer *writer, const struct ggscope_trace_event *event)
 {
     struct ggscope_work work = ggscope_site_work(event->site, event->evidence);
-    ggscope_text_add(&writer->scratch, work.target);
+    /* Without that, the gaps on the track would look like idle time. */
+    bool is_sampled = work.split->device->estimated_ns && strcmp(work.target, work.split->device->name) == 0;
+    ggscope_text_printf(&writer->scratch, "%s%s", work.target, is_sampled ? " (sampled runs only)" : "");
     open_slice(writer, event, work.cause ? "fallback" : "node", work.op);
     add_member(&writer->out, "tensor", event->site->name);
     add_member(&writer->out, "target", work.target);
@@ -115,21 +117,6 @@ static void add_event(struct writer *writer, const struct ggscope_trace_event *e
     ggscope_text_add(&writer->out, "}}");
 }
 
-/* Without it, the gaps on a device's track would look like idle time. */
-static void add_sampling_label(struct writer *writer, const struct ggscope_trace *trace)
-{
-    for (size_t i = 0; i < trace->device_count; i++) {
-        if (trace->devices[i].estimated_ns)
-            ggscope_text_printf(&writer->scratch, "%s%s shows sampled runs only", writer->scratch.size ? "; " : "",
-                                trace->devices[i].name);
-    }
-    if (!writer->scratch.size)
-        return;
-    ggscope_text_add(&writer->out, ",\n{\"ph\":\"M\",\"name\":\"process_labels\",\"pid\":1,\"tid\":0,\"args\":{");
-    add_scratch_member(writer, "labels");
-    ggscope_text_add(&writer->out, "}}");
-}
-
 enum ggscope_status ggscope_trace_write_perfetto(const struct ggscope_trace *trace, FILE *stream,
                                                  struct ggscope_error *err)
 {
@@ -141,7 +128,6 @@ enum ggscope_status ggscope_trace_write_perfetto(const struct ggscope_trace *tra
                                   "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":1,\"tid\":0,\"args\":{");
     add_member(&writer.out, "name", trace->header->command);
     ggscope_text_add(&writer.out, "}}");
-    add_sampling_label(&writer, trace);
     bool written = true;
     for (size_t i = 0; written && i < trace->event_count; i++) {
         add_event(&writer, &trace->events[i]);

@@ -13,6 +13,7 @@ struct ggml_threadpool;
 #define X(result, name, parameters, ...)             \
     typedef result(*ggscope_real_##name) parameters; \
     result ggscope_on_##name(ggscope_real_##name real, const void *caller, GGSCOPE_UNWRAP parameters);
+#define WIDE(name, parameters, arguments) X(void, name, parameters, arguments)
 #include "tracer/hooks.def"
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -86,7 +86,9 @@ class Report(harness.Case):
             self.assertRegex(self.report(trace, "--by", by).stdout, f"(?s){sentence}.*Estimated us")
         self.assertIn(sentence, self.report(VERSION_1, trace).stdout)
         self.assertEqual(sum(row["estimated_us_b"] for row in self.document(VERSION_1, trace)["ops"]), 1950)
-        self.assertIn("GPU0 shows sampled runs only", self.report(trace, "--output", "perfetto").stdout)
+        events = json.loads(self.report(trace, "--output", "perfetto").stdout)["traceEvents"]
+        tracks = {event["args"]["name"] for event in events if event["name"] == "thread_name"}
+        self.assertEqual({track for track in tracks if "sampled" in track}, {"GPU0 (sampled runs only)"})
         self.assertEqual({row["estimated_us"] for row in self.document(VERSION_1)["ops"]}, {0, None})
 
     def test_stepping_says_that_times_include_waiting(self):

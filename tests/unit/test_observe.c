@@ -269,37 +269,6 @@ static void test_activities(void **state)
     assert_int_equal(run.device_ns, 35);
 }
 
-/* How many of 132 runs are timed, if a launch takes this long. */
-static int count_timed_runs(uint64_t launch_ns, unsigned period)
-{
-    struct ggscope_plan *plan = test_calloc(1, sizeof *plan + 2 * sizeof plan->nodes[0]);
-    int count = 0;
-
-    start("AM", GGSCOPE_ATTRIBUTION_WALK);
-    play("0KK1K");
-    plan->key.node_count = 2;
-    for (size_t i = 0; i < run.launch_count; i++)
-        run.launches[i].end_ns = launch_ns;
-    for (int i = 0; i < 132; i++) {
-        if (!ggscope_sample_may_skip(plan, period)) {
-            ggscope_sample_keep(plan, &run, 0);
-            count++;
-        }
-    }
-    assert_int_equal(plan->nodes[0].sample_ns, 2 * launch_ns);
-    test_free(plan);
-    return count;
-}
-
-static void test_only_short_kernels_are_sampled(void **state)
-{
-    (void)state;
-    assert_int_equal(count_timed_runs(5000, 5), 32 + 20);
-    assert_int_equal(count_timed_runs(100000, 5), 132);
-    assert_int_equal(count_timed_runs(5000, 0), 132);
-    assert_int_equal(count_timed_runs(0, 5), 132); /* times that were lost stand for nothing */
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -312,7 +281,6 @@ int main(void)
         cmocka_unit_test(test_addresses),
         cmocka_unit_test(test_replays),
         cmocka_unit_test(test_activities),
-        cmocka_unit_test(test_only_short_kernels_are_sampled),
     };
     int status = HARNESS_RUN(tests);
 

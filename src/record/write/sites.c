@@ -51,13 +51,10 @@ static uint32_t store_shape(const struct ggscope_node *node, enum ggscope_room r
     return ggscope_store_offset(ggscope_store_record(&record.head, room));
 }
 
-/* Lengths share a bucket if they round up to the same power of two. 0 and 1 have one each. */
 static uint64_t hash_coarsely(const struct ggscope_layout *layout, bool has_lengths, uint64_t seed)
 {
-    for (size_t i = 0; has_lengths && i < 4; i++) {
-        uint64_t length = (uint64_t)layout->ne[i];
-        seed ^= (length < 2 ? length : 65 - (uint64_t)__builtin_clzll(length - 1)) << 8 * i;
-    }
+    for (size_t i = 0; has_lengths && i < 4; i++)
+        seed ^= ggscope_length_class(layout->ne[i]) << 8 * i;
     return ggscope_hash(layout->type, sizeof layout->type, seed);
 }
 

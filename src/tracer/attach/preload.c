@@ -11,6 +11,7 @@
         GGSCOPE_REAL(ggml_##name);                                                \
         return ggscope_on_##name(real, GGSCOPE_CALLER, GGSCOPE_UNWRAP arguments); \
     }
+#define WIDE(name, parameters, arguments) X(void, name, parameters, arguments, PROGRAM)
 #include "tracer/hooks.def"
 /* NOLINTEND(bugprone-macro-parentheses) */
 

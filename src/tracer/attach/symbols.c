@@ -63,7 +63,20 @@ static intptr_t enter(const struct site *site, ggscope_os_function handler, ARGU
     {                                                                              \
         return enter(site, (ggscope_os_function)ggscope_on_##name, a, b, c, d, e); \
     }
+/* These have no register to spare for their site, so only the first image's are detoured. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define WIDE(name, parameters, arguments)                                                                  \
+    static struct site site_of_##name;                                                                     \
+    static void enter_##name parameters                                                                    \
+    {                                                                                                      \
+        ggscope_real_##name real = (ggscope_real_##name)ggscope_os_function_at(site_of_##name.original);   \
+        if (is_traced(site_of_##name.image))                                                               \
+            ggscope_on_##name(real, GGSCOPE_BOUND_CALLER, GGSCOPE_UNWRAP arguments);                       \
+        else                                                                                               \
+            real arguments;                                                                                \
+    }
 #include "tracer/hooks.def"
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A program may start a backend by that backend's own function, which ggml_backend_dev_init never hears of. */
 static struct ggml_backend *enter_backend_init(ARGUMENTS, const struct site *site)
@@ -117,8 +130,10 @@ static void detour_core(struct image *image)
     static const struct {
         const char *name;
         ggscope_os_function replacement;
+        struct site *only_site;
     } hooks[] = {
-#define X(result, name, ...) { "ggml_" #name, (ggscope_os_function)enter_##name },
+#define X(result, name, ...) { "ggml_" #name, (ggscope_os_function)enter_##name, NULL },
+#define WIDE(name, ...) { "ggml_" #name, (ggscope_os_function)enter_##name, &site_of_##name },
 #include "tracer/hooks.def"
     };
 
@@ -128,10 +143,15 @@ static void detour_core(struct image *image)
         /* Compilers inline the barrier that ends a node, and those that remain lie within ops. */
         if (!symbol || symbol->is_mangled || hooks[i].replacement == (ggscope_os_function)enter_barrier)
             continue;
-        if (hooks[i].replacement == (ggscope_os_function)enter_is_empty)
+        if (hooks[i].replacement == (ggscope_os_function)enter_is_empty) {
             ggscope_detour_replace_leaf(symbol->address, symbol->size, replace_is_empty);
-        else
+        } else if (!hooks[i].only_site) {
             detour(image, symbol, hooks[i].replacement);
+        } else if (!hooks[i].only_site->image) {
+            hooks[i].only_site->image = image;
+            ggscope_detour_install(symbol->address, symbol->size, hooks[i].replacement, NULL,
+                                   &hooks[i].only_site->original);
+        }
     }
 }
 

@@ -74,7 +74,7 @@ void ggscope_observe_launches(struct ggml_backend *backend, struct ggscope_launc
     out->is_timed = out->observed && ggscope_session.times_all && choice->observer && choice->observer->collect &&
                     !state->device->is_stepped;
     if (out->is_timed)
-        ggscope_submissions_collect(&state->submissions, true);
+        ggscope_submissions_collect(&state->submissions, GGSCOPE_LAST_CHANCE);
     out->device_ns = device_ns;
     ggscope_backend_unlock(&state);
 }

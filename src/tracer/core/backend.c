@@ -24,7 +24,7 @@ static void at_exit(void)
 {
     for (struct ggscope_backend *state = states; state; state = state->next) {
         if (pthread_mutex_trylock(&state->lock) == 0) {
-            ggscope_submissions_collect(&state->submissions, true);
+            ggscope_submissions_collect(&state->submissions, GGSCOPE_LAST_CHANCE);
             GGSCOPE_EMIT(backend_idle, state);
             pthread_mutex_unlock(&state->lock);
         }
@@ -33,7 +33,7 @@ static void at_exit(void)
 
 static void clear(struct ggscope_backend *state)
 {
-    ggscope_submissions_collect(&state->submissions, true);
+    ggscope_submissions_collect(&state->submissions, GGSCOPE_LAST_CHANCE);
     ggscope_submissions_free(&state->submissions);
     ggscope_plans_free(&state->plans);
     GGSCOPE_EMIT(backend_idle, state);
@@ -146,11 +146,11 @@ void ggscope_backend_unlock(struct ggscope_backend **backend)
     *backend = NULL;
 }
 
-void ggscope_backend_idle(struct ggscope_backend *backend, bool urgent)
+void ggscope_backend_idle(struct ggscope_backend *backend, enum ggscope_urgency urgency)
 {
     GGSCOPE_EMIT(backend_finished, backend);
     ggscope_submissions_complete(&backend->submissions);
-    ggscope_submissions_collect(&backend->submissions, urgent);
+    ggscope_submissions_collect(&backend->submissions, urgency);
     GGSCOPE_EMIT(backend_idle, backend);
 }
 
@@ -158,7 +158,7 @@ void ggscope_backend_retire(struct ggscope_backend *backend)
 {
     if (ggscope_submissions_are_pending(&backend->submissions))
         ggscope_session.ggml.backend_synchronize(backend->handle);
-    ggscope_backend_idle(backend, true);
+    ggscope_backend_idle(backend, GGSCOPE_LAST_CHANCE);
     clear(backend);
     backend->key = NULL;
 }

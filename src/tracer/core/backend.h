@@ -34,7 +34,7 @@ struct ggscope_backend *ggscope_backend_try_lock(struct ggml_backend *handle);
 void ggscope_backend_unlock(struct ggscope_backend **backend);
 
 /* The backend's device has finished all that it was given. */
-void ggscope_backend_idle(struct ggscope_backend *backend, bool urgent);
+void ggscope_backend_idle(struct ggscope_backend *backend, enum ggscope_urgency urgency);
 /* The program is about to free the backend. */
 void ggscope_backend_retire(struct ggscope_backend *backend);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "os/loader.h"
+#include "tracer/core/copies.h"
 #include "tracer/core/offer.h"
 #include "tracer/core/schedule.h"
 #include "tracer/core/session.h"
@@ -159,18 +160,21 @@ struct ggml_backend *ggscope_on_backend_dev_init(ggscope_real_backend_dev_init r
 void ggscope_on_backend_synchronize(ggscope_real_backend_synchronize real, const void *caller,
                                     struct ggml_backend *backend)
 {
+    bool is_copying = ggscope_copies_is_making_one();
     GGSCOPE_CLEANUP(ggscope_backend_unlock)
-    struct ggscope_backend *state = ggscope_thread_is_busy ? NULL : ggscope_backend_try_lock(backend);
+    struct ggscope_backend *state = ggscope_thread_is_busy && !is_copying ? NULL : ggscope_backend_try_lock(backend);
 
     (void)caller;
     real(backend);
-    if (state) {
-        int saved_errno = errno;
-        /* ollama kills its runners, so after a graph no later call may come to fetch its times. */
-        ggscope_backend_idle(state,
-                             ggscope_session.has_own_core && !ggscope_thread_schedule && !ggscope_views_are_open());
-        errno = saved_errno;
-    }
+
+    int saved_errno = errno;
+    /* ollama kills its runners, so after a graph no later call may come to fetch its times. */
+    bool may_be_last = ggscope_session.has_own_core && !ggscope_thread_schedule && !ggscope_views_are_open();
+    if (state)
+        ggscope_backend_idle(state, may_be_last ? GGSCOPE_WHEN_READY : GGSCOPE_WHEN_CONVENIENT);
+    if (is_copying)
+        ggscope_copies_waited();
+    errno = saved_errno;
 }
 
 void ggscope_on_backend_free(ggscope_real_backend_free real, const void *caller, struct ggml_backend *backend)

@@ -64,10 +64,8 @@ struct ggscope_client {
     /* A GPU's times come after its split has ended. GGSCOPE_NO_NODE has the time that belongs to no node. */
     void (*node_timed)(const struct ggscope_submission *submission, int32_t position, enum ggscope_execution execution,
                        uint64_t start_ns, uint64_t elapsed_ns);
-    /* Those were all of a queued run's times. `plan` is NULL if it has changed since, and so keeps no sample of them.
-     */
-    void (*submission_timed)(const struct ggscope_submission *submission, struct ggscope_plan *plan);
-    void (*split_estimated)(const struct ggscope_split *split); /* it was not timed, and has its plan's samples */
+    /* Those were all of a queued run's times. If the run `measures_busy`, they were divided as in a sample. */
+    void (*submission_timed)(const struct ggscope_submission *submission);
     void (*split_ended)(const struct ggscope_split *split, uint64_t elapsed_ns);
     void (*compiled)(const struct ggscope_tracer_device *device, struct ggscope_compiled compiled);
     void (*threads_used)(int thread_count); /* by the CPU backend, for the graph that it has just computed */

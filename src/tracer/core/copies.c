@@ -11,6 +11,9 @@
  * fewer bytes than this would be most of the time. */
 #define AWAITED_UPLOAD_BYTES (64 << 10)
 
+/* Queueing a copy takes some microseconds. */
+#define LONGEST_QUEUEING_NS 200000
+
 typedef struct ggml_backend *backend_t;
 typedef struct ggml_tensor tensor_t;
 
@@ -21,6 +24,13 @@ static struct ggml_backend_buffer *buffer_of(const tensor_t *tensor)
 
 /* The source of the copy that a backend has just declined, which ggml goes on to make through a buffer. */
 static GGSCOPE_THREAD_LOCAL const tensor_t *declined_source;
+
+/* Of the copy that this thread is making. */
+static GGSCOPE_THREAD_LOCAL struct current {
+    bool is_copying;
+    bool is_behind_work; /* it is asynchronous, and one of its backends has not finished a graph */
+    uint64_t resumed_ns; /* when ggml last waited for a backend on its way, or 0 */
+} current;
 
 static bool is_on_meta(const tensor_t *tensor)
 {
@@ -113,7 +123,28 @@ static struct ggscope_tracer_copy begin(const void *caller, const tensor_t *sour
         copy.awaited = ggml->backend_buft_get_device(ggml->backend_buffer_get_type(buffer_of(destination)));
     copy.start_ns = ggscope_session.is_timed ? ggscope_now_ns() : 0;
     ggscope_thread_is_busy = true;
+    current = (struct current){ .is_copying = true };
     return copy;
+}
+
+static void notice_work(const struct ggscope_tracer_copy *copy, backend_t backend)
+{
+    struct ggscope_backend *state = copy->start_ns ? ggscope_backend_try_lock(backend) : NULL;
+
+    if (state && ggscope_submissions_are_pending(&state->submissions))
+        current.is_behind_work = true;
+    ggscope_backend_unlock(&state);
+}
+
+bool ggscope_copies_is_making_one(void)
+{
+    return current.is_copying;
+}
+
+void ggscope_copies_waited(void)
+{
+    current.resumed_ns = ggscope_session.is_timed ? ggscope_now_ns() : 0;
+    current.is_behind_work = false;
 }
 
 static void end(struct ggscope_tracer_copy *copy)
@@ -121,7 +152,14 @@ static void end(struct ggscope_tracer_copy *copy)
     if (!copy->from)
         return;
     ggscope_rpc_wait_for_device(&ggscope_session.ggml, copy->awaited);
+    current.is_copying = false;
+    copy->start_ns = current.resumed_ns ? current.resumed_ns : copy->start_ns;
     copy->elapsed_ns = copy->start_ns ? ggscope_now_ns() - copy->start_ns : 0;
+    /* A backend may wait by itself, out of sight. Its graph's time cannot then be told from the copy's. */
+    if (current.is_behind_work && copy->elapsed_ns > LONGEST_QUEUEING_NS) {
+        copy->start_ns = copy->elapsed_ns = 0;
+        ggscope_session_footnote("Asynchronous copies that may have waited for a graph have bytes and no time.");
+    }
     GGSCOPE_EMIT(copied, copy);
     ggscope_thread_is_busy = false;
 }
@@ -174,6 +212,7 @@ void ggscope_on_backend_tensor_set_async(ggscope_real_backend_tensor_set_async r
 
     copy.destination = tensor;
     copy.host_bytes = offset == 0 ? data : NULL;
+    notice_work(&copy, backend);
     real(backend, tensor, data, offset, size);
 }
 
@@ -183,6 +222,7 @@ void ggscope_on_backend_tensor_get_async(ggscope_real_backend_tensor_get_async r
 {
     COPYING(tensor, NULL, size, true);
 
+    notice_work(&copy, backend);
     real(backend, tensor, data, offset, size);
 }
 
@@ -191,7 +231,49 @@ void ggscope_on_backend_tensor_copy_async(ggscope_real_backend_tensor_copy_async
 {
     COPYING(source, destination, SIZE_MAX, true);
 
+    notice_work(&copy, from);
+    notice_work(&copy, to);
     real(from, to, source, destination);
+}
+
+/* ---- Several rows at once, as a tensor-parallel device gives them to its real ones ---- */
+
+#define ROWS size_t row_count, size_t tensor_stride, size_t data_stride
+
+void ggscope_on_backend_tensor_set_2d(ggscope_real_backend_tensor_set_2d real, const void *caller, tensor_t *tensor,
+                                      const void *data, size_t offset, size_t size, ROWS)
+{
+    COPYING(NULL, tensor, size * row_count, false);
+
+    real(tensor, data, offset, size, row_count, tensor_stride, data_stride);
+}
+
+void ggscope_on_backend_tensor_get_2d(ggscope_real_backend_tensor_get_2d real, const void *caller,
+                                      const tensor_t *tensor, void *data, size_t offset, size_t size, ROWS)
+{
+    COPYING(tensor, NULL, size * row_count, false);
+
+    real(tensor, data, offset, size, row_count, tensor_stride, data_stride);
+}
+
+void ggscope_on_backend_tensor_set_2d_async(ggscope_real_backend_tensor_set_2d_async real, const void *caller,
+                                            backend_t backend, tensor_t *tensor, const void *data, size_t offset,
+                                            size_t size, ROWS)
+{
+    COPYING(NULL, tensor, size * row_count, true);
+
+    notice_work(&copy, backend);
+    real(backend, tensor, data, offset, size, row_count, tensor_stride, data_stride);
+}
+
+void ggscope_on_backend_tensor_get_2d_async(ggscope_real_backend_tensor_get_2d_async real, const void *caller,
+                                            backend_t backend, const tensor_t *tensor, void *data, size_t offset,
+                                            size_t size, ROWS)
+{
+    COPYING(tensor, NULL, size * row_count, true);
+
+    notice_work(&copy, backend);
+    real(backend, tensor, data, offset, size, row_count, tensor_stride, data_stride);
 }
 
 /* ---- In the tables, where only one end of a copy may be given ---- */
@@ -228,7 +310,7 @@ static bool keep_if(bool was_made, struct ggscope_tracer_copy *copy, const tenso
     declined_source = was_made ? NULL : source;
     if (!was_made && copy->from) {
         copy->from = NULL;
-        ggscope_thread_is_busy = false;
+        ggscope_thread_is_busy = current.is_copying = false;
     }
     return was_made;
 }
@@ -246,6 +328,8 @@ bool ggscope_on_copy_tensor_async(ggscope_real_copy_tensor_async real, const voi
 {
     COPYING(source, destination, SIZE_MAX, false);
 
+    notice_work(&copy, from);
+    notice_work(&copy, to);
     if (!keep_if(real && real(from, to, source, destination), &copy, source))
         return false;
     if (copy.from)

@@ -7,6 +7,10 @@
 /* Tells the clients of the inputs that reached `destination` through the backend's own asynchronous copy. */
 void ggscope_copies_emit_unseen(struct ggscope_schedule *schedule, struct ggml_backend *destination);
 
+/* Whether this thread is in a copy. If ggml waits for a backend there, that is no part of the copy's time. */
+bool ggscope_copies_is_making_one(void);
+void ggscope_copies_waited(void);
+
 /* Handlers, as in hooks.h, for the functions in a buffer's and a backend's table. */
 typedef void (*ggscope_real_set_tensor)(struct ggml_backend_buffer *, struct ggml_tensor *, const void *, size_t,
                                         size_t);

@@ -10,6 +10,7 @@
 #define PLAN_LIMIT (SLOT_COUNT / 2)
 #define NODE_LIMIT ((size_t)1 << 17)
 #define SIGNATURE_SAMPLES 32
+#define FIRST_LAYER_NODES 48
 #define NAME_WORDS 8 /* GGML_MAX_NAME is never less than 64 */
 #define FETCH_DISTANCE 6
 #define CACHE_LINE 64
@@ -34,8 +35,10 @@ uint64_t ggscope_graph_signature(struct ggml_tensor **nodes, int32_t node_count)
 void ggscope_plans_free(struct ggscope_plans *plans)
 {
     for (size_t i = 0; plans->slots && i < SLOT_COUNT; i++) {
-        if (plans->slots[i])
-            free(plans->slots[i]->record_state);
+        if (!plans->slots[i])
+            continue;
+        ggscope_samples_free(&plans->slots[i]->samples);
+        free(plans->slots[i]->record_state);
         free(plans->slots[i]);
     }
     free(plans->slots);
@@ -133,27 +136,65 @@ __attribute__((always_inline)) static inline void fetch_ahead(struct ggml_tensor
     }
 }
 
+static uint64_t mix_sizes(uint64_t state, const struct ggml_tensor *tensor)
+{
+    uint64_t classes = (uint64_t)tensor->type;
+
+    for (int i = 0; i < 4; i++)
+        classes = classes << 8 | ggscope_length_class(tensor->ne[i]);
+    return mix(state, classes);
+}
+
+static uint64_t size_class_of(const struct ggml_tensor *node, uint32_t position)
+{
+    uint64_t state = mix_sizes(mix(position, (uint64_t)node->op), node);
+
+    for (int i = 0; i < GGSCOPE_MAX_SRC; i++)
+        state = node->src[i] ? mix_sizes(state, node->src[i]) : state;
+    return state;
+}
+
+/* A new GPU changes the causes of what runs on the CPU. */
+static uint64_t seed_of(const struct ggscope_split *split)
+{
+    bool is_on_cpu = split->backend->device->type == GGSCOPE_DEVICE_CPU;
+    uint64_t gpu_count = 0;
+
+    for (const struct ggscope_tracer_device *gpu = ggscope_gpu_after(NULL); gpu && is_on_cpu;
+         gpu = ggscope_gpu_after(gpu))
+        gpu_count++;
+    return gpu_count;
+}
+
+bool ggscope_plan_seems_current(const struct ggscope_split *split)
+{
+    uint32_t count = split->plan->key.node_count;
+    uint64_t seed = seed_of(split);
+
+    for (uint32_t i = 0; i < count; i += i < FIRST_LAYER_NODES ? 1 : 1 + count / 8) {
+        if (fingerprint(split->nodes[i], seed) != split->plan->nodes[i].fingerprint)
+            return false;
+    }
+    return count == 0 || fingerprint(split->nodes[count - 1], seed) == split->plan->nodes[count - 1].fingerprint;
+}
+
 void ggscope_plan_refresh(const struct ggscope_split *split)
 {
     struct ggscope_plan *plan = split->plan;
     struct ggml_tensor **nodes = split->nodes;
-    bool is_on_cpu = split->backend->device->type == GGSCOPE_DEVICE_CPU;
-    uint64_t gpu_count = 0;
+    uint64_t seed = seed_of(split);
 
-    /* A new GPU changes the causes. */
-    for (const struct ggscope_tracer_device *gpu = ggscope_gpu_after(NULL); gpu && is_on_cpu;
-         gpu = ggscope_gpu_after(gpu))
-        gpu_count++;
     for (uint32_t i = 0; i < plan->key.node_count; i++) {
         fetch_ahead(nodes, i, plan->key.node_count);
 
-        uint64_t print = fingerprint(nodes[i], gpu_count);
+        uint64_t print = fingerprint(nodes[i], seed);
         if (print == plan->nodes[i].fingerprint)
             continue;
-        plan->nodes[i] = (struct ggscope_planned_node){ .fingerprint = print };
+        plan->size_class -= plan->nodes[i].size_class;
+        plan->nodes[i] = (struct ggscope_planned_node){ print, size_class_of(nodes[i], i) };
+        plan->size_class += plan->nodes[i].size_class;
         GGSCOPE_EMIT(node_changed, split, (int32_t)i);
         plan->work[i] = ggscope_has_work(nodes[i]);
         plan->version++;
-        plan->sample.timed_count = 0;
     }
 }

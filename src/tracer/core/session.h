@@ -16,7 +16,7 @@ struct ggscope_session {
     bool needs_nodes;       /* some client does */
     void *cpu_reg;          /* ggml_backend_cpu_reg, where the loader cannot find it; or NULL */
     bool is_timed;
-    bool times_all; /* no run is given the times of an earlier one */
+    bool times_all; /* every launch of every run is timed */
     bool steps_all;
     bool misses_splits; /* no way in sees the splits that ggml's core gives to backends */
     bool needs_tables;  /* they are seen only through the backends' tables */

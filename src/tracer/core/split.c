@@ -3,7 +3,6 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "ggml/rpc.h"
-#include "tracer/core/sample.h"
 #include "tracer/core/session.h"
 #include "tracer/observe/compile.h"
 #include "tracer/observe/work.h"
@@ -50,7 +49,7 @@ static bool reserve(struct ggscope_split *split, const struct ggscope_split_plac
 
     if (split->is_stepped || is_timed_as_a_whole(split) || ggscope_submissions_are_full(&backend->submissions)) {
         wait_for_device(split);
-        ggscope_backend_idle(backend, true);
+        ggscope_backend_idle(backend, GGSCOPE_LAST_CHANCE);
     }
     split->submission = ggscope_submissions_next(&backend->submissions, key.node_count);
     if (!split->submission ||
@@ -60,18 +59,18 @@ static bool reserve(struct ggscope_split *split, const struct ggscope_split_plac
     return !ggscope_session.needs_nodes || (split->plan = ggscope_plans_get(&backend->plans, &key));
 }
 
-/* For a GPU, looking for changes can wait until it has its work, unless that decides whether the run is timed. */
+/* For a GPU, a close look for changes can wait until it has its work. */
 static void describe_if_needed(struct ggscope_split *split)
 {
     struct ggscope_plan *plan = split->plan;
-    bool may_skip = is_asynchronous(split) && !ggscope_session.times_all &&
-                    ggscope_sample_may_skip(plan, observer_of(split)->sample_period);
-    uint64_t version = plan->version;
 
-    split->is_described = version == 0 || may_skip || !is_asynchronous(split);
+    split->is_described = !is_asynchronous(split) || !ggscope_plan_seems_current(split);
     if (split->is_described)
         ggscope_plan_refresh(split);
-    split->is_estimated = may_skip && plan->version == version;
+    split->is_estimated = is_asynchronous(split) && observer_of(split)->timing_cost_ns && ggscope_session.is_timed &&
+                          !ggscope_session.times_all &&
+                          !ggscope_samples_are_due(&plan->samples, plan->size_class, observer_of(split)->timing_cost_ns,
+                                                   &split->backend->plans.timing_cost_ns);
 }
 
 bool ggscope_split_open(struct ggscope_split *split, const struct ggscope_split_place *place,
@@ -136,6 +135,7 @@ static bool begin_watch(struct ggscope_split *split, int32_t first, int32_t coun
         ggscope_session_give_up("out of memory");
         return false;
     }
+    watch->run.measures_busy = split->is_estimated;
     ggscope_watch_begin(watch, &split->backend->device->choice, split->backend->handle);
     return true;
 }
@@ -246,9 +246,7 @@ static void finish_whole(struct ggscope_split *split, bool succeeded, uint64_t e
     if (!split->is_described)
         ggscope_plan_refresh(split);
     emit_outcomes(split, 0, succeeded);
-    if (split->is_estimated)
-        GGSCOPE_EMIT(split_estimated, split);
-    else if (ggscope_session.is_timed && is_asynchronous(split))
+    if (ggscope_session.is_timed && is_asynchronous(split))
         ggscope_submissions_queue(&split->backend->submissions, &split->backend->plans, split->plan);
     else if (ggscope_session.is_timed)
         ggscope_submission_emit_times(split->submission, elapsed_ns);
@@ -258,6 +256,7 @@ static void finish_whole(struct ggscope_split *split, bool succeeded, uint64_t e
     if (watch->run.attribution == GGSCOPE_ATTRIBUTION_WALK && watch->run.cursor == GGSCOPE_NO_NODE &&
         watch->run.launch_count > 1)
         ggscope_device_step(split->backend->device, "this version does not show which node it has reached");
+    ggscope_submissions_collect(&split->backend->submissions, GGSCOPE_WHEN_READY); /* while the device is busy */
 }
 
 static int compute_whole(const struct ggscope_split_call *call)

@@ -14,7 +14,7 @@ struct ggscope_split {
     uint64_t start_ns;
     bool is_stepped;
     bool is_described; /* the plan was refreshed before the run */
-    bool is_estimated; /* it is not timed, and gets the times of the last run that was */
+    bool is_estimated; /* its launches are not timed, and share its busy time as in a sample */
     bool was_busy;
 };
 

@@ -1,14 +1,18 @@
 #include "tracer/core/submission.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "tracer/core/sample.h"
+#include "tracer/core/device.h"
+#include "tracer/core/session.h"
 
 #define SUBMISSION_LIMIT 256
 #define LAUNCH_LIMIT 32768
+/* Beside a run of this length, recording its times costs nothing worth putting off. */
+#define LONG_RUN_NS 20000000U
 
 struct ggscope_submission *ggscope_submissions_next(struct ggscope_submissions *submissions, size_t node_count)
 {
@@ -29,7 +33,7 @@ void ggscope_submissions_queue(struct ggscope_submissions *submissions, struct g
     submission->plans = plans;
     submission->plans_generation = plans->generation;
     submission->plan = plan;
-    submission->plan_version = plan->version;
+    submission->size_class = plan->size_class;
     submissions->spare = submission->next;
     submission->next = NULL;
     submission->is_complete = false;
@@ -57,23 +61,49 @@ void ggscope_submissions_complete(struct ggscope_submissions *submissions)
         submission->is_complete = true;
 }
 
-void ggscope_submissions_collect(struct ggscope_submissions *submissions, bool urgent)
+static void note_untimed(const struct ggscope_submission *submission)
+{
+    char text[300];
+
+    (void)snprintf(text, sizeof text, "Launches on %s could not be timed (%s), so its ops' times are too low.",
+                   submission->device->name, submission->watch.run.why_untimed);
+    ggscope_session_note(text);
+}
+
+static void emit_collected(struct ggscope_submission *submission)
+{
+    struct ggscope_run *run = &submission->watch.run;
+    struct ggscope_samples *samples =
+        submission->plans->generation == submission->plans_generation ? &submission->plan->samples : NULL;
+
+    run->busy_is_upper_bound = run->busy_is_upper_bound || submission->compile_ns > 0;
+    if (run->measures_busy)
+        ggscope_samples_divide(samples, submission->size_class, run);
+    else if (run->why_untimed)
+        note_untimed(submission);
+    else if (samples)
+        ggscope_samples_keep(samples, submission->size_class, run);
+    ggscope_submission_emit_times(submission, run->device_ns);
+    GGSCOPE_EMIT(submission_timed, submission);
+}
+
+static bool can_wait(const struct ggscope_submission *submission)
+{
+    return submission->watch.run.measures_busy && ggscope_now_ns() - submission->watch.start_ns < LONG_RUN_NS;
+}
+
+void ggscope_submissions_collect(struct ggscope_submissions *submissions, enum ggscope_urgency urgency)
 {
     struct ggscope_submission *submission;
 
-    /* Once one has been waited for, the others' times are there to be had too. */
-    for (; (submission = submissions->oldest) && submission->is_complete; urgent = true) {
-        if (!submission->watch.choice->observer->collect(&submission->watch, urgent))
+    while ((submission = submissions->oldest) && submission->is_complete) {
+        if ((urgency == GGSCOPE_WHEN_CONVENIENT && can_wait(submission)) ||
+            !submission->watch.choice->observer->collect(&submission->watch, urgency == GGSCOPE_LAST_CHANCE))
             return;
-        uint64_t untied_ns = ggscope_submission_emit_times(submission, submission->watch.run.device_ns);
-        bool is_unchanged = submission->plans->generation == submission->plans_generation &&
-                            submission->plan->version == submission->plan_version;
-        if (is_unchanged)
-            ggscope_sample_keep(submission->plan, &submission->watch.run, untied_ns);
-        GGSCOPE_EMIT(submission_timed, submission, is_unchanged ? submission->plan : NULL);
         submissions->oldest = submission->next;
         submissions->count--;
         submissions->launch_count -= submission->watch.run.launch_count;
+        emit_collected(submission);
         submission->next = submissions->spare;
         submissions->spare = submission;
     }
@@ -120,7 +150,7 @@ uint64_t ggscope_submission_emit_compiling(const struct ggscope_submission *subm
     return total_ns;
 }
 
-uint64_t ggscope_submission_emit_times(const struct ggscope_submission *submission, uint64_t span_ns)
+void ggscope_submission_emit_times(const struct ggscope_submission *submission, uint64_t span_ns)
 {
     const struct ggscope_run *run = &submission->watch.run;
     uint64_t explained_ns = submission->compile_ns + ggscope_submission_emit_compiling(submission);
@@ -147,8 +177,7 @@ uint64_t ggscope_submission_emit_times(const struct ggscope_submission *submissi
             GGSCOPE_EMIT(node_timed, submission, node, GGSCOPE_EXECUTION_RAN, start_ns, elapsed_ns);
         explained_ns += elapsed_ns;
     }
-    span_ns = span_ns ? span_ns : last_ns - first_ns;
+    span_ns = span_ns || run->measures_busy ? span_ns : last_ns - first_ns;
     untied_ns += span_ns > explained_ns ? span_ns - explained_ns : 0;
     GGSCOPE_EMIT(node_timed, submission, GGSCOPE_NO_NODE, GGSCOPE_EXECUTION_RAN, 0, untied_ns);
-    return untied_ns;
 }

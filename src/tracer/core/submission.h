@@ -5,6 +5,12 @@
 #include "tracer/core/plan.h"
 #include "tracer/observe/observer.h"
 
+enum ggscope_urgency {
+    GGSCOPE_WHEN_CONVENIENT, /* the device is idle, so what can wait until it has work again does */
+    GGSCOPE_WHEN_READY,
+    GGSCOPE_LAST_CHANCE /* times that are not ready are lost */
+};
+
 struct ggscope_submission {
     struct ggscope_submission *next;
     struct ggscope_watch watch;
@@ -18,7 +24,7 @@ struct ggscope_submission {
     struct ggscope_plans *plans;
     struct ggscope_plan *plan; /* gone if `plans` has a later generation */
     uint64_t plans_generation;
-    uint64_t plan_version;
+    uint64_t size_class; /* the plan's, for this run */
     uint64_t compile_ns; /* on the host, during the call */
     bool is_complete;    /* the device has finished it */
 };
@@ -42,12 +48,12 @@ bool ggscope_submissions_are_full(const struct ggscope_submissions *submissions)
 bool ggscope_submissions_are_pending(const struct ggscope_submissions *submissions);
 void ggscope_submissions_complete(struct ggscope_submissions *submissions);
 /* Tells the clients the times of those that are complete, as far as the observer has them. */
-void ggscope_submissions_collect(struct ggscope_submissions *submissions, bool urgent);
+void ggscope_submissions_collect(struct ggscope_submissions *submissions, enum ggscope_urgency urgency);
 void ggscope_submissions_free(struct ggscope_submissions *submissions);
 
 /* Tells the clients the launches' times, and as untied what they leave of `span_ns`, or if that is 0 of their own span.
- * Gives the untied time. */
-uint64_t ggscope_submission_emit_times(const struct ggscope_submission *submission, uint64_t span_ns);
+ */
+void ggscope_submission_emit_times(const struct ggscope_submission *submission, uint64_t span_ns);
 /* The same for the compiling that was timed on the device, and gives its time. */
 uint64_t ggscope_submission_emit_compiling(const struct ggscope_submission *submission);
 

@@ -44,7 +44,7 @@ void ggscope_watch_begin(struct ggscope_watch *watch, const struct ggscope_obser
     watch->backend = backend;
     watch->trouble = NULL;
     watch->on_is_empty = NULL;
-    watch->mark = watch->start_ns = watch->run.timed ? ggscope_now_ns() : 0;
+    watch->mark = watch->start_ns = watch->run.timed || watch->run.measures_busy ? ggscope_now_ns() : 0;
     if (choice->observer && choice->observer->begin)
         choice->observer->begin(watch);
     ggscope_thread_watch = watch;

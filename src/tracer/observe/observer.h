@@ -28,7 +28,7 @@ struct ggscope_watch {
     struct ggscope_run run;
     const struct ggscope_observer_choice *choice;
     struct ggml_backend *backend;
-    uint64_t start_ns;    /* when the backend was called; 0 if the run is not timed */
+    uint64_t start_ns;    /* when the backend was called; 0 if nothing of the run is timed */
     uint64_t mark;        /* the observer's: a time or a count to measure from */
     void *data;           /* the observer's, until `release` */
     const char *trouble;  /* set by an observer that finds it can only step this backend: why */
@@ -41,20 +41,22 @@ struct ggscope_watch {
 struct ggscope_observer {
     const char *name;
     enum ggscope_attribution attribution;
-    /* Where timing slows short kernels: of a graph that repeats unchanged, one run in this many is timed. */
-    unsigned sample_period;
     bool needs_wait; /* `end` must come after the device has finished */
     /* Whether the device is of this observer's kind. If so it fills in `choice`, whose `observer` it may leave NULL. */
     bool (*claim)(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
                   struct ggscope_observer_choice *choice);
 
+    /* What it would cost the program now to have so many launches timed. An observer that has this is asked in most runs
+     * only how long the device was busy. */
+    uint64_t (*timing_cost_ns)(size_t launch_count);
+
     /* Around the backend's call. For a stepped node, `end` comes after the wait. */
     void (*begin)(struct ggscope_watch *watch);
     void (*end)(struct ggscope_watch *watch);
 
-    /* For a device that works on after the call: fills in the times of a timed run once the backend was synchronised.
-     * It may put that off by returning false, unless `urgent`. Without it, the times are complete at `end`. */
-    bool (*collect)(struct ggscope_watch *watch, bool urgent);
+    /* For a device that works on after the call: fills in a run's times once the backend was synchronised. Except at
+     * the last chance, it may return false if it cannot have them yet. Without it, the times are complete at `end`. */
+    bool (*collect)(struct ggscope_watch *watch, bool is_last_chance);
     void (*release)(struct ggscope_watch *watch);
 };
 

@@ -369,6 +369,28 @@ void ggscope_run_judge(struct ggscope_run *run, bool succeeded, struct ggscope_n
     }
 }
 
+bool ggscope_run_has_node_without_launch(const struct ggscope_run *run)
+{
+    size_t next = 0;
+
+    for (int32_t node = 0; node < run->node_count; node++) {
+        while (next < run->launch_count && run->launches[next].node < node)
+            next++;
+        if (run->reached[node] && (next == run->launch_count || run->launches[next].node != node) && has_work(run, node))
+            return true;
+    }
+    return false;
+}
+
+bool ggscope_run_is_near_end(const struct ggscope_run *run, int32_t count)
+{
+    int32_t node = run->cursor;
+
+    for (int32_t i = 0; i <= count && node < run->node_count; i++)
+        node = next_work(run, node + 1);
+    return node >= run->node_count;
+}
+
 uint64_t ggscope_run_total(const struct ggscope_run *run)
 {
     uint64_t total = 0;

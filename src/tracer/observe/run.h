@@ -54,7 +54,8 @@ struct ggscope_run {
     int32_t node_count;
     const bool *work; /* optional: ggscope_has_work by node, which spares reading tensors that have left the cache */
     enum ggscope_attribution attribution;
-    bool timed;
+    bool timed;         /* launch by launch */
+    bool measures_busy; /* in place of that, only `busy_ns` is wanted */
     bool incomplete; /* events were missed, so a node without a launch proves nothing */
 
     int32_t cursor;            /* the node that the backend is at */
@@ -70,6 +71,9 @@ struct ggscope_run {
 
     /* From the first launch's start to the last one's end, where the observer knows more than `launches` tells. */
     uint64_t device_ns;
+    uint64_t busy_ns;         /* the part of that in which the device had work; 0 if it was not measured */
+    bool busy_is_upper_bound; /* the device may have waited for the host meanwhile */
+    const char *why_untimed;  /* why some launches of a timed run got no time, with no full stop; or NULL */
 
     void (*on_reach)(void *user, int32_t node); /* optional; the node may be GGSCOPE_NO_NODE */
     void *user;
@@ -97,6 +101,12 @@ void ggscope_run_open_span(struct ggscope_run *run);
 /* Gives each node's outcome, and in `untied` the launches that belong to none. */
 void ggscope_run_judge(struct ggscope_run *run, bool succeeded, struct ggscope_node_outcome *outcomes,
                        struct ggscope_node_outcome *untied);
+
+/* Whether the walk came to a node with work, and nothing was launched for it. */
+bool ggscope_run_has_node_without_launch(const struct ggscope_run *run);
+
+/* Whether at most `count` nodes with work come after the one that the backend is at. */
+bool ggscope_run_is_near_end(const struct ggscope_run *run, int32_t count);
 
 /* Kernels and transfers. */
 uint64_t ggscope_run_total(const struct ggscope_run *run);

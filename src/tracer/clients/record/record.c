@@ -267,28 +267,21 @@ static void node_timed(const struct ggscope_submission *submission, int32_t posi
                        uint64_t start_ns, uint64_t elapsed_ns)
 {
     struct ggscope_record_site *site = position == GGSCOPE_NO_NODE ? NULL : submission->node_data[position].record;
+    bool is_estimated = submission->watch.run.measures_busy;
 
-    if (site)
+    if (is_estimated && site)
+        ggscope_record_estimate(site, elapsed_ns);
+    else if (is_estimated)
+        ggscope_record_untied_estimate(submission->plan_data.record, elapsed_ns);
+    else if (site)
         ggscope_record_time(site, evidence_of[execution], start_ns, elapsed_ns);
     else
         ggscope_record_untied(submission->plan_data.record, 0, 0, elapsed_ns);
     thread_run_ns += elapsed_ns;
     if (position == GGSCOPE_NO_NODE || submission->watch.run.node_count == 1) {
-        ggscope_record_phase_work(submission->data.record, thread_run_ns, false, 0);
+        ggscope_record_phase_work(submission->data.record, thread_run_ns, is_estimated, 0);
         thread_run_ns = 0;
     }
-}
-
-static void split_estimated(const struct ggscope_split *split)
-{
-    uint64_t elapsed_ns = split->plan->sample.untied_ns;
-
-    for (int32_t i = 0; i < split->node_count; i++) {
-        ggscope_record_estimate(split->plan->node_data[i].record, split->plan->nodes[i].sample_ns);
-        elapsed_ns += split->plan->nodes[i].sample_ns;
-    }
-    ggscope_splits_estimated(split, elapsed_ns);
-    ggscope_record_untied_estimate(split->plan->data.record, split->plan->sample.untied_ns);
 }
 
 static void split_ended(const struct ggscope_split *split, uint64_t elapsed_ns)
@@ -341,7 +334,6 @@ const struct ggscope_client ggscope_client_record = {
     .nodes_ran = nodes_ran,
     .node_timed = node_timed,
     .submission_timed = ggscope_splits_submission_timed,
-    .split_estimated = split_estimated,
     .split_ended = split_ended,
     .compiled = compiled,
     .threads_used = ggscope_machine_record_threads,

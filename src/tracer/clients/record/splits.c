@@ -1,13 +1,12 @@
 #include "tracer/clients/record/splits.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "record/write/phases.h"
 #include "tracer/clients/record/batch.h"
 
-#define MOST_KERNELS 128 /* in one split; any more are left out of its estimates */
+#define MOST_KERNELS 128 /* that are summed up before they are recorded */
 
 struct kernel_sum {
     const char *name;
@@ -17,11 +16,10 @@ struct kernel_sum {
     struct ggscope_record_kernel *record;
 };
 
-/* A plan's `record_state`. The kernels of its last timed run follow the bytes. */
+/* A plan's `record_state`. */
 struct state {
     uint64_t touched_version;
     uint32_t touched_epoch;
-    uint32_t kernel_count;
     uint64_t read_bytes;
     uint64_t node_bytes[];
 };
@@ -61,22 +59,7 @@ void ggscope_splits_ran(const struct ggscope_split *split, bool is_first_part)
     state->touched_version = plan->version;
 }
 
-static void keep_kernels(struct ggscope_plan *plan, const struct kernel_sum *sums, uint32_t count)
-{
-    struct state *state = plan ? plan->record_state : NULL;
-
-    if (state && count > state->kernel_count) {
-        state->kernel_count = 0;
-        state = realloc(state, state_size(plan) + count * sizeof *sums);
-    }
-    if (!state)
-        return;
-    memcpy((char *)state + state_size(plan), sums, count * sizeof *sums);
-    state->kernel_count = count;
-    plan->record_state = state;
-}
-
-void ggscope_splits_submission_timed(const struct ggscope_submission *submission, struct ggscope_plan *plan)
+void ggscope_splits_submission_timed(const struct ggscope_submission *submission)
 {
     const struct ggscope_run *run = &submission->watch.run;
     struct kernel_sum sums[MOST_KERNELS];
@@ -101,20 +84,8 @@ void ggscope_splits_submission_timed(const struct ggscope_submission *submission
         if (count < MOST_KERNELS)
             sums[count++] = added;
         else
-            ggscope_record_kernel_add(added.record, 1, added.elapsed_ns, false);
+            ggscope_record_kernel_add(added.record, 1, added.elapsed_ns, run->measures_busy);
     }
     for (uint32_t i = 0; i < count; i++)
-        ggscope_record_kernel_add(sums[i].record, sums[i].launches, sums[i].elapsed_ns, false);
-    keep_kernels(plan, sums, count);
-}
-
-void ggscope_splits_estimated(const struct ggscope_split *split, uint64_t elapsed_ns)
-{
-    const struct state *state = split->plan->record_state;
-
-    ggscope_record_phase_work(split->submission->data.record, elapsed_ns, true, 0);
-    for (uint32_t i = 0; state && i < state->kernel_count; i++) {
-        const struct kernel_sum *sum = (const struct kernel_sum *)((const char *)state + state_size(split->plan)) + i;
-        ggscope_record_kernel_add(sum->record, sum->launches, sum->elapsed_ns, true);
-    }
+        ggscope_record_kernel_add(sums[i].record, sums[i].launches, sums[i].elapsed_ns, run->measures_busy);
 }

@@ -8,7 +8,6 @@
 /* The client's events. `ran` comes before anything is added to the split's sites. */
 void ggscope_splits_node_changed(const struct ggscope_split *split, int32_t position);
 void ggscope_splits_ran(const struct ggscope_split *split, bool is_first_part);
-void ggscope_splits_submission_timed(const struct ggscope_submission *submission, struct ggscope_plan *plan);
-void ggscope_splits_estimated(const struct ggscope_split *split, uint64_t elapsed_ns);
+void ggscope_splits_submission_timed(const struct ggscope_submission *submission);
 
 #endif

@@ -5,28 +5,13 @@
 #include <errno.h>
 #include <pthread.h>
 
-#include "base/array.h"
 #include "base/clock.h"
-#include "base/text.h"
 
 #define MAX_CALLBACKS 2048
 
-#define QUIET_RUNS 2
-
-/* Detaching and attaching again costs about as much as 70 replays gain. It may take one part in so many of the time. */
+/* Detaching and attaching again may take one part in so many of the time. */
 #define SWITCHING_SHARE 25
 #define SWITCHING_CREDIT_NS 1000000000U
-
-/* By name, so that functions newer than our headers are seen too. */
-static const struct {
-    const char *prefix;
-    enum ggscope_cuda_role role;
-} roles_by_name[] = {
-    { "cuLaunchKernel", GGSCOPE_CUDA_KERNEL }, { "cuLaunchCooperativeKernel", GGSCOPE_CUDA_KERNEL },
-    { "cuMemcpy", GGSCOPE_CUDA_TRANSFER },     { "cuMemset", GGSCOPE_CUDA_TRANSFER },
-    { "cuGraphLaunch", GGSCOPE_CUDA_REPLAY },  { "cuModuleLoad", GGSCOPE_CUDA_LOAD },
-    { "cuLibraryLoad", GGSCOPE_CUDA_LOAD },
-};
 
 static const struct ggscope_cupti *cupti;
 static ggscope_cuda_listener listener;
@@ -36,7 +21,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static CUpti_SubscriberHandle subscriber; /* NULL while the callbacks are off */
 static bool can_detach;
 static size_t holder_count;
-static uint64_t quiet_count;
+static bool is_needed_by_holder;
+static uint64_t attaching_ns, detaching_ns; /* the last time */
 static uint64_t paid_off_ns; /* when the time spent switching will be down to its share */
 
 static void CUPTIAPI on_call(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
@@ -53,13 +39,10 @@ static enum ggscope_cuda_role role_of(CUpti_CallbackId id)
 {
     const char *name = NULL;
 
-    if (cupti->GetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || !name)
+    if (cupti->GetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS ||
+        ggscope_cuda_role_of(name) == GGSCOPE_CUDA_LOOKUP)
         return GGSCOPE_CUDA_IGNORED;
-    for (size_t i = 0; i < GGSCOPE_COUNT(roles_by_name); i++) {
-        if (ggscope_starts_with(name, roles_by_name[i].prefix))
-            return roles_by_name[i].role;
-    }
-    return GGSCOPE_CUDA_IGNORED;
+    return ggscope_cuda_role_of(name);
 }
 
 static bool subscribe(void)
@@ -78,58 +61,74 @@ static bool subscribe(void)
     return sees_kernels;
 }
 
-bool ggscope_cuda_calls_start(const struct ggscope_cupti *library, ggscope_cuda_listener function, bool may_detach)
+bool ggscope_cuda_calls_start(const struct ggscope_cupti *library, ggscope_cuda_listener function)
 {
     uint32_t version = 0;
 
     cupti = library;
     listener = function;
     /* Detaching is not known to be safe with graphs in older versions, and would end another user's session too. */
-    can_detach = may_detach && !cupti->is_shared && cupti->GetVersion(&version) == CUPTI_SUCCESS && version >= 130000;
+    can_detach = !cupti->is_shared && cupti->GetVersion(&version) == CUPTI_SUCCESS && version >= 130000;
     for (CUpti_CallbackId id = 1; id < MAX_CALLBACKS; id++)
         roles[id] = (unsigned char)role_of(id);
     return subscribe();
 }
 
-static void charge_switching(uint64_t start_ns)
+/* Gives the time since `start_ns`. */
+static uint64_t charge_switching(uint64_t start_ns)
 {
-    paid_off_ns = (paid_off_ns > start_ns ? paid_off_ns : start_ns) + (ggscope_now_ns() - start_ns) * SWITCHING_SHARE;
+    uint64_t elapsed_ns = ggscope_now_ns() - start_ns;
+
+    paid_off_ns = (paid_off_ns > start_ns ? paid_off_ns : start_ns) + elapsed_ns * SWITCHING_SHARE;
+    return elapsed_ns;
 }
 
-bool ggscope_cuda_calls_hold(bool insist)
+bool ggscope_cuda_calls_hold(bool is_needed)
 {
     pthread_mutex_lock(&lock);
-    if (!subscriber && insist) {
+    if (!subscriber && is_needed) {
         uint64_t start_ns = ggscope_now_ns();
         subscribe();
-        charge_switching(start_ns);
+        attaching_ns = charge_switching(start_ns);
     }
 
     bool is_attached = subscriber != NULL;
+    is_needed_by_holder = is_needed || (is_needed_by_holder && holder_count > 0);
     holder_count += is_attached;
     pthread_mutex_unlock(&lock);
     return is_attached;
 }
 
-void ggscope_cuda_calls_leave(bool only_replayed)
+void ggscope_cuda_calls_leave(void)
 {
     pthread_mutex_lock(&lock);
     holder_count--;
-    quiet_count = only_replayed ? quiet_count + 1 : 0;
     pthread_mutex_unlock(&lock);
 }
 
-void ggscope_cuda_calls_detach_if_quiet(void)
+bool ggscope_cuda_calls_detach_if_unneeded(void)
 {
     uint64_t start_ns = ggscope_now_ns();
 
     pthread_mutex_lock(&lock);
-    if (can_detach && holder_count == 1 && quiet_count >= QUIET_RUNS && start_ns + SWITCHING_CREDIT_NS >= paid_off_ns) {
+    if (can_detach && holder_count == 1 && !is_needed_by_holder && start_ns + SWITCHING_CREDIT_NS >= paid_off_ns) {
         can_detach = cupti->Finalize() == CUPTI_SUCCESS;
         subscriber = can_detach ? NULL : subscriber;
-        charge_switching(start_ns);
+        detaching_ns = charge_switching(start_ns);
     }
+
+    bool is_detached = !subscriber;
     pthread_mutex_unlock(&lock);
+    return is_detached;
+}
+
+uint64_t ggscope_cuda_calls_switching_cost_ns(void)
+{
+    pthread_mutex_lock(&lock);
+    /* Until CUPTI has been attached a second time, that is taken to cost as much as detaching. */
+    uint64_t cost_ns = subscriber ? 0 : detaching_ns + (attaching_ns ? attaching_ns : detaching_ns);
+    pthread_mutex_unlock(&lock);
+    return cost_ns;
 }
 
 #endif

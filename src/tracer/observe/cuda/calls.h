@@ -1,31 +1,27 @@
-/* CUPTI's callbacks on the driver's calls. CUPTI slows every replay by being attached at all, so where no times are
- * wanted it is detached for as long as the program only replays. */
+/* CUPTI's callbacks on the driver's calls. CUPTI slows every launch by being attached at all, so it is detached for as
+ * long as no run needs it. */
 #ifndef GGSCOPE_TRACER_OBSERVE_CUDA_CALLS_H
 #define GGSCOPE_TRACER_OBSERVE_CUDA_CALLS_H
 
 #include "tracer/observe/cuda/cupti_library.h"
-
-enum ggscope_cuda_role {
-    GGSCOPE_CUDA_IGNORED,
-    GGSCOPE_CUDA_KERNEL,
-    GGSCOPE_CUDA_TRANSFER,
-    GGSCOPE_CUDA_REPLAY,
-    GGSCOPE_CUDA_LOAD /* of a module, which may mean compiling its PTX */
-};
+#include "tracer/observe/cuda/driver.h"
 
 /* Runs on the calling thread, as the call enters and as it leaves. */
 typedef void (*ggscope_cuda_listener)(enum ggscope_cuda_role role, const CUpti_CallbackData *call);
 
-/* Call it once. `cupti` must last. */
-bool ggscope_cuda_calls_start(const struct ggscope_cupti *cupti, ggscope_cuda_listener listener, bool may_detach);
+/* `cupti` must last. */
+bool ggscope_cuda_calls_start(const struct ggscope_cupti *cupti, ggscope_cuda_listener listener);
 
-/* Keeps CUPTI attached until ggscope_cuda_calls_leave. If it is detached, it is attached again only if `insist`. False
- * if it is not attached after all. */
-bool ggscope_cuda_calls_hold(bool insist);
-void ggscope_cuda_calls_leave(bool only_replayed);
+/* Keeps CUPTI attached until ggscope_cuda_calls_leave. If it is detached, it is attached again only if `is_needed`.
+ * False if it is not attached after all. */
+bool ggscope_cuda_calls_hold(bool is_needed);
+void ggscope_cuda_calls_leave(void);
 
-/* Detaches if nothing but replays has been seen for a while. It is for a holder's listener, as a call leaves, which is
- * the one moment at which NVIDIA says that this is safe. */
-void ggscope_cuda_calls_detach_if_quiet(void);
+/* Detaches if CUPTI has not been needed for a while, and tells whether it did. It is for a holder's listener, as a call
+ * leaves, which is the one moment at which NVIDIA says that this is safe. */
+bool ggscope_cuda_calls_detach_if_unneeded(void);
+
+/* What needing CUPTI now would cost: attaching it and detaching it again, or 0 while it is attached. */
+uint64_t ggscope_cuda_calls_switching_cost_ns(void);
 
 #endif

@@ -1,125 +1,146 @@
-/* ggml's CUDA backend, through CUPTI's callbacks on the driver, which also see the launches inside cuBLAS. */
+/* ggml's CUDA backend, through the driver's calls, which include the launches inside cuBLAS.
+ *
+ * CUPTI's callbacks see those calls and its records time them, but it slows the program. So once our own hooks on the
+ * driver have seen the same launches as CUPTI, they take its place in every run whose launches are not timed. */
 #include "tracer/observe/observer.h"
 
 #ifdef GGSCOPE_HAVE_CUPTI
 
-#include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
 
 #include "tracer/observe/compile.h"
 #include "tracer/observe/cuda/calls.h"
+#include "tracer/observe/cuda/events.h"
 #include "tracer/observe/cuda/replay.h"
 #include "tracer/observe/cuda/timer.h"
+
+/* What CUPTI's record of a launch costs the program, on an H100. */
+#define RECORD_COST_NS 2000
+
+/* A watch's `data`. */
+struct timers {
+    struct ggscope_cuda_timer *launches;
+    struct ggscope_cuda_events busy;
+};
 
 static struct ggscope_cupti cupti;
 static pthread_mutex_t captures_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ggscope_captures captures;
-
-/* While CUPTI is detached, replays are seen through the hook on the runtime. The code that asked about nodes in a run
- * that only replayed is the backend's dry run; a question from any other code means that launches are coming. */
-static _Atomic(const void *) dry_run_caller;
-static atomic_bool has_missed_launches;
 static bool has_times;
+static atomic_bool hooks_have_agreed, hooks_have_missed;
 
-static GGSCOPE_THREAD_LOCAL struct {
-    bool listens;
-    bool has_launched;
-    bool has_replayed;
-    bool is_in_hook;
+/* Of the calling thread's run. */
+static GGSCOPE_THREAD_LOCAL struct thread {
+    bool holds_cupti;
+    bool hears_cupti; /* otherwise the hooks tell of the launches */
+    bool has_kernel;
+    bool may_detach; /* as the current call leaves */
+    uint64_t hook_count, callback_count;
 } thread;
 
-static void see_replay(struct ggscope_watch *watch, const void *executable)
+static bool times_launches(const struct ggscope_watch *watch)
 {
-    thread.has_replayed = true;
-    pthread_mutex_lock(&captures_lock);
-    ggscope_captures_launch(&captures, executable, &watch->run);
-    pthread_mutex_unlock(&captures_lock);
+    /* A stepped node is timed from the host. */
+    return watch->run.timed && watch->run.attribution != GGSCOPE_ATTRIBUTION_ALONE && watch->data;
 }
 
-static bool can_do_without_callbacks(const struct ggscope_watch *watch)
+static void see_call(struct ggscope_watch *watch, enum ggscope_cuda_role role, bool is_entering, const void *executable)
 {
-    return thread.is_in_hook && !thread.has_launched && !has_missed_launches &&
-           watch->run.attribution != GGSCOPE_ATTRIBUTION_ALONE;
-}
-
-static void see_call(enum ggscope_cuda_role role, const CUpti_CallbackData *call)
-{
-    struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_cuda);
-    struct ggscope_cuda_timer *timer = watch && watch->run.timed ? watch->data : NULL;
-    bool is_entering = call->callbackSite == CUPTI_API_ENTER;
-
-    if (!watch || !thread.listens)
-        return;
     if (role == GGSCOPE_CUDA_LOAD && is_entering) {
         ggscope_compile_begin();
     } else if (role == GGSCOPE_CUDA_LOAD) {
         ggscope_compile_end(1);
     } else if (role == GGSCOPE_CUDA_REPLAY && is_entering) {
-        see_replay(watch, ((const cuGraphLaunch_params *)call->functionParams)->hGraph);
-        if (timer)
-            ggscope_cuda_timer_replay(timer, call->correlationId, &watch->run);
-    } else if (role == GGSCOPE_CUDA_REPLAY && can_do_without_callbacks(watch)) {
-        dry_run_caller = watch->run.cursor_caller;
-        ggscope_cuda_calls_detach_if_quiet();
+        pthread_mutex_lock(&captures_lock);
+        ggscope_captures_launch(&captures, executable, &watch->run);
+        pthread_mutex_unlock(&captures_lock);
     } else if (is_entering) {
-        enum ggscope_launch_kind kind = role == GGSCOPE_CUDA_KERNEL ? GGSCOPE_LAUNCH_KERNEL : GGSCOPE_LAUNCH_TRANSFER;
-        thread.has_launched = true;
-        if (ggscope_run_launch(&watch->run, kind) && timer)
-            ggscope_cuda_timer_launch(timer, call->correlationId, &watch->run);
+        ggscope_run_launch(&watch->run, role == GGSCOPE_CUDA_KERNEL ? GGSCOPE_LAUNCH_KERNEL : GGSCOPE_LAUNCH_TRANSFER);
     }
 }
 
-GGSCOPE_HOOK cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream);
-
-cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream)
+static void on_callback(enum ggscope_cuda_role role, const CUpti_CallbackData *call)
 {
-    GGSCOPE_REAL(cudaGraphLaunch);
     struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_cuda);
+    bool is_entering = call->callbackSite == CUPTI_API_ENTER, is_replay = role == GGSCOPE_CUDA_REPLAY;
 
-    if (watch && !thread.listens) {
-        int saved_errno = errno;
-        see_replay(watch, executable);
-        errno = saved_errno;
-    }
-    thread.is_in_hook = true;
-    cudaError_t status = real(executable, stream);
-    thread.is_in_hook = false;
-    return status;
-}
-
-static void listen_if_walking(struct ggscope_watch *watch, const struct ggml_tensor *tensor, const void *caller)
-{
-    if (caller == dry_run_caller && (tensor != watch->run.nodes[0] || watch->run.cursor == GGSCOPE_NO_NODE))
+    if (!watch || !thread.hears_cupti)
         return;
 
-    int saved_errno = errno;
-    watch->on_is_empty = NULL;
-    thread.listens = ggscope_cuda_calls_hold(true);
-    errno = saved_errno;
+    size_t launch_count = watch->run.launch_count;
+    see_call(watch, role, is_entering, is_replay ? ((const cuGraphLaunch_params *)call->functionParams)->hGraph : NULL);
+    thread.callback_count += is_entering && role != GGSCOPE_CUDA_LOAD;
+    if (times_launches(watch) && is_entering && is_replay)
+        ggscope_cuda_timer_replay(((struct timers *)watch->data)->launches, call->correlationId, &watch->run);
+    else if (times_launches(watch) && watch->run.launch_count > launch_count)
+        ggscope_cuda_timer_launch(((struct timers *)watch->data)->launches, call->correlationId, &watch->run);
+    if (!is_entering && thread.may_detach && role != GGSCOPE_CUDA_LOAD && !(has_times && ggscope_cuda_timing_is_on()))
+        thread.hears_cupti = !ggscope_cuda_calls_detach_if_unneeded();
+}
+
+static void on_hook(const struct ggscope_cuda_driver_call *call)
+{
+    struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_cuda);
+
+    if (!watch)
+        return;
+    if (!thread.hears_cupti)
+        see_call(watch, call->role, call->is_entering, call->executable);
+    thread.may_detach = false;
+    if (!call->is_entering || call->role == GGSCOPE_CUDA_LOAD)
+        return;
+    thread.hook_count++;
+
+    /* The device's work starts with the first kernel, or if that is only captured, with the replay. */
+    bool is_first = call->role == GGSCOPE_CUDA_REPLAY || (call->role == GGSCOPE_CUDA_KERNEL && !thread.has_kernel);
+    thread.has_kernel = thread.has_kernel || is_first;
+    if (!is_first || watch->run.timed || ggscope_cuda_stream_may_be_capturing(call->stream))
+        return;
+    thread.may_detach = hooks_have_agreed && !hooks_have_missed;
+    if (watch->run.measures_busy && watch->data) {
+        watch->run.busy_is_upper_bound = thread.hears_cupti && call->role == GGSCOPE_CUDA_REPLAY;
+        ggscope_cuda_events_begin(&((struct timers *)watch->data)->busy, call->stream);
+    }
+}
+
+static struct timers *new_timers(void)
+{
+    struct timers *timers = calloc(1, sizeof *timers);
+
+    if (timers && (timers->launches = ggscope_cuda_timer_new()))
+        return timers;
+    free(timers);
+    return NULL;
 }
 
 static void begin(struct ggscope_watch *watch)
 {
-    /* A stepped node is timed from the host. */
-    bool is_whole = watch->run.attribution != GGSCOPE_ATTRIBUTION_ALONE;
+    bool is_stepped = watch->run.attribution == GGSCOPE_ATTRIBUTION_ALONE;
+    bool holds = ggscope_cuda_calls_hold(watch->run.timed || is_stepped || hooks_have_missed);
 
-    thread.has_launched = thread.has_replayed = false;
-    thread.listens = ggscope_cuda_calls_hold(!is_whole || has_missed_launches);
-    if (!thread.listens)
-        watch->on_is_empty = listen_if_walking;
-    if (is_whole && watch->run.timed && (watch->data || (watch->data = ggscope_cuda_timer_new())))
-        ggscope_cuda_timer_begin(watch->data);
+    thread = (struct thread){ .holds_cupti = holds, .hears_cupti = holds };
+    if (!watch->data && !is_stepped && (watch->run.timed || watch->run.measures_busy))
+        watch->data = new_timers();
+    if (times_launches(watch))
+        ggscope_cuda_timer_begin(((struct timers *)watch->data)->launches);
     else if (has_times)
         ggscope_cuda_timing_pause();
 }
 
 static void end(struct ggscope_watch *watch)
 {
-    if (thread.listens)
-        ggscope_cuda_calls_leave(thread.has_replayed && !thread.has_launched);
-    else if (!thread.has_replayed)
-        has_missed_launches = watch->run.incomplete = true;
-    thread.listens = false;
+    if (watch->run.measures_busy && watch->data)
+        ggscope_cuda_events_end(&((struct timers *)watch->data)->busy);
+    if (thread.hears_cupti && thread.hook_count != thread.callback_count)
+        hooks_have_missed = true;
+    else if (thread.hears_cupti && thread.has_kernel)
+        hooks_have_agreed = true;
+    /* A library may have a way to the driver that passes the hooks by. That must not look like a fallback. */
+    else if (!thread.hears_cupti && ggscope_run_has_node_without_launch(&watch->run))
+        hooks_have_missed = watch->run.incomplete = true;
+    if (thread.holds_cupti)
+        ggscope_cuda_calls_leave();
 }
 
 static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
@@ -134,9 +155,11 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
         was_tried = true;
         if (!ggscope_cupti_open(ggscope_backend_module(ggml, device), &cupti))
             failure = cupti.failure;
-        else if (!ggscope_cuda_calls_start(&cupti, see_call, !timed))
+        else if (!ggscope_cuda_calls_start(&cupti, on_callback))
             failure = "CUPTI would not start; another profiler may be using it, or it does not suit this driver";
         has_times = !failure && timed && ggscope_cuda_timing_start(&cupti);
+        ggscope_cuda_events_start();
+        ggscope_cuda_driver_listen(on_hook);
     }
     choice->observer = failure ? NULL : &ggscope_observer_cuda;
     choice->must_step = !failure && timed && !has_times;
@@ -144,23 +167,35 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
     return true;
 }
 
-static bool collect(struct ggscope_watch *watch, bool urgent)
+static uint64_t timing_cost_ns(size_t launch_count)
 {
-    return !watch->data || watch->run.attribution == GGSCOPE_ATTRIBUTION_ALONE ||
-           ggscope_cuda_timer_read(watch->data, &watch->run, urgent);
+    return launch_count * RECORD_COST_NS + ggscope_cuda_calls_switching_cost_ns();
+}
+
+static bool collect(struct ggscope_watch *watch, bool is_last_chance)
+{
+    struct timers *timers = watch->data;
+
+    if (timers && watch->run.measures_busy)
+        ggscope_cuda_events_read(&timers->busy, &watch->run);
+    return !times_launches(watch) || ggscope_cuda_timer_read(timers->launches, &watch->run, is_last_chance);
 }
 
 static void release(struct ggscope_watch *watch)
 {
-    ggscope_cuda_timer_free(watch->data);
+    struct timers *timers = watch->data;
+
+    ggscope_cuda_timer_free(timers->launches);
+    ggscope_cuda_events_free(&timers->busy);
+    free(timers);
     watch->data = NULL;
 }
 
 const struct ggscope_observer ggscope_observer_cuda = {
     .name = "cuda",
     .attribution = GGSCOPE_ATTRIBUTION_WALK,
-    .sample_period = 17,
     .claim = claim,
+    .timing_cost_ns = timing_cost_ns,
     .begin = begin,
     .end = end,
     .collect = collect,

@@ -13,6 +13,7 @@
     X(GetVersion)                  \
     X(Finalize)                    \
     X(ActivityDisable)             \
+    X(ActivityGetNumDroppedRecords) \
     X(EnableCallback)              \
     X(GetCallbackName)             \
     X(GetTimestamp) X(ActivityRegisterCallbacks) X(ActivityEnable) X(ActivityFlushAll) X(ActivityGetNextRecord)

@@ -112,19 +112,47 @@ static int compare_activities(const void *left, const void *right)
     return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
 }
 
-static void sort(struct ggscope_cuda_activity *activities, size_t count)
+static int compare_ends(const void *left, const void *right)
+{
+    const struct ggscope_cuda_activity *a = left;
+    const struct ggscope_cuda_activity *b = right;
+
+    return (a->end_ns > b->end_ns) - (a->end_ns < b->end_ns);
+}
+
+static void sort(struct ggscope_cuda_activity *activities, size_t count, int (*compare)(const void *, const void *))
 {
     for (size_t i = 1; i < count; i++) {
-        if (compare_activities(&activities[i - 1], &activities[i]) > 0) {
-            qsort(activities, count, sizeof *activities, compare_activities);
+        if (compare(&activities[i - 1], &activities[i]) > 0) {
+            qsort(activities, count, sizeof *activities, compare);
             return;
         }
     }
 }
 
+static bool was_timed(const struct ggscope_cuda_activity *activity)
+{
+    return activity->start_ns != 0 && activity->end_ns >= activity->start_ns;
+}
+
+/* Kernels overlap on several streams, and with programmatic dependent launch, where each starts early and then waits. */
+static void remove_overlap(struct ggscope_cuda_activity *activities, size_t count)
+{
+    const struct ggscope_cuda_activity *before = NULL;
+
+    sort(activities, count, compare_ends);
+    for (struct ggscope_cuda_activity *activity = activities; activity < activities + count; activity++) {
+        if (!was_timed(activity))
+            continue;
+        if (before && (activity->start_ns < before->end_ns || activity->call_id == before->call_id))
+            activity->start_ns = before->end_ns;
+        before = activity;
+    }
+}
+
 static void widen(uint64_t *start_ns, uint64_t *end_ns, const struct ggscope_cuda_activity *activity)
 {
-    if (activity->start_ns == 0 || activity->end_ns < activity->start_ns) /* it could not be timed */
+    if (!was_timed(activity))
         return;
     if (*start_ns == 0 || activity->start_ns < *start_ns)
         *start_ns = activity->start_ns;
@@ -137,20 +165,18 @@ bool ggscope_activities_match(struct ggscope_run *run, const struct ggscope_cuda
 {
     uint64_t start_ns = 0;
     uint64_t end_ns = 0;
-    bool matched = true;
     size_t next = 0;
 
-    sort(activities, activity_count);
+    remove_overlap(activities, activity_count);
+    sort(activities, activity_count, compare_activities);
     for (const struct ggscope_cuda_call *call = calls; call < calls + call_count; call++) {
         size_t first = next;
 
         while (next < activity_count && activities[next].call_id == call->id)
             widen(&start_ns, &end_ns, &activities[next++]);
         /* The driver may carry out one copy in several parts, or in none. */
-        if (call->launch_count != 1 && next - first != call->launch_count) {
-            matched = false;
+        if (call->launch_count != 1 && next - first != call->launch_count)
             continue;
-        }
         for (size_t i = first; i < next; i++) {
             struct ggscope_launch *launch = &run->launches[call->first_launch + (i - first) % call->launch_count];
             widen(&launch->start_ns, &launch->end_ns, &activities[i]);
@@ -158,5 +184,9 @@ bool ggscope_activities_match(struct ggscope_run *run, const struct ggscope_cuda
         }
     }
     run->device_ns = end_ns - start_ns;
-    return matched;
+    for (size_t i = 0; i < run->launch_count; i++) {
+        if (run->launches[i].kind == GGSCOPE_LAUNCH_KERNEL && run->launches[i].end_ns == 0)
+            return false;
+    }
+    return true;
 }

@@ -32,8 +32,11 @@ struct ggscope_cuda_activity {
     const char *name; /* as a launch's */
 };
 
-/* Gives the run's launches their times. `calls` rise by id; `activities` get sorted. Where a replay's activities do not
- * match its launches in number, their time is left untied, and the result is false. */
+/* Gives the run's launches their times, which do not overlap: each ends when its activity does, and starts no sooner
+ * than the one before it has ended. Within a replay it starts just then, since the gap is the cost of starting it.
+ *
+ * `calls` rise by id; `activities` get changed. Where a replay's activities do not match its launches in number, their
+ * time is left untied. The result is false if a kernel got no time. */
 bool ggscope_activities_match(struct ggscope_run *run, const struct ggscope_cuda_call *calls, size_t call_count,
                               struct ggscope_cuda_activity *activities, size_t activity_count);
 

@@ -13,9 +13,6 @@
 
 #define BUFFER_BYTES ((size_t)256 << 10)
 
-/* Asking CUPTI for its records holds the program up, so it is not done after every graph. */
-#define FLUSH_PERIOD_NS 20000000U
-
 struct ggscope_cuda_timer {
     struct ggscope_cuda_timer *next;
     struct ggscope_cuda_call *calls;
@@ -24,21 +21,26 @@ struct ggscope_cuda_timer {
     struct ggscope_cuda_activity *activities;
     size_t activity_count;
     size_t activity_capacity;
-    bool is_running;
-    uint64_t finished_ns; /* when the run was first known to be over */
+    bool is_running;        /* the device is not known to have finished the run */
+    uint64_t flush_count;   /* as it was when that became known */
+    uint64_t dropped_count; /* as it was when the run began */
+    uint64_t shift_ns;      /* from CUPTI's clock to ours */
 };
 
 static const struct ggscope_cupti *cupti;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the timers and all that they hold */
 static struct ggscope_cuda_timer *timers;
-static _Atomic uint64_t flushed_ns;
-static _Atomic uint64_t last_finished_ns;
-static atomic_size_t running_count;
-static pthread_mutex_t switch_lock = PTHREAD_MUTEX_INITIALIZER; /* never taken inside `lock` */
-static bool is_on;
+static _Atomic uint64_t dropped_count;
 
+/* For what follows, and the timers' `is_running`. It is never taken inside `lock`. */
+static pthread_mutex_t switch_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool is_on;
+static size_t running_count;
+static uint64_t flush_count; /* of those that were forced */
+
+/* MEMCPY2 is a copy from one device to another. */
 static const CUpti_ActivityKind kinds[] = { CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
-                                            CUPTI_ACTIVITY_KIND_MEMSET };
+                                            CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET };
 
 static bool made_call(const struct ggscope_cuda_timer *timer, uint32_t id)
 {
@@ -72,6 +74,8 @@ static bool read_record(const CUpti_Activity *record, struct ggscope_cuda_activi
         READ(CUpti_ActivityKernel9);
     else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY)
         READ(CUpti_ActivityMemcpy5);
+    else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2)
+        READ(CUpti_ActivityMemcpyPtoP4);
     else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET)
         READ(CUpti_ActivityMemset4);
     else
@@ -94,10 +98,11 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
     struct ggscope_cuda_timer *timer = NULL;
     struct ggscope_cuda_activity activity;
     CUpti_Activity *record = NULL;
+    size_t dropped = 0;
 
-    (void)context;
-    (void)stream;
     (void)size;
+    if (cupti->ActivityGetNumDroppedRecords(context, stream, &dropped) == CUPTI_SUCCESS)
+        dropped_count += dropped;
     pthread_mutex_lock(&lock);
     while (cupti->ActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS) {
         if (!read_record(record, &activity))
@@ -113,41 +118,35 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
     free(buffer);
 }
 
-bool ggscope_cuda_timing_start(const struct ggscope_cupti *library)
+/* CUPTI forgets the callbacks when it is detached. */
+static bool turn_on(void)
 {
-    cupti = library;
-    ggscope_kernel_names_start();
     is_on = cupti->ActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS;
     for (size_t i = 0; is_on && i < GGSCOPE_COUNT(kinds); i++)
         is_on = cupti->ActivityEnable(kinds[i]) == CUPTI_SUCCESS;
     return is_on;
 }
 
-static void flush(void)
+bool ggscope_cuda_timing_start(const struct ggscope_cupti *library)
 {
-    uint64_t now_ns = ggscope_now_ns();
-
-    /* Unforced, it would hold back any buffer that also has a record of work still under way. */
-    cupti->ActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-    flushed_ns = now_ns;
+    cupti = library;
+    ggscope_kernel_names_start();
+    return turn_on();
 }
 
-static void resume(void)
+/* It hands over the records of every device, finished or not. */
+static void force_flush(void)
 {
-    pthread_mutex_lock(&switch_lock);
-    for (size_t i = 0; !is_on && i < GGSCOPE_COUNT(kinds); i++)
-        cupti->ActivityEnable(kinds[i]);
-    is_on = true;
-    pthread_mutex_unlock(&switch_lock);
+    cupti->ActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    flush_count++;
 }
 
 void ggscope_cuda_timing_pause(void)
 {
     pthread_mutex_lock(&switch_lock);
     if (is_on && running_count == 0) {
-        /* Later replays would go on writing their end times into the records of the last one that was timed. */
-        if (flushed_ns < last_finished_ns)
-            flush();
+        /* Later replays would go on writing their end times into the records that CUPTI still holds. */
+        force_flush();
         for (size_t i = 0; i < GGSCOPE_COUNT(kinds); i++)
             cupti->ActivityDisable(kinds[i]);
         is_on = false;
@@ -155,8 +154,18 @@ void ggscope_cuda_timing_pause(void)
     pthread_mutex_unlock(&switch_lock);
 }
 
+bool ggscope_cuda_timing_is_on(void)
+{
+    pthread_mutex_lock(&switch_lock);
+    bool result = is_on;
+    pthread_mutex_unlock(&switch_lock);
+    return result;
+}
+
 static void set_running(struct ggscope_cuda_timer *timer, bool is_running)
 {
+    if (timer->is_running && !is_running)
+        timer->flush_count = flush_count;
     running_count += (size_t)is_running - (size_t)timer->is_running;
     timer->is_running = is_running;
 }
@@ -166,9 +175,14 @@ void ggscope_cuda_timer_begin(struct ggscope_cuda_timer *timer)
     pthread_mutex_lock(&lock);
     timer->call_count = timer->activity_count = 0;
     pthread_mutex_unlock(&lock);
-    timer->finished_ns = 0;
+    cupti->GetTimestamp(&timer->shift_ns);
+    timer->shift_ns = ggscope_now_ns() - timer->shift_ns;
+    timer->dropped_count = dropped_count;
+    pthread_mutex_lock(&switch_lock);
     set_running(timer, true);
-    resume();
+    if (!is_on)
+        turn_on();
+    pthread_mutex_unlock(&switch_lock);
 }
 
 struct ggscope_cuda_timer *ggscope_cuda_timer_new(void)
@@ -190,7 +204,9 @@ void ggscope_cuda_timer_free(struct ggscope_cuda_timer *timer)
 
     if (!timer)
         return;
+    pthread_mutex_lock(&switch_lock);
     set_running(timer, false);
+    pthread_mutex_unlock(&switch_lock);
     pthread_mutex_lock(&lock);
     while (*link != timer)
         link = &(*link)->next;
@@ -222,12 +238,8 @@ void ggscope_cuda_timer_replay(struct ggscope_cuda_timer *timer, uint32_t id, co
     pthread_mutex_unlock(&lock);
 }
 
-static void shift_to_our_clock(struct ggscope_run *run)
+static void shift_to_our_clock(struct ggscope_run *run, uint64_t shift_ns)
 {
-    uint64_t theirs_ns = 0;
-
-    cupti->GetTimestamp(&theirs_ns);
-    uint64_t shift_ns = ggscope_now_ns() - theirs_ns;
     for (size_t i = 0; i < run->launch_count; i++) {
         if (run->launches[i].start_ns != 0) {
             run->launches[i].start_ns += shift_ns;
@@ -236,23 +248,46 @@ static void shift_to_our_clock(struct ggscope_run *run)
     }
 }
 
-bool ggscope_cuda_timer_read(struct ggscope_cuda_timer *timer, struct ggscope_run *run, bool urgent)
+static bool has_all_records(const struct ggscope_cuda_timer *timer, const struct ggscope_run *run)
 {
-    uint64_t now_ns = ggscope_now_ns();
-
-    if (timer->finished_ns == 0)
-        last_finished_ns = timer->finished_ns = now_ns;
-    set_running(timer, false);
-    if (flushed_ns < timer->finished_ns) {
-        if (!urgent && now_ns - flushed_ns < FLUSH_PERIOD_NS)
-            return false;
-        flush();
-    }
     pthread_mutex_lock(&lock);
-    ggscope_activities_match(run, timer->calls, timer->call_count, timer->activities, timer->activity_count);
+    bool has_all = timer->activity_count >= run->launch_count;
+    pthread_mutex_unlock(&lock);
+    return has_all;
+}
+
+/* While another timed run is under way, a forced flush would spoil its records. An unforced one holds back each buffer
+ * that has any of those, so this run's may have to wait. */
+static bool fetch_records(struct ggscope_cuda_timer *timer, const struct ggscope_run *run, bool is_last_chance)
+{
+    pthread_mutex_lock(&switch_lock);
+    set_running(timer, false);
+
+    bool has_all = flush_count > timer->flush_count || has_all_records(timer, run);
+    if (!has_all && running_count > 0) {
+        cupti->ActivityFlushAll(0);
+        has_all = has_all_records(timer, run);
+    }
+    if (!has_all && (running_count == 0 || is_last_chance)) {
+        force_flush();
+        has_all = true;
+    }
+    pthread_mutex_unlock(&switch_lock);
+    return has_all;
+}
+
+bool ggscope_cuda_timer_read(struct ggscope_cuda_timer *timer, struct ggscope_run *run, bool is_last_chance)
+{
+    if (!fetch_records(timer, run, is_last_chance))
+        return false;
+    pthread_mutex_lock(&lock);
+    if (!ggscope_activities_match(run, timer->calls, timer->call_count, timer->activities, timer->activity_count))
+        run->why_untimed = "CUPTI had no finished record for some of them";
     timer->call_count = timer->activity_count = 0;
     pthread_mutex_unlock(&lock);
-    shift_to_our_clock(run);
+    if (dropped_count > timer->dropped_count)
+        run->why_untimed = "CUPTI dropped records";
+    shift_to_our_clock(run, timer->shift_ns);
     return true;
 }
 

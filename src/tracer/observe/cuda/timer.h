@@ -10,6 +10,7 @@ bool ggscope_cuda_timing_start(const struct ggscope_cupti *cupti);
 
 /* Records slow every launch. This turns them off until the next timer begins, unless a timed run is under way. */
 void ggscope_cuda_timing_pause(void);
+bool ggscope_cuda_timing_is_on(void);
 
 /* The calls and records of one run at a time. */
 struct ggscope_cuda_timer;
@@ -25,6 +26,6 @@ void ggscope_cuda_timer_launch(struct ggscope_cuda_timer *timer, uint32_t id, co
 void ggscope_cuda_timer_replay(struct ggscope_cuda_timer *timer, uint32_t id, const struct ggscope_run *run);
 
 /* As ggscope_observer.collect. */
-bool ggscope_cuda_timer_read(struct ggscope_cuda_timer *timer, struct ggscope_run *run, bool urgent);
+bool ggscope_cuda_timer_read(struct ggscope_cuda_timer *timer, struct ggscope_run *run, bool is_last_chance);
 
 #endif

@@ -27,13 +27,18 @@ void ggscope_vulkan_timer_after(struct ggscope_vulkan_timer *timer, VkCommandBuf
 /* A command buffer is being recorded anew. The device may be idle before it, and that is no launch's time. */
 void ggscope_vulkan_timer_break(struct ggscope_vulkan_timer *timer);
 
+/* In place of those, for a run's busy time: call the first before each command, and the second as a command buffer
+ * ends, or with NULL for whichever is still open. `may_be_last` must be set for the run's last. */
+void ggscope_vulkan_timer_resume(struct ggscope_vulkan_timer *timer, VkCommandBuffer commands);
+void ggscope_vulkan_timer_pause(struct ggscope_vulkan_timer *timer, VkCommandBuffer commands, bool may_be_last);
+
 /* A software device finishes compiling a pipeline at its first dispatch. Before the first with `pipeline`, this records
  * and times a dispatch of no work groups, so that the compiling is not taken for the node's time. */
 void ggscope_vulkan_timer_warm(struct ggscope_vulkan_timer *timer, VkCommandBuffer commands, VkPipeline pipeline,
                                struct ggscope_run *run);
 
-/* Once the device is idle: gives the launches their times, with the first at `start_ns`, and is ready for another run.
- * False if they could not be read; they are then 0, and the timer can only be freed. */
+/* Once the device is idle: gives the run its busy time, or its launches their times with the first at `start_ns`, and
+ * is ready for another run. False if they could not be read; they are then 0, and the timer can only be freed. */
 bool ggscope_vulkan_timer_read(struct ggscope_vulkan_timer *timer, struct ggscope_run *run, uint64_t start_ns);
 
 #endif

@@ -8,6 +8,10 @@
 #include "tracer/observe/observer.h"
 #include "tracer/observe/vulkan/timer.h"
 
+/* What a timestamp after a launch costs the program, on an H100. */
+#define TIMESTAMP_COST_NS 4000
+#define MOST_FUSED_NODES 16
+
 #define HOOKS(X)                \
     X(vkGetInstanceProcAddr)    \
     X(vkGetDeviceProcAddr)      \
@@ -15,6 +19,7 @@
     X(vkDestroyDevice)          \
     X(vkCreateComputePipelines) \
     X(vkBeginCommandBuffer)     \
+    X(vkEndCommandBuffer)       \
     X(vkCmdBindPipeline)        \
     X(vkCmdDispatch)            \
     X(vkCmdDispatchIndirect)    \
@@ -119,6 +124,17 @@ VkResult vkBeginCommandBuffer(VkCommandBuffer commands, const VkCommandBufferBeg
     return REAL(vkBeginCommandBuffer)(commands, info);
 }
 
+VkResult vkEndCommandBuffer(VkCommandBuffer commands)
+{
+    struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_vulkan);
+    int saved_errno = errno;
+
+    if (watch && watch->data && watch->run.measures_busy)
+        ggscope_vulkan_timer_pause(watch->data, commands, ggscope_run_is_near_end(&watch->run, MOST_FUSED_NODES));
+    errno = saved_errno;
+    return REAL(vkEndCommandBuffer)(commands);
+}
+
 void vkCmdBindPipeline(VkCommandBuffer commands, VkPipelineBindPoint point, VkPipeline pipeline)
 {
     bound_pipeline = pipeline;
@@ -129,16 +145,18 @@ static struct ggscope_watch *before_launch(VkCommandBuffer commands, enum ggscop
 {
     struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_vulkan);
 
-    if (!watch || !watch->run.timed)
+    if (!watch || !(watch->run.timed || watch->run.measures_busy))
         return watch;
 
     int saved_errno = errno;
     if (!watch->data && !watch->trouble && !(watch->data = ggscope_vulkan_timer_new(commands)))
         watch->trouble = "its driver offers no timestamp queries";
-    if (watch->data && kind == GGSCOPE_LAUNCH_KERNEL)
+    if (watch->data && watch->run.timed && kind == GGSCOPE_LAUNCH_KERNEL)
         ggscope_vulkan_timer_warm(watch->data, commands, bound_pipeline, &watch->run);
-    if (watch->data)
+    if (watch->data && watch->run.timed)
         ggscope_vulkan_timer_before(watch->data, commands);
+    else if (watch->data)
+        ggscope_vulkan_timer_resume(watch->data, commands);
     errno = saved_errno;
     return watch;
 }
@@ -190,25 +208,40 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
     return true;
 }
 
+static uint64_t timing_cost_ns(size_t launch_count)
+{
+    return launch_count * TIMESTAMP_COST_NS;
+}
+
+/* ggml may leave its last command buffer open, for the download of the result. */
+static void end(struct ggscope_watch *watch)
+{
+    if (watch->data && watch->run.measures_busy)
+        ggscope_vulkan_timer_pause(watch->data, NULL, true);
+}
+
 static void release(struct ggscope_watch *watch)
 {
     ggscope_vulkan_timer_free(watch->data);
     watch->data = NULL;
 }
 
-static bool collect(struct ggscope_watch *watch, bool urgent)
+static bool collect(struct ggscope_watch *watch, bool is_last_chance)
 {
-    (void)urgent;
-    if (watch->data && !ggscope_vulkan_timer_read(watch->data, &watch->run, watch->start_ns))
+    (void)is_last_chance;
+    if (watch->data && !ggscope_vulkan_timer_read(watch->data, &watch->run, watch->start_ns)) {
+        watch->run.why_untimed = "the driver gave no timestamps for them";
         release(watch);
+    }
     return true;
 }
 
 const struct ggscope_observer ggscope_observer_vulkan = {
     .name = "vulkan",
     .attribution = GGSCOPE_ATTRIBUTION_WALK,
-    .sample_period = 5,
     .claim = claim,
+    .timing_cost_ns = timing_cost_ns,
+    .end = end,
     .collect = collect,
     .release = release,
 };
