@@ -59,3 +59,5 @@ ggscope_test_module(ggscope-test-backend-debian ${backend_sources})
 target_compile_definitions(ggscope-test-backend-debian PRIVATE TEST_FOR_DEBIAN)
 ggscope_test_program(trace-server tests/programs/trace_server.c SANITIZE LINK ggscope_tool)
 ggscope_test_program(conv-guest tests/programs/conv_guest.c GGML)
+ggscope_test_module(ggscope-mock-cuda tests/backends/cuda/driver.c tests/backends/cuda/backend.c
+                    LINK ggscope_cupti -Wl,-soname,libcuda.so.1 -Wl,-Bsymbolic)
