@@ -31,7 +31,9 @@ bool ggscope_ggml_is_host_memory(const struct ggscope_ggml *ggml, struct ggml_ba
     if (ggml->backend_buffer_is_host(buffer))
         return true;
     struct ggml_backend_device *device = ggml->backend_buft_get_device(ggml->backend_buffer_get_type(buffer));
-    return device && ggscope_ggml_device_type(ggml, device) == GGSCOPE_DEVICE_CPU;
+    /* Not by the device's type: ggml's CUDA backend takes a millisecond to tell that. */
+    struct ggml_backend_reg *registration = device ? ggml->backend_dev_backend_reg(device) : NULL;
+    return registration && strcmp(ggml->backend_reg_name(registration), "CPU") == 0;
 }
 
 void ggscope_ggml_set_threads(const struct ggscope_ggml *ggml, struct ggml_backend *backend, int thread_count)

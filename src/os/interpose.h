@@ -37,13 +37,24 @@ ggscope_os_function ggscope_os_interposed_find(struct ggscope_os_interposed *int
 /* The same, but where there is none it ends the program as the loader would have. */
 ggscope_os_function ggscope_os_interposed_require(struct ggscope_os_interposed *interposed, const void *caller);
 
+/* Mostly there is one definition for all callers. Some hooks run for every node, so that case takes no call. */
+static inline ggscope_os_function ggscope_os_interposed_real(struct ggscope_os_interposed *interposed,
+                                                             const void *caller)
+{
+    ggscope_os_function global = atomic_load_explicit(&interposed->global, memory_order_acquire);
+
+    return global && atomic_load_explicit(&interposed->scope_count, memory_order_relaxed) == 0
+               ? global
+               : ggscope_os_interposed_require(interposed, caller);
+}
+
 /* While it is set, calls that this library makes to its own hooks count as made from this address. */
 extern GGSCOPE_THREAD_LOCAL const void *ggscope_os_thread_caller;
 
 /* In a hook, declares `real` as the function that it interposes. */
 #define GGSCOPE_REAL(function)                                              \
     static struct ggscope_os_interposed interposed = { .name = #function }; \
-    __typeof__(function) *real = (__typeof__(function) *)ggscope_os_interposed_require(&interposed, GGSCOPE_CALLER)
+    __typeof__(function) *real = (__typeof__(function) *)ggscope_os_interposed_real(&interposed, GGSCOPE_CALLER)
 
 bool ggscope_os_code_is_ours(const void *address);
 bool ggscope_os_code_is_exported(const void *address);

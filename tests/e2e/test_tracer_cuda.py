@@ -46,6 +46,10 @@ class Mock(tracing.Case):
         })  # fmt: skip
         self.assertLess(self.attached, 2 * timed_runs)
 
+    def test_cupti_stays_once_it_has_rewritten_the_programs_own_graph(self):
+        self.check_runs(self.run_mock("--runs", 300, graphs=1, no_twins=1), 300, "CUDA0")
+        self.assertEqual(self.attached, 300)
+
     def test_a_run_that_is_not_sampled_still_has_its_own_time(self):
         report = self.run_mock("--runs", 400, slower=201)
         self.assertAlmostEqual(sum(self.times(report).values()), 200 * 50 + 200 * 100, delta=150 * 7 * RECORD_US)

@@ -5,7 +5,7 @@
 static bool wants_symbol(const char *symbol, const void *caller)
 {
     (void)caller;
-    return ggscope_cuda_role_of(symbol) == GGSCOPE_CUDA_LOOKUP;
+    return ggscope_cuda_role_of(symbol) != GGSCOPE_CUDA_IGNORED;
 }
 
 const struct ggscope_way_in ggscope_way_in_cuda_driver = { .wants_symbol = wants_symbol,

@@ -79,7 +79,7 @@ struct ggscope_plan *ggscope_plans_get(struct ggscope_plans *plans, const struct
 /* ---- Noticing changes ---- */
 
 /* This runs for every node of every graph. The products are independent, so the processor does several at once. */
-static inline uint64_t fold(const void *bytes, size_t word_count)
+static inline uint64_t fold(const void *bytes, size_t word_count, bool has_small_words)
 {
     static const uint64_t odd[8] = {
         0x9e3779b97f4a7c15U, 0xbf58476d1ce4e5b9U, 0x94d049bb133111ebU, 0xd6e8feb86659fd93U,
@@ -91,16 +91,16 @@ static inline uint64_t fold(const void *bytes, size_t word_count)
     for (size_t i = 0; i < word_count; i++) {
         uint64_t word;
         memcpy(&word, (const char *)bytes + i * sizeof word, sizeof word);
-        sum += (word ^ (word >> 32)) * odd[i];
+        sum += (has_small_words ? word : word ^ (word >> 32)) * odd[i];
     }
     return sum;
 }
 
-static uint64_t layout_print(const struct ggml_tensor *tensor)
+static inline uint64_t layout_print(const struct ggml_tensor *tensor)
 {
     _Static_assert(offsetof(struct ggml_tensor, nb) == offsetof(struct ggml_tensor, ne) + 32,
                    "ne and nb are read as one");
-    return fold((const char *)tensor + offsetof(struct ggml_tensor, ne), 8) + (uint64_t)tensor->type;
+    return fold((const char *)tensor + offsetof(struct ggml_tensor, ne), 8, true) + (uint64_t)tensor->type;
 }
 
 static uint64_t fingerprint(const struct ggml_tensor *node, uint64_t seed)
@@ -108,8 +108,9 @@ static uint64_t fingerprint(const struct ggml_tensor *node, uint64_t seed)
     uint64_t print = mix(seed, ((uint64_t)node->op << 32) | (uint32_t)node->flags);
 
     print = mix(print, layout_print(node));
-    print = mix(print, fold(node->op_params, GGSCOPE_MAX_OP_PARAMS / 2));
-    print = mix(print, fold(node + 1, NAME_WORDS) + node->view_offs);
+    print = mix(print, fold(node->op_params, GGSCOPE_MAX_OP_PARAMS / 2, false));
+    print = mix(print, fold(node + 1, NAME_WORDS, false) + node->view_offs);
+#pragma GCC unroll 10
     for (int i = 0; i < GGSCOPE_MAX_SRC; i++) {
         if (node->src[i])
             print = mix(print + (uint64_t)i, layout_print(node->src[i]));

@@ -92,9 +92,9 @@ bool ggscope_samples_are_due(struct ggscope_samples *samples, uint64_t size_clas
     return true;
 }
 
-void ggscope_samples_keep(struct ggscope_samples *samples, uint64_t size_class, const struct ggscope_run *run)
+void ggscope_samples_keep(struct ggscope_samples *samples, const struct ggscope_run *run)
 {
-    struct ggscope_sample *sample = get(samples, size_class);
+    struct ggscope_sample *sample = get(samples, run->size_class);
     size_t count = 0;
 
     if (!sample || !GGSCOPE_RESERVE(sample->launches, sample->launch_capacity, run->launch_count + 1))
@@ -124,9 +124,9 @@ static double without_timestamp(const struct sampled_launch *launch, double time
     return elapsed_ns - timestamp_ns > elapsed_ns / 4 ? elapsed_ns - timestamp_ns : elapsed_ns / 4;
 }
 
-void ggscope_samples_divide(struct ggscope_samples *samples, uint64_t size_class, struct ggscope_run *run)
+void ggscope_samples_divide(struct ggscope_samples *samples, struct ggscope_run *run)
 {
-    const struct ggscope_sample *sample = samples ? get(samples, size_class) : NULL;
+    const struct ggscope_sample *sample = samples ? get(samples, run->size_class) : NULL;
 
     run->launch_count = 0;
     if (!sample || sample->total_ns == 0 || !GGSCOPE_RESERVE(run->launches, run->launch_capacity, sample->launch_count))

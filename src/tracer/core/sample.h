@@ -17,11 +17,11 @@ bool ggscope_samples_are_due(struct ggscope_samples *samples, uint64_t size_clas
                              uint64_t (*timing_cost_ns)(size_t launch_count), uint64_t *spent_ns);
 
 /* Such a run has its times. */
-void ggscope_samples_keep(struct ggscope_samples *samples, uint64_t size_class, const struct ggscope_run *run);
+void ggscope_samples_keep(struct ggscope_samples *samples, const struct ggscope_run *run);
 
 /* For any other run: replaces its launches by the sample's, which start at 0 and add up to its busy time. It is left
  * with none if there is no sample, or `samples` is NULL. */
-void ggscope_samples_divide(struct ggscope_samples *samples, uint64_t size_class, struct ggscope_run *run);
+void ggscope_samples_divide(struct ggscope_samples *samples, struct ggscope_run *run);
 
 void ggscope_samples_free(struct ggscope_samples *samples);
 

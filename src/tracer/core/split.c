@@ -136,6 +136,7 @@ static bool begin_watch(struct ggscope_split *split, int32_t first, int32_t coun
         return false;
     }
     watch->run.measures_busy = split->is_estimated;
+    watch->run.size_class = split->plan ? split->plan->size_class : 0;
     ggscope_watch_begin(watch, &split->backend->device->choice, split->backend->handle);
     return true;
 }

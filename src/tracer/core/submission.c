@@ -33,7 +33,7 @@ void ggscope_submissions_queue(struct ggscope_submissions *submissions, struct g
     submission->plans = plans;
     submission->plans_generation = plans->generation;
     submission->plan = plan;
-    submission->size_class = plan->size_class;
+    submission->watch.run.size_class = plan->size_class; /* it may have turned out to be another */
     submissions->spare = submission->next;
     submission->next = NULL;
     submission->is_complete = false;
@@ -78,11 +78,11 @@ static void emit_collected(struct ggscope_submission *submission)
 
     run->busy_is_upper_bound = run->busy_is_upper_bound || submission->compile_ns > 0;
     if (run->measures_busy)
-        ggscope_samples_divide(samples, submission->size_class, run);
+        ggscope_samples_divide(samples, run);
     else if (run->why_untimed)
         note_untimed(submission);
     else if (samples)
-        ggscope_samples_keep(samples, submission->size_class, run);
+        ggscope_samples_keep(samples, run);
     ggscope_submission_emit_times(submission, run->device_ns);
     GGSCOPE_EMIT(submission_timed, submission);
 }

@@ -24,7 +24,6 @@ struct ggscope_submission {
     struct ggscope_plans *plans;
     struct ggscope_plan *plan; /* gone if `plans` has a later generation */
     uint64_t plans_generation;
-    uint64_t size_class; /* the plan's, for this run */
     uint64_t compile_ns; /* on the host, during the call */
     bool is_complete;    /* the device has finished it */
 };

@@ -382,15 +382,6 @@ bool ggscope_run_has_node_without_launch(const struct ggscope_run *run)
     return false;
 }
 
-bool ggscope_run_is_near_end(const struct ggscope_run *run, int32_t count)
-{
-    int32_t node = run->cursor;
-
-    for (int32_t i = 0; i <= count && node < run->node_count; i++)
-        node = next_work(run, node + 1);
-    return node >= run->node_count;
-}
-
 uint64_t ggscope_run_total(const struct ggscope_run *run)
 {
     uint64_t total = 0;

@@ -56,6 +56,7 @@ struct ggscope_run {
     enum ggscope_attribution attribution;
     bool timed;         /* launch by launch */
     bool measures_busy; /* in place of that, only `busy_ns` is wanted */
+    uint64_t size_class; /* equal for runs of one split with about the same sizes; 0 if not known */
     bool incomplete; /* events were missed, so a node without a launch proves nothing */
 
     int32_t cursor;            /* the node that the backend is at */
@@ -104,9 +105,6 @@ void ggscope_run_judge(struct ggscope_run *run, bool succeeded, struct ggscope_n
 
 /* Whether the walk came to a node with work, and nothing was launched for it. */
 bool ggscope_run_has_node_without_launch(const struct ggscope_run *run);
-
-/* Whether at most `count` nodes with work come after the one that the backend is at. */
-bool ggscope_run_is_near_end(const struct ggscope_run *run, int32_t count);
 
 /* Kernels and transfers. */
 uint64_t ggscope_run_total(const struct ggscope_run *run);

@@ -15,7 +15,7 @@
 
 struct state {
     struct mock_stream stream;
-    struct mock_graph graph;
+    struct mock_graph graph, *executable;
     long run_count;
     bool has_work;
 };
@@ -28,6 +28,7 @@ static struct {
     struct ggml_backend_buffer_type *(*cpu_buffer_type)(void);
 } ggml;
 static __typeof__(mock_launch) *launch;
+static int (*instantiate)(struct mock_graph **, struct mock_graph *, uint64_t);
 static int (*launch_graph)(struct mock_graph *, struct mock_stream *);
 static struct ggml_backend_device devices[DEVICE_COUNT];
 static struct ggml_backend_buffer_type buffer_types[DEVICE_COUNT];
@@ -56,9 +57,11 @@ static int compute(struct ggml_backend *backend, struct ggml_cgraph *graph)
     state->stream.capture = uses_graph && state->graph.count == 0 ? &state->graph : NULL;
     for (int i = 0; (!uses_graph || state->stream.capture) && i < ggml.graph_n_nodes(graph); i++)
         launch_node(state, ggml.graph_node(graph, i));
+    if (state->stream.capture)
+        instantiate(&state->executable, &state->graph, 0);
     state->stream.capture = NULL;
     state->has_work = true;
-    return uses_graph ? launch_graph(&state->graph, &state->stream) : 0;
+    return uses_graph ? launch_graph(state->executable, &state->stream) : 0;
 }
 
 static void synchronize(struct ggml_backend *backend)
@@ -175,6 +178,7 @@ struct ggml_backend_reg *ggml_backend_cuda_reg(void)
     *(void **)&ggml.cpu_buffer_type = dlsym(core, "ggml_backend_cpu_buffer_type");
     *(void **)&ggml.is_empty = dlsym(RTLD_DEFAULT, "ggml_is_empty"); /* the tracer's */
     find("cuLaunchKernel", (void *)&launch, 0, 0, NULL);
+    find("cuGraphInstantiateWithFlags", (void *)&instantiate, 0, 0, NULL);
     find("cuGraphLaunch", (void *)&launch_graph, 0, 0, NULL);
     return &registration;
 }

@@ -35,6 +35,7 @@ static struct cupti {
     size_t held_count, dropped_count;
 } cupti;
 static uint32_t call_id;
+static uint64_t session = 1;
 
 long mock_setting(const char *name)
 {
@@ -107,6 +108,12 @@ static int launch_graph(struct mock_graph *graph, struct mock_stream *stream)
     const cuGraphLaunch_params parameters = { .hGraph = (CUgraphExec)graph };
 
     call_back(CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch, CUPTI_API_ENTER, &parameters);
+    if (graph->rewritten_by && graph->rewritten_by != session)
+        abort();
+    if (cupti.records_kernels)
+        graph->rewritten_by = session;
+    else if (graph->rewritten_by)
+        stream->clock_ns += graph->count * RECORD_COST_NS;
     for (size_t i = 0; i < graph->count; i++)
         execute(&graph->kernels[i], stream, i + 1);
     call_back(CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch, CUPTI_API_EXIT, &parameters);
@@ -122,10 +129,30 @@ void mock_synchronize(struct mock_stream *stream)
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-non-const-parameter) */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags)
+{
+    static int count;
+    struct mock_graph *copy = count++ && mock_setting("MOCK_NO_TWINS") ? NULL : malloc(sizeof *copy);
+
+    if (!copy)
+        return CUDA_ERROR_INVALID_VALUE;
+    *copy = *(struct mock_graph *)graph;
+    *executable = (CUgraphExec)copy;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable)
+{
+    free(executable);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult *result)
 {
-    *function = strcmp(name, "cuGraphLaunch") == 0 ? (void *)launch_graph : (void *)mock_launch;
+    *function = strcmp(name, "cuGraphLaunch") == 0    ? (void *)launch_graph
+                : strcmp(name, "cuLaunchKernel") == 0 ? (void *)mock_launch
+                                                      : (void *)cuGraphInstantiateWithFlags;
     return CUDA_SUCCESS;
 }
 
@@ -186,7 +213,7 @@ DOES(EnableCallback, (uint32_t on, CUpti_SubscriberHandle who, CUpti_CallbackDom
 DOES(Subscribe, (CUpti_SubscriberHandle * who, CUpti_CallbackFunc callback, void *user),
      (cupti.callback = callback, *who = (CUpti_SubscriberHandle)&cupti))
 DOES(Unsubscribe, (CUpti_SubscriberHandle who), cupti.callback = NULL)
-DOES(Finalize, (void), memset(&cupti, 0, sizeof cupti))
+DOES(Finalize, (void), (memset(&cupti, 0, sizeof cupti), session++))
 DOES(ActivityRegisterCallbacks, (CUpti_BuffersCallbackRequestFunc give, CUpti_BuffersCallbackCompleteFunc take),
      (cupti.give_buffer = give, cupti.take_buffer = take))
 DOES(ActivityEnable, (CUpti_ActivityKind kind),

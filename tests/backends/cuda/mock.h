@@ -3,6 +3,7 @@
  * kernel 5 us, and a kernel that CUPTI records 2 us more. These variables change it:
  *
  *   MOCK_GRAPHS     the second run of a graph captures it, and later ones replay it
+ *   MOCK_NO_TWINS   a graph can be instantiated only once
  *   MOCK_OVERLAP    each kernel starts with the one before it, as with programmatic dependent launch
  *   MOCK_PEER       CONT is a copy to another device
  *   MOCK_DROP       CUPTI drops the record of every MUL_MAT
@@ -10,6 +11,7 @@
  *   MOCK_SLOWER=N   from run N on, every kernel takes twice as long
  *   MOCK_WAIT_MS=N  waiting for a graph takes that long, also inside an asynchronous download
  *
+ * An executable graph that CUPTI has recorded stays slower, and aborts once CUPTI is detached, as the real one does.
  * At its end the process prints in how many runs CUPTI was attached. */
 #ifndef GGSCOPE_TESTS_BACKENDS_CUDA_MOCK_H
 #define GGSCOPE_TESTS_BACKENDS_CUDA_MOCK_H
@@ -29,6 +31,7 @@ struct mock_kernel {
 struct mock_graph {
     struct mock_kernel kernels[MOCK_MOST_KERNELS];
     size_t count;
+    uint64_t rewritten_by; /* of an executable: the count of CUPTI's sessions when one last recorded it, or 0 */
 };
 
 struct mock_stream {

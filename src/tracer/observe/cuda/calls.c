@@ -10,8 +10,8 @@
 #define MAX_CALLBACKS 2048
 
 /* Detaching and attaching again may take one part in so many of the time. */
-#define SWITCHING_SHARE 25
-#define SWITCHING_CREDIT_NS 1000000000U
+#define SWITCHING_SHARE 50
+#define SWITCHING_CREDIT_NS 2000000000U
 
 static const struct ggscope_cupti *cupti;
 static ggscope_cuda_listener listener;
@@ -40,7 +40,7 @@ static enum ggscope_cuda_role role_of(CUpti_CallbackId id)
     const char *name = NULL;
 
     if (cupti->GetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS ||
-        ggscope_cuda_role_of(name) == GGSCOPE_CUDA_LOOKUP)
+        ggscope_cuda_role_of(name) > GGSCOPE_CUDA_LOAD)
         return GGSCOPE_CUDA_IGNORED;
     return ggscope_cuda_role_of(name);
 }
@@ -106,12 +106,33 @@ void ggscope_cuda_calls_leave(void)
     pthread_mutex_unlock(&lock);
 }
 
-bool ggscope_cuda_calls_detach_if_unneeded(void)
+void ggscope_cuda_calls_stay(void)
+{
+    pthread_mutex_lock(&lock);
+    can_detach = false;
+    pthread_mutex_unlock(&lock);
+}
+
+static bool should_detach(void)
+{
+    return subscriber && can_detach && holder_count == 1 && !is_needed_by_holder &&
+           ggscope_now_ns() + SWITCHING_CREDIT_NS >= paid_off_ns;
+}
+
+bool ggscope_cuda_calls_should_detach(void)
+{
+    pthread_mutex_lock(&lock);
+    bool result = should_detach();
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+bool ggscope_cuda_calls_detach(void)
 {
     uint64_t start_ns = ggscope_now_ns();
 
     pthread_mutex_lock(&lock);
-    if (can_detach && holder_count == 1 && !is_needed_by_holder && start_ns + SWITCHING_CREDIT_NS >= paid_off_ns) {
+    if (should_detach()) {
         can_detach = cupti->Finalize() == CUPTI_SUCCESS;
         subscriber = can_detach ? NULL : subscriber;
         detaching_ns = charge_switching(start_ns);

@@ -17,9 +17,14 @@ bool ggscope_cuda_calls_start(const struct ggscope_cupti *cupti, ggscope_cuda_li
 bool ggscope_cuda_calls_hold(bool is_needed);
 void ggscope_cuda_calls_leave(void);
 
-/* Detaches if CUPTI has not been needed for a while, and tells whether it did. It is for a holder's listener, as a call
- * leaves, which is the one moment at which NVIDIA says that this is safe. */
-bool ggscope_cuda_calls_detach_if_unneeded(void);
+/* From now on it is never detached. */
+void ggscope_cuda_calls_stay(void);
+
+/* For a holder: whether it is the only one, does not need CUPTI, and switching has cost little so far. */
+bool ggscope_cuda_calls_should_detach(void);
+/* Detaches if that still holds, and tells whether it did. It is for the listener, as a call leaves, which is the one
+ * moment at which NVIDIA says that this is safe. */
+bool ggscope_cuda_calls_detach(void);
 
 /* What needing CUPTI now would cost: attaching it and detaching it again, or 0 while it is attached. */
 uint64_t ggscope_cuda_calls_switching_cost_ns(void);

@@ -1,7 +1,7 @@
 /* ggml's CUDA backend, through the driver's calls, which include the launches inside cuBLAS.
  *
  * CUPTI's callbacks see those calls and its records time them, but it slows the program. So once our own hooks on the
- * driver have seen the same launches as CUPTI, they take its place in every run whose launches are not timed. */
+ * driver have seen the same launches as CUPTI in a split of some sizes, they take its place in the untimed runs. */
 #include "tracer/observe/observer.h"
 
 #ifdef GGSCOPE_HAVE_CUPTI
@@ -12,11 +12,14 @@
 #include "tracer/observe/compile.h"
 #include "tracer/observe/cuda/calls.h"
 #include "tracer/observe/cuda/events.h"
+#include "tracer/observe/cuda/functions.h"
 #include "tracer/observe/cuda/replay.h"
 #include "tracer/observe/cuda/timer.h"
+#include "tracer/observe/cuda/twins.h"
 
 /* What CUPTI's record of a launch costs the program, on an H100. */
-#define RECORD_COST_NS 2000
+#define RECORD_COST_NS 4000
+#define CLASS_SLOTS 1021
 
 /* A watch's `data`. */
 struct timers {
@@ -28,14 +31,17 @@ static struct ggscope_cupti cupti;
 static pthread_mutex_t captures_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ggscope_captures captures;
 static bool has_times;
-static atomic_bool hooks_have_agreed, hooks_have_missed;
+/* The size classes in which the hooks have seen every launch. A library may have a way to the driver that passes them by. */
+static _Atomic uint64_t agreed_classes[CLASS_SLOTS];
 
 /* Of the calling thread's run. */
 static GGSCOPE_THREAD_LOCAL struct thread {
     bool holds_cupti;
     bool hears_cupti; /* otherwise the hooks tell of the launches */
     bool has_kernel;
-    bool may_detach; /* as the current call leaves */
+    bool should_detach;     /* as the current call leaves */
+    const void *executable; /* the program's, while a replay is hooked */
+    uint64_t timing_period; /* as that began */
     uint64_t hook_count, callback_count;
 } thread;
 
@@ -69,39 +75,86 @@ static void on_callback(enum ggscope_cuda_role role, const CUpti_CallbackData *c
         return;
 
     size_t launch_count = watch->run.launch_count;
-    see_call(watch, role, is_entering, is_replay ? ((const cuGraphLaunch_params *)call->functionParams)->hGraph : NULL);
+    const void *executable = is_replay ? ((const cuGraphLaunch_params *)call->functionParams)->hGraph : NULL;
+    see_call(watch, role, is_entering, thread.executable ? thread.executable : executable);
     thread.callback_count += is_entering && role != GGSCOPE_CUDA_LOAD;
     if (times_launches(watch) && is_entering && is_replay)
         ggscope_cuda_timer_replay(((struct timers *)watch->data)->launches, call->correlationId, &watch->run);
     else if (times_launches(watch) && watch->run.launch_count > launch_count)
         ggscope_cuda_timer_launch(((struct timers *)watch->data)->launches, call->correlationId, &watch->run);
-    if (!is_entering && thread.may_detach && role != GGSCOPE_CUDA_LOAD && !(has_times && ggscope_cuda_timing_is_on()))
-        thread.hears_cupti = !ggscope_cuda_calls_detach_if_unneeded();
+    if (!is_entering && thread.should_detach && role != GGSCOPE_CUDA_LOAD)
+        thread.hears_cupti = !ggscope_cuda_calls_detach();
 }
 
-static void on_hook(const struct ggscope_cuda_driver_call *call)
+static void follow_graphs(const struct ggscope_cuda_driver_call *call, bool is_in_run)
+{
+    if (call->is_entering && call->role != GGSCOPE_CUDA_INSTANTIATE)
+        ggscope_twins_forget(call->first);
+    else if (call->has_succeeded && is_in_run && call->role != GGSCOPE_CUDA_DISCARD)
+        ggscope_twins_set_graph(call->role == GGSCOPE_CUDA_UPDATE ? call->first : *(void **)call->first, call->second);
+}
+
+/* This is for every replay in the process, since CUPTI rewrites them all. */
+static void protect_executable(struct ggscope_cuda_driver_call *call)
+{
+    if (call->is_entering) {
+        thread.executable = call->first;
+        thread.timing_period = ggscope_cuda_timing_period();
+
+        void *twin = thread.timing_period % 2 == 1 ? ggscope_twins_get(call->first) : NULL;
+        call->first = twin ? twin : call->first;
+        return;
+    }
+
+    bool was_recorded = thread.timing_period % 2 == 1 || thread.timing_period != ggscope_cuda_timing_period();
+    if (was_recorded && call->first == thread.executable)
+        ggscope_cuda_calls_stay();
+    thread.executable = NULL;
+}
+
+/* The device's work starts with the run's first kernel, or if that is only captured, with the replay. */
+static void see_start(struct ggscope_watch *watch, const struct ggscope_cuda_driver_call *call)
+{
+    if (watch->run.timed || ggscope_cuda_stream_may_be_capturing(call->stream))
+        return;
+    thread.should_detach =
+        thread.hears_cupti && ggscope_cuda_timing_period() % 2 == 0 && ggscope_cuda_calls_should_detach();
+    if (thread.should_detach)
+        ggscope_twins_destroy_all();
+    if (watch->run.measures_busy && watch->data) {
+        /* CUPTI holds up a replay, and its own departure, while the device waits. */
+        watch->run.busy_is_upper_bound = thread.should_detach || (thread.hears_cupti && call->role == GGSCOPE_CUDA_REPLAY);
+        ggscope_cuda_events_begin(&((struct timers *)watch->data)->busy, call->stream);
+    }
+}
+
+static void on_hook(struct ggscope_cuda_driver_call *call)
 {
     struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_cuda);
+    bool is_replay = call->role == GGSCOPE_CUDA_REPLAY;
 
+    if (call->role > GGSCOPE_CUDA_LOAD) {
+        follow_graphs(call, watch != NULL);
+        return;
+    }
+    if (is_replay)
+        protect_executable(call);
     if (!watch)
         return;
     if (!thread.hears_cupti)
-        see_call(watch, call->role, call->is_entering, call->executable);
-    thread.may_detach = false;
+        see_call(watch, call->role, call->is_entering, thread.executable);
+    thread.should_detach = false;
     if (!call->is_entering || call->role == GGSCOPE_CUDA_LOAD)
         return;
     thread.hook_count++;
+    if (is_replay || (call->role == GGSCOPE_CUDA_KERNEL && !thread.has_kernel))
+        see_start(watch, call);
+    thread.has_kernel = thread.has_kernel || call->role == GGSCOPE_CUDA_KERNEL;
+}
 
-    /* The device's work starts with the first kernel, or if that is only captured, with the replay. */
-    bool is_first = call->role == GGSCOPE_CUDA_REPLAY || (call->role == GGSCOPE_CUDA_KERNEL && !thread.has_kernel);
-    thread.has_kernel = thread.has_kernel || is_first;
-    if (!is_first || watch->run.timed || ggscope_cuda_stream_may_be_capturing(call->stream))
-        return;
-    thread.may_detach = hooks_have_agreed && !hooks_have_missed;
-    if (watch->run.measures_busy && watch->data) {
-        watch->run.busy_is_upper_bound = thread.hears_cupti && call->role == GGSCOPE_CUDA_REPLAY;
-        ggscope_cuda_events_begin(&((struct timers *)watch->data)->busy, call->stream);
-    }
+static _Atomic uint64_t *slot_of(const struct ggscope_run *run)
+{
+    return &agreed_classes[run->size_class % CLASS_SLOTS];
 }
 
 static struct timers *new_timers(void)
@@ -117,7 +170,8 @@ static struct timers *new_timers(void)
 static void begin(struct ggscope_watch *watch)
 {
     bool is_stepped = watch->run.attribution == GGSCOPE_ATTRIBUTION_ALONE;
-    bool holds = ggscope_cuda_calls_hold(watch->run.timed || is_stepped || hooks_have_missed);
+    bool hooks_suffice = !is_stepped && watch->run.size_class && *slot_of(&watch->run) == watch->run.size_class;
+    bool holds = ggscope_cuda_calls_hold(watch->run.timed || !hooks_suffice);
 
     thread = (struct thread){ .holds_cupti = holds, .hears_cupti = holds };
     if (!watch->data && !is_stepped && (watch->run.timed || watch->run.measures_busy))
@@ -132,13 +186,14 @@ static void end(struct ggscope_watch *watch)
 {
     if (watch->run.measures_busy && watch->data)
         ggscope_cuda_events_end(&((struct timers *)watch->data)->busy);
-    if (thread.hears_cupti && thread.hook_count != thread.callback_count)
-        hooks_have_missed = true;
-    else if (thread.hears_cupti && thread.has_kernel)
-        hooks_have_agreed = true;
-    /* A library may have a way to the driver that passes the hooks by. That must not look like a fallback. */
-    else if (!thread.hears_cupti && ggscope_run_has_node_without_launch(&watch->run))
-        hooks_have_missed = watch->run.incomplete = true;
+    if (thread.hears_cupti && thread.hook_count != thread.callback_count) {
+        *slot_of(&watch->run) = 0;
+    } else if (thread.hears_cupti && (thread.has_kernel || watch->run.launch_count == thread.hook_count)) {
+        *slot_of(&watch->run) = watch->run.size_class; /* a replay alone would prove nothing */
+    } else if (!thread.hears_cupti && ggscope_run_has_node_without_launch(&watch->run)) {
+        *slot_of(&watch->run) = 0;
+        watch->run.incomplete = true; /* it must not look like a fallback */
+    }
     if (thread.holds_cupti)
         ggscope_cuda_calls_leave();
 }
@@ -158,8 +213,8 @@ static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *d
         else if (!ggscope_cuda_calls_start(&cupti, on_callback))
             failure = "CUPTI would not start; another profiler may be using it, or it does not suit this driver";
         has_times = !failure && timed && ggscope_cuda_timing_start(&cupti);
-        ggscope_cuda_events_start();
-        ggscope_cuda_driver_listen(on_hook);
+        if (!failure && ggscope_cuda_functions_find())
+            ggscope_cuda_driver_listen(on_hook);
     }
     choice->observer = failure ? NULL : &ggscope_observer_cuda;
     choice->must_step = !failure && timed && !has_times;

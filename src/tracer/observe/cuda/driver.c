@@ -7,12 +7,12 @@
 #include "base/text.h"
 #include "os/interpose.h"
 
-/* The runtime asks for about 50 functions with a role, each for both kinds of default stream. */
+/* The runtime asks for about 70 functions with a role, each for both kinds of default stream. */
 #define EIGHT(X, high) X(high##0) X(high##1) X(high##2) X(high##3) X(high##4) X(high##5) X(high##6) X(high##7)
 #define THIRTY_TWO(X, high, a, b, c, d) EIGHT(X, high##a) EIGHT(X, high##b) EIGHT(X, high##c) EIGHT(X, high##d)
 #define SIXTY_FOUR(X, high) THIRTY_TWO(X, high, 0, 1, 2, 3) THIRTY_TWO(X, high, 4, 5, 6, 7)
-#define HOOKS(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01) SIXTY_FOUR(X, 02) /* in octal */
-#define HOOK_COUNT 192
+#define HOOKS(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01) SIXTY_FOUR(X, 02) SIXTY_FOUR(X, 03) /* in octal */
+#define HOOK_COUNT 256
 
 /* All arguments are integers or pointers, and cuLaunchKernel has the most, so one signature serves them all. */
 #define PARAMETERS \
@@ -47,6 +47,11 @@ static const struct row {
     { "cuGraphLaunch", GGSCOPE_CUDA_REPLAY, SECOND_ARGUMENT },
     { "cuModuleLoad", GGSCOPE_CUDA_LOAD, NOWHERE },
     { "cuLibraryLoad", GGSCOPE_CUDA_LOAD, NOWHERE },
+    { "cuGraphInstantiate", GGSCOPE_CUDA_INSTANTIATE, NOWHERE },
+    { "cuGraphExecUpdate", GGSCOPE_CUDA_UPDATE, NOWHERE },
+    { "cuGraphExec", GGSCOPE_CUDA_DISCARD, NOWHERE },
+    { "cuGraphNodeSetEnabled", GGSCOPE_CUDA_DISCARD, NOWHERE },
+    { "cuGraphDestroy", GGSCOPE_CUDA_DISCARD, NOWHERE },
     { "cuGetProcAddress", GGSCOPE_CUDA_LOOKUP, NOWHERE },
 };
 
@@ -56,7 +61,7 @@ static struct hooked {
     enum stream_place stream;
 } hooked[HOOK_COUNT];
 static atomic_size_t hooked_count;
-static void (*_Atomic listener)(const struct ggscope_cuda_driver_call *call);
+static void (*_Atomic listener)(struct ggscope_cuda_driver_call *call);
 
 static const struct row *find_row(const char *function)
 {
@@ -74,7 +79,7 @@ enum ggscope_cuda_role ggscope_cuda_role_of(const char *function)
     return row ? row->role : GGSCOPE_CUDA_IGNORED;
 }
 
-void ggscope_cuda_driver_listen(void (*function)(const struct ggscope_cuda_driver_call *call))
+void ggscope_cuda_driver_listen(void (*function)(struct ggscope_cuda_driver_call *call))
 {
     listener = function;
 }
@@ -90,7 +95,7 @@ static void tell(struct ggscope_cuda_driver_call *call, bool is_entering)
 
 __attribute__((noinline)) static int pass_on(PARAMETERS, const struct hooked *function)
 {
-    struct ggscope_cuda_driver_call call = { .role = function->role, .executable = a };
+    struct ggscope_cuda_driver_call call = { .role = function->role, .first = a, .second = b };
     bool is_heard = listener && function->role != GGSCOPE_CUDA_LOOKUP;
 
     if (function->stream == LAUNCH_CONFIG && a)
@@ -99,8 +104,10 @@ __attribute__((noinline)) static int pass_on(PARAMETERS, const struct hooked *fu
         call.stream = function->stream == SECOND_ARGUMENT ? b : i;
     if (is_heard)
         tell(&call, true);
+    a = call.first;
 
     int status = ((any_function)ggscope_os_function_at(function->real))(ARGUMENTS);
+    call.has_succeeded = status == 0;
     if (is_heard)
         tell(&call, false);
     if (function->role == GGSCOPE_CUDA_LOOKUP && status == 0 && b)

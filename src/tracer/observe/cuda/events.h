@@ -4,11 +4,6 @@
 
 #include "tracer/observe/run.h"
 
-/* Finds the driver's functions. Without them nothing is measured, and every stream may be capturing. */
-void ggscope_cuda_events_start(void);
-
-bool ggscope_cuda_stream_may_be_capturing(void *stream);
-
 /* Those of one run at a time. Start from { 0 }. */
 struct ggscope_cuda_events {
     void *before, *after;

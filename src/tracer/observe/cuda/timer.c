@@ -34,7 +34,7 @@ static _Atomic uint64_t dropped_count;
 
 /* For what follows, and the timers' `is_running`. It is never taken inside `lock`. */
 static pthread_mutex_t switch_lock = PTHREAD_MUTEX_INITIALIZER;
-static bool is_on;
+static _Atomic uint64_t period;
 static size_t running_count;
 static uint64_t flush_count; /* of those that were forced */
 
@@ -121,7 +121,9 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
 /* CUPTI forgets the callbacks when it is detached. */
 static bool turn_on(void)
 {
-    is_on = cupti->ActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS;
+    period++;
+
+    bool is_on = cupti->ActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS;
     for (size_t i = 0; is_on && i < GGSCOPE_COUNT(kinds); i++)
         is_on = cupti->ActivityEnable(kinds[i]) == CUPTI_SUCCESS;
     return is_on;
@@ -144,22 +146,19 @@ static void force_flush(void)
 void ggscope_cuda_timing_pause(void)
 {
     pthread_mutex_lock(&switch_lock);
-    if (is_on && running_count == 0) {
+    if (period % 2 == 1 && running_count == 0) {
         /* Later replays would go on writing their end times into the records that CUPTI still holds. */
         force_flush();
         for (size_t i = 0; i < GGSCOPE_COUNT(kinds); i++)
             cupti->ActivityDisable(kinds[i]);
-        is_on = false;
+        period++;
     }
     pthread_mutex_unlock(&switch_lock);
 }
 
-bool ggscope_cuda_timing_is_on(void)
+uint64_t ggscope_cuda_timing_period(void)
 {
-    pthread_mutex_lock(&switch_lock);
-    bool result = is_on;
-    pthread_mutex_unlock(&switch_lock);
-    return result;
+    return period;
 }
 
 static void set_running(struct ggscope_cuda_timer *timer, bool is_running)
@@ -180,7 +179,7 @@ void ggscope_cuda_timer_begin(struct ggscope_cuda_timer *timer)
     timer->dropped_count = dropped_count;
     pthread_mutex_lock(&switch_lock);
     set_running(timer, true);
-    if (!is_on)
+    if (period % 2 == 0)
         turn_on();
     pthread_mutex_unlock(&switch_lock);
 }

@@ -10,7 +10,8 @@ bool ggscope_cuda_timing_start(const struct ggscope_cupti *cupti);
 
 /* Records slow every launch. This turns them off until the next timer begins, unless a timed run is under way. */
 void ggscope_cuda_timing_pause(void);
-bool ggscope_cuda_timing_is_on(void);
+/* Rises each time that they are turned on or off, and is odd while they are on. */
+uint64_t ggscope_cuda_timing_period(void);
 
 /* The calls and records of one run at a time. */
 struct ggscope_cuda_timer;

@@ -37,10 +37,7 @@ struct ggscope_vulkan_timer {
     uint64_t *ticks;
     size_t tick_capacity;
     uint32_t query_count;
-    VkCommandBuffer commands; /* where the last command went, until that buffer ends */
-    /* For the busy time, queries come in pairs: the start and the end of one or more command buffers. */
-    uint32_t buffer_count;
-    uint32_t last_stamped_buffer; /* the count of buffers at the last pair's end */
+    VkCommandBuffer commands; /* where the last query was written */
     bool failed;
 };
 
@@ -211,38 +208,17 @@ void ggscope_vulkan_timer_break(struct ggscope_vulkan_timer *timer)
     timer->commands = NULL;
 }
 
+/* The device can fall idle only between two command buffers, so each gets a query at its start and one at its end. */
 void ggscope_vulkan_timer_resume(struct ggscope_vulkan_timer *timer, VkCommandBuffer commands)
 {
     if (timer->query_count % 2 == 0)
         stamp_at(timer, commands, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT);
-    timer->commands = commands;
 }
 
-/* Whether the device has yet to finish a buffer that came at least two before this one. It then has enough to do until
- * the next arrives. A software driver would wait for all its work before it answers. */
-static bool is_far_behind(const struct ggscope_vulkan_timer *timer)
+void ggscope_vulkan_timer_pause(struct ggscope_vulkan_timer *timer, VkCommandBuffer commands)
 {
-    const struct device *device = timer->device;
-    uint32_t back = timer->last_stamped_buffer + 2 <= timer->buffer_count ? 2 : 4;
-    uint32_t query = timer->query_count - back;
-    uint64_t tick = 0;
-
-    return !device->is_software && timer->query_count > back &&
-           device->read_pool(device->handle, timer->pools[query / QUERIES_PER_POOL], query % QUERIES_PER_POOL, 1,
-                             sizeof tick, &tick, sizeof tick, VK_QUERY_RESULT_64_BIT) == VK_NOT_READY;
-}
-
-/* The device can fall idle only between two buffers, so a pair of queries runs on where it will not. */
-void ggscope_vulkan_timer_pause(struct ggscope_vulkan_timer *timer, VkCommandBuffer commands, bool may_be_last)
-{
-    if (!timer->commands || (commands && commands != timer->commands) || timer->failed)
-        return;
-    timer->buffer_count++;
-    if (may_be_last || !is_far_behind(timer)) {
+    if (timer->query_count % 2 == 1 && timer->commands && (!commands || commands == timer->commands))
         stamp(timer, timer->commands);
-        timer->last_stamped_buffer = timer->buffer_count;
-    }
-    timer->commands = NULL;
 }
 
 void ggscope_vulkan_timer_warm(struct ggscope_vulkan_timer *timer, VkCommandBuffer commands, VkPipeline pipeline,
@@ -316,7 +292,7 @@ bool ggscope_vulkan_timer_read(struct ggscope_vulkan_timer *timer, struct ggscop
         launch->end_ns = query ? timer->ticks[query] : 0;
     }
     if (was_read) {
-        timer->query_count = timer->buffer_count = timer->last_stamped_buffer = 0;
+        timer->query_count = 0;
         timer->commands = NULL;
     }
     return was_read;

@@ -28,9 +28,9 @@ void ggscope_vulkan_timer_after(struct ggscope_vulkan_timer *timer, VkCommandBuf
 void ggscope_vulkan_timer_break(struct ggscope_vulkan_timer *timer);
 
 /* In place of those, for a run's busy time: call the first before each command, and the second as a command buffer
- * ends, or with NULL for whichever is still open. `may_be_last` must be set for the run's last. */
+ * ends, or with NULL for whichever is still open. */
 void ggscope_vulkan_timer_resume(struct ggscope_vulkan_timer *timer, VkCommandBuffer commands);
-void ggscope_vulkan_timer_pause(struct ggscope_vulkan_timer *timer, VkCommandBuffer commands, bool may_be_last);
+void ggscope_vulkan_timer_pause(struct ggscope_vulkan_timer *timer, VkCommandBuffer commands);
 
 /* A software device finishes compiling a pipeline at its first dispatch. Before the first with `pipeline`, this records
  * and times a dispatch of no work groups, so that the compiling is not taken for the node's time. */

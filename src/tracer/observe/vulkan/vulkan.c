@@ -10,7 +10,6 @@
 
 /* What a timestamp after a launch costs the program, on an H100. */
 #define TIMESTAMP_COST_NS 4000
-#define MOST_FUSED_NODES 16
 
 #define HOOKS(X)                \
     X(vkGetInstanceProcAddr)    \
@@ -119,7 +118,7 @@ VkResult vkBeginCommandBuffer(VkCommandBuffer commands, const VkCommandBufferBeg
 {
     struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_vulkan);
 
-    if (watch && watch->data)
+    if (watch && watch->data && watch->run.timed)
         ggscope_vulkan_timer_break(watch->data);
     return REAL(vkBeginCommandBuffer)(commands, info);
 }
@@ -130,7 +129,7 @@ VkResult vkEndCommandBuffer(VkCommandBuffer commands)
     int saved_errno = errno;
 
     if (watch && watch->data && watch->run.measures_busy)
-        ggscope_vulkan_timer_pause(watch->data, commands, ggscope_run_is_near_end(&watch->run, MOST_FUSED_NODES));
+        ggscope_vulkan_timer_pause(watch->data, commands);
     errno = saved_errno;
     return REAL(vkEndCommandBuffer)(commands);
 }
@@ -217,7 +216,7 @@ static uint64_t timing_cost_ns(size_t launch_count)
 static void end(struct ggscope_watch *watch)
 {
     if (watch->data && watch->run.measures_busy)
-        ggscope_vulkan_timer_pause(watch->data, NULL, true);
+        ggscope_vulkan_timer_pause(watch->data, NULL);
 }
 
 static void release(struct ggscope_watch *watch)
