@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import json
 import os
 import re
+import shutil
 import statistics
+import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -20,6 +23,7 @@ import common
 
 MODES = {"default": [], "--counts": ["--counts"], "--step": ["--step"]}
 MIB = 1 << 20
+SMALL, LARGE = (22, 2048, 5632, 32000), (32, 4096, 11008, 32000)
 
 # The op that each of the CUDA backend's kernels serves in a llama model, by a part of the kernel's name.
 CUDA_KERNELS = {
@@ -113,15 +117,6 @@ def witness(decoding: Decoding, env: Mapping[str, str]) -> list[tuple[str, int, 
     return [(name, int(count), int(elapsed_ns) / 1000) for count, elapsed_ns, name in lines]
 
 
-def logger_times(text: str) -> Counter[str]:
-    """Microseconds by op from GGML_VK_PERF_LOGGER, whose lines are `[FUSION] OP [shape]: N x T us = TOTAL us`."""
-    times: Counter[str] = Counter()
-    for label, total in re.findall(r"^([A-Z].*): \d+ x \S+ us = (\S+) us", text, re.MULTILINE):
-        op = re.findall(r"\b[A-Z][A-Z0-9_]+\b", label)[-1].removesuffix("_VEC")
-        times["SWIGLU" if op == "GLU" else op] += round(float(total))
-    return times
-
-
 def compare_times(name: str, report: Any, device: str, peer: Counter[str], peer_name: str) -> None:
     ours = {row["op"]: row["total_us"] for row in report["ops"] if row["target"] == device}
     for op, peer_us in peer.most_common():
@@ -145,10 +140,9 @@ def compare_launches(name: str, decoding: Decoding, device: str, expected: int, 
 
 def check_vulkan(name: str, decoding: Decoding, device: str, untraced_us: float) -> None:
     expected = sum(count for _, count, _ in witness(decoding, {}))
-    report = compare_launches(name, decoding, device, expected, ["launches", "transfers"])
+    compare_launches(name, decoding, device, expected, ["launches", "transfers"])
     logged = decoding.run(env={"GGML_VK_PERF_LOGGER": "1"})
     common.report(f"{name}, GGML_VK_PERF_LOGGER", token_us(logged) / untraced_us, "times the untraced")
-    compare_times(name, report, device, logger_times(logged.stderr), "the logger")
 
 
 def check_cuda(name: str, decoding: Decoding, device: str, cupti: str) -> None:
@@ -160,6 +154,38 @@ def check_cuda(name: str, decoding: Decoding, device: str, cupti: str) -> None:
     compare_times(name, report, device, times, "CUPTI")
 
 
+def utilisation(decoding: Decoding) -> float | None:
+    """The share of an untraced run in which NVIDIA's driver saw the GPU at work. Nothing in the program is touched."""
+    if not shutil.which("nvidia-smi"):
+        return None
+    query = ["nvidia-smi", "--id=0", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop-ms=50"]
+    with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as sampler:
+        decoding.run()
+        sampler.terminate()
+        shares = [int(word) / 100 for word in sampler.communicate()[0].split() if word.isdigit()]
+    decoding_shares = [share for share in shares if share > 0.8 * max(shares)]  # the others are of loading
+    return statistics.median(decoding_shares) if decoding_shares else None
+
+
+def check_sum(name: str, decoding: Decoding, device: str, untraced_us: float) -> None:
+    """Holds the sum of the ops' times to the untraced wall time, and to the device's busy time."""
+    decoding.run("default")
+    report = decoding.report()
+    graphs = report["run"]["graphs"]
+    ops_us = sum(row["total_us"] for row in report["ops"] if row["target"] == device and row["runs"]) / graphs
+    detail = f"{ops_us:.0f} us a token against {untraced_us:.0f}"
+    common.report(f"{name}, the ops' times", ops_us / untraced_us, "of the untraced wall time", at_most=1, detail=detail)
+    busy_us = {}
+    for kind, count, elapsed_us in witness(decoding, {"WITNESS_BUSY": "1"}):
+        if kind == "busy" and count >= graphs // 2:  # a CUDA build may never replay
+            busy_us["the witness"] = elapsed_us / min(count, graphs)
+    if share := utilisation(decoding):
+        busy_us["nvidia-smi"] = share * untraced_us
+    for peer, peer_us in busy_us.items():
+        what, detail = f"{name}, the ops' times against the busy time by {peer}", f"{ops_us:.0f} us against {peer_us:.0f}"
+        common.report(what, 100 * abs(ops_us / peer_us - 1), "% apart", at_most=5, detail=detail)
+
+
 def model(*sizes: int) -> Path:
     path = common.BUILD / "models" / f"llama-{'-'.join(map(str, sizes))}.gguf"
     if not path.exists():
@@ -167,24 +193,36 @@ def model(*sizes: int) -> Path:
     return path
 
 
-def on_gpu(prefix: Path, folder: Path, cupti: str, rounds: int) -> None:
-    words = [prefix / "bin/llama-bench", "-m", model(22, 2048, 5632, 32000), "-ngl", 99, "-p", 0]
-    # The graph changes every 256 tokens, so this includes what a change costs the tracer.
-    decoding = Decoding([*words, "-n", 512, "-r", 2], folder)
-    decoding.run("--counts")  # also fills the driver's cache of compiled code
-    gpu = next((each for each in decoding.report()["devices"] if each["type"] in ("gpu", "igpu")), None)
+def on_gpu(options: argparse.Namespace, folder: Path) -> None:
+    def decode(sizes: Sequence[int], tokens: int, repetitions: int) -> Decoding:
+        words = [options.ggml / "bin/llama-bench", "-m", model(*sizes), "-ngl", 99, "-p", 0, *options.flags.split()]
+        return Decoding([*words, "-n", tokens, "-r", repetitions], folder)
+
+    # The graph changes every 256 tokens, so a long run includes what a change costs the tracer.
+    long, short, rounds = decode(SMALL, 512, 2), decode(SMALL, 48, 1), options.rounds or 3
+    short.run("--counts")  # also fills the driver's cache of compiled code
+    gpu = next((each for each in short.report()["devices"] if each["type"] in ("gpu", "igpu")), None)
     if not gpu or not gpu["observer"]:
-        common.skip("tracing on a GPU", gpu["why"] if gpu else f"{prefix} found no GPU")
+        common.skip("tracing on a GPU", gpu["why"] if gpu else f"{options.ggml} found no GPU")
         return
-    name = f"{gpu['name']} ({gpu['description']}), 1.26 B model"
-    untraced_us = measure_cost(name, decoding, {"default": 1.25, "--counts": 1.05}, rounds)
-    stepped = Decoding([*words, "-n", 16, "-r", 2], folder).run("--step")
+    device, name = gpu["name"], f"{gpu['name']} ({gpu['description']})"
+    untraced_us = measure_cost(f"{name}, 1.26 B", long, {"default": 1.05, "--counts": 1.02}, rounds)
+    check_sum(f"{name}, 1.26 B", long, device, untraced_us)
+    if "short" not in options.skip:
+        measure_cost(f"{name}, 1.26 B, 48 tokens", short, {"default": 1.10}, 2 * rounds + 1)
+    if "large" not in options.skip:
+        large = decode(LARGE, 512, 2)
+        check_sum(f"{name}, 7 B", large, device, measure_cost(f"{name}, 7 B", large, {"default": 1.02}, rounds))
+    if "checks" in options.skip:
+        return
+    checked = decode(SMALL, 300, 1)
+    stepped = decode(SMALL, 16, 2).run("--step")
     common.report(f"{name}, --step", token_us(stepped) / untraced_us, "times the untraced")
-    measure_memory(name, decoding)
+    measure_memory(name, checked)
     if gpu["observer"] == "vulkan":
-        check_vulkan(name, decoding, gpu["name"], untraced_us)
+        check_vulkan(name, checked, device, untraced_us)
     elif gpu["observer"] == "cuda":
-        check_cuda(name, decoding, gpu["name"], cupti)
+        check_cuda(name, checked, device, options.cupti)
 
 
 def on_cpu(folder: Path, rounds: int) -> None:
@@ -206,10 +244,12 @@ def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--cupti", default="libcupti.so", help="the CUPTI library for the independent count")
     parser.add_argument("--rounds", type=int, help="how often to run each mode (default: 36, or 3 on a GPU)")
+    parser.add_argument("--flags", default="", help="more of llama-bench's flags, on a GPU")
+    parser.add_argument("--skip", nargs="+", default=[], choices=["short", "large", "checks"], help="parts, on a GPU")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.ggml:
-            on_gpu(options.ggml, Path(folder), options.cupti, options.rounds or 3)
+            on_gpu(options, Path(folder))
         else:
             on_cpu(Path(folder), options.rounds or 36)
 

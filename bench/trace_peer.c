@@ -3,7 +3,7 @@
  * during graphs, and for CUDA every kernel that CUPTI saw the device run.
  *
  * With WITNESS_BUSY=1 it also prints how long the device was busy, under the name "busy". On Vulkan that is from a
- * timestamp at each end of every command buffer of a graph, and on CUDA from each call's first kernel to its last.
+ * timestamp at each end of every command buffer of a graph, and on CUDA from an event on each side of every replay.
  *
  * ollama's runners call no hook and are killed. With WITNESS_ASK=FILE a runner watches CUDA from its start, and
  * whenever that file turns up it prints its lines so far and removes the file. */
@@ -56,7 +56,7 @@ static void add_busy(uint64_t start_ns, uint64_t end_ns)
     static uint64_t latest_ns;
 
     start_ns = start_ns > latest_ns ? start_ns : latest_ns;
-    if (end_ns > start_ns && getenv("WITNESS_BUSY"))
+    if (end_ns > start_ns)
         add("busy", end_ns - start_ns);
     latest_ns = end_ns > latest_ns ? end_ns : latest_ns;
 }
@@ -175,20 +175,44 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
 {
     __typeof__(cuptiActivityGetNextRecord) *next = CUPTI(cuptiActivityGetNextRecord);
     CUpti_Activity *record = NULL;
-    static uint32_t last_call;
 
     (void)context;
     (void)stream;
     (void)size;
     while (next(buffer, used, &record) == CUPTI_SUCCESS) {
         const CUpti_ActivityKernel9 *kernel = (const CUpti_ActivityKernel9 *)record;
-        if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
-            continue;
-        add(kernel->name, kernel->end - kernel->start);
-        add_busy(kernel->correlationId == last_call ? 0 : kernel->start, kernel->end);
-        last_call = kernel->correlationId;
+        if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+            add(kernel->name, kernel->end - kernel->start);
     }
     free(buffer);
+}
+
+/* The program has waited for the last replay by now, so its events can be read and used again. */
+EXPORT cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream)
+{
+    static cudaEvent_t before, after;
+    float elapsed_ms = 0;
+
+#define RUNTIME(name) ((__typeof__(name) *)dlsym(runtime, #name))
+    static void *runtime;
+    Dl_info caller;
+    if (!runtime && dladdr(__builtin_return_address(0), &caller))
+        runtime = dlopen(caller.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+    if (!getenv("WITNESS_BUSY"))
+        return RUNTIME(cudaGraphLaunch)(executable, stream);
+    if (!before) {
+        RUNTIME(cudaEventCreate)(&before);
+        RUNTIME(cudaEventCreate)(&after);
+    } else if (RUNTIME(cudaEventElapsedTime)(&elapsed_ms, before, after) == cudaSuccess) {
+        add("busy", (uint64_t)((double)elapsed_ms * 1e6));
+    }
+
+    __typeof__(cudaGraphLaunch) *launch = RUNTIME(cudaGraphLaunch);
+    __typeof__(cudaEventRecord) *record = RUNTIME(cudaEventRecord);
+    record(before, stream);
+    cudaError_t status = launch(executable, stream);
+    record(after, stream);
+    return status;
 }
 
 static void start_cuda(void)

@@ -30,8 +30,9 @@ foreach(source IN LISTS unit_tests)
 endforeach()
 
 # Parts of the tracer that have no hooks in them are tested under the sanitizers too.
-target_sources(test_observe PRIVATE src/tracer/observe/cuda/replay.c src/tracer/observe/run.c src/tracer/observe/work.c src/tracer/core/sample.c
+target_sources(test_observe PRIVATE src/tracer/observe/cuda/replay.c src/tracer/observe/run.c src/tracer/observe/work.c
                src/tracer/observe/cpu_spans.c)
+target_sources(test_sample PRIVATE src/tracer/core/sample.c)
 target_sources(test_sequences PRIVATE src/tracer/clients/record/sequences.c)
 target_sources(test_table_slots PRIVATE src/tracer/attach/tables_slots.c)
 target_sources(test_detour PRIVATE src/tracer/attach/detour.c src/tracer/attach/detour_aarch64.c src/tracer/attach/detour_x86_64.c)

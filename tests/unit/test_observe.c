@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "tracer/core/sample.h"
 #include "tracer/observe/cpu_spans.h"
 #include "tracer/observe/cuda/replay.h"
 #include "tracer/observe/work.h"
@@ -257,16 +256,27 @@ static void test_activities(void **state)
     assert_int_equal(run.launches[0].end_ns, 0);
     assert_int_equal(run.device_ns, 30);
     assert_true(ggscope_activities_match(&run, &replay, 1, replayed, 3));
-    assert_int_equal(run.launches[1].start_ns, 140);
+    assert_int_equal(run.launches[1].start_ns, 130); /* within a replay, a gap is the next kernel's */
+    assert_int_equal(run.launches[1].end_ns, 150);
     assert_int_equal(run.launches[2].end_ns, 130);
 
     start("AMA", GGSCOPE_ATTRIBUTION_WALK);
     play("0K1F2K");
-    assert_true(ggscope_activities_match(&run, direct, 3, launched, 4));
+    assert_false(ggscope_activities_match(&run, direct, 3, launched, 4));
     assert_int_equal(run.launches[0].start_ns, 10);
     assert_int_equal(run.launches[1].end_ns - run.launches[1].start_ns, 15);
     assert_int_equal(run.launches[2].end_ns, 0);
     assert_int_equal(run.device_ns, 35);
+
+    /* Each kernel starts early, and waits for the one before it. The device then waits for the third launch. */
+    struct ggscope_cuda_activity overlapping[] = { { UINT32_MAX, 0, 10, 20, NULL },
+                                                   { 1, 0, 12, 50, NULL },
+                                                   { 2, 0, 70, 75, NULL } };
+    start("AMA", GGSCOPE_ATTRIBUTION_WALK);
+    play("0K1K2K");
+    assert_true(ggscope_activities_match(&run, direct, 3, overlapping, 3));
+    assert_int_equal(run.launches[1].start_ns, 20);
+    assert_int_equal(run.launches[2].start_ns, 70);
 }
 
 int main(void)

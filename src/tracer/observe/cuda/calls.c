@@ -119,10 +119,12 @@ static bool should_detach(void)
            ggscope_now_ns() + SWITCHING_CREDIT_NS >= paid_off_ns;
 }
 
-bool ggscope_cuda_calls_should_detach(void)
+bool ggscope_cuda_calls_prepare_to_detach(void (*prepare)(void))
 {
     pthread_mutex_lock(&lock);
     bool result = should_detach();
+    if (result)
+        prepare();
     pthread_mutex_unlock(&lock);
     return result;
 }

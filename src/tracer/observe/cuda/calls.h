@@ -20,8 +20,9 @@ void ggscope_cuda_calls_leave(void);
 /* From now on it is never detached. */
 void ggscope_cuda_calls_stay(void);
 
-/* For a holder: whether it is the only one, does not need CUPTI, and switching has cost little so far. */
-bool ggscope_cuda_calls_should_detach(void);
+/* For a holder: whether it is the only one, does not need CUPTI, and switching has cost little so far. If so, `prepare`
+ * has run while no other thread could become one. */
+bool ggscope_cuda_calls_prepare_to_detach(void (*prepare)(void));
 /* Detaches if that still holds, and tells whether it did. It is for the listener, as a call leaves, which is the one
  * moment at which NVIDIA says that this is safe. */
 bool ggscope_cuda_calls_detach(void);

@@ -118,9 +118,7 @@ static void see_start(struct ggscope_watch *watch, const struct ggscope_cuda_dri
     if (watch->run.timed || ggscope_cuda_stream_may_be_capturing(call->stream))
         return;
     thread.should_detach =
-        thread.hears_cupti && ggscope_cuda_timing_period() % 2 == 0 && ggscope_cuda_calls_should_detach();
-    if (thread.should_detach)
-        ggscope_twins_destroy_all();
+        thread.hears_cupti && ggscope_cuda_timing_period() % 2 == 0 && ggscope_cuda_calls_prepare_to_detach(ggscope_twins_destroy_all);
     if (watch->run.measures_busy && watch->data) {
         /* CUPTI holds up a replay, and its own departure, while the device waits. */
         watch->run.busy_is_upper_bound = thread.should_detach || (thread.hears_cupti && call->role == GGSCOPE_CUDA_REPLAY);
