@@ -186,10 +186,10 @@ def on_gpu(servers: Servers, rounds: int) -> None:
         name = f"ollama's {engine}, {gpu['description']}, 1.26 B model"
         compare_launches(name, subjects, 22, 64)
         compare_time(name, subjects["default"], 200)
-        measure_cost(name, subjects, {"default": 1.25, "--counts": 1.05}, 200, rounds)
+        measure_cost(name, subjects, {"default": 1.05, "--counts": 1.02}, 200, rounds)
     for engine, subjects in starting.result().items():
         name = f"ollama's {engine}, {gpu['description']}, 7 B model"
-        measure_cost(name, subjects, {"default": 1.25}, 100, rounds)
+        measure_cost(name, subjects, {"default": 1.02}, 100, rounds)
         compare_time(name, subjects["default"], 200)
 
 

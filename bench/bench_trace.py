@@ -174,7 +174,9 @@ def check_sum(name: str, decoding: Decoding, device: str, untraced_us: float) ->
     graphs = report["run"]["graphs"]
     ops_us = sum(row["total_us"] for row in report["ops"] if row["target"] == device and row["runs"]) / graphs
     detail = f"{ops_us:.0f} us a token against {untraced_us:.0f}"
-    common.report(f"{name}, the ops' times", ops_us / untraced_us, "of the untraced wall time", at_most=1, detail=detail)
+    common.report(
+        f"{name}, the ops' times", ops_us / untraced_us, "of the untraced wall time", at_most=1, detail=detail
+    )
     busy_us = {}
     for kind, count, elapsed_us in witness(decoding, {"WITNESS_BUSY": "1"}):
         if kind == "busy" and count >= graphs // 2:  # a CUDA build may never replay
@@ -182,7 +184,10 @@ def check_sum(name: str, decoding: Decoding, device: str, untraced_us: float) ->
     if share := utilisation(decoding):
         busy_us["nvidia-smi"] = share * untraced_us
     for peer, peer_us in busy_us.items():
-        what, detail = f"{name}, the ops' times against the busy time by {peer}", f"{ops_us:.0f} us against {peer_us:.0f}"
+        what, detail = (
+            f"{name}, the ops' times against the busy time by {peer}",
+            f"{ops_us:.0f} us against {peer_us:.0f}",
+        )
         common.report(what, 100 * abs(ops_us / peer_us - 1), "% apart", at_most=5, detail=detail)
 
 

@@ -118,7 +118,7 @@ class Versions(tracing.Case):
         self.execute(["cc", "-fPIC", "source.c", "-o", output, "-L.", f"-Wl,-rpath,{self.folder}", *more])
 
     def test_each_caller_gets_the_version_that_it_was_linked_to(self):
-        for function in ("cudaGraphLaunch", "vkCmdDispatch"):
+        for function in ("ggml_is_empty", "vkCmdDispatch"):
             for major in (12, 13):
                 (self.folder / "map").write_text(f"runtime.{major} {{ global: *; }};\n")
                 source = f'#include <stdio.h>\nvoid {function}(void) {{ puts("{major}"); }}\n'

@@ -22,8 +22,8 @@ static void keep(uint64_t size_class, const uint64_t *times_ns, size_t count)
 
     for (size_t i = 0; i < count; i++)
         launches[i] = (struct ggscope_launch){ .node = (int32_t)i, .start_ns = 1, .end_ns = 1 + times_ns[i] };
-    ggscope_samples_keep(&samples,
-                         &(struct ggscope_run){ .size_class = size_class, .launches = launches, .launch_count = count });
+    ggscope_samples_keep(
+        &samples, &(struct ggscope_run){ .size_class = size_class, .launches = launches, .launch_count = count });
 }
 
 static void divide(uint64_t size_class, uint64_t busy_ns, bool is_upper_bound)

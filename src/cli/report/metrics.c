@@ -96,7 +96,7 @@ static void add_devices(struct writer *writer, const struct ggscope_report *repo
     const struct ggscope_trace *trace = report->trace;
     FAMILY(writer, "device_seconds", SUM, "Time of all that a device was given.", trace->devices, trace->device_count,
            seconds(item->elapsed_ns), "device", item->name);
-    FAMILY(writer, "estimated_seconds", SUM, "The part of that time which is taken over from sampled runs.",
+    FAMILY(writer, "estimated_seconds", SUM, "The part of that time which is divided among the ops as in sampled runs.",
            trace->devices, trace->device_count, seconds(item->estimated_ns), "device", item->name);
     FAMILY(writer, "compile_seconds", SUM, "First-run compilation.", trace->devices, trace->device_count,
            seconds(item->compile_ns), "device", item->name);

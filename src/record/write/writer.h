@@ -132,7 +132,7 @@ void ggscope_record_runs(struct ggscope_record_site *site, enum ggscope_evidence
  * other than 0 also puts it on the timeline, which keeps the first and the latest events. */
 void ggscope_record_time(struct ggscope_record_site *site, enum ggscope_evidence evidence, uint64_t start_ns,
                          uint64_t elapsed_ns);
-/* Time that was not measured, but taken over from another run: of a site that ran, and of what is untied in a split. */
+/* Time of a run that was measured only as a whole: of a site that ran, and of what is untied in a split. */
 void ggscope_record_estimate(struct ggscope_record_site *site, uint64_t elapsed_ns);
 void ggscope_record_untied_estimate(struct ggscope_record_split *split, uint64_t elapsed_ns);
 

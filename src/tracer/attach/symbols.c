@@ -65,15 +65,15 @@ static intptr_t enter(const struct site *site, ggscope_os_function handler, ARGU
     }
 /* These have no register to spare for their site, so only the first image's are detoured. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define WIDE(name, parameters, arguments)                                                                  \
-    static struct site site_of_##name;                                                                     \
-    static void enter_##name parameters                                                                    \
-    {                                                                                                      \
-        ggscope_real_##name real = (ggscope_real_##name)ggscope_os_function_at(site_of_##name.original);   \
-        if (is_traced(site_of_##name.image))                                                               \
-            ggscope_on_##name(real, GGSCOPE_BOUND_CALLER, GGSCOPE_UNWRAP arguments);                       \
-        else                                                                                               \
-            real arguments;                                                                                \
+#define WIDE(name, parameters, arguments)                                                                \
+    static struct site site_of_##name;                                                                   \
+    static void enter_##name parameters                                                                  \
+    {                                                                                                    \
+        ggscope_real_##name real = (ggscope_real_##name)ggscope_os_function_at(site_of_##name.original); \
+        if (is_traced(site_of_##name.image))                                                             \
+            ggscope_on_##name(real, GGSCOPE_BOUND_CALLER, GGSCOPE_UNWRAP arguments);                     \
+        else                                                                                             \
+            real arguments;                                                                              \
     }
 #include "tracer/hooks.def"
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -17,9 +17,9 @@ struct ggscope_plan {
     struct ggscope_plan_key key;
     struct ggscope_client_data data;
     struct ggscope_client_data *node_data;
-    void *record_state; /* the recording client's; freed with the plan */
-    uint64_t version;   /* rises whenever a node changes; 0 until they are described */
-    bool *work;         /* ggscope_has_work, by node */
+    void *record_state;  /* the recording client's; freed with the plan */
+    uint64_t version;    /* rises whenever a node changes; 0 until they are described */
+    bool *work;          /* ggscope_has_work, by node */
     uint64_t size_class; /* stays the same until some length passes a power of two: the sum of the nodes' */
     struct ggscope_samples samples;
     struct ggscope_planned_node {
@@ -33,7 +33,7 @@ struct ggscope_plans {
     struct ggscope_plan **slots;
     size_t plan_count;
     size_t node_count;
-    uint64_t generation; /* rises whenever the plans are freed */
+    uint64_t generation;     /* rises whenever the plans are freed */
     uint64_t timing_cost_ns; /* of the launches that were timed so far */
 };
 

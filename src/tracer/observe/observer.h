@@ -46,8 +46,8 @@ struct ggscope_observer {
     bool (*claim)(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,
                   struct ggscope_observer_choice *choice);
 
-    /* What it would cost the program now to have so many launches timed. An observer that has this is asked in most runs
-     * only how long the device was busy. */
+    /* What it would cost the program now to have so many launches timed. An observer that has this is asked in most
+     * runs only how long the device was busy. */
     uint64_t (*timing_cost_ns)(size_t launch_count);
 
     /* Around the backend's call. For a stepped node, `end` comes after the wait. */

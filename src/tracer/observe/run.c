@@ -376,7 +376,8 @@ bool ggscope_run_has_node_without_launch(const struct ggscope_run *run)
     for (int32_t node = 0; node < run->node_count; node++) {
         while (next < run->launch_count && run->launches[next].node < node)
             next++;
-        if (run->reached[node] && (next == run->launch_count || run->launches[next].node != node) && has_work(run, node))
+        if (run->reached[node] && (next == run->launch_count || run->launches[next].node != node) &&
+            has_work(run, node))
             return true;
     }
     return false;

@@ -54,10 +54,10 @@ struct ggscope_run {
     int32_t node_count;
     const bool *work; /* optional: ggscope_has_work by node, which spares reading tensors that have left the cache */
     enum ggscope_attribution attribution;
-    bool timed;         /* launch by launch */
-    bool measures_busy; /* in place of that, only `busy_ns` is wanted */
+    bool timed;          /* launch by launch */
+    bool measures_busy;  /* in place of that, only `busy_ns` is wanted */
     uint64_t size_class; /* equal for runs of one split with about the same sizes; 0 if not known */
-    bool incomplete; /* events were missed, so a node without a launch proves nothing */
+    bool incomplete;     /* events were missed, so a node without a launch proves nothing */
 
     int32_t cursor;            /* the node that the backend is at */
     const void *cursor_caller; /* the code that announced it */

@@ -126,7 +126,7 @@ void mock_synchronize(struct mock_stream *stream)
         cupti.held[i].unfinished_on = cupti.held[i].unfinished_on == stream ? NULL : cupti.held[i].unfinished_on;
 }
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-non-const-parameter) */
+/* NOLINTBEGIN(misc-unused-parameters,readability-*-parameter*) */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags)
@@ -170,7 +170,9 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
 
 CUresult cuEventCreate(CUevent *event, unsigned flags)
 {
-    *event = calloc(1, sizeof(uint64_t));
+    uint64_t *time_ns = calloc(1, sizeof *time_ns);
+
+    *event = (CUevent)time_ns;
     return CUDA_SUCCESS;
 }
 
@@ -255,6 +257,6 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags)
     cupti.held_count = 0;
     return CUPTI_SUCCESS;
 }
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-non-const-parameter) */
+/* NOLINTEND(misc-unused-parameters,readability-*-parameter*) */
 
 #endif

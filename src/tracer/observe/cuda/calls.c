@@ -23,7 +23,7 @@ static bool can_detach;
 static size_t holder_count;
 static bool is_needed_by_holder;
 static uint64_t attaching_ns, detaching_ns; /* the last time */
-static uint64_t paid_off_ns; /* when the time spent switching will be down to its share */
+static uint64_t paid_off_ns;                /* when the time spent switching will be down to its share */
 
 static void CUPTIAPI on_call(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
 {

@@ -31,7 +31,8 @@ static struct ggscope_cupti cupti;
 static pthread_mutex_t captures_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ggscope_captures captures;
 static bool has_times;
-/* The size classes in which the hooks have seen every launch. A library may have a way to the driver that passes them by. */
+/* The size classes in which the hooks have seen every launch. A library may have a way to the driver that passes them
+ * by. */
 static _Atomic uint64_t agreed_classes[CLASS_SLOTS];
 
 /* Of the calling thread's run. */
@@ -117,11 +118,12 @@ static void see_start(struct ggscope_watch *watch, const struct ggscope_cuda_dri
 {
     if (watch->run.timed || ggscope_cuda_stream_may_be_capturing(call->stream))
         return;
-    thread.should_detach =
-        thread.hears_cupti && ggscope_cuda_timing_period() % 2 == 0 && ggscope_cuda_calls_prepare_to_detach(ggscope_twins_destroy_all);
+    thread.should_detach = thread.hears_cupti && ggscope_cuda_timing_period() % 2 == 0 &&
+                           ggscope_cuda_calls_prepare_to_detach(ggscope_twins_destroy_all);
     if (watch->run.measures_busy && watch->data) {
         /* CUPTI holds up a replay, and its own departure, while the device waits. */
-        watch->run.busy_is_upper_bound = thread.should_detach || (thread.hears_cupti && call->role == GGSCOPE_CUDA_REPLAY);
+        watch->run.busy_is_upper_bound =
+            thread.should_detach || (thread.hears_cupti && call->role == GGSCOPE_CUDA_REPLAY);
         ggscope_cuda_events_begin(&((struct timers *)watch->data)->busy, call->stream);
     }
 }

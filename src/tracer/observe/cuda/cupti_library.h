@@ -6,16 +6,16 @@
 
 #include <cupti.h>
 
-#define GGSCOPE_CUPTI_FUNCTIONS(X) \
-    X(Subscribe)                   \
-    X(Unsubscribe)                 \
-    X(GetResultString)             \
-    X(GetVersion)                  \
-    X(Finalize)                    \
-    X(ActivityDisable)             \
+#define GGSCOPE_CUPTI_FUNCTIONS(X)  \
+    X(Subscribe)                    \
+    X(Unsubscribe)                  \
+    X(GetResultString)              \
+    X(GetVersion)                   \
+    X(Finalize)                     \
+    X(ActivityDisable)              \
     X(ActivityGetNumDroppedRecords) \
-    X(EnableCallback)              \
-    X(GetCallbackName)             \
+    X(EnableCallback)               \
+    X(GetCallbackName)              \
     X(GetTimestamp) X(ActivityRegisterCallbacks) X(ActivityEnable) X(ActivityFlushAll) X(ActivityGetNextRecord)
 
 /* cuptiSubscribe is cupti->Subscribe, and so on. */

@@ -15,8 +15,7 @@
 #define HOOK_COUNT 256
 
 /* All arguments are integers or pointers, and cuLaunchKernel has the most, so one signature serves them all. */
-#define PARAMETERS \
-    void *a, void *b, void *c, void *d, void *e, void *f, void *g, void *h, void *i, void *j, void *k
+#define PARAMETERS void *a, void *b, void *c, void *d, void *e, void *f, void *g, void *h, void *i, void *j, void *k
 #define ARGUMENTS a, b, c, d, e, f, g, h, i, j, k
 typedef int (*any_function)(PARAMETERS);
 
@@ -115,9 +114,9 @@ __attribute__((noinline)) static int pass_on(PARAMETERS, const struct hooked *fu
     return status;
 }
 
-#define DEFINE_HOOK(index)                          \
-    static int hook_##index(PARAMETERS)             \
-    {                                               \
+#define DEFINE_HOOK(index)                         \
+    static int hook_##index(PARAMETERS)            \
+    {                                              \
         return pass_on(ARGUMENTS, &hooked[index]); \
     }
 HOOKS(DEFINE_HOOK)

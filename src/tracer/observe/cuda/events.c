@@ -5,8 +5,7 @@
 
 static bool record(void **event, void *stream)
 {
-    return (*event || ggscope_cuda.create_event(event, 0) == 0) &&
-           ggscope_cuda.record_event(*event, stream) == 0;
+    return (*event || ggscope_cuda.create_event(event, 0) == 0) && ggscope_cuda.record_event(*event, stream) == 0;
 }
 
 void ggscope_cuda_events_begin(struct ggscope_cuda_events *events, void *stream)

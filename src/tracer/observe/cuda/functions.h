@@ -4,12 +4,12 @@
 
 #include <stdbool.h>
 
-#define GGSCOPE_CUDA_FUNCTIONS(X)                                                                \
-    X(create_event, "cuEventCreate", (void **event, unsigned flags))                             \
-    X(destroy_event, "cuEventDestroy_v2", (void *event))                                         \
-    X(record_event, "cuEventRecord", (void *event, void *stream))                                \
-    X(elapsed_time, "cuEventElapsedTime", (float *milliseconds, void *start, void *end))         \
-    X(is_capturing, "cuStreamIsCapturing", (void *stream, int *status))                          \
+#define GGSCOPE_CUDA_FUNCTIONS(X)                                                                             \
+    X(create_event, "cuEventCreate", (void **event, unsigned flags))                                          \
+    X(destroy_event, "cuEventDestroy_v2", (void *event))                                                      \
+    X(record_event, "cuEventRecord", (void *event, void *stream))                                             \
+    X(elapsed_time, "cuEventElapsedTime", (float *milliseconds, void *start, void *end))                      \
+    X(is_capturing, "cuStreamIsCapturing", (void *stream, int *status))                                       \
     X(instantiate, "cuGraphInstantiateWithFlags", (void **executable, void *graph, unsigned long long flags)) \
     X(destroy_executable, "cuGraphExecDestroy", (void *executable))
 

@@ -135,7 +135,8 @@ static bool was_timed(const struct ggscope_cuda_activity *activity)
     return activity->start_ns != 0 && activity->end_ns >= activity->start_ns;
 }
 
-/* Kernels overlap on several streams, and with programmatic dependent launch, where each starts early and then waits. */
+/* Kernels overlap on several streams, and with programmatic dependent launch, where each starts early and then waits.
+ */
 static void remove_overlap(struct ggscope_cuda_activity *activities, size_t count)
 {
     const struct ggscope_cuda_activity *before = NULL;

@@ -10,7 +10,7 @@ static struct entry {
     const void *executable;
     void *graph;
     void *twin; /* NULL until it is asked for */
-} *entries;
+} * entries;
 static size_t entry_count, entry_capacity;
 
 /* The driver lets a launch that is under way finish first. */
