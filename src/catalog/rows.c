@@ -225,17 +225,12 @@ static bool advance(struct row *row)
     return false;
 }
 
-/* The list keeps one copy of equal strings, so a case that an earlier row gave has the same address. */
+/* Two rows may give the same case. */
 static bool add_once(struct ggscope_case_list *out, struct ggscope_intern *seen, const char *op, const char *params)
 {
     bool is_new;
-    if (!ggscope_case_list_add(out, op, params, 1))
-        return false;
-    const char *kept = out->items[out->count - 1].params;
-    if (ggscope_intern_add(seen, (const void *)&kept, sizeof kept, &is_new) == GGSCOPE_NO_ID)
-        return false;
-    out->count -= !is_new;
-    return true;
+    return ggscope_intern_add(seen, params, strlen(params), &is_new) != GGSCOPE_NO_ID &&
+           (!is_new || ggscope_case_list_add(out, op, params, 1));
 }
 
 static enum ggscope_status expand_row(struct row *row, const char *text, struct ggscope_intern *seen,
