@@ -160,6 +160,12 @@ class Choice(tracing.Case):
         self.assertRegex(self.choose()[1], r"^\S+ gives error 35[^`]*$")
         self.assertRegex(self.choose(runtime=11080, driver=11080)[1], r"^[^`]*this one is of CUDA 11.8$")
 
+    def test_a_command_that_did_not_help_is_not_given_again(self):
+        self.place("cache/ggscope/cupti/12/nvidia/cuda_cupti/lib", result=NOT_INITIALIZED)
+        self.assertRegex(self.choose()[1], r"^\S+ gives CUPTI_ERROR_NOT_INITIALIZED[^`]*$")
+        self.place("cache/ggscope/cupti/21/nvidia/cu21/lib", 21, NOT_INITIALIZED)
+        self.assertRegex(self.choose(runtime=21000, driver=22010)[1], r" 'nvidia-cuda-cupti==22\.\*,<22\.2'`$")
+
     def test_the_command_suits_the_driver_and_the_way_ggscope_was_installed(self):
         def command():
             why = self.choose()[1]

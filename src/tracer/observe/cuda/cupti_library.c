@@ -29,6 +29,7 @@ struct attempts {
     bool has_other_profiler;
     bool is_forbidden; /* by this system, whichever library asks */
     bool runtimes_major_failed;
+    bool commands_library_failed; /* in the version that would be advised last */
 };
 
 static int call_for_version(void *function)
@@ -125,6 +126,9 @@ static void try_library(struct attempts *attempts, const char *path)
                               result == CUPTI_ERROR_VIRTUALIZED_DEVICE_NOT_SUPPORTED ||
                               result == CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES;
     attempts->runtimes_major_failed |= ggscope_cupti_major(path) == attempts->cuda.runtime / 1000;
+    attempts->commands_library_failed |=
+        (!attempts->cuda.driver || ggscope_cupti_major(path) == attempts->cuda.driver / 1000) &&
+        ggscope_cupti_is_from_command(path);
     if (!attempts->has_worked && attempts->cupti->GetResultString(result, &name) == CUPTI_SUCCESS && name)
         refuse(attempts, path, "gives %s", name);
     else if (!attempts->has_worked)
@@ -215,7 +219,7 @@ static void explain(const struct attempts *attempts, bool is_named, struct ggsco
                                                       : "NVIDIA's libcupti was not found");
         if (attempts->refusal_count > MAX_LISTED_REFUSALS)
             ggscope_text_printf(why, "; %zu more will not do either", attempts->refusal_count - MAX_LISTED_REFUSALS);
-        if (attempts->is_forbidden)
+        if (attempts->is_forbidden || attempts->commands_library_failed)
             return;
         ggscope_text_add(why, attempts->refusal_count ? "; to get another, run `" : "; to get it, run `");
         ggscope_cupti_install_command(major_to_install(attempts), driver, why);

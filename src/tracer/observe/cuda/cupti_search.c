@@ -179,10 +179,29 @@ static bool has_program(const char *name)
     return ggscope_program_find(name, path, sizeof path);
 }
 
+static bool own_environment(char prefix[PATH_MAX])
+{
+    return own_prefix(prefix) && (has_file(prefix, "pyvenv.cfg") || has_file(prefix, "conda-meta"));
+}
+
+static bool is_below(const char *path, const char *folder)
+{
+    return ggscope_starts_with(path, folder) && path[strlen(folder)] == '/';
+}
+
+bool ggscope_cupti_is_from_command(const char *path)
+{
+    char folder[PATH_MAX];
+
+    return (own_environment(folder) && is_below(path, folder) && strstr(path, "/nvidia/")) ||
+           (ggscope_cache_folder_path(CACHE_FOLDER, folder, sizeof folder, NULL) == GGSCOPE_OK &&
+            is_below(path, folder));
+}
+
 static void add_installer(int major, struct ggscope_text *command)
 {
     char prefix[PATH_MAX], name[32], path[PATH_MAX + 16];
-    bool is_in_environment = own_prefix(prefix) && (has_file(prefix, "pyvenv.cfg") || has_file(prefix, "conda-meta"));
+    bool is_in_environment = own_environment(prefix);
 
     (void)snprintf(name, sizeof name, CACHE_FOLDER "/%d", major);
     if (is_in_environment && has_file(prefix, "pipx_metadata.json")) {

@@ -18,4 +18,7 @@ void ggscope_cupti_search(const char *runtime_folder, struct ggscope_text *paths
  * the newest CUDA that the driver takes, as 12040 for 12.4, or 0 if unknown. */
 void ggscope_cupti_install_command(int major, int driver, struct ggscope_text *command);
 
+/* Whether a file is where that command puts one, so that running it again would not help. */
+bool ggscope_cupti_is_from_command(const char *path);
+
 #endif
