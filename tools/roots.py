@@ -57,6 +57,8 @@ def arm_system() -> Path:
         with setup.fetching(root.name), setup.scratch_folder() as folder:
             request = ["install", "--download-only", "--no-install-recommends", "--yes", *ARM_PACKAGES]
             setup.debian_extract(folder / "root", ["trixie", "trixie-backports"], request, "arm64")
+            (folder / "root" / CERTIFICATES[1:]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CERTIFICATES, folder / "root" / CERTIFICATES[1:])  # pip does not start without any
             (folder / "root").rename(root)
     return root
 

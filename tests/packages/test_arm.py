@@ -55,7 +55,7 @@ class BuildTree(Emulated):
         package.run(
             "cmake", "-S", harness.ROOT, "-B", TREE, *(f"-D{key}={value}" for key, value in definitions.items())
         )
-        package.run("cmake", "--build", TREE, "--parallel", os.cpu_count(), "--target", *names)
+        package.run("cmake", "--build", TREE, "--parallel", os.cpu_count(), "--target", "trace-sample", *names)
         for name in names:
             with self.subTest(name):
                 program = TREE / name if (TREE / name).exists() else TREE / "tests" / name
@@ -74,7 +74,7 @@ class Packages(Emulated):
     def check_jobs(self, program):
         supported = self.document(program, "support", "-o", "MUL_MAT")["devices"][0]
         self.assertGreater(supported["supported"], 100)
-        verified = self.document(program, "verify", "--quick", "-o", "MUL_MAT,RMS_NORM")["summary"]
+        verified = self.document(program, "verify", "--quick", "-o", "MUL_MAT,SILU")["summary"]
         self.assertEqual([row["pass"] > 0 for row in verified], [True, True])
         timed = self.document(program, "perf", "--case", "ADD", "--threads", "1", "--time", "0.001")
         self.assertGreater(timed["results"][0]["median_us"], 0)

@@ -60,16 +60,22 @@ static enum ggscope_status load_quietly(const char *path, struct ggscope_build *
     return status;
 }
 
+const char *harness_build_path(void)
+{
+    static char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", setting("GGSCOPE_DEPS", SOURCE_DIR "/.deps"),
+             setting("GGSCOPE_TEST_BUILD", "llama-9222"));
+    if (access(path, F_OK) != 0)
+        harness_skip("the ggml for tests is not installed; `make test` fetches it");
+    return path;
+}
+
 const struct ggscope_build *harness_build(void)
 {
     static struct ggscope_build build;
     if (build.device_count > 0)
         return &build;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", setting("GGSCOPE_DEPS", SOURCE_DIR "/.deps"),
-             setting("GGSCOPE_TEST_BUILD", "llama-9222"));
-    if (access(path, F_OK) != 0)
-        harness_skip("the ggml for tests is not installed; `make test` fetches it");
+    const char *path = harness_build_path();
     setenv("VK_DRIVER_FILES", "/dev/null", 1);
     setenv("VK_ICD_FILENAMES", "/dev/null", 1);
     unsetenv("GGML_VK_VISIBLE_DEVICES");

@@ -25,6 +25,8 @@
 /* llama.cpp 9222's ggml, or the build of .deps that $GGSCOPE_TEST_BUILD names, with ggml/guard.h installed and without
  * Vulkan devices. Skips the test if it is not there. */
 const struct ggscope_build *harness_build(void);
+/* Its folder, without loading it. */
+const char *harness_build_path(void);
 /* Its CPU device. */
 struct ggml_backend_device *harness_cpu(void);
 /* A no_alloc context with room for 1024 tensors and a graph, emptied by each call. Not to be freed. */

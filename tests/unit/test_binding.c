@@ -181,7 +181,7 @@ static void types_are_found_by_name(void **state)
     const struct ggscope_ggml *listed = &harness_build()->ggml;
     assert_int_equal(ggscope_ggml_find_type(listed, "Q4_k"), 12);
     assert_int_equal(ggscope_ggml_find_type(listed, "q1_0"), 41);
-    assert_int_equal(ggscope_ggml_find_type(listed, "q2_0"), -1);
+    assert_int_equal(ggscope_ggml_find_type(listed, "q2_0"), listed->type_names[42] ? 42 : -1); /* since 0.12 */
     assert_null(listed->type_names[4]); /* a type that was removed */
 
     struct ggscope_ggml unlisted;

@@ -74,13 +74,10 @@ static void a_local_ggml_is_found_and_none_is_an_error(void **state)
     assert_int_equal(ggscope_open(NULL, &scope, &err), GGSCOPE_ERR_LOAD);
     assert_contains(err.message, "ggscope_open_static");
 
-    const char *deps = getenv("GGSCOPE_DEPS");
-    struct ggscope_text path = { 0 };
-    ggscope_text_printf(&path, "%s/llama-9222/lib/libggml-base.so", deps && deps[0] ? deps : SOURCE_DIR "/.deps");
-    void *library = dlopen(path.data, RTLD_NOW | RTLD_LOCAL);
-    ggscope_text_free(&path);
-    if (!library)
-        harness_skip("the ggml for tests is not installed; `make test` fetches it");
+    char core[PATH_MAX];
+    assert_ok(ggscope_build_locate(harness_build_path(), core, sizeof core, &err), &err);
+    void *library = dlopen(core, RTLD_NOW | RTLD_LOCAL);
+    assert_non_null(library);
 
     struct ggscope *local = NULL;
     assert_null(dlsym(RTLD_DEFAULT, "ggml_init"));
