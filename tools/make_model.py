@@ -98,7 +98,9 @@ def write(
     *,
     tokenizer: bool = False,
     experts: int = 0,
+    damaged: str | None = None,
 ) -> None:
+    """The first block of the matrix that is named `damaged` gets a scale of NaN."""
     entries = metadata(layers, embedding, feed_forward, vocabulary, tokenizer, experts)
     listed = list(tensors(layers, embedding, feed_forward, vocabulary, experts))
     header = bytearray(b"GGUF" + struct.pack("<IQQ", 3, len(listed), len(entries)) + b"".join(entries))
@@ -116,11 +118,12 @@ def write(
     temporary = path.with_name(f"{path.name}.{os.getpid()}.tmp")
     with temporary.open("wb") as file:
         file.write(header + bytes(-len(header) % ALIGNMENT))
-        for _, shape in listed:
+        for name, shape in listed:
             start = generator.randrange(POOL_BLOCKS) * BLOCK_BYTES
             pattern = struct.pack("<f", 1) if len(shape) == 1 else pool[start:] + pool[:start]
             whole, rest = divmod(padded_size(shape), len(pattern))
-            file.write(pattern * whole + pattern[:rest])
+            data = pattern * whole + pattern[:rest]
+            file.write(struct.pack("<e", math.nan) + data[2:] if name == damaged else data)
     temporary.replace(path)
 
 
