@@ -13,7 +13,7 @@ from pathlib import Path
 
 import common
 
-SOURCE = common.SHARED / "upstream-ops" / "current"
+SOURCE = common.builds.UPSTREAM_OPS / "current"
 ROUNDS = 7
 SCALE = 10
 MIB = 1 << 20

@@ -216,8 +216,8 @@ def on_gpu(options: argparse.Namespace, folder: Path) -> None:
     if "short" not in options.skip:
         measure_cost(f"{name}, 1.26 B, 48 tokens", short, {"default": 1.10}, 2 * rounds + 1)
     if "large" not in options.skip:
-        large = decode(LARGE, 512, 2)
-        check_sum(f"{name}, 7 B", large, device, measure_cost(f"{name}, 7 B", large, {"default": 1.02}, rounds))
+        large_us = measure_cost(f"{name}, 7 B", decode(LARGE, 512, 2), {"default": 1.02}, rounds)
+        check_sum(f"{name}, 7 B", decode(LARGE, 512, 1), device, large_us)
     if "checks" in options.skip:
         return
     checked = decode(SMALL, 300, 1)

@@ -25,7 +25,6 @@ import upscaler as upscaler  # noqa: E402
 
 BUILD = Path(os.environ.get("GGSCOPE_BUILD") or ROOT / "build")
 PROGRAM = BUILD / "ggscope"
-SHARED = ROOT.parent / "shared"
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

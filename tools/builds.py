@@ -9,6 +9,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 DEPS = Path(os.environ.get("GGSCOPE_DEPS") or ROOT / ".deps")
+# llama.cpp's docs/ops in current/, and test-backend-ops' files of ggml 0.12.0 in ggml-0.12.0/. They are optional.
+UPSTREAM_OPS = Path(os.environ.get("GGSCOPE_UPSTREAM_OPS") or ROOT.parent / "shared/upstream-ops")
 
 DEFAULT = "llama-9222"
 # The "cpu" variants, which include Vulkan from 8646 on; left alone, the solver takes CUDA ones where it finds a driver.

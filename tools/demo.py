@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Shows ggscope's three jobs on the user's ggml, or on one fetched into .deps if there is none."""
+"""Shows three symptoms and their causes on the user's ggml, or on one fetched into .deps if there is none."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ PROGRAM = BUILD / "ggscope"
 FILES = BUILD / "demo"
 OPS = "ADD,CONV_2D,CONV_3D,FLASH_ATTN_EXT,GET_ROWS,IM2COL,MUL,MUL_MAT,RMS_NORM,ROPE,SET_ROWS,SOFT_MAX,SWIGLU"
 SHAPE = "w=16,h=16,ic=32,oc=32,k=3"
+SIZES = (2, 256, 512, 512)
+REFUSED_CACHE = ["-fa", "1", "-ctk", "iq4_nl", "-ctv", "iq4_nl"]
 
 
 def heading(text: str) -> None:
@@ -28,7 +30,7 @@ def heading(text: str) -> None:
     print(f"\n\033[1m== {text}\033[0m" if bold else f"\n== {text}", flush=True)
 
 
-def show(*arguments: object, into: Path | None = None) -> bool:
+def show(*arguments: object, into: Path | None = None, may_find: bool = False) -> bool:
     command = [str(word) for word in (PROGRAM, *arguments)]
     print(f"$ {shlex.join(command)}{f' > {shlex.quote(str(into))}' if into else ''}", flush=True)
     done = subprocess.run(command, stdout=subprocess.PIPE if into else None, stderr=sys.stdout)
@@ -36,7 +38,7 @@ def show(*arguments: object, into: Path | None = None) -> bool:
         into.write_bytes(done.stdout)
     if done.returncode != 0:
         print(f"That command ended with status {done.returncode}.", flush=True)
-    return done.returncode == 0
+    return done.returncode == 0 or (may_find and done.returncode == 1)
 
 
 def describe(*options: object) -> dict[str, Any]:
@@ -61,32 +63,35 @@ def fetch_ggml() -> dict[str, str]:
     return {"GGSCOPE_GGML": str(build.prefix), **builds.vulkan_environment(build.lavapipe())}
 
 
-def show_support() -> bool:
-    heading("1. What each device can run")
-    results = FILES / "support.csv"
-    return show("support", "-o", OPS, "--output", "csv", into=results) and show("table", results, "--output", "console")
+def show_on_llama_bench(llama_bench: str) -> list[bool]:
+    model, damaged = FILES / "model.gguf", FILES / "damaged.gguf"
+    make_model.write(model, *SIZES)
+    make_model.write(damaged, *SIZES, damaged="blk.1.ffn_up")
+    decode = ["-p", "0", "-n", "16", "-r", "1"]
+    slow: list[object] = [llama_bench, "-m", model, *REFUSED_CACHE, *decode]
+
+    heading("1. It is slow")
+    print("This run has a KV cache type that few GPU backends take. A GPU first compiles its kernels.", flush=True)
+    traced = show("trace", "--save", FILES / "run.trace", "--", *slow, into=FILES / "run.txt")
+    heading("2. Its output is wrong")
+    print("Two bytes of this model are damaged, in blk.1.ffn_up.weight.", flush=True)
+    verified = show("verify", "--", llama_bench, "-m", damaged, *decode, into=FILES / "damaged.txt")
+    heading("3. Will it run?")
+    print("This asks about the first command again, and ends it before it computes.", flush=True)
+    return [traced, verified, show("support", "--", *slow)]
 
 
-def show_trace(machine: dict[str, Any]) -> bool:
-    run: list[object]
-    if llama_bench := find_llama_bench(Path(machine["ggml"]["path"])):
-        heading("2. Where a program's ops really ran, with a KV cache type that few GPU backends take")
-        print("A GPU compiles its kernels on the first run, which can take a minute.", flush=True)
-        model = FILES / "model.gguf"
-        make_model.write(model, layers=2, embedding=256, feed_forward=512, vocabulary=512)
-        cache = ["-fa", "1", "-ctk", "iq4_nl", "-ctv", "iq4_nl"]
-        run = [llama_bench, "-m", model, "-ngl", "99", *cache, "-p", "0", "-n", "16", "-r", "1"]
-    else:
-        heading("2. Where a program's ops really ran")
-        print("No llama-bench uses this ggml, so the program is ggscope itself, running convolutions.")
-        device = next((each["name"] for each in machine["devices"] if each["type"] in ("gpu", "igpu")), "CPU")
-        run = [PROGRAM, "tune", "conv2d", "-b", device, "--shape", SHAPE, "--no-cache"]
-    return show("trace", "--save", FILES / "run.trace", "--", *run, into=FILES / "run.txt")
+def show_on_devices(machine: dict[str, Any]) -> list[bool]:
+    device = next((each["name"] for each in machine["devices"] if each["type"] in ("gpu", "igpu")), "CPU")
+    convolve: list[object] = [PROGRAM, "tune", "conv2d", "-b", device, "--shape", SHAPE, "--no-cache"]
 
-
-def show_tuning() -> bool:
-    heading("3. Which convolution is faster")
-    return show("tune", "conv2d", "--shape", SHAPE, "--cache", FILES / "tuning.txt", "--retune")
+    heading("1. It is slow")
+    print("No llama-bench uses this ggml, so the program is ggscope itself, running convolutions.", flush=True)
+    traced = show("trace", "--save", FILES / "run.trace", "--", *convolve, into=FILES / "run.txt")
+    heading("2. Its output is wrong")
+    verified = show("verify", "-b", device, "--quick", "-o", "MUL_MAT,RMS_NORM,ROPE", may_find=True)
+    heading("3. Will it run?")
+    return [traced, verified, show("support", "-b", device, "-o", OPS, "--no-reasons")]
 
 
 def main() -> None:
@@ -103,7 +108,9 @@ def main() -> None:
         sys.exit(machine["error"])
 
     heading("This machine")
-    worked = [show(), show_support(), show_trace(machine), show_tuning()]
+    worked = [show()]
+    llama_bench = find_llama_bench(Path(machine["ggml"]["path"]))
+    worked += show_on_llama_bench(llama_bench) if llama_bench else show_on_devices(machine)
 
     script = FILES / "env.sh"
     exports = [f"export {name}={shlex.quote(value)}\n" for name, value in settings.items()]

@@ -25,7 +25,7 @@ PROGRAM = BUILD / "ggscope"
 TEST_BACKEND = BUILD / "libggscope-test-backend.so"
 FIXTURES = ROOT / "tests" / "fixtures"
 SANITIZED = os.environ.get("GGSCOPE_SANITIZED") == "1"
-NO_SHARED = "upstream's result files are not in ../shared"
+NO_UPSTREAM_OPS = "upstream's result files are absent; GGSCOPE_UPSTREAM_OPS names their folder"
 
 # The builds that test_builds*.py go through. `make test-builds` names them all.
 MATRIX = builds.expand(os.environ.get("GGSCOPE_TEST_BUILDS", "essential").split())
@@ -66,11 +66,11 @@ def module(fault="", **switches):
     return {"GGML_BACKEND_PATH": TEST_BACKEND, "GGSCOPE_TEST_FAULT": fault} | named
 
 
-def shared(path):
-    """A file or folder of ../shared; skips if it is not there."""
-    found = ROOT.parent / "shared" / path
+def upstream_ops(path):
+    """A file or folder among upstream's result files; skips if it is not there."""
+    found = builds.UPSTREAM_OPS / path
     if not found.exists():
-        raise unittest.SkipTest(NO_SHARED)
+        raise unittest.SkipTest(NO_UPSTREAM_OPS)
     return found
 
 

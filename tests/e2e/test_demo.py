@@ -1,6 +1,7 @@
 """What `make demo` does on machines that have something other than the usual."""
 
 import os
+import re
 import shutil
 import sys
 
@@ -21,16 +22,19 @@ class Demo(harness.Case):
     def test_it_stays_on_a_ggml_that_has_no_llama_bench(self):
         path = os.pathsep.join([str(self.folder / "bin"), str(harness.ggml().prefix / "bin")])
         shown = self.demo(GGSCOPE_GGML=harness.ggml("ollama-0.24.0").prefix, PATH=path).stdout
-        self.assertRegex(shown, r"\nADD +full\n")
+        self.assertRegex(shown, r"\nCPU +ADD +full ")
         self.assertIn("No llama-bench uses this ggml", shown)
         self.assertRegex(shown, r"\nIM2COL +CPU +[1-9]")
-        self.assertRegex(shown, r"\nw=16,h=16,ic=32,oc=32,k=3 .* (direct|im2col) ")
+        self.assertRegex(shown, r"\nCPU: \d+ cases: [1-9]\d* pass")
         self.assertFalse((self.folder / "deps").exists())
 
     def test_it_traces_the_builds_own_llama_bench(self):
         shown = self.demo(GGSCOPE_GGML=harness.ggml("llama-5649").prefix).stdout
         self.assertIn("llama-5649/bin/llama-bench", shown)
-        self.assertRegex(shown, r"\nROPE +CPU +[1-9]")
+        slow, wrong, supported = re.split(r"\n== \d\. .*", shown)[1:]
+        self.assertRegex(slow, r"\nROPE +CPU +[1-9]")
+        self.assertIn("not finite, first in: MUL_MAT ffn_up-1 (layer 1)", wrong)
+        self.assertRegex(supported, r"\nCPU +FLASH_ATTN_EXT +full ")
         found = self.execute(["sh", "-c", ". build/demo/env.sh && command -v ggscope"]).stdout
         self.assertEqual(found, f"{self.folder.resolve()}/build/ggscope\n")
 

@@ -135,7 +135,7 @@ class Table(Page):
 
 class OtherPages(Page):
     def test_upstreams_files(self):
-        self.show("table", harness.shared("upstream-ops/current"))
+        self.show("table", harness.upstream_ops("current"))
         self.assertLess((self.folder / "page.html").stat().st_size, 1_500_000)
         self.assertIn("210,666 answers", self.browser.texts(".intro p")[0])
         self.browser.click("[title^='ABS on CUDA']")

@@ -147,7 +147,7 @@ class Page(Case):
 
 class RealFiles(Case):
     def test_upstreams_table(self):
-        folder = harness.shared("upstream-ops/current")
+        folder = harness.upstream_ops("current")
         page = self.ggscope("table", folder, "--upstream").stdout
         self.assertEqual(table_rows(page), table_rows((folder / "ops.md").read_text()))
         self.ggscope("table", folder, "--upstream", "--check", folder / "ops.md")

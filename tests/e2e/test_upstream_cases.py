@@ -16,7 +16,7 @@ def recorded(path):
 
 class UpstreamCases(harness.Case):
     def check(self, device, supported_rows, env=None, same_device=True):
-        path = harness.shared(f"upstream-ops/ggml-0.12.0/{device}.csv.gz")
+        path = harness.upstream_ops(f"ggml-0.12.0/{device}.csv.gz")
         theirs = recorded(path)
         self.assertEqual(len(theirs), ROWS)
         self.assertEqual(sum(row["supported"] == "1" for row in theirs), supported_rows)
@@ -42,7 +42,7 @@ class UpstreamCases(harness.Case):
 
     def test_every_case_of_the_published_table_can_be_read(self):
         """Its files span eight months of testers, with keys that were added, renamed and dropped."""
-        folder = harness.shared("upstream-ops/current")
+        folder = harness.upstream_ops("current")
         done = self.ggscope("support", "--cases", folder, "-b", "CPU", "--no-reasons", "--output", "csv")
         self.assertNotIn("cannot read", done.stderr)
         rows = list(csv.DictReader(done.stdout.splitlines()))
