@@ -108,17 +108,19 @@ static void amplify_last_cells(struct ggscope_draw *draw, double factor)
             ggscope_draw_amplify(draw, 0, GGSCOPE_INDEX(0, row, plane % ne[2], plane / ne[2]), factor);
 }
 
-/* A sum over many keys in f16 is noisy. The last values are made so large that they add as much to the result as all
- * the others and more, with little noise of their own. A dropped tail or a wrong scale then stands out. */
-static void arrange_values(struct ggscope_draw *draw)
-{
-    amplify_last_cells(draw, fmin(fmax((double)draw->tensor->ne[1] / 48, 2), 1000));
-}
-
 /* Rounding one heavy key's logit scales its whole row, and a few rows cannot tell that from a fault. */
 static bool has_few_rows(const struct ggscope_node *node)
 {
     return node->dst.ne[1] * node->dst.ne[2] * node->dst.ne[3] <= FEW_ROWS;
+}
+
+/* A sum over many keys in f16 is noisy. The last values are made so large that they add as much to the result as all
+ * the others and more, with little noise of their own. A dropped tail or a wrong scale then stands out. With a softcap
+ * the other keys are heavier. */
+static void arrange_values(struct ggscope_draw *draw)
+{
+    double gain = has_few_rows(draw->node) && ggscope_node_real(draw->node, "logit_softcap") != 0 ? 4 : 1;
+    amplify_last_cells(draw, fmin(gain * fmax((double)draw->tensor->ne[1] / 48, 2), 1000));
 }
 
 /* The large values then have about equal weights. */
@@ -141,11 +143,11 @@ static enum ggscope_steps query_steps(const struct ggscope_node *node)
     return block && block->elements > 1 ? GGSCOPE_WHOLE_STEPS : GGSCOPE_NO_STEPS;
 }
 
-/* Makes logits about 1 in size whatever the scale, or 2 to 3 so that logit_softcap has an effect. */
+/* Makes logits about 1 in size whatever the scale, or more so that logit_softcap has an effect. */
 static double query_unit(const struct ggscope_node *node)
 {
     double gain = fabs((double)ggscope_node_real(node, "scale")) * sqrt((double)node->src[0].ne[0]);
-    return (ggscope_node_real(node, "logit_softcap") == 0 ? 3 : has_few_rows(node) ? 5 : 9) / fmax(gain, 0.25);
+    return (ggscope_node_real(node, "logit_softcap") == 0 ? 3 : has_few_rows(node) ? 4 : 9) / fmax(gain, 0.25);
 }
 
 static double pick_count(const struct ggscope_node *node)
