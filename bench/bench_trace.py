@@ -147,6 +147,9 @@ def check_vulkan(name: str, decoding: Decoding, device: str, untraced_us: float)
 
 def check_cuda(name: str, decoding: Decoding, device: str, cupti: str) -> None:
     kernels = witness(decoding, {"WITNESS_CUPTI": cupti})
+    if not kernels:
+        common.skip(f"{name}, against the witness", f"it saw no kernel with {cupti}; name another with --cupti")
+        return
     report = compare_launches(name, decoding, device, sum(count for _, count, _ in kernels), ["launches"])
     times: Counter[str] = Counter()
     for kernel, _, elapsed_us in kernels:
@@ -247,7 +250,8 @@ def on_cpu(folder: Path, rounds: int) -> None:
 
 def main() -> None:
     parser = common.parser(__doc__)
-    parser.add_argument("--cupti", default="libcupti.so", help="the CUPTI library for the independent count")
+    cupti = os.environ.get("GGSCOPE_CUPTI") or "libcupti.so"
+    parser.add_argument("--cupti", default=cupti, help="the CUPTI library for the independent count")
     parser.add_argument("--rounds", type=int, help="how often to run each mode (default: 36, or 3 on a GPU)")
     parser.add_argument("--flags", default="", help="more of llama-bench's flags, on a GPU")
     parser.add_argument("--skip", nargs="+", default=[], choices=["short", "large", "checks"], help="parts, on a GPU")

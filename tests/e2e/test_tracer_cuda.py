@@ -67,6 +67,22 @@ class Mock(tracing.Case):
         self.assertEqual((self.times(report, key="launches")["MUL_MAT"], report["fallbacks"]), (99, []))
         self.assertEqual(tracing.table(report, "runs")["MUL_MAT", "unobserved"], (1,))
 
+    def test_a_node_that_never_launches_is_a_fallback_in_every_run(self):
+        report = self.run_mock("--runs", 100, mode="counts", host=1)
+        self.assertEqual([(row["op"], row["runs"]) for row in report["fallbacks"]], [("MUL_MAT", 100)])
+
+    def test_an_upload_before_a_replay_is_no_new_capture(self):
+        report = self.run_mock("--runs", 300, graphs=1, set_up=1)
+        self.assertEqual(report["fallbacks"], [])
+        self.assertEqual(self.times(report, key="launches"), dict.fromkeys(tracing.GUEST_OPS, 300))
+        self.assertNotIn("could not be timed", " ".join(report["notes"]))
+        self.assertAlmostEqual(self.times(report)["MUL_MAT"] / 300, 20, delta=RECORD_US)
+        self.assertLess(self.attached, 150)
+
+    def test_cupti_stays_once_it_has_rewritten_a_graph_that_passed_the_hooks_by(self):
+        self.run_mock("--devices", 2, "--unequal", "--runs", 300, graphs=1, bypass_graphs=1)
+        self.assertEqual(self.attached, 600)
+
     def test_waiting_for_one_device_loses_no_time_of_the_other(self):
         for graphs in (0, 1):
             report = self.run_mock("--devices", 2, "--runs", 5, graphs=graphs)

@@ -13,6 +13,7 @@ def main():
     parser.add_argument("module", help="a CUDA backend's file")
     parser.add_argument("--devices", type=int, default=1)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--unequal", action="store_true", help="give the second device another batch size")
     parser.add_argument("--copy", choices=["download", "across", "rows"], help="made before waiting")
     options = parser.parse_args()
 
@@ -22,7 +23,7 @@ def main():
     backends = [ggml.backend_dev_init(ggml.backend_reg_dev_get(registration, i), None) for i in range(options.devices)]
     models = [guest.Model(ggml, [backend]) for backend in backends]
     for model in models:
-        model.build(4, "result")
+        model.build(1 if options.unequal and model is not models[0] else 4, "result")
         ggml.gallocr_alloc_graph(model.allocator, model.graph)
     data = ctypes.create_string_buffer(4 * guest.WIDTH * 4)
     for _ in range(options.runs):

@@ -214,8 +214,12 @@ static void test_replays(void **state)
         { 0, "NMA", "abc0K2KF", "1F2+0" },  { 0, "NMA", "abc", "1F2+0" },
         { 1, "NMA", "abc", "???+0" }, /* never captured */
         { 1, "A", "a0K", "1+0" },           { 0, "NMA", "", "1F2+0" },
-        { 0, "NMA", "abc0K1K2K", "111+0" }, /* updated */
-        { 0, "NMA", "abc", "111+0" },       { 0, "NM", "ab", "??+0" },
+        { 0, "NMA", "abc0K1K2K", "111+0" },                               /* updated */
+        { 1, "NMA", "abcF0K2K", "1F1+1" },                                /* an upload before the capture */
+        { 1, "NMA", "abcF", "1F1+1" },                                    /* and before the replay */
+        { 1, "NM", "abF", "??+1" },         { 1, "VA", "ab01F", "-1+0" }, /* a graph of one copy */
+        { 1, "VA", "ab", "-1+0" },          { 0, "NMA", "abc", "111+0" },
+        { 0, "NM", "ab", "??+0" },
     };
     static const char executables[2] = { 0 };
     struct ggscope_captures captures = { 0 };

@@ -121,6 +121,22 @@ static void test_each_size_class_has_its_own_sample_and_the_oldest_go(void **sta
     assert_int_equal(run.launch_count, 0);
 }
 
+static void test_fewer_samples_are_kept_of_a_split_with_many_launches(void **state)
+{
+    static struct ggscope_launch launches[100000];
+
+    (void)state;
+    launches[0].end_ns = 1000;
+    ggscope_samples_free(&samples);
+    for (uint64_t size_class = 1; size_class <= 5; size_class++)
+        ggscope_samples_keep(
+            &samples, &(struct ggscope_run){ .size_class = size_class, .launches = launches, .launch_count = 100000 });
+    divide(3, 0, false);
+    assert_int_equal(run.launch_count, 100000);
+    divide(2, 0, false);
+    assert_int_equal(run.launch_count, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -129,6 +145,7 @@ int main(void)
         cmocka_unit_test(test_a_time_that_may_include_waiting_only_ever_lowers_the_sample),
         cmocka_unit_test(test_a_launch_that_was_held_up_once_is_not_believed),
         cmocka_unit_test(test_each_size_class_has_its_own_sample_and_the_oldest_go),
+        cmocka_unit_test(test_fewer_samples_are_kept_of_a_split_with_many_launches),
     };
     int status = HARNESS_RUN(tests);
 

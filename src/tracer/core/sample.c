@@ -4,7 +4,9 @@
 
 #include "base/array.h"
 
+/* Of one split. CUDA can make tens of thousands of launches for the experts of a prompt. */
 #define MOST_SAMPLES 64
+#define MOST_LAUNCHES ((size_t)1 << 18)
 /* The first run of new sizes may find cold caches. */
 #define FIRST_TIMED_RUNS 2
 /* Every run is timed until that has cost so much, which covers a short program. */
@@ -54,8 +56,9 @@ static struct ggscope_sample *get(struct ggscope_samples *samples, uint64_t size
 {
     struct ggscope_sample **link = &samples->newest;
 
-    for (size_t i = 1; *link && (*link)->size_class != size_class; i++) {
-        if (i == MOST_SAMPLES)
+    for (size_t i = 1, launch_count = 0; *link && (*link)->size_class != size_class; i++) {
+        launch_count += (*link)->launch_count;
+        if (i == MOST_SAMPLES || (i > 1 && launch_count > MOST_LAUNCHES))
             free_from(link);
         else
             link = &(*link)->older;

@@ -30,6 +30,7 @@ static struct {
 static __typeof__(mock_launch) *launch;
 static int (*instantiate)(struct mock_graph **, struct mock_graph *, uint64_t);
 static int (*launch_graph)(struct mock_graph *, struct mock_stream *);
+static int (*upload)(void);
 static struct ggml_backend_device devices[DEVICE_COUNT];
 static struct ggml_backend_buffer_type buffer_types[DEVICE_COUNT];
 static long attached_count;
@@ -43,7 +44,7 @@ static void launch_node(struct state *state, const struct ggml_tensor *node)
                                         mock_setting("MOCK_PEER") && strcmp(op, "CONT") == 0 };
     void *parameters[1];
 
-    if (!ggml.is_empty(node) && strcmp(op, "TRANSPOSE") != 0)
+    if (!ggml.is_empty(node) && strcmp(op, "TRANSPOSE") != 0 && !(is_product && mock_setting("MOCK_HOST")))
         (is_product && bypass && state->run_count >= bypass ? mock_launch : launch)(
             &kernel, 1, 2, 3, 4, 5, 6, 7, &state->stream, parameters, parameters + 1);
 }
@@ -54,6 +55,11 @@ static int compute(struct ggml_backend *backend, struct ggml_cgraph *graph)
     bool uses_graph = ++state->run_count >= 2 && mock_setting("MOCK_GRAPHS");
 
     attached_count += mock_cupti_is_attached();
+    if (mock_setting("MOCK_SET_UP")) {
+        for (int i = 0; i < ggml.graph_n_nodes(graph); i++)
+            ggml.is_empty(ggml.graph_node(graph, i));
+        upload();
+    }
     state->stream.capture = uses_graph && state->graph.count == 0 ? &state->graph : NULL;
     for (int i = 0; (!uses_graph || state->stream.capture) && i < ggml.graph_n_nodes(graph); i++)
         launch_node(state, ggml.graph_node(graph, i));
@@ -61,6 +67,8 @@ static int compute(struct ggml_backend *backend, struct ggml_cgraph *graph)
         instantiate(&state->executable, &state->graph, 0);
     state->stream.capture = NULL;
     state->has_work = true;
+    if (uses_graph && backend->device == devices && mock_setting("MOCK_BYPASS_GRAPHS"))
+        return mock_launch_graph(state->executable, &state->stream);
     return uses_graph ? launch_graph(state->executable, &state->stream) : 0;
 }
 
@@ -180,6 +188,7 @@ struct ggml_backend_reg *ggml_backend_cuda_reg(void)
     find("cuLaunchKernel", (void *)&launch, 0, 0, NULL);
     find("cuGraphInstantiateWithFlags", (void *)&instantiate, 0, 0, NULL);
     find("cuGraphLaunch", (void *)&launch_graph, 0, 0, NULL);
+    find("cuMemcpyAsync", (void *)&upload, 0, 0, NULL);
     return &registration;
 }
 

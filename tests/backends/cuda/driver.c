@@ -103,7 +103,14 @@ int mock_launch(const struct mock_kernel *kernel, unsigned x, unsigned y, unsign
     return 0;
 }
 
-static int launch_graph(struct mock_graph *graph, struct mock_stream *stream)
+static int upload(void)
+{
+    call_back(CUPTI_DRIVER_TRACE_CBID_cuMemcpyPeerAsync, CUPTI_API_ENTER, NULL);
+    call_back(CUPTI_DRIVER_TRACE_CBID_cuMemcpyPeerAsync, CUPTI_API_EXIT, NULL);
+    return 0;
+}
+
+int mock_launch_graph(struct mock_graph *graph, struct mock_stream *stream)
 {
     const cuGraphLaunch_params parameters = { .hGraph = (CUgraphExec)graph };
 
@@ -150,7 +157,8 @@ CUresult cuGraphExecDestroy(CUgraphExec executable)
 CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult *result)
 {
-    *function = strcmp(name, "cuGraphLaunch") == 0    ? (void *)launch_graph
+    *function = strcmp(name, "cuGraphLaunch") == 0    ? (void *)mock_launch_graph
+                : strcmp(name, "cuMemcpyAsync") == 0  ? (void *)upload
                 : strcmp(name, "cuLaunchKernel") == 0 ? (void *)mock_launch
                                                       : (void *)cuGraphInstantiateWithFlags;
     return CUDA_SUCCESS;

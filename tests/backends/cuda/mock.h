@@ -3,6 +3,9 @@
  * kernel 5 us, and a kernel that CUPTI records 2 us more. These variables change it:
  *
  *   MOCK_GRAPHS     the second run of a graph captures it, and later ones replay it
+ *   MOCK_SET_UP     each run starts with a dry run and an upload, as in ggml from April to October 2025
+ *   MOCK_HOST       MUL_MAT launches nothing
+ *   MOCK_BYPASS_GRAPHS  the first device's replays reach the driver without cuGetProcAddress
  *   MOCK_NO_TWINS   a graph can be instantiated only once
  *   MOCK_OVERLAP    each kernel starts with the one before it, as with programmatic dependent launch
  *   MOCK_PEER       CONT is a copy to another device
@@ -48,5 +51,7 @@ void mock_synchronize(struct mock_stream *stream);
 /* What cuGetProcAddress gives for cuLaunchKernel. */
 int mock_launch(const struct mock_kernel *kernel, unsigned x, unsigned y, unsigned z, unsigned width, unsigned height,
                 unsigned depth, unsigned shared_bytes, struct mock_stream *stream, void **parameters, void **extra);
+/* And for cuGraphLaunch. */
+int mock_launch_graph(struct mock_graph *graph, struct mock_stream *stream);
 
 #endif

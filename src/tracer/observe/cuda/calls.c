@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/clock.h"
 
@@ -19,7 +20,7 @@ static unsigned char roles[MAX_CALLBACKS];
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static CUpti_SubscriberHandle subscriber; /* NULL while the callbacks are off */
-static bool can_detach;
+static atomic_bool can_detach;
 static size_t holder_count;
 static bool is_needed_by_holder;
 static uint64_t attaching_ns, detaching_ns; /* the last time */
@@ -94,7 +95,7 @@ bool ggscope_cuda_calls_hold(bool is_needed)
 
     bool is_attached = subscriber != NULL;
     is_needed_by_holder = is_needed || (is_needed_by_holder && holder_count > 0);
-    holder_count += is_attached;
+    holder_count++;
     pthread_mutex_unlock(&lock);
     return is_attached;
 }
@@ -108,9 +109,7 @@ void ggscope_cuda_calls_leave(void)
 
 void ggscope_cuda_calls_stay(void)
 {
-    pthread_mutex_lock(&lock);
     can_detach = false;
-    pthread_mutex_unlock(&lock);
 }
 
 static bool should_detach(void)
@@ -135,8 +134,10 @@ bool ggscope_cuda_calls_detach(void)
 
     pthread_mutex_lock(&lock);
     if (should_detach()) {
-        can_detach = cupti->Finalize() == CUPTI_SUCCESS;
-        subscriber = can_detach ? NULL : subscriber;
+        if (cupti->Finalize() == CUPTI_SUCCESS)
+            subscriber = NULL;
+        else
+            can_detach = false;
         detaching_ns = charge_switching(start_ns);
     }
 

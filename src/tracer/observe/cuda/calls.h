@@ -12,12 +12,12 @@ typedef void (*ggscope_cuda_listener)(enum ggscope_cuda_role role, const CUpti_C
 /* `cupti` must last. */
 bool ggscope_cuda_calls_start(const struct ggscope_cupti *cupti, ggscope_cuda_listener listener);
 
-/* Keeps CUPTI attached until ggscope_cuda_calls_leave. If it is detached, it is attached again only if `is_needed`.
- * False if it is not attached after all. */
+/* For every run: CUPTI is not detached by another until ggscope_cuda_calls_leave, since this one may be capturing or
+ * launching a twin. If it is detached now, it is attached again only if `is_needed`. Tells whether it is attached. */
 bool ggscope_cuda_calls_hold(bool is_needed);
 void ggscope_cuda_calls_leave(void);
 
-/* From now on it is never detached. */
+/* From now on it is never detached. This takes no lock, so the listener may call it. */
 void ggscope_cuda_calls_stay(void);
 
 /* For a holder: whether it is the only one, does not need CUPTI, and switching has cost little so far. If so, `prepare`

@@ -37,7 +37,6 @@ static _Atomic uint64_t agreed_classes[CLASS_SLOTS];
 
 /* Of the calling thread's run. */
 static GGSCOPE_THREAD_LOCAL struct thread {
-    bool holds_cupti;
     bool hears_cupti; /* otherwise the hooks tell of the launches */
     bool has_kernel;
     bool should_detach;     /* as the current call leaves */
@@ -72,6 +71,8 @@ static void on_callback(enum ggscope_cuda_role role, const CUpti_CallbackData *c
     struct ggscope_watch *watch = ggscope_watch_of(&ggscope_observer_cuda);
     bool is_entering = call->callbackSite == CUPTI_API_ENTER, is_replay = role == GGSCOPE_CUDA_REPLAY;
 
+    if (is_replay && !thread.executable && ggscope_cuda_timing_period() % 2 == 1)
+        ggscope_cuda_calls_stay(); /* it has passed the hooks by, so CUPTI rewrites the program's own executable */
     if (!watch || !thread.hears_cupti)
         return;
 
@@ -171,9 +172,9 @@ static void begin(struct ggscope_watch *watch)
 {
     bool is_stepped = watch->run.attribution == GGSCOPE_ATTRIBUTION_ALONE;
     bool hooks_suffice = !is_stepped && watch->run.size_class && *slot_of(&watch->run) == watch->run.size_class;
-    bool holds = ggscope_cuda_calls_hold(watch->run.timed || !hooks_suffice);
+    bool is_attached = ggscope_cuda_calls_hold(watch->run.timed || !hooks_suffice);
 
-    thread = (struct thread){ .holds_cupti = holds, .hears_cupti = holds };
+    thread = (struct thread){ .hears_cupti = is_attached };
     if (!watch->data && !is_stepped && (watch->run.timed || watch->run.measures_busy))
         watch->data = new_timers();
     if (times_launches(watch))
@@ -186,16 +187,15 @@ static void end(struct ggscope_watch *watch)
 {
     if (watch->run.measures_busy && watch->data)
         ggscope_cuda_events_end(&((struct timers *)watch->data)->busy);
-    if (thread.hears_cupti && thread.hook_count != thread.callback_count) {
+    if (ggscope_run_has_node_without_launch(&watch->run)) {
+        *slot_of(&watch->run) = 0;
+        watch->run.incomplete |= !thread.hears_cupti; /* only CUPTI can tell a fallback from a launch that was missed */
+    } else if (thread.hears_cupti && thread.hook_count != thread.callback_count) {
         *slot_of(&watch->run) = 0;
     } else if (thread.hears_cupti && (thread.has_kernel || watch->run.launch_count == thread.hook_count)) {
         *slot_of(&watch->run) = watch->run.size_class; /* a replay alone would prove nothing */
-    } else if (!thread.hears_cupti && ggscope_run_has_node_without_launch(&watch->run)) {
-        *slot_of(&watch->run) = 0;
-        watch->run.incomplete = true; /* it must not look like a fallback */
     }
-    if (thread.holds_cupti)
-        ggscope_cuda_calls_leave();
+    ggscope_cuda_calls_leave();
 }
 
 static bool claim(const struct ggscope_ggml *ggml, struct ggml_backend_device *device, bool timed,

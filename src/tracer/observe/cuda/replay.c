@@ -76,6 +76,16 @@ static bool restore(const struct ggscope_capture *capture, struct ggscope_run *r
     return true;
 }
 
+/* Until October 2025, ggml uploads some addresses between its dry run of a graph and the replay. */
+static bool has_only_set_up(const struct ggscope_run *run)
+{
+    for (size_t i = 0; i < run->launch_count; i++) {
+        if (run->launches[i].kind == GGSCOPE_LAUNCH_KERNEL)
+            return false;
+    }
+    return run->launch_count == 0 || ggscope_run_has_node_without_launch(run);
+}
+
 void ggscope_captures_launch(struct ggscope_captures *captures, const void *executable, struct ggscope_run *run)
 {
     struct ggscope_capture **link = &captures->newest;
@@ -84,11 +94,13 @@ void ggscope_captures_launch(struct ggscope_captures *captures, const void *exec
         link = &(*link)->older;
 
     struct ggscope_capture *capture = *link ? take(captures, link) : NULL;
-    if (run->launch_count > 0) {
+    if (!has_only_set_up(run)) {
         free(capture);
         capture = save(executable, run);
     } else if (!capture || !restore(capture, run)) {
         run->incomplete = true;
+        for (size_t i = 0; i < run->launch_count; i++)
+            run->launches[i].node = GGSCOPE_NO_NODE;
     }
     if (capture)
         put(captures, capture);

@@ -12,7 +12,7 @@ struct ggscope_captures {
 };
 
 /* An executable graph is being launched. ggml launches a graph in the same run that captures it, so the run's launches
- * so far, if any, are its new content; otherwise the run gets those of its last capture. */
+ * so far are its new content. If it has only made a dry run, the run gets those of the last capture. */
 void ggscope_captures_launch(struct ggscope_captures *captures, const void *executable, struct ggscope_run *run);
 void ggscope_captures_free(struct ggscope_captures *captures);
 

@@ -231,9 +231,14 @@ void ggscope_cuda_timer_launch(struct ggscope_cuda_timer *timer, uint32_t id, co
 
 void ggscope_cuda_timer_replay(struct ggscope_cuda_timer *timer, uint32_t id, const struct ggscope_run *run)
 {
+    uint32_t first = 0;
+
+    while (first < run->launch_count && run->launches[first].node == GGSCOPE_NO_NODE &&
+           run->launches[first].kind == GGSCOPE_LAUNCH_TRANSFER)
+        first++;
     pthread_mutex_lock(&lock);
     timer->call_count = timer->activity_count = 0;
-    add_call(timer, (struct ggscope_cuda_call){ id, 0, (uint32_t)run->launch_count });
+    add_call(timer, (struct ggscope_cuda_call){ id, first, (uint32_t)run->launch_count - first });
     pthread_mutex_unlock(&lock);
 }
 

@@ -23,7 +23,7 @@ void ggscope_cuda_timer_begin(struct ggscope_cuda_timer *timer);
 
 /* The driver call with this correlation id made the run's last launch. */
 void ggscope_cuda_timer_launch(struct ggscope_cuda_timer *timer, uint32_t id, const struct ggscope_run *run);
-/* This call replays all the run's launches. Earlier calls only captured them. */
+/* This call replays the run's launches, but for copies before its first node. Earlier calls only captured them. */
 void ggscope_cuda_timer_replay(struct ggscope_cuda_timer *timer, uint32_t id, const struct ggscope_run *run);
 
 /* As ggscope_observer.collect. */

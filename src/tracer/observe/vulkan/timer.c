@@ -155,6 +155,11 @@ void ggscope_vulkan_timer_free(struct ggscope_vulkan_timer *timer)
     free(timer);
 }
 
+bool ggscope_vulkan_timer_has_unread(const struct ggscope_vulkan_timer *timer)
+{
+    return timer->query_count > 0;
+}
+
 static bool add_pool(struct ggscope_vulkan_timer *timer)
 {
     const struct device *device = timer->device;

@@ -20,6 +20,8 @@ struct ggscope_vulkan_timer;
 struct ggscope_vulkan_timer *ggscope_vulkan_timer_new(VkCommandBuffer commands);
 void ggscope_vulkan_timer_free(struct ggscope_vulkan_timer *timer);
 
+bool ggscope_vulkan_timer_has_unread(const struct ggscope_vulkan_timer *timer);
+
 /* Call these around a command. Until ggscope_vulkan_timer_read, the launch's times hold the numbers of its queries. */
 void ggscope_vulkan_timer_before(struct ggscope_vulkan_timer *timer, VkCommandBuffer commands);
 void ggscope_vulkan_timer_after(struct ggscope_vulkan_timer *timer, VkCommandBuffer commands,

@@ -225,6 +225,13 @@ static void release(struct ggscope_watch *watch)
     watch->data = NULL;
 }
 
+/* A run that ended in an exception was never read. Its last command buffer is no longer one to write to. */
+static void begin(struct ggscope_watch *watch)
+{
+    if (watch->data && ggscope_vulkan_timer_has_unread(watch->data))
+        release(watch);
+}
+
 static bool collect(struct ggscope_watch *watch, bool is_last_chance)
 {
     (void)is_last_chance;
@@ -240,6 +247,7 @@ const struct ggscope_observer ggscope_observer_vulkan = {
     .attribution = GGSCOPE_ATTRIBUTION_WALK,
     .claim = claim,
     .timing_cost_ns = timing_cost_ns,
+    .begin = begin,
     .end = end,
     .collect = collect,
     .release = release,
