@@ -28,13 +28,25 @@ static bool is(struct name name, const char *text)
     return name.size == strlen(text) && ends_in(name, text);
 }
 
+/* API_KEY_PROD, but not API_KEY_FILE, which only tells where it is. */
+static bool qualifies_a_secret(struct name name)
+{
+    static const char *const parts[] = { "API_KEY_",      "SECRET_",     "PASSWORD_",  "HF_TOKEN_",
+                                         "ACCESS_TOKEN_", "AUTH_TOKEN_", "API_TOKEN_", "AUTH_HEADER" };
+    for (size_t i = 0; i < GGSCOPE_COUNT(parts); i++)
+        if (memmem(name.start, name.size, parts[i], strlen(parts[i])))
+            return !ends_in(name, "_FILE") && !ends_in(name, "_PATH") && !ends_in(name, "_DIR");
+    return false;
+}
+
 static bool names_a_secret(struct name name)
 {
     static const char *const endings[] = { "key",           "token",      "password",   "passwd",
                                            "secret",        "passphrase", "credential", "credentials",
                                            "authorization", "cookie",     "apikeys" };
     /* These end too many other words, so they count only as words of their own. */
-    static const char *const last_words[] = { "keys", "secrets", "pass", "auth", "bearer", "sig", "signature", "pat" };
+    static const char *const last_words[] = { "keys", "secrets",   "pass", "auth", "bearer",
+                                              "sig",  "signature", "pat",  "jwt" };
     if (ggscope_starts_with(name.start, "tokenizer.")) /* --override-kv tokenizer.ggml.add_bos_token=bool:false */
         return false;
     while (name.size && strchr("0123456789_", name.start[name.size - 1])) /* API_KEY_2 */
@@ -47,8 +59,10 @@ static bool names_a_secret(struct name name)
         if (ends_in(name, last_words[i]) && (name.size == size || strchr("-_.", name.start[name.size - size - 1])))
             return true;
     }
-    return is(name, "-hft") || ends_in(name, "_pwd") ||
-           ends_in(name, "-pwd"); /* the first is llama.cpp's short --hf-token */
+    if (is(name, "pwd"))
+        return !ggscope_starts_with(name.start, "PWD");
+    /* The first is llama.cpp's short --hf-token. */
+    return is(name, "-hft") || ends_in(name, "_pwd") || ends_in(name, "-pwd") || qualifies_a_secret(name);
 }
 
 /* HF_TOKEN as a word of its own, as in fish's `set -x HF_TOKEN X` and bubblewrap's `--setenv HF_TOKEN X`. */
@@ -61,7 +75,9 @@ static bool is_a_secret_variable(struct name name)
 /* curl's way to log in. Other programs use these for a plain name, so only NAME:PASSWORD counts. */
 static bool takes_a_login(struct name option)
 {
-    return is(option, "-u") || is(option, "--user") || is(option, "--proxy-user");
+    bool is_short = option.size > 1 && option.start[0] == '-' && ends_in(option, "u") &&
+                    strspn(option.start + 1, "fikLsSv") == option.size - 2; /* -u, -su */
+    return is_short || is(option, "--user") || is(option, "--proxy-user");
 }
 
 static bool is_issued_token(struct name name)
@@ -93,6 +109,12 @@ static const char *closing_quote(const char *at, size_t size)
     return NULL;
 }
 
+/* What closes a shell's $(...) or `...` that starts at `at`, or else the text's end. NULL if none starts there. */
+static const char *substitution_end(const char *at)
+{
+    return ggscope_starts_with(at, "$(") ? at + strcspn(at, ")") : *at == '`' ? at + 1 + strcspn(at + 1, "`") : NULL;
+}
+
 /* Replaces the value at `at`, in which a shell or JSON would join quoted and plain parts. Gives its end. */
 static const char *hide_value(const char *at, const char *stops, struct ggscope_text *out)
 {
@@ -100,7 +122,8 @@ static const char *hide_value(const char *at, const char *stops, struct ggscope_
     size_t opening = quote_size(at);
     while (*at && !strchr(stops, *at)) {
         size_t size = quote_size(at);
-        const char *closing = size ? closing_quote(at, size) : NULL;
+        const char *closing = size ? closing_quote(at, size) : substitution_end(at);
+        size = size || !closing ? size : *closing != '\0';
         if (size && !closing && at > start + (*start == '$')) /* it closes a quote that began before the name */
             break;
         at = closing ? closing + size : at + 1 + (*at == '\\' && at[1]);
@@ -108,6 +131,14 @@ static const char *hide_value(const char *at, const char *stops, struct ggscope_
     if (at > start)
         ggscope_text_printf(out, "%.*s" GGSCOPE_HIDDEN "%.*s", (int)opening, start, (int)opening, start);
     return at;
+}
+
+/* "The key: a token is ..." in a prompt, as against `token: X` or `token: "X"`. `rest` follows the colon. */
+static bool is_prose(struct name name, const char *rest)
+{
+    rest += strspn(rest, BLANKS);
+    return (is(name, "key") || is(name, "token") || is(name, "secret")) && !quote_size(rest) &&
+           rest[strcspn(rest, BLANKS "\"'")] == ' ';
 }
 
 /* If a credential follows the name, copies what stands between the two, hides the credential, and gives its end. */
@@ -120,18 +151,22 @@ static const char *hide_after(struct name name, bool in_url, bool is_being_set, 
         at = sign + 1 + (sign > at ? strspn(sign + 1, BLANKS) : 0);
         stops = in_url ? BLANKS "\n;&|)#\"'" : quote_size(at) ? BLANKS "\n;&|)," : stops;
     } else if (is_secret && *sign == ':' && is_quoted) { /* "name": "X" */
-        at = sign + 1 + strspn(sign + 1, BLANKS);
+        at = sign + 1 + strspn(sign + 1, BLANKS "\r\n");
         stops = BLANKS "\n,}";
         const char *bracket = *at == '[' ? strchr(at, ']') : NULL;
         if (bracket) {
             ggscope_text_printf(out, "%.*s[" GGSCOPE_HIDDEN, (int)(at - end), end);
             return bracket;
         }
-    } else if (is_secret && *sign == ':' && !is(name, "key") && !is(name, "token") && !is(name, "secret")) {
-        at = sign + 1 + strspn(sign + 1, BLANKS); /* a header, but not those three words of a prompt */
+    } else if (is_secret && *sign == ':' && !is_prose(name, sign + 1)) { /* a header, or name: "X" */
+        at = sign + 1 + strspn(sign + 1, BLANKS);
         stops = quote_size(at) ? BLANKS "\n,}" : "\n\"'";
-    } else if (name.start[0] == '-' && (is_secret || takes_a_login(name)) && strspn(at, BLANKS ",")) {
-        at += strspn(at, BLANKS ","); /* --name X, or "--name", "X" */
+    } else if (ggscope_starts_with(name.start, "-u") && *end == ':') { /* -uNAME:X */
+        at = end + 1;
+    } else if (strspn(at, BLANKS ",") &&
+               (name.start[0] == '-' ? is_secret || takes_a_login(name)
+                                     : is_quoted && *at == ',' && is_a_secret_variable(name))) {
+        at += strspn(at, BLANKS ","); /* --name X, or "--name", "X", or "NAME", "X" */
         while (ggscope_starts_with(at, "\\\n"))
             at += 2 + strspn(at + 2, BLANKS);
         stops = is_quoted ? BLANKS "\n;&|),]" : stops;
@@ -157,6 +192,16 @@ static const char *hide_login(const char *at, struct ggscope_text *out)
     return at + size;
 }
 
+/* The "@" of NAME:PASSWORD@HOST, which needs no scheme in a proxy's address; or NULL. A port or a digest is none. */
+static const char *login_end(struct name name)
+{
+    const char *colon = name.start + name.size;
+    if (*colon != ':' || colon[1 + strspn(colon + 1, "0123456789")] == '/')
+        return NULL;
+    const char *end = colon + strcspn(colon, BLANKS "\n\"'@");
+    return *end == '@' && !ggscope_starts_with(end, "@sha256:") ? end : NULL;
+}
+
 static void hide_within(const char *at, struct ggscope_text *out)
 {
     for (bool in_url = false, is_being_set = false; *at;) {
@@ -168,6 +213,9 @@ static void hide_within(const char *at, struct ggscope_text *out)
         } else if (!name.size) {
             in_url &= !strchr(BLANKS "\n", *at);
             ggscope_text_add_char(out, *at++);
+        } else if (!names_a_secret(name) && login_end(name)) {
+            ggscope_text_add(out, GGSCOPE_HIDDEN);
+            at = login_end(name);
         } else if (is_issued_token(name)) {
             ggscope_text_add(out, GGSCOPE_HIDDEN);
             at += name.size;
