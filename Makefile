@@ -32,6 +32,7 @@ test-deps:
 	-@python3 tools/setup.py wheels stable-diffusion
 
 test: test-deps
+	-@python3 tools/setup.py cupti
 	@$(MAKE)
 	$(CTEST)
 
