@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import common
-from bench_trace import MODES, median_interval
+from bench_trace import MODES
 
 ENGINES = common.ollama_server.ENGINES
 UNTRACED, WITNESS = "untraced", "witness"
@@ -116,7 +116,7 @@ def measure_cost(
     untraced_us = statistics.median(each[UNTRACED] for each in times)
     for way, limit in limits.items():
         ratios = sorted(each[way] / each[UNTRACED] for each in times)
-        low, high = median_interval(ratios)
+        low, high = common.median_interval(ratios)
         detail = f"{low:.3f} to {high:.3f} from {rounds} rounds; untraced, {untraced_us:.0f} us a token"
         if low <= limit < high:
             detail += "; too noisy to be sure"

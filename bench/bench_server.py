@@ -16,6 +16,7 @@ from typing import Any
 import common
 
 LAYERS = 32
+TOP_ROUNDS = 40
 
 
 def report(trace: Path, *options: object) -> common.Run:
@@ -59,19 +60,21 @@ def processor_seconds(pid: int) -> float:
 def measure_top(server: common.llama_server.Server, trace: Path, pid: int) -> None:
     """In turn with and without it, since the machine's speed drifts."""
     ratios, loads = [], []
-    for _ in range(9):
-        costs = []
-        for is_watched in (False, True):
+    for turn in range(TOP_ROUNDS):
+        costs = {}
+        for is_watched in (False, True) if turn % 2 else (True, False):
             words = [str(common.PROGRAM), "top", str(trace)] if is_watched else ["sleep", "1000"]
             with subprocess.Popen(words, stdout=subprocess.DEVNULL) as top:
                 before, start = processor_seconds(pid), time.perf_counter()
                 server.complete([5], 200)
-                costs.append(processor_seconds(pid) - before)
+                costs[is_watched] = processor_seconds(pid) - before
                 loads += [processor_seconds(top.pid) / math.ceil(time.perf_counter() - start)] * is_watched
                 top.terminate()
-        ratios.append(costs[1] / costs[0])
+        ratios.append(costs[True] / costs[False])
     screen_ms = 1000 * statistics.median(loads)
-    detail = f"from {min(ratios):.2f} to {max(ratios):.2f}; top itself takes {screen_ms:.0f} ms a screen"
+    low, high = common.median_interval(sorted(ratios))
+    detail = f"{low:.3f} to {high:.3f} from {TOP_ROUNDS} rounds; top itself takes {screen_ms:.0f} ms a screen"
+    detail += "; too noisy to be sure" if low <= 1.02 < high else ""
     common.report(
         "the server's processor time under top", statistics.median(ratios), "times", at_most=1.02, detail=detail
     )

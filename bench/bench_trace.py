@@ -63,12 +63,6 @@ def token_us(run: common.Run) -> float:
     return float(statistics.median(result["samples_ns"]) / result["n_gen"] / 1000)
 
 
-def median_interval(ordered: Sequence[float]) -> tuple[float, float]:
-    """Where the true median lies with about 95% confidence, whatever the noise. Under 9 values, it is their range."""
-    outside = max(0, round(len(ordered) / 2 - 0.98 * len(ordered) ** 0.5) - 1)
-    return ordered[outside], ordered[-1 - outside]
-
-
 def measure_cost(name: str, decoding: Decoding, limits: Mapping[str, float | None], rounds: int) -> float:
     """Runs the modes in turn, round after round, and compares each with the untraced run of its round. The order
     rotates, so that a machine that warms up or slows down favours none."""
@@ -78,7 +72,7 @@ def measure_cost(name: str, decoding: Decoding, limits: Mapping[str, float | Non
     untraced_us = statistics.median(token_us(each[None]) for each in runs)
     for mode, limit in limits.items():
         ratios = sorted(token_us(each[mode]) / token_us(each[None]) for each in runs)
-        low, high = median_interval(ratios)
+        low, high = common.median_interval(ratios)
         detail = f"{low:.3f} to {high:.3f} from {rounds} rounds; untraced, {untraced_us:.0f} us a token"
         if limit is not None and low <= limit < high:
             detail += "; too noisy to be sure"

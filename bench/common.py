@@ -71,6 +71,12 @@ def median_seconds(runs: Sequence[Run]) -> float:
     return statistics.median(each.seconds for each in runs)
 
 
+def median_interval(ordered: Sequence[float]) -> tuple[float, float]:
+    """Where the true median lies with about 95% confidence, whatever the noise. Under 9 values, it is their range."""
+    outside = max(0, round(len(ordered) / 2 - 0.98 * len(ordered) ** 0.5) - 1)
+    return ordered[outside], ordered[-1 - outside]
+
+
 def report(
     what: str, value: float, unit: str, *, at_most: float | None = None, at_least: float | None = None, detail: str = ""
 ) -> None:
