@@ -25,8 +25,8 @@ static enum ggscope_tone tone_of(const struct ggscope_diff_change *change)
     X("backend", NULL, TEXT, .text = change->backend)                                                                 \
     X("device", "Device", TEXT, .text = change->device)                                                               \
     X("op", "Op", TEXT, .text = change->op)                                                                           \
-    X("old", "Old", TEXT, .text = change->before ? ggscope_answer_name(change->before) : NULL)                        \
-    X("new", "New", TEXT, .text = change->after ? ggscope_answer_name(change->after) : NULL, .tone = tone_of(change)) \
+    X("old", "Old", TEXT, .text = change->before ? ggscope_answer_name(change->before, change->after) : NULL)                        \
+    X("new", "New", TEXT, .text = change->after ? ggscope_answer_name(change->after, change->before) : NULL, .tone = tone_of(change)) \
     X("params", "Parameters", TEXT, .text = latest->params)                                                           \
     X("old_params", NULL, TEXT, .text = respelled ? change->before->params : NULL)                                    \
     X("reason", NULL, TEXT, .text = latest->reason, .is_null = !*latest->reason)

@@ -27,10 +27,11 @@ static bool has_verdict(const struct ggscope_matrix_case *answer)
     return answer->verdict != GGSCOPE_ROW_NOT_RUN && answer->verdict != GGSCOPE_ROW_UNSUPPORTED;
 }
 
-const char *ggscope_answer_name(const struct ggscope_matrix_case *answer)
+const char *ggscope_answer_name(const struct ggscope_matrix_case *answer, const struct ggscope_matrix_case *other)
 {
+    bool is_telling = answer->verdict != GGSCOPE_ROW_UNVERIFIED || (other && other->claim == answer->claim);
     if (answer->claim == GGSCOPE_CLAIM_YES)
-        return has_verdict(answer) ? ggscope_row_verdict_name(answer->verdict) : "yes";
+        return has_verdict(answer) && is_telling ? ggscope_row_verdict_name(answer->verdict) : "yes";
     if (answer->claim == GGSCOPE_CLAIM_UNKNOWN)
         return "crashed";
     return answer->claim == GGSCOPE_CLAIM_NO ? "no" : "both";

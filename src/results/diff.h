@@ -33,8 +33,9 @@ bool ggscope_diff_matrices(const struct ggscope_matrix *before, const struct ggs
                            struct ggscope_diff *out);
 void ggscope_diff_free(struct ggscope_diff *diff);
 
-/* "yes", "no" or "both"; or verify's word if it took the case up. */
-const char *ggscope_answer_name(const struct ggscope_matrix_case *answer);
+/* "yes", "no" or "both"; or verify's word if the case was judged. "unverified" is given only where that is all that
+ * differs from the `other` side, which may be NULL. */
+const char *ggscope_answer_name(const struct ggscope_matrix_case *answer, const struct ggscope_matrix_case *other);
 /* A case that worked, as far as was known, is now refused or fails. */
 bool ggscope_diff_is_regression(const struct ggscope_diff_change *change);
 
