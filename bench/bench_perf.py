@@ -69,7 +69,7 @@ def compare_with_peer(device: str, threads: int | None, peer_runs: int, env: Map
     runs = {"default": common.run(words, env), "alike": common.run([*words, "--cached", "--clock", "host"], env)}
     for _ in range(peer_runs - 1):
         peer_seconds = min(peer_seconds, run_peer(build, device, peer_env, peer_times))
-    theirs = {case: statistics.mean(times) for case, times in peer_times.items()}
+    theirs = {case: min(times) for case, times in peer_times.items()}  # other work only ever adds time
     ours = {
         name: {f"{row['op_name']}({row['op_params']})": float(row["median_us"]) for row in rows_of(run)}
         for name, run in runs.items()

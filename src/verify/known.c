@@ -121,6 +121,11 @@ static bool has_odd_length(const struct ggscope_node *node)
     return node->params[0] % 2 != 0;
 }
 
+static bool has_one_pick(const struct ggscope_node *node)
+{
+    return node->dst.ne[0] == 1;
+}
+
 static bool has_one_term(const struct ggscope_node *node)
 {
     return node->src[0].ne[1] == 1;
