@@ -60,7 +60,10 @@ class Phases(Case):
     def test_a_completion_has_the_tokens_that_it_prints(self):
         words = [harness.ggml().program("llama-completion"), "-m", harness.model(tokenizer=True), "-t", 1, "-c", 256]
         words += ["-no-cnv", "--ignore-eos", "-n", 6, "-p", "abcdefg"]
-        done = self.ggscope("trace", "--save", "run.trace", "--", *words, build=None)
+        for _ in range(10):  # llama.cpp can exit before its logging thread has written its figures, also untraced
+            done = self.ggscope("trace", "--save", "run.trace", "--", *words, build=None)
+            if done.stderr.count("eval time") == 2:
+                break
         prompt, runs = (
             int(re.search(rf"eval time = .*/ +(\d+) {unit}", done.stderr)[1]) for unit in ("tokens", "runs")
         )
