@@ -102,6 +102,18 @@ static enum ggscope_status check_choices(const struct ggscope_call *call, enum g
     return GGSCOPE_OK;
 }
 
+/* Whether `word` is "--" or one of the command's options, and so cannot be the value that the option before it lacks.
+ */
+static bool is_option_word(const struct ggscope_command *command, const char *word)
+{
+    size_t length = strcspn(word, "=");
+    const struct ggscope_option *option = NULL;
+    for (size_t i = 0; (option = ggscope_option_at(command, i)); i++)
+        if (strlen(option->name) == length && strncmp(option->name, word, length) == 0)
+            return true;
+    return strcmp(word, "--") == 0;
+}
+
 /* Takes "--name", "--name VALUE", "--name=VALUE", "-n VALUE" or "-nVALUE" from words[*at]. */
 static enum ggscope_status take_option(char **words, size_t word_count, size_t *at, struct ggscope_call *call,
                                        struct ggscope_error *err)
@@ -118,7 +130,7 @@ static enum ggscope_status take_option(char **words, size_t word_count, size_t *
     if (!option->value && value)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s takes no value", name);
     if (option->value && !value) {
-        if (*at + 1 == word_count)
+        if (*at + 1 == word_count || is_option_word(call->command, words[*at + 1]))
             return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s needs a value: %s %s", name, name,
                                 option->choices ? option->choices : option->value);
         value = words[++*at];
@@ -167,7 +179,7 @@ enum ggscope_status ggscope_call_parse(char **words, size_t word_count, struct g
         enum ggscope_status status = GGSCOPE_OK;
         if (!options_ended && strcmp(words[at], "--") == 0 && call->command->may_run_program) {
             call->program = at + 1 < word_count ? words + at + 1 : NULL;
-            if (!call->program && !call->command->operands)
+            if (!call->program && call->operand_count == 0)
                 return ggscope_fail(err, GGSCOPE_ERR_INPUT, "name a program after --, as in: ggscope %s -- %s",
                                     call->command->name, "llama-bench -m MODEL");
             break;

@@ -98,6 +98,6 @@ void ggscope_manual_write_man(FILE *stream)
     fputs(".SH EXIT STATUS\n", stream);
     for (size_t i = 0; i < GGSCOPE_COUNT(statuses); i++)
         write_item(stream, statuses[i][0], statuses[i][1]);
-    fputs(".PP\n.B trace\nreturns the program's own status, unless that is 0.\n", stream);
+    fputs(".PP\nA command that runs a program to its end returns that program's status, unless that is 0.\n", stream);
     fputs(".SH SEE ALSO\nThe manual in\n.IR share/doc/ggscope .\n", stream);
 }
