@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Union
 
 from ._errors import CommandError
@@ -35,12 +35,18 @@ class Completed(NamedTuple):
     messages: str  # the rest of standard error
 
 
-def _text(word: Word) -> str:
+def _text(word: object) -> str:
     if isinstance(word, (str, os.PathLike)):
         return os.fsdecode(word)
     if isinstance(word, (int, float)) and not isinstance(word, bool):
         return str(word)
     raise TypeError(f"expected a string, a path or a number, not {word!r}")
+
+
+def _texts(value: object) -> list[str]:
+    if isinstance(value, Iterable) and not isinstance(value, (str, bytes, Mapping)):
+        return [_text(item) for item in value]
+    return [_text(value)]
 
 
 def _option_words(options: Mapping[str, Option]) -> Iterator[str]:
@@ -49,11 +55,12 @@ def _option_words(options: Mapping[str, Option]) -> Iterator[str]:
         if value is True:
             yield flag
         elif value is not None and value is not False:
-            items = [_text(item) for item in ([value] if isinstance(value, (str, os.PathLike, int, float)) else value)]
+            items = _texts(value)
             if not items:  # leaving the option out would select everything
                 raise ValueError(f"{name} is an empty list")
             for item in [",".join(items)] if name in _WITH_COMMAS else items:
-                yield from (flag, item)
+                # Joined, so that in `quick=1` the program refuses the 1, and does not take it for an operand.
+                yield from [flag, item] if name in _LETTERS else [f"{flag}={item}"]
 
 
 def _split_off_document(text: str, key: str) -> tuple[Document | None, str]:
@@ -79,7 +86,8 @@ def call(
     """
     if isinstance(program, (str, bytes, os.PathLike)):
         raise TypeError(f"program is a list of words, such as ['llama-bench', '-m', 'model.gguf'], not {program!r}")
-    words = [str(program_path()), *([command] if command else []), "--output", "json", *_option_words(options)]
+    # --output comes last, so that in `write=True` the option cannot take an operand for its value.
+    words = [str(program_path()), *([command] if command else []), *_option_words(options), "--output=json"]
     words += [f"./{text}" if text.startswith("-") and text != "-" else text for text in map(_text, operands)]
     if program is not None:
         words += ["--", *map(_text, program)]
@@ -87,7 +95,7 @@ def call(
 
     # Files, since a process that the user's program leaves behind would keep a pipe open.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        environment = {**os.environ, **env} if env else None
+        environment = {**os.environ, **{name: _text(value) for name, value in env.items()}} if env else None
         status = subprocess.run(words, stdout=None if key else output, stderr=errors, env=environment).returncode
         output.seek(0)
         errors.seek(0)

@@ -37,6 +37,9 @@ def _library() -> ctypes.CDLL:
 def _call(name: str, *arguments: object) -> Any:
     """Calls ggscope_NAME, whose last parameter is the error."""
     function = getattr(_library(), f"ggscope_{name}")
+    for argument, kind in zip(arguments, function.argtypes):
+        if kind is ctypes.c_void_p and isinstance(argument, (str, bytes)):  # ctypes would pass the text's address
+            raise TypeError(f"expected the address of one of ggml's objects, not {argument!r}")
     error = _declarations().structs["ggscope_error"]()
     result = function(*arguments, error)
     has_failed = result is None if function.restype is ctypes.c_void_p else result != 0
@@ -52,10 +55,12 @@ def _bytes(text: PathLike) -> bytes:
     return encoded
 
 
-def _count(name: str, value: int) -> int:
-    """ctypes would make a huge number of a negative one."""
-    if value < 0:
-        raise ValueError(f"{name} is negative: {value}")
+def _count(name: str, value: int, bits: int = 64) -> int:
+    """ctypes would silently wrap a number that does not fit."""
+    if not isinstance(value, int):
+        raise TypeError(f"{name} is a whole number, not {value!r}")
+    if not 0 <= value < 1 << bits:
+        raise ValueError(f"{name} is {'negative' if value < 0 else 'too large'}: {value}")
     return value
 
 
@@ -72,6 +77,8 @@ def _mode(name: str) -> int:
 
 
 def _open(ggml: ctypes.CDLL | None) -> ctypes.c_void_p:
+    if ggml is not None and not isinstance(ggml, ctypes.CDLL):
+        raise TypeError(f"ggml is the ctypes.CDLL that made the backend, not {ggml!r}")
     scope = ctypes.c_void_p()
     _call("open", ggml._handle if ggml else None, ctypes.byref(scope))
     return scope
@@ -127,7 +134,7 @@ class Tuner:
         options = _declarations().initialised("ggscope_tuner_options", "GGSCOPE_TUNER_DEFAULTS")
         given = {
             "mode": None if mode is None else _mode(mode),
-            "threads": threads,
+            "threads": None if threads is None else _count("threads", threads, bits=31),
             "min_gain": min_gain,
             "time_limit_s": time_limit_s,
             "memory_limit": None if memory_limit is None else _count("memory_limit", memory_limit),

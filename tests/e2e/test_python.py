@@ -97,6 +97,18 @@ class Commands(Case):
         error = ["CommandError", 2]
         self.assertEqual(found, ["wrong", 1, error, error, error, "TypeError", "ValueError"])
 
+    def test_a_value_of_the_wrong_kind_changes_no_other_word(self):
+        shutil.copy(harness.FIXTURES / "released/support.csv", self.folder)
+        found = self.evaluate("""
+            result = {
+                "--counts takes no value": raised(ggscope.trace, ["true"], counts=1),
+                "--write needs a value": raised(ggscope.table, "page.md", "support.csv", write=True),
+                "not b'shape'": raised(ggscope.report, "run.trace", by=b"shape"),
+                "not {'w': 8}": raised(ggscope.tune, "conv2d", shape={"w": 8}),
+            }""")
+        for cause, (_, _, message) in found.items():
+            self.assertIn(cause, message)
+
     def test_a_program_keeps_its_output_and_its_own_json_is_not_taken_for_the_report(self):
         noise = ["sh", "-c", r"""printf '{\n  "mine": 1\n}\nno newline' >&2; "$@"; exit $STATUS""", "-"]
         found = self.evaluate(f"""
@@ -214,6 +226,10 @@ class Library(Case):
                 "conv9d": raised(tuner.choose, "conv9d", "w=1"),
                 "cannot build": raised(tuner.conv_2d, context, None, None),
                 "negative": raised(ggscope.Tuner, backend, memory_limit=-1),
+                "too large": raised(ggscope.Tuner, backend, threads=2**32 + 1),
+                "not '2G'": raised(ggscope.Tuner, backend, memory_limit="2G"),
+                "not 'cpu'": raised(ggscope.Tuner, "cpu"),
+                "ctypes.CDLL": raised(ggscope.Tuner, backend, ggml="libggml.so"),
                 "2 numbers of runs": raised(tuner.choose_overall, "conv2d", ["w=1"], [1, 2]),
             }
             tuner.close()
