@@ -37,12 +37,8 @@ def python_tools() -> Path:
 def run(*words: object, **settings: str) -> None:
     """Shows the output only of a failure."""
     env = {**os.environ, "PATH": f"{python_tools()}:{os.environ['PATH']}", **settings}
-    for name in (
-        "CFLAGS",
-        "CPPFLAGS",
-        "LDFLAGS",
-        "CMAKE_ARGS",
-    ):  # an activated conda environment's would name its own files
+    # An activated conda environment's would name its own files.
+    for name in ("CFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_ARGS"):
         env.pop(name, None)
     command = [str(word) for word in words]
     done = subprocess.run(

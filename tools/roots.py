@@ -31,15 +31,8 @@ def clean_system(suite: str, copy: Path) -> None:
         with setup.fetching(root.name), setup.scratch_folder() as folder:
             source = ["--components=main,universe"] if suite in UBUNTU else []
             mirror = [] if suite in UBUNTU else [setup.debian_mirror()]
-            words = [
-                "debootstrap",
-                "--variant=minbase",
-                "--force-check-gpg",
-                *source,
-                suite,
-                str(folder / "root"),
-                *mirror,
-            ]
+            words = ["debootstrap", "--variant=minbase", "--force-check-gpg", *source]
+            words += [suite, str(folder / "root"), *mirror]
             subprocess.run(["unshare", "--mount", *words], check=True, stdout=subprocess.DEVNULL)
             (folder / "root").rename(root)
     subprocess.run(["cp", "--archive", root, copy], check=True)

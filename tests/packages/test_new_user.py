@@ -131,19 +131,7 @@ class WithPython:
         uvx = [self.installer("uvx"), "--from", self.download(made.wheel(MACHINE))]
         self.check_status(*uvx, "ggscope")
         self.assertIn(WHISPER, self.execute([*uvx, "--with", WHISPER, "--no-build", "ggscope", "devices"]).stdout)
-        bench = [
-            harness.ggml().program("llama-bench"),
-            "-m",
-            harness.model(),
-            "-p",
-            "0",
-            "-n",
-            "2",
-            "-r",
-            "1",
-            "-t",
-            "1",
-        ]
+        bench = tracing.llama_bench("-p", 0, "-n", 2)
         self.assertRegex(self.execute([*uvx, "ggscope", "trace", "--", *bench]).stderr, r"\nMUL_MAT +CPU +[1-9]")
 
 
