@@ -52,19 +52,19 @@ const char *ggscope_tester_find_device(struct ggscope_csv_field *device, const s
 enum ggscope_status ggscope_tester_deliver_log(const struct ggscope_case_list *cases, const char *path,
                                                const struct ggscope_result_reader *reader, struct ggscope_error *err)
 {
-    struct ggscope_intern seen = { 0 };
+    struct ggscope_intern seen = { 0 }; /* a log names its failures a second time */
+    struct ggscope_text key = { 0 };
     enum ggscope_status status = GGSCOPE_OK;
     for (size_t i = 0; i < cases->count && status == GGSCOPE_OK; i++) {
-        /* The list keeps one copy of equal strings. */
-        const char *const strings[2] = { cases->items[i].op, cases->items[i].params };
+        const struct ggscope_case *item = &cases->items[i];
         const struct ggscope_result_row row = {
             .path = path,
             .device = "",
             .backend = "",
             .description = "",
-            .op = strings[0],
-            .params = strings[1],
-            .params_size = strlen(strings[1]),
+            .op = item->op,
+            .params = item->params,
+            .params_size = strlen(item->params),
             .commit = "",
             .version = "",
             .time = "",
@@ -73,11 +73,14 @@ enum ggscope_status ggscope_tester_deliver_log(const struct ggscope_case_list *c
             .unprobed_ops = "",
         };
         bool is_new = false;
-        if (ggscope_intern_add(&seen, (const void *)strings, sizeof strings, &is_new) == GGSCOPE_NO_ID)
+        ggscope_text_truncate(&key, 0);
+        ggscope_text_printf(&key, "%s(%s)", item->op, item->params);
+        if (key.failed || ggscope_intern_add(&seen, key.data, key.size, &is_new) == GGSCOPE_NO_ID)
             status = ggscope_fail_memory(err);
         else if (is_new)
             status = reader->row(reader->context, &row, err);
     }
     ggscope_intern_free(&seen);
+    ggscope_text_free(&key);
     return status;
 }
