@@ -17,6 +17,8 @@ ENGINES = {"llama.cpp engine": {"OLLAMA_NEW_ENGINE": "0"}, "own engine": {"OLLAM
 
 
 class Server:
+    process: subprocess.Popen[bytes]  # while it is served
+
     def __init__(self, program: Path, folder: Path, env: Mapping[str, str]) -> None:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
@@ -60,5 +62,5 @@ class Server:
 def serve(program: Path, folder: Path, env: Mapping[str, str], before: Sequence[object] = ()) -> Iterator[Server]:
     """Runs `BEFORE ollama serve` with the environment `env`, and ends it as Ctrl-C would."""
     server = Server(program, folder, env)
-    with server_process.running([*before, program, "serve"], server.env, server.log, server.is_up):
+    with server_process.running([*before, program, "serve"], server.env, server.log, server.is_up) as server.process:
         yield server

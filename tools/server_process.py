@@ -12,7 +12,9 @@ from pathlib import Path
 
 
 @contextlib.contextmanager
-def running(words: Sequence[object], env: Mapping[str, str], log: Path, is_up: Callable[[], bool]) -> Iterator[None]:
+def running(
+    words: Sequence[object], env: Mapping[str, str], log: Path, is_up: Callable[[], bool]
+) -> Iterator[subprocess.Popen[bytes]]:
     """Starts the words in the log's folder, waits until they answer, and ends them as Ctrl-C would."""
     command = [str(word) for word in words]
     with log.open("wb") as file:
@@ -24,7 +26,7 @@ def running(words: Sequence[object], env: Mapping[str, str], log: Path, is_up: C
             if process.poll() is not None:
                 raise RuntimeError(f"{command} did not start:\n{log.read_text(errors='replace')[-3000:]}")
             time.sleep(0.02)
-        yield
+        yield process
     finally:
         process.send_signal(signal.SIGINT)
         with contextlib.suppress(subprocess.TimeoutExpired):

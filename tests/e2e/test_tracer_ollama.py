@@ -98,6 +98,7 @@ class Ollama(tracing.Case):
                 with ollama_server.serve(program, self.folder, settings, before) as server:
                     server.create("tiny", harness.model(LAYERS, tokenizer=True))
                     self.assertRaises(ConnectionError, server.generate, "tiny", 1)
+                    self.assertEqual(server.process.wait(60), 0)  # or Ctrl-C could cut its answers short
                 rows = json.loads((self.folder / "answers").read_text())["results"]
                 answers = {(row["op_name"], row["supported"]) for row in rows if row["backend_name"] == "Test0"}
                 # Neither the first of these nodes nor the last is in the split that the GPU gets first.
