@@ -172,7 +172,7 @@ class Faults(Case):
             self.bench(program=program), *options, env=harness.module(f"{SLOW_PLAIN},{fault}".strip(","))
         )
         self.check_unchanged(result)
-        self.assertNotIn("-fa", result["command"])
+        self.assertNotIn("-fa", shlex.split(result["command"]))
         self.assertEqual((self.trials["-fa 1"]["outcome"], self.trials["-fa 1"]["speedup"]), (outcome, None))
         self.assertIn(detail, self.trials["-fa 1"]["detail"])
         self.assertIn(f"-fa 1: {outcome}", self.progress)
@@ -233,7 +233,7 @@ class Limits(Case):
         done = self.ggscope(*words, build=None, status=None, timeout=120)
         if done.returncode != 2:  # on a machine too busy for even the first run
             result = json.loads(done.stdout)["program"]
-            self.assertFalse(result["complete"] or "-fa" in result["command"], result)
+            self.assertFalse(result["complete"] or "-fa" in shlex.split(result["command"]), result)
 
     def test_a_suspended_run_is_repeated(self):
         program = self.wrapped(
