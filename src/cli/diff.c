@@ -20,15 +20,16 @@ static enum ggscope_tone tone_of(const struct ggscope_diff_change *change)
     return change->latest->verdict == GGSCOPE_ROW_UNVERIFIED ? GGSCOPE_TONE_WARN : GGSCOPE_TONE_GOOD;
 }
 
-#define CHANGE_COLUMNS(X)                                                                                             \
-    X("change", NULL, TEXT, .text = kind_names[kind])                                                                 \
-    X("backend", NULL, TEXT, .text = change->backend)                                                                 \
-    X("device", "Device", TEXT, .text = change->device)                                                               \
-    X("op", "Op", TEXT, .text = change->op)                                                                           \
-    X("old", "Old", TEXT, .text = change->before ? ggscope_answer_name(change->before, change->after) : NULL)                        \
-    X("new", "New", TEXT, .text = change->after ? ggscope_answer_name(change->after, change->before) : NULL, .tone = tone_of(change)) \
-    X("params", "Parameters", TEXT, .text = latest->params)                                                           \
-    X("old_params", NULL, TEXT, .text = respelled ? change->before->params : NULL)                                    \
+#define CHANGE_COLUMNS(X)                                                                                     \
+    X("change", NULL, TEXT, .text = kind_names[kind])                                                         \
+    X("backend", NULL, TEXT, .text = change->backend)                                                         \
+    X("device", "Device", TEXT, .text = change->device)                                                       \
+    X("op", "Op", TEXT, .text = change->op)                                                                   \
+    X("old", "Old", TEXT, .text = change->before ? ggscope_answer_name(change->before, change->after) : NULL) \
+    X("new", "New", TEXT, .text = change->after ? ggscope_answer_name(change->after, change->before) : NULL,  \
+      .tone = tone_of(change))                                                                                \
+    X("params", "Parameters", TEXT, .text = latest->params)                                                   \
+    X("old_params", NULL, TEXT, .text = respelled ? change->before->params : NULL)                            \
     X("reason", NULL, TEXT, .text = latest->reason, .is_null = !*latest->reason)
 
 static void print_change(struct ggscope_printer *printer, size_t kind, const struct ggscope_diff_change *change)
