@@ -138,9 +138,9 @@ class Gains(Case):
 
 
 class Lists(Case):
-    """Each graph sleeps, so the largest micro-batch wins."""
+    """Each graph sleeps, for longer than other tests can hold it up, so the largest micro-batch wins."""
 
-    FAULT = "slow:SOFT_MAX:20,slow:GLU:20"
+    FAULT = "slow:SOFT_MAX:80,slow:GLU:100"
 
     def search(self, cases, fault=""):
         program = self.wrapped(f'*jsonl*) echo "$*" >>lists; {cases};;')
