@@ -138,9 +138,9 @@ class Gains(Case):
 
 
 class Lists(Case):
-    """Each graph sleeps, for longer than other tests can hold it up, so the largest micro-batch wins."""
+    """Each graph sleeps in ROPE, so the largest micro-batch wins. The last layer's GLU runs only for an output."""
 
-    FAULT = "slow:SOFT_MAX:80,slow:GLU:100"
+    FAULT = "slow:SOFT_MAX:50,slow:ROPE:25"
 
     def search(self, cases, fault=""):
         program = self.wrapped(f'*jsonl*) echo "$*" >>lists; {cases};;')
