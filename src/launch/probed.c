@@ -60,6 +60,11 @@ static void read_messages(struct reader *reader)
     }
 }
 
+static bool has_lost_messages(const struct reader *reader)
+{
+    return access(reader->path, F_OK) != 0;
+}
+
 static bool is_over(void *context)
 {
     struct reader *reader = context;
@@ -69,7 +74,8 @@ static bool is_over(void *context)
         reader->request->still_waiting(reader->request->arguments[0]);
     reader->result->timed_out =
         reader->last == GGSCOPE_ANSWER_QUESTION && reader->quiet_ms > reader->request->timeout_ms;
-    return reader->result->was_ended = reader->is_over || reader->result->timed_out || reader->unread.failed;
+    return reader->result->was_ended =
+               reader->is_over || reader->result->timed_out || reader->unread.failed || has_lost_messages(reader);
 }
 
 /* What a launcher that was killed has left. */
@@ -105,12 +111,18 @@ static enum ggscope_status launch(struct reader *reader, char *const *settings, 
                                                         &reader->result->wait_status, err);
     if (adopts_orphans)
         ggscope_os_kill_descendants();
+    bool is_incomplete = has_lost_messages(reader);
     unlink(reader->path); /* before a signal can end this process */
     ggscope_launch_unblock();
     if (has_terminal && tcgetattr(STDIN_FILENO, &after) == 0 && after.c_lflag != before.c_lflag &&
         tcgetpgrp(STDIN_FILENO) == getpgrp())
         tcsetattr(STDIN_FILENO, TCSANOW, &before);
     read_messages(reader);
+    if (status == GGSCOPE_OK && is_incomplete && !reader->is_over)
+        return ggscope_fail(err, GGSCOPE_ERR_IO,
+                            "%s could not write all its devices' answers to %s; check the room there (TMPDIR moves "
+                            "it), and the limits on the size and number of files",
+                            reader->request->arguments[0], reader->path);
     return status == GGSCOPE_OK && reader->unread.failed ? ggscope_fail_memory(err) : status;
 }
 

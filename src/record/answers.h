@@ -1,6 +1,7 @@
 /* What the tracer tells `support -- PROGRAM` from inside the program. Both are of one build, and the file is gone
  * afterwards. It is a series of messages, each appended in one write: a kind's letter and then the fields, every one
- * ending in a NUL. Unused fields are empty, and numbers are decimal. */
+ * ending in a NUL. Unused fields are empty, and numbers are decimal. A process that cannot write a message removes the
+ * file, which takes neither room nor a descriptor, and that tells the reader that some are missing. */
 #ifndef GGSCOPE_RECORD_ANSWERS_H
 #define GGSCOPE_RECORD_ANSWERS_H
 

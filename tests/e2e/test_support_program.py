@@ -134,6 +134,14 @@ class Ending(Case):
                 self.assertIn(reason, found["SOFT_MAX"]["reason"])
                 self.assertEqual((found["MUL"]["supported"], found["ADD"]["supported"]), (True, later))
 
+    def test_answers_that_were_cut_short_are_no_result(self):
+        for size in (100, 500, 1000):
+            with self.subTest(size):
+                script = ["sh", "-c", f'prlimit --fsize={size} "$@"; sleep 99', "sh", *tracing.guest()]
+                done = self.ggscope("support", "--", *script, build=None, status=2, timeout=60)
+                self.assertIn("could not write all its devices' answers", done.stderr)
+                self.assertEqual(done.stdout, "")
+
     def test_bad_calls_and_programs_without_a_graph(self):
         for words, message in (
             (["--"], "name a program"),

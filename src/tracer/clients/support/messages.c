@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -29,9 +30,11 @@ void ggscope_answers_write(const struct ggscope_text *message)
 {
     int file = message->failed ? -1 : open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
 
+    signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is to fail the write, and not to kill unannounced */
     if (file < 0 || !ggscope_write_all(file, message->data, message->size)) {
         /* Going on would give an answer with holes in it, or leave the program to compute. */
         static const char complaint[] = "ggscope: cannot write the devices' answers, so the program is ended\n";
+        unlink(path);
         ggscope_write_all(STDERR_FILENO, complaint, sizeof complaint - 1);
         _exit(2);
     }
