@@ -72,12 +72,24 @@ static bool is_a_secret_variable(struct name name)
            names_a_secret(name);
 }
 
-/* curl's way to log in. Other programs use these for a plain name, so only NAME:PASSWORD counts. */
+/* One of curl's short options, alone or after some of its usual switches: -u, -su. */
+static bool is_curl_option(struct name option, const char *letter)
+{
+    return option.size > 1 && option.start[0] == '-' && ends_in(option, letter) &&
+           strspn(option.start + 1, "fikLsSv") == option.size - 2;
+}
+
+/* curl's ways to log in: -u NAME:PASSWORD, and the cookie of -b NAME=VALUE. */
 static bool takes_a_login(struct name option)
 {
-    bool is_short = option.size > 1 && option.start[0] == '-' && ends_in(option, "u") &&
-                    strspn(option.start + 1, "fikLsSv") == option.size - 2; /* -u, -su */
-    return is_short || is(option, "--user") || is(option, "--proxy-user");
+    return is_curl_option(option, "u") || is_curl_option(option, "b") || is(option, "--user") ||
+           is(option, "--proxy-user");
+}
+
+/* Other programs use those options for a plain name or number, so the value's form counts too. */
+static bool is_login(struct name option, const char *value, size_t size)
+{
+    return takes_a_login(option) && memchr(value, is_curl_option(option, "b") ? '=' : ':', size);
 }
 
 static bool is_issued_token(struct name name)
@@ -169,8 +181,10 @@ static const char *hide_after(struct name name, bool in_url, bool is_being_set, 
         at += strspn(at, BLANKS ","); /* --name X, or "--name", "X", or "NAME", "X" */
         while (ggscope_starts_with(at, "\\\n"))
             at += 2 + strspn(at + 2, BLANKS);
+        if (ggscope_starts_with(at, "<<<")) /* --with-token <<< X */
+            at += 3 + strspn(at + 3, BLANKS);
         stops = is_quoted ? BLANKS "\n;&|),]" : stops;
-        if (!is_secret && at[strcspn(at, BLANKS ":")] != ':')
+        if (!is_secret && !is_login(name, at, strcspn(at, BLANKS)))
             return end;
     } else if ((name.size == strlen("Bearer") && ggscope_starts_with(name.start, "Bearer ")) ||
                (is_being_set && sign > at && is_a_secret_variable(name))) {
@@ -202,6 +216,19 @@ static const char *login_end(struct name name)
     return *end == '@' && !ggscope_starts_with(end, "@sha256:") ? end : NULL;
 }
 
+/* The "|" of `echo X | docker login --password-stdin` or `printf X | gh auth login --with-token`; or NULL. */
+static const char *pipe_to_login(struct name command)
+{
+    static const char *const signs[] = { " login", " --password-stdin", " --with-token" };
+    const char *end = command.start + command.size, *bar = end + strcspn(end, "|;&\n");
+    if ((!is(command, "echo") && !is(command, "printf")) || *end != ' ' || *bar != '|' || bar[1] == '|')
+        return NULL;
+    for (size_t i = 0; i < GGSCOPE_COUNT(signs); i++)
+        if (memmem(bar, 1 + strcspn(bar + 1, "|;&\n"), signs[i], strlen(signs[i])))
+            return bar;
+    return NULL;
+}
+
 static void hide_within(const char *at, struct ggscope_text *out)
 {
     for (bool in_url = false, is_being_set = false; *at;) {
@@ -216,6 +243,9 @@ static void hide_within(const char *at, struct ggscope_text *out)
         } else if (!names_a_secret(name) && login_end(name)) {
             ggscope_text_add(out, GGSCOPE_HIDDEN);
             at = login_end(name);
+        } else if (pipe_to_login(name)) {
+            ggscope_text_printf(out, "%.*s " GGSCOPE_HIDDEN " ", (int)name.size, at);
+            at = pipe_to_login(name);
         } else if (is_issued_token(name)) {
             ggscope_text_add(out, GGSCOPE_HIDDEN);
             at += name.size;
@@ -242,11 +272,10 @@ void ggscope_secrets_hide(const char *previous, const char *word, struct ggscope
                 name = { word, strspn(word, NAME_CHARACTERS) };
     bool follows_option = previous[0] == '-' && !previous[option.size];
     bool follows_variable = !previous[option.size] && is_a_secret_variable(option) && word[0] != '-';
-    if (follows_variable ||
-        (follows_option && (names_a_secret(option) || (takes_a_login(option) && strchr(word, ':')))))
+    if (follows_variable || (follows_option && (names_a_secret(option) || is_login(option, word, strlen(word)))))
         ggscope_text_add(out, GGSCOPE_HIDDEN);
     else if (word[name.size] == '=' && !takes_a_script(previous) &&
-             (names_a_secret(name) || (takes_a_login(name) && strchr(word, ':'))))
+             (names_a_secret(name) || is_login(name, word, strlen(word))))
         ggscope_text_printf(out, "%.*s=" GGSCOPE_HIDDEN, (int)name.size, word);
     else
         hide_within(word, out);

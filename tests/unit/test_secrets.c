@@ -77,7 +77,15 @@ static const struct {
     { NULL, "Server=a;Pwd=s3cr3t;", "Server=a;Pwd=HIDDEN;" },
     { NULL, "API_KEY_PROD=s3cr3t", "API_KEY_PROD=HIDDEN" },
     { NULL, "HF_TOKEN_READ=s3cr3t", "HF_TOKEN_READ=HIDDEN" },
+    { "-b", "session=s3cr3t; a=1", "HIDDEN" },
+    { "-c", "curl -sb 'session=s3cr3t; a=1' x", "curl -sb 'HIDDEN' x" },
+    { "-c", "gh auth login --with-token <<< s3cr3t; prog", "gh auth login --with-token <<< HIDDEN; prog" },
+    { "-c", "echo s3cr3t | docker login --password-stdin", "echo HIDDEN | docker login --password-stdin" },
+    { "-c", "printf %s 's3cr3t'|hf auth login && prog", "printf HIDDEN |hf auth login && prog" },
     /* no credentials */
+    { "-b", "512", NULL },
+    { "-c", "prog -b 512 -ot a=CPU", NULL },
+    { "-c", "echo Hello | prog; hf auth login", NULL },
     { NULL, "LLAMA_ARG_API_KEY_FILE=keys.txt", NULL },
     { "-mu", "https://host:8080/a@b/m.gguf", NULL },
     { "run", "image:tag@sha256:12ab", NULL },
@@ -119,7 +127,8 @@ static void a_word_that_is_cut_short_shows_no_more(void **state)
             struct ggscope_text out = { 0 };
             char *word = strndup(rows[i].word, size);
             ggscope_secrets_hide(rows[i].previous, word, &out);
-            if (!strstr(rows[i].word, "@host") && strstr(ggscope_text_string(&out), "s3cr3t"))
+            bool is_known_by_what_follows = strstr(rows[i].word, "@host") || strchr(rows[i].word, '|');
+            if (!is_known_by_what_follows && strstr(ggscope_text_string(&out), "s3cr3t"))
                 fail_msg("%s", out.data);
             free(word);
             ggscope_text_free(&out);
