@@ -156,7 +156,9 @@ static enum ggscope_status open_file(struct ggscope_journal *journal, struct ggs
         return begin_file(journal, descriptor, err);
     }
     if (!journal->options.resume)
-        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s exists; continue it with --resume, or remove it first", path);
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT,
+                            "%s exists; choose another name, or continue it with --resume if it is a run of verify",
+                            path);
     return continue_file(journal, file.st_mode & 0777, err);
 }
 
