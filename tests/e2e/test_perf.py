@@ -202,7 +202,7 @@ class TwoBuilds(Perf):
     def test_only_the_changed_op_is_called_changed(self):
         slower, same = self.against("drag:ADD:300", "this", SMALL, "SQR(ne=[4096,32,1,1])", status=1)
         self.assertEqual(list(slower)[:11], [*FIXED, "other_median_us", "ratio", "change"])
-        self.assertEqual((slower["change"], same["change"]), ("slower", "same"), slower["detail"])
+        self.assertEqual((slower["change"], same["change"]), ("slower", "same"), (slower, same))
         self.assertAlmostEqual(float(slower["ratio"]), float(slower["median_us"]) / float(slower["other_median_us"]), 5)
         self.assertEqual(self.against("drag:ADD:300", "other", SMALL, status=0)[0]["change"], "faster")
 
