@@ -57,14 +57,15 @@ def compare_with_peer(device: str, threads: int | None, peer_runs: int, env: Map
     if not build.is_installed():
         common.skip("perf beside test-backend-ops", "tools/setup.py tester fetches the peer")
         return
-    peer_env = {**env, **({"OMP_THREAD_LIMIT": str(threads)} if threads else {})}  # or it takes every processor
+    threads = min(threads or common.TESTER_THREADS, common.TESTER_THREADS)
+    peer_env = {**env, "OMP_THREAD_LIMIT": str(threads)}
     peer_times: dict[str, list[float]] = {}
     peer_seconds = run_peer(build, device, peer_env, peer_times)
     if not peer_times:
         common.skip(f"perf beside test-backend-ops on {device}", "Debian's build has no such device")
         return
     words = [*build.launcher, common.PROGRAM, "--ggml", build.prefix, "perf", "-b", device, "--output", "csv"]
-    words += ["--threads", threads or os.cpu_count(), *case_options(list(peer_times))]
+    words += ["--threads", threads, *case_options(list(peer_times))]
     first = common.run(words, env)
     runs = {"default": common.run(words, env), "alike": common.run([*words, "--cached", "--clock", "host"], env)}
     for _ in range(peer_runs - 1):
@@ -161,7 +162,7 @@ def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--only", choices=["peer", "errors"], help="one half of it")
     parser.add_argument("--device", default="CPU", help="beside the peer; Vulkan0 needs Debian's Vulkan module")
-    parser.add_argument("--threads", type=int)
+    parser.add_argument("--threads", type=int, help="beside the peer, at most its own: half the processors")
     parser.add_argument("--peer-runs", type=int, default=2, help="with two, it is also compared with itself")
     parser.add_argument("--comparisons", type=int, default=200)
     parser.add_argument("--load", type=int, default=len(os.sched_getaffinity(0)), help="processes to keep it busy")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -30,12 +29,12 @@ def computed_cases(output: str) -> list[tuple[str, str]]:
 
 
 def run_both(build: common.builds.Build, op: str, pattern: str, folder: Path) -> tuple[common.Run, common.Run]:
-    """The peer, then ggscope on the cases that the peer printed. Both get every core for their threads."""
+    """The peer, then ggscope on the cases that the peer printed. Both have as many threads."""
     words = [build.program("test-backend-ops"), "test", "-b", "CPU", "-o", op, "-p", pattern, "--output", "csv"]
     peer = common.run([*build.launcher, *words], common.builds.NO_VULKAN, build.modules, statuses=(0, 1))
     cases = folder / f"{op}.csv"
     cases.write_text(peer.stdout)
-    threads = len(os.sched_getaffinity(0))
+    threads = common.TESTER_THREADS
     words = [common.PROGRAM, "--ggml", build.prefix, "verify", "-b", "CPU", "--cases", cases, "--threads", threads]
     words += ["--memory-limit", "1024G"]  # the peer has no limit
     ours = common.run([*build.launcher, *words, "--output", "csv"], common.builds.NO_VULKAN, statuses=(0, 1))

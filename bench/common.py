@@ -25,6 +25,8 @@ import upscaler as upscaler  # noqa: E402
 
 BUILD = Path(os.environ.get("GGSCOPE_BUILD") or ROOT / "build")
 PROGRAM = BUILD / "ggscope"
+# What Debian's builds of test-backend-ops give the CPU backend. They have no option for it.
+TESTER_THREADS = max(1, (os.cpu_count() or 1) // 2)
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
