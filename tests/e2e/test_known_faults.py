@@ -46,7 +46,11 @@ class KnownFaults(harness.Case):
     def test_vulkan(self):
         # A sanitized ggscope loads the system's libstdc++, in which this build's std::cerr crashes before the abort.
         (self.folder / "libstdc++.so.6").symlink_to(harness.ggml().libraries / "libstdc++.so.6")
-        self.check("Vulkan", env=harness.lavapipe() | ({"LD_LIBRARY_PATH": self.folder} if harness.SANITIZED else {}))
+        env = harness.lavapipe() | ({"LD_LIBRARY_PATH": self.folder} if harness.SANITIZED else {})
+        self.check("Vulkan", env=env)
+        with self.subTest("an op that words its assertion differently"):
+            (row,) = self.csv("verify", "-b", "Vulkan", "--case", "GET_ROWS(layout=offset)", env=env, status=1)
+            self.assertEqual(row["known"], "vulkan-offset-abort")
 
     def test_wrong_results_that_need_a_gpu_are_recognised(self):
         """On a backend with that name, which gets everything wrong."""
