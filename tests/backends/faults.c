@@ -269,8 +269,9 @@ void ggscope_test_after(struct ggml_tensor *node, bool is_fused)
     int64_t row_blocks = node->ne[0] / ggml->blck_size(node->type);
     int64_t count = row_blocks * node->ne[1] * node->ne[2] * node->ne[3];
     const struct fault *drag = find(KIND_drag, node, is_fused);
+    /* A node that took over a second was held up by the system, and dragging that out could end in a timeout. */
     if (drag)
-        spend((now_ms() - started_ms) * drag->amount / 100, true);
+        spend(fmin(now_ms() - started_ms, 1000) * drag->amount / 100, true);
     for (int kind = 0; kind < KIND_wrong; kind++) {
         const struct fault *fault = find((enum kind)kind, node, is_fused);
         if (fault)
