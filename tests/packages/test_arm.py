@@ -42,8 +42,13 @@ class Emulated(harness.Case):
 
 
 class BuildTree(Emulated):
-    def test_unit_tests(self):
-        root, names = roots.arm_system(), sorted(path.stem for path in (harness.ROOT / "tests/unit").glob("test_*.c"))
+    UNIT_TESTS = tuple(sorted(path.stem for path in (harness.ROOT / "tests/unit").glob("test_*.c")))
+
+    @classmethod
+    def setUpClass(cls):
+        """Adds the tests' programs to the tree that made the packages."""
+        super().setUpClass()
+        root = roots.arm_system()
         (TREE / "cmocka").mkdir(exist_ok=True)  # apart from the root's other headers, which are of another glibc
         shutil.copy2(root / "usr/include/cmocka.h", TREE / "cmocka")
         definitions = {
@@ -55,8 +60,11 @@ class BuildTree(Emulated):
         package.run(
             "cmake", "-S", harness.ROOT, "-B", TREE, *(f"-D{key}={value}" for key, value in definitions.items())
         )
-        package.run("cmake", "--build", TREE, "--parallel", os.cpu_count(), "--target", "trace-sample", *names)
-        for name in names:
+        targets = ["trace-sample", *cls.UNIT_TESTS]
+        package.run("cmake", "--build", TREE, "--parallel", os.cpu_count(), "--target", *targets)
+
+    def test_unit_tests(self):
+        for name in self.UNIT_TESTS:
             with self.subTest(name):
                 program = TREE / name if (TREE / name).exists() else TREE / "tests" / name
                 self.emulate(program, env={"GGSCOPE_DEPS": "/", "GGSCOPE_TEST_BUILD": "usr"})
