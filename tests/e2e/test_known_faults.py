@@ -48,9 +48,13 @@ class KnownFaults(harness.Case):
         (self.folder / "libstdc++.so.6").symlink_to(harness.ggml().libraries / "libstdc++.so.6")
         env = harness.lavapipe() | ({"LD_LIBRARY_PATH": self.folder} if harness.SANITIZED else {})
         self.check("Vulkan", env=env)
-        with self.subTest("an op that words its assertion differently"):
-            (row,) = self.csv("verify", "-b", "Vulkan", "--case", "GET_ROWS(layout=offset)", env=env, status=1)
-            self.assertEqual(row["known"], "vulkan-offset-abort")
+        for case, name in (
+            ("GET_ROWS(layout=offset)", "vulkan-offset-abort"),  # it words its assertion unlike the other ops
+            ("MUL_MAT_ID(n_mats=4,n_used=2,m=32,n=17,layout_b=rows)", "vulkan-expert-gaps"),
+        ):
+            plain = env | {"GGML_VK_DISABLE_COOPMAT2": "1"}  # whatever a later Mesa offers
+            (row,) = self.csv("verify", "-b", "Vulkan", "--case", case, env=plain, status=1)
+            self.assertEqual(row["known"], name)
 
     def test_wrong_results_that_need_a_gpu_are_recognised(self):
         """On a backend with that name, which gets everything wrong."""
