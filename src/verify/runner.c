@@ -69,6 +69,20 @@ static struct ggscope_verify_outcome blame(struct ggscope_verify_runner *runner,
     return outcome;
 }
 
+/* From outside, a kernel that spins looks the same as a slow compiler. */
+static struct ggscope_verify_outcome blame_for_timeout(struct ggscope_verify_runner *runner)
+{
+    const struct ggscope_supervisor_limit limit = time_limit(runner);
+    char how[192];
+    if (limit.compile_seconds > 0 && runner->supervisor.compile_s >= limit.compile_seconds)
+        snprintf(how, sizeof how,
+                 "no result after %g s, and %g s more of using the processor; if it was compiling, raise --timeout",
+                 limit.seconds, limit.compile_seconds);
+    else
+        snprintf(how, sizeof how, "no result after %g s", limit.seconds);
+    return blame(runner, GGSCOPE_ROW_TIMEOUT, how);
+}
+
 static bool send_request(struct ggscope_verify_runner *runner, enum ggscope_request_kind kind,
                          const struct ggscope_case *item)
 {
@@ -184,9 +198,7 @@ struct ggscope_verify_outcome ggscope_verify_runner_run(struct ggscope_verify_ru
     } else if (event == GGSCOPE_WORKER_ENDED) {
         outcome = blame(runner, GGSCOPE_ROW_CRASH, ggscope_worker_end(runner->supervisor.worker)->text);
     } else if (event == GGSCOPE_WORKER_TIMEOUT) {
-        char how[64];
-        snprintf(how, sizeof how, "no result after %g s", time_limit(runner).seconds);
-        outcome = blame(runner, GGSCOPE_ROW_TIMEOUT, how);
+        outcome = blame_for_timeout(runner);
     }
     if (event != GGSCOPE_WORKER_MESSAGE)
         ggscope_supervisor_stop(&runner->supervisor);

@@ -56,8 +56,10 @@ enum ggscope_worker_event ggscope_supervisor_receive(struct ggscope_supervisor *
         /* Ctrl-C may have reached the worker too, and that is no crash. */
         if (supervisor->interrupted && *supervisor->interrupted)
             return GGSCOPE_WORKER_INTERRUPTED;
-        if (event != GGSCOPE_WORKER_TIMEOUT || is_overdue(&timing, limit(context), ggscope_worker_cpu_ns(worker)))
+        if (event != GGSCOPE_WORKER_TIMEOUT || is_overdue(&timing, limit(context), ggscope_worker_cpu_ns(worker))) {
+            supervisor->compile_s = timing.compile_s;
             return event;
+        }
     }
 }
 

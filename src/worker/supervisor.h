@@ -25,7 +25,8 @@ struct ggscope_supervisor {
 
     struct ggscope_worker *worker; /* NULL until it is started, and after it is stopped */
     struct ggscope_text message;   /* the last one received; the job may reuse it for a request */
-    bool is_used; /* the job sets it after work that could damage the process, and stopping clears it */
+    bool is_used;     /* the job sets it after work that could damage the process, and stopping clears it */
+    double compile_s; /* after a timeout, how much of the limit's compile_seconds was granted */
 };
 
 /* Starts a worker unless there is one. It is an error if the worker's devices are not `devices`. */

@@ -58,7 +58,9 @@ class Faults(FaultCase):
         (row,) = self.verify(module("compile:ADD:1300"), "--case", ADD, "--timeout", 1)
         self.assertEqual(row["result"], "pass")
         (row,) = self.verify(module("slow:ADD:1300"), "--case", ADD, "--timeout", 0.5, status=1)
-        self.assertEqual(row["result"], "timeout")
+        self.assertEqual((row["result"], row["detail"]), ("timeout", "no result after 0.5 s"))
+        (row,) = self.verify(module("spin:ADD"), "--case", ADD, "--timeout", 1, status=1)
+        self.assertIn("after 1 s, and 2 s more of using the processor; if it was compiling", row["detail"])
 
     def test_refusal_and_lack_of_memory_are_no_findings(self):
         (row,) = self.verify(module("refuse:ADD"), "--case", ADD)
