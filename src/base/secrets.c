@@ -220,8 +220,11 @@ static const char *login_end(struct name name)
 static const char *pipe_to_login(struct name command)
 {
     static const char *const signs[] = { " login", " --password-stdin", " --with-token" };
-    const char *end = command.start + command.size, *bar = end + strcspn(end, "|;&\n");
-    if ((!is(command, "echo") && !is(command, "printf")) || *end != ' ' || *bar != '|' || bar[1] == '|')
+    const char *end = command.start + command.size;
+    if ((!is(command, "echo") && !is(command, "printf")) || *end != ' ')
+        return NULL;
+    const char *bar = end + strcspn(end, "|;&\n");
+    if (*bar != '|' || bar[1] == '|')
         return NULL;
     for (size_t i = 0; i < GGSCOPE_COUNT(signs); i++)
         if (memmem(bar, 1 + strcspn(bar + 1, "|;&\n"), signs[i], strlen(signs[i])))
