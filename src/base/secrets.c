@@ -278,7 +278,7 @@ void ggscope_secrets_hide(const char *previous, const char *word, struct ggscope
     if (follows_variable || (follows_option && (names_a_secret(option) || is_login(option, word, strlen(word)))))
         ggscope_text_add(out, GGSCOPE_HIDDEN);
     else if (word[name.size] == '=' && !takes_a_script(previous) &&
-             (names_a_secret(name) || is_login(name, word, strlen(word))))
+             (names_a_secret(name) || is_login(name, word + name.size + 1, strlen(word + name.size + 1))))
         ggscope_text_printf(out, "%.*s=" GGSCOPE_HIDDEN, (int)name.size, word);
     else
         hide_within(word, out);

@@ -84,6 +84,7 @@ static const struct {
     { "-c", "printf %s 's3cr3t'|hf auth login && prog", "printf HIDDEN |hf auth login && prog" },
     /* no credentials */
     { "-b", "512", NULL },
+    { NULL, "-b=512", NULL },
     { "-c", "prog -b 512 -ot a=CPU", NULL },
     { "-c", "echo Hello | prog; hf auth login", NULL },
     { NULL, "LLAMA_ARG_API_KEY_FILE=keys.txt", NULL },
