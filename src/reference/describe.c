@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 const char *ggscope_fault_name(enum ggscope_fault fault)
 {
@@ -54,10 +55,26 @@ static void describe_deviation(const struct ggscope_deviation *deviation, struct
              verdict->worst[2], verdict->worst[3], verdict->actual, verdict->expected);
 }
 
+static void describe_blocks(const struct ggscope_block_tally *blocks, struct ggscope_reference_verdict *verdict)
+{
+    const struct ggscope_block_counts *failed = &blocks->failed;
+    const int64_t *at = memcpy(verdict->worst, failed->example, sizeof verdict->worst);
+    verdict->actual = failed->actual;
+    verdict->expected = failed->quantised;
+    verdict->error = (double)failed->differing / (double)failed->count;
+    verdict->tolerance = GGSCOPE_MOST_DIFFERING_BLOCKS;
+    snprintf(verdict->detail, sizeof verdict->detail,
+             "%" PRIu64 " of %" PRIu64 " blocks%s are not what ggml's quantiser gives; [%" PRId64 ",%" PRId64
+             ",%" PRId64 ",%" PRId64 "] is %.7g and should be %.7g",
+             failed->differing, failed->count, blocks->is_row ? " of one row" : "", at[0], at[1], at[2], at[3],
+             verdict->actual, verdict->expected);
+}
+
 void ggscope_tally_finish(struct ggscope_reference_tally *tally)
 {
     struct ggscope_reference_verdict *verdict = tally->verdict;
     ggscope_statistics_finish(&tally->statistics);
+    ggscope_block_tally_finish(&tally->blocks);
     verdict->excuse = tally->undefined   ? GGSCOPE_NOT_FINITE_RESULT
                       : tally->too_large ? GGSCOPE_NOT_FINITE_IN_TYPE
                                          : GGSCOPE_FINITE;
@@ -73,6 +90,9 @@ void ggscope_tally_finish(struct ggscope_reference_tally *tally)
     } else if (tally->statistics.deviation.symptom) {
         verdict->fault = GGSCOPE_FAULT_VALUES;
         describe_deviation(&tally->statistics.deviation, verdict);
+    } else if (tally->blocks.failed.count) {
+        verdict->fault = GGSCOPE_FAULT_VALUES;
+        describe_blocks(&tally->blocks, verdict);
     } else if (verdict->checked + verdict->checksummed > 0 || verdict->total == 0) {
         verdict->judgement = GGSCOPE_JUDGED_PASS;
     } else {

@@ -103,6 +103,9 @@ static void test(struct ggscope_statistics *statistics, const struct sample *sam
         allowed = largest_rms(statistics->sigmas, ggscope_smaller(sample->freedom, MOST_ENERGY_FREEDOM));
         note(statistics, sample, GGSCOPE_SYMPTOM_ENERGY, sqrt(m->error_error / m->count) * per_limit,
              (allowed / SIGMAS_IN_LIMIT) * per_limit + tolerance->shrinking);
+    } else if (tolerance->energy > 0 && !sample->is_row) {
+        note(statistics, sample, GGSCOPE_SYMPTOM_ENERGY, sqrt(m->error_error / m->value_value),
+             tolerance->energy * largest_rms(statistics->sigmas, m->count));
     }
 }
 

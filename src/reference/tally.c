@@ -27,6 +27,7 @@ void ggscope_tally_start(struct ggscope_reference_tally *tally, struct ggscope_t
         .tolerance = tolerance,
         .verdict = verdict,
         .statistics = { .tolerance = tolerance, .is_seeded = is_seeded, .sigmas = PROOF_SIGMAS },
+        .blocks = { .type = &output->type, .is_seeded = is_seeded },
         .counts_values = true,
         .counts_blanks = true,
         .weighs = ggscope_statistics_apply(&tolerance, is_seeded),
@@ -213,39 +214,13 @@ static void compare(struct ggscope_reference_tally *tally, struct piece *piece)
     tally->verdict->checked += tally->counts_values ? (uint64_t)piece->count - open : 0;
 }
 
-/* The furthest that quantising moves any value of this block, but no less than the rounding of an f16 scale. */
-static double quantising_error(const struct ggscope_type *type, const double *values)
+static void limit_blocks(struct ggscope_reference_tally *tally, struct piece *piece, const float *carried)
 {
-    double largest = 0;
-    for (int64_t i = 0; i < type->block; i++)
-        largest = fmax(largest, fabs(values[i]));
-    if (!type->encode)
-        return largest / 2;
-
-    float packed[GGSCOPE_MAX_BLOCK];
-    float rounded[GGSCOPE_MAX_BLOCK];
-    ggscope_type_encode(type, values, type->block, (char *)packed);
-    type->decode(packed, rounded, type->block);
-    double error = largest * 0x1p-10;
-    for (int64_t i = 0; i < type->block; i++)
-        error = fmax(error, fabs(rounded[i] - values[i]));
-    return error;
-}
-
-static void limit_blocks(const struct ggscope_reference_tally *tally, struct piece *piece)
-{
-    const struct ggscope_type *type = &tally->output->type;
-    for (int64_t first = 0; first < piece->count; first += type->block) {
-        bool is_same = true;
-        bool is_finite = true;
-        for (int64_t i = first; i < first + type->block; i++) {
-            is_same &= piece->actual[i] == piece->expected[i];
-            is_finite &= isfinite(piece->expected[i]) != 0;
-        }
-        double error = is_same || !is_finite ? 0 : quantising_error(type, piece->expected + first);
-        for (int64_t i = first; i < first + type->block; i++)
-            piece->limits[i] = tally->tolerance.relative * error;
-    }
+    struct ggscope_block_tally uncounted = { .type = &tally->output->type };
+    ggscope_block_tally_add(tally->counts_values ? &tally->blocks : &uncounted, piece->at, piece->count,
+                            piece->expected, piece->actual, carried, piece->limits);
+    for (int64_t i = 0; i < piece->count; i++)
+        piece->limits[i] *= tally->tolerance.relative;
 }
 
 /* Equal inputs, as in silence or a flat picture, give equal outputs with one and the same error. That is one piece of
@@ -279,9 +254,9 @@ void ggscope_tally_piece(struct ggscope_reference_tally *tally, const int64_t *a
         piece.typical = -1;
         ggscope_tensor_line(tally->output, start, 0, piece.count, piece.actual);
         find_limits(tally->tolerance, piece.terms, piece.count, piece.expected, piece.limits);
-        if (tally->output->type.encoding == GGSCOPE_BLOCKS)
-            limit_blocks(tally, &piece);
         const float *carried = tally->carried ? tally->carried + ggscope_tensor_place(tally->output, start) : NULL;
+        if (tally->output->type.encoding == GGSCOPE_BLOCKS)
+            limit_blocks(tally, &piece, carried);
         for (int64_t i = 0; carried && i < piece.count; i++)
             piece.limits[i] += carried[i];
 

@@ -3,6 +3,7 @@
 #define GGSCOPE_REFERENCE_TALLY_H
 
 #include "reference/op.h"
+#include "reference/quantised.h"
 #include "reference/statistics.h"
 
 #define GGSCOPE_MOST_SUSPECTS 8
@@ -22,6 +23,7 @@ struct ggscope_reference_tally {
     struct ggscope_tolerance tolerance;
     struct ggscope_reference_verdict *verdict;
     struct ggscope_statistics statistics;
+    struct ggscope_block_tally blocks;
 
     /* Optional, and for the caller to set after starting. */
     const char *previous;              /* the output's bytes before the node ran, laid out alike */

@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 /* Rounding errors add up like noise, so the bounds on sums are about six standard deviations. A sum kept in f16 is off
  * by 2^-12 of its running value at each step, which comes to 1.5e-4 of its size times the root of its length. */
@@ -15,7 +16,7 @@ static const struct ggscope_tolerance_rule rules[] = {
     [GGSCOPE_TOLERANCE_ARITHMETIC] = { GGSCOPE_ANY_OPERANDS, 1e-6, 0, 2,
                                        .reason =
                                            "a few f32 operations, of which a GPU's division and root are approximate" },
-    [GGSCOPE_TOLERANCE_F16_TABLE] = { GGSCOPE_ANY_OPERANDS, 2e-3, 0, 3,
+    [GGSCOPE_TOLERANCE_F16_TABLE] = { GGSCOPE_ANY_OPERANDS, 1.2e-3, 0, 3,
                                       .reason = "the CPU looks these up in a table with f16 inputs and outputs" },
     [GGSCOPE_TOLERANCE_SINE] = { GGSCOPE_ANY_OPERANDS, 5e-4, 0, 2,
                                  .reason = "Vulkan promises sines to 2^-11 only, and angles are rounded to f32" },
@@ -29,7 +30,8 @@ static const struct ggscope_tolerance_rule rules[] = {
     [GGSCOPE_TOLERANCE_RECURRENCE] = { GGSCOPE_ANY_OPERANDS, 1e-4, 1e-6, 2,
                                        .reason = "an f32 state carries its errors from token to token" },
     [GGSCOPE_TOLERANCE_CHUNKED] = { GGSCOPE_ANY_OPERANDS, 1e-2, 0, 2,
-                                    .reason = "a GPU may do the steps in chunks, as matrix products in TF32 or f16" },
+                                    .reason = "a GPU may do the steps in chunks, as matrix products in TF32 or f16",
+                                    .energy = 1e-3 },
     [GGSCOPE_TOLERANCE_F16_FACTORS] = { GGSCOPE_ANY_OPERANDS, 4e-3, 0, 1,
                                         .reason = "the factors may be rounded to f16, and the sum is in f32", 5e-4 },
     [GGSCOPE_TOLERANCE_ATTENTION] = { GGSCOPE_ANY_OPERANDS, 2e-3, 0, 1,
@@ -73,6 +75,14 @@ first_fitting(const struct ggscope_ggml *ggml, const struct ggscope_node *node, 
     return rule;
 }
 
+static bool only_moves_blocks(const struct ggscope_node *node, enum ggscope_tolerance_class kind)
+{
+    bool moves = kind == GGSCOPE_TOLERANCE_CONVERSION || kind == GGSCOPE_TOLERANCE_EXACT;
+    for (int i = 0; i < GGSCOPE_MAX_SRC; i++)
+        moves &= !node->src[i].type[0] || strcmp(node->src[i].type, node->dst.type) == 0;
+    return moves;
+}
+
 /* A whole unit and not half, since a GPU may round toward zero. It may also flush subnormal numbers to zero. */
 static struct ggscope_tolerance rounding_of(const struct ggscope_type *type)
 {
@@ -96,10 +106,10 @@ struct ggscope_tolerance ggscope_tolerance_for(const struct ggscope_ggml *ggml, 
     struct ggscope_tolerance tolerance = rounding_of(output);
     if (ggscope_type_is_integer(output))
         return tolerance;
-    /* Errors of a quantised output are relative to the worst that ggml's own quantiser makes in that block. Another
-     * quantiser may settle on another scale. */
+    /* Errors of a quantised output are relative to the worst that ggml's own quantiser makes in that block. One block
+     * may settle on another scale, but see reference/quantised.h. */
     if (output->encoding == GGSCOPE_BLOCKS) {
-        tolerance.relative = 2;
+        tolerance.relative = only_moves_blocks(node, kind) ? 0 : 2;
         return tolerance;
     }
 
@@ -108,6 +118,7 @@ struct ggscope_tolerance ggscope_tolerance_for(const struct ggscope_ggml *ggml, 
     tolerance.relative = rule->base + rule->growth * sqrt((double)terms) + rule->roundings * unit;
     tolerance.is_random = rule->scale > 0;
     tolerance.gives_noise = rule->gives_noise;
+    tolerance.energy = rule->energy > 0 ? rule->energy + unit : 0;
     /* A constant that is rounded to the output's type scales all elements alike, and so does rounding toward zero. */
     if (rule->base > 0) {
         double scale = tolerance.is_random ? rule->scale : fmax(rule->base / 8, fmin(rule->base, 2.5e-4));
@@ -115,7 +126,7 @@ struct ggscope_tolerance ggscope_tolerance_for(const struct ggscope_ggml *ggml, 
         tolerance.shrinking = scale + fmax(1, 0.4 * rule->roundings) * unit;
     }
     /* A rule with this large a base allows for f16 inside the kernel, and so for its underflow. */
-    if (rule->base >= 2e-3)
+    if (rule->base > 1e-3)
         tolerance.absolute = 0x1p-14;
     return tolerance;
 }

@@ -39,6 +39,7 @@ struct ggscope_tolerance_rule {
     const char *reason;
     double scale;     /* not 0 if errors are mostly random: how much of an error may still be a common factor */
     bool gives_noise; /* the op works out each element's standard deviation from its inputs */
+    double energy;    /* not 0 if the errors' root mean square is limited too: to this share of the values' */
 };
 
 const struct ggscope_tolerance_rule *ggscope_tolerance_rules(enum ggscope_tolerance_class kind);
@@ -55,6 +56,7 @@ struct ggscope_tolerance {
     /* How much too large or too small all elements together may be. 0 where that is not tested. */
     double growing;
     double shrinking;
+    double energy;  /* the same for the errors' root mean square, as a share of the values' */
     bool is_random; /* errors are like noise, and an element's limit is at least six standard deviations */
     bool gives_noise;
 };

@@ -1,4 +1,4 @@
-/* Faults of a chosen size in a float result, for measuring how small a fault a tester finds. module.h lists them. */
+/* Faults of a chosen size in a result, for measuring how small a fault a tester finds. module.h lists them. */
 #include "module.h"
 
 #include "base/hash.h"
@@ -18,11 +18,12 @@ struct result {
     uint64_t random;
 };
 
-static char *address_of(const struct ggml_tensor *node, int64_t index)
+/* Of the block that starts with this element. */
+static char *address_of(const struct ggml_tensor *node, int64_t index, int64_t block)
 {
     char *at = node->data;
     for (int axis = 0; axis < 4; index /= node->ne[axis++])
-        at += (size_t)(index % node->ne[axis]) * node->nb[axis];
+        at += (size_t)(index % node->ne[axis] / (axis == 0 ? block : 1)) * node->nb[axis];
     return at;
 }
 
@@ -125,24 +126,27 @@ void ggscope_test_distort(struct ggml_tensor *node, const char *kind, double siz
     const struct ggml_type_traits *traits = ggml->get_type_traits(node->type);
     bool is_f32 = node->type == GGSCOPE_TYPE_F32;
     struct result result = { .count = ggml->nelements(node), .row_length = node->ne[0] };
-    if ((!is_f32 && (traits->blck_size != 1 || !traits->to_float)) ||
+    const int64_t block = traits->blck_size;
+    /* The smallest IQ types are quantised through tables that nobody has made here. */
+    bool needs_tables = strncmp(traits->type_name, "iq", 2) == 0 && traits->type_name[2] < '4';
+    if ((!is_f32 && (!traits->to_float || !traits->from_float_ref || needs_tables)) ||
         !(result.values = calloc((size_t)result.count, sizeof(float))))
         return;
-    for (int64_t i = 0; i < result.count; i++) {
+    for (int64_t i = 0; i < result.count; i += block) {
         if (is_f32)
-            memcpy(&result.values[i], address_of(node, i), sizeof(float));
+            memcpy(&result.values[i], address_of(node, i, block), sizeof(float));
         else
-            traits->to_float(address_of(node, i), &result.values[i], 1);
+            traits->to_float(address_of(node, i, block), &result.values[i], block);
     }
     result.rms = rms_of(result.values, result.count);
     /* Other inputs move the fault to another place. */
     memcpy(&result.random, &result.rms, sizeof result.random);
     distort(&result, kind, size);
-    for (int64_t i = 0; i < result.count; i++) {
+    for (int64_t i = 0; i < result.count; i += block) {
         if (is_f32)
-            memcpy(address_of(node, i), &result.values[i], sizeof(float));
+            memcpy(address_of(node, i, block), &result.values[i], sizeof(float));
         else
-            traits->from_float_ref(&result.values[i], address_of(node, i), 1);
+            traits->from_float_ref(&result.values[i], address_of(node, i, block), block);
     }
     free(result.values);
 }

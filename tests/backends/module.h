@@ -39,7 +39,7 @@
  *   wear       the Nth node of the op in this process crashes
  *   alloc      buffers of at least N bytes cannot be allocated; OP is ignored
  *
- * These change a float result by the size N, in most cases a share of its root mean square:
+ * These change a float or quantised result by the size N, in most cases a share of its root mean square:
  *
  *   scale      all values are 1 + N times too large     rowscale   one row's are
  *   bias       all are N too high                       noise      all are off by N, up or down

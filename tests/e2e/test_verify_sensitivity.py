@@ -1,4 +1,4 @@
-"""Small faults in products and attention are caught, for every type and depth, and healthy results pass."""
+"""Small faults are caught, in products and attention for every type and depth, and healthy results pass."""
 
 from harness import module
 from test_verify import cases
@@ -64,6 +64,27 @@ class Sensitivity(FaultCase):
 
     def test_full_finds_what_is_too_small_for_a_checksum(self):
         self.expect("wrong", "point:*:0.08", "--case", LARGE[0], "--full")
+
+    def test_a_quantised_result_is_held_to_ggmls_quantiser(self):
+        kinds = "q4_0 q4_1 q5_0 q5_1 q8_0 iq4_nl q4_K".split()
+        copies = [f"CPY(type_src={source},type_dst={kind})" for kind in kinds for source in ("f32", "bf16", kind)]
+        texts = cases(*copies, *(f"SET_ROWS(type={kind},ne=[1024,8],r=8)" for kind in kinds))
+        self.expect("pass", "", *texts, seeds=(1, 2, 3))
+        for fault in ("scale:*:-0.01", "noise:*:0.1", "scale:*:0.01"):
+            rows = self.expect("wrong", fault, *texts)
+        self.assertRegex(rows[0]["detail"], r"^wrong values: (\d+) of \1 blocks are not what ggml's quantiser gives")
+        (row,) = self.expect("wrong", "rowscale:*:0.01", "--case", copies[0])
+        self.assertIn("8 of 8 blocks of one row", row["detail"])
+
+    def test_a_few_lost_bits_are_caught_where_f16_is_allowed(self):
+        chunked = cases(
+            "GATED_DELTA_NET(head_count=4,head_size=64,n_seq_tokens=64,n_seqs=1)",
+            "SSM_SCAN(d_state=128,head_dim=64,n_head=4,n_seq_tokens=64,n_seqs=1)",
+            "SOLVE_TRI(ne_lhs=[100,100,1,1],ne_rhs=[40,100,1,1])",
+        )
+        self.expect("pass", "bits:*:11", *chunked, seeds=(1, 2))  # as many as f16 and TF32 have
+        self.expect("wrong", "bits:*:8", *chunked, seeds=(1, 2))
+        self.expect("wrong", "bits:*:10", *cases("GELU(ne_a=[128,2,2,2])", "GELU_QUICK(ne_a=[128,2,2,2])"))
 
     def test_positions_reach_far_and_the_cpu_still_passes(self):
         texts = cases(
