@@ -83,14 +83,15 @@ static bool only_moves_blocks(const struct ggscope_node *node, enum ggscope_tole
     return moves;
 }
 
-/* A whole unit and not half, since a GPU may round toward zero. It may also flush subnormal numbers to zero. */
+/* A whole unit in the last place and not half, since a GPU may round toward zero; but every backend has its own code to
+ * round to the nearest bf16. A GPU may also flush subnormal numbers to zero. */
 static struct ggscope_tolerance rounding_of(const struct ggscope_type *type)
 {
     switch (type->encoding) {
     case GGSCOPE_F16:
         return (struct ggscope_tolerance){ 0x1p-10, 0x1p-14, .overflow = 65504 };
     case GGSCOPE_BF16:
-        return (struct ggscope_tolerance){ 0x1p-7, FLT_MIN, .overflow = FLT_MAX };
+        return (struct ggscope_tolerance){ 0x1p-8, FLT_MIN, .overflow = FLT_MAX };
     case GGSCOPE_F32:
     case GGSCOPE_F64:
         return (struct ggscope_tolerance){ 0x1p-23, FLT_MIN, .overflow = FLT_MAX };

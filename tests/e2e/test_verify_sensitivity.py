@@ -86,6 +86,12 @@ class Sensitivity(FaultCase):
         self.expect("wrong", "bits:*:8", *chunked, seeds=(1, 2))
         self.expect("wrong", "bits:*:10", *cases("GELU(ne_a=[128,2,2,2])", "GELU_QUICK(ne_a=[128,2,2,2])"))
 
+    def test_one_percent_is_caught_in_bf16(self):
+        texts = cases(*(f"{op}(type=bf16)" for op in ("ADD", "MUL", "ELU", "SIGMOID", "SOFTPLUS", "SGN")))
+        self.expect("pass", "", *texts, seeds=(1, 2))
+        for fault in ("scale:*:0.01", "scale:*:-0.01"):
+            self.expect("wrong", fault, *texts)
+
     def test_positions_reach_far_and_the_cpu_still_passes(self):
         texts = cases(
             *(f"ROPE(ne_a=[128,2,64,1],mode={mode},freq_base={base})" for mode in (0, 2) for base in (10000, 1000000))
