@@ -1,17 +1,19 @@
 """Faults of many kinds and sizes in every op, judged by `ggscope verify` and by Debian's `test-backend-ops test`.
 
 Both get the same faulty backend (tests/backends), the same libraries and the same cases: a few of the peer's own for
-each op. A fault in an op counts as caught if any of that op's cases fails. Then the catalogue's products and attention
-are held to a stricter target: each case by itself must show a small fault, at each of several seeds.
+each op. A fault in an op counts as caught if any of that op's cases fails. Single cases that only the peer fails are
+tried at more seeds, to tell chance from a tolerance that is too wide. Then the catalogue's products and attention are
+held to a stricter target: each case by itself must show a small fault, at each of several seeds.
 """
 
 from __future__ import annotations
 
 import csv
 import io
+import re
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import common
@@ -46,6 +48,7 @@ SWEEP = {
     "misses of one element of each row": "column:*:1",
 }
 SWEEP_STRIDE = 23
+RETRY_SEEDS = (2, 3)
 Case = tuple[str, str]
 
 
@@ -75,11 +78,17 @@ class Testers:
         ]
         return rows_of(common.run(command, self.env | {"GGSCOPE_TEST_FAULT": fault}, self.build.modules, (0, 1)).stdout)
 
-    def ours(self, fault: str, cases: list[Case]) -> list[dict[str, str]]:
+    def ours(self, fault: str, cases: list[Case], seed: int = 1) -> list[dict[str, str]]:
         self.file.write_text("".join(f"{op}({params})\n" for op, params in cases))
         command = [*self.build.launcher, common.PROGRAM, "--ggml", self.build.prefix, "verify", "-b", "Test0"]
-        command += ["--cases", self.file, "--memory-limit", LARGEST_CASE_BYTES, "--output", "csv"]
+        command += ["--cases", self.file, "--memory-limit", LARGEST_CASE_BYTES, "--seed", seed, "--output", "csv"]
         return rows_of(common.run(command, self.env | {"GGSCOPE_TEST_FAULT": fault}, statuses=(0, 1)).stdout)
+
+    def always_passed(self, fault: str, cases: set[Case]) -> set[Case]:
+        for seed in RETRY_SEEDS:
+            rows = self.ours(fault, sorted(cases), seed) if cases else []
+            cases = {case_of(row) for row in rows if row["result"] != "wrong"}
+        return cases
 
     def failures(self, fault: str, cases: list[Case]) -> tuple[set[Case], set[Case]]:
         """The peer's, then ours."""
@@ -96,11 +105,18 @@ def case_of(row: dict[str, str]) -> Case:
     return row["op_name"], row["op_params"]
 
 
+def family_of(case: Case) -> str:
+    """The op, but one that quantises counts apart: its result is judged in another way."""
+    op, params = case
+    quantises = op in ("CPY", "SET_ROWS") and re.search(r"type_src=b?f\d+,type_dst=i?q", params)
+    return f"{op}-quantising" if quantises else op
+
+
 def spread(cases: list[Case], most: int) -> list[Case]:
     """At most so many of each op, from all over its list."""
     by_op = defaultdict(list)
     for case in dict.fromkeys(cases):
-        by_op[case[0]].append(case)
+        by_op[family_of(case)].append(case)
     return [own[i * len(own) // min(most, len(own))] for own in by_op.values() for i in range(min(most, len(own)))]
 
 
@@ -121,15 +137,17 @@ def compare_with_peer(kinds: list[str], cases_per_op: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         testers = Testers(build, Path(folder))
         cases = choose_cases(testers, cases_per_op)
-        ops = {op for op, _ in cases}
-        injected = ours_count = peer_count = missed_count = peer_cases = missed_cases = 0
+        ops = set(map(family_of, cases))
+        injected = ours_count = peer_count = missed_count = peer_cases = missed_cases = lasting_cases = 0
         for kind in kinds:
             for size in FAULTS[kind]:
                 theirs, ours = testers.failures(f"{kind}:*:{size}", cases)
-                their_ops, our_ops = ({op for op, _ in failed} for failed in (theirs, ours))
+                their_ops, our_ops = (set(map(family_of, failed)) for failed in (theirs, ours))
                 missed = sorted(their_ops - our_ops)
                 detail = f"the peer in {len(their_ops)}; {len(ours)} cases against {len(theirs)}"
                 detail += f"; only the peer: {' '.join(missed)}" if missed else ""
+                lasting = Counter(map(family_of, testers.always_passed(f"{kind}:*:{size}", theirs - ours)))
+                detail += "".join(f"; at every seed, {count} of {op}" for op, count in sorted(lasting.items()))
                 common.report(f"fault {kind} {size or ''}".rstrip() + ", caught in", len(our_ops), "ops", detail=detail)
                 injected += len(ops)
                 ours_count += len(our_ops)
@@ -137,11 +155,13 @@ def compare_with_peer(kinds: list[str], cases_per_op: int) -> None:
                 missed_count += len(missed)
                 peer_cases += len(theirs)
                 missed_cases += len(theirs - ours)
+                lasting_cases += lasting.total()
     detail = (
         f"of {injected} in {len(ops)} ops and fused families, ggscope caught {ours_count} and the peer {peer_count}"
     )
     common.report("faults that only test-backend-ops catches", missed_count, "", at_most=0, detail=detail)
-    common.report("single cases that only it fails", missed_cases, "", detail=f"of the {peer_cases} that it fails")
+    detail = f"of the {peer_cases} that it fails; ggscope passes {lasting_cases} at {len(RETRY_SEEDS)} more seeds too"
+    common.report("single cases that only it fails", missed_cases, "", detail=detail)
 
 
 def sweep(seeds: int) -> None:
