@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "ggml/traits.h"
 #include "verify/environment.h"
 
 static enum ggscope_status take_record(struct ggscope_verify_session *session,
@@ -78,6 +79,14 @@ enum ggscope_status ggscope_verify_session_open(struct ggscope_verify_session *s
     return ggscope_journal_open(&options, &session->journal, err);
 }
 
+static int compare_texts(const void *left, const void *right)
+{
+    const struct ggscope_case *a = *(const struct ggscope_case *const *)left;
+    const struct ggscope_case *b = *(const struct ggscope_case *const *)right;
+    int by_op = strcmp(a->op, b->op);
+    return by_op ? by_op : strcmp(a->params, b->params);
+}
+
 static enum ggscope_status verify_device(struct ggscope_verify_session *session, uint32_t index,
                                          struct ggscope_error *err)
 {
@@ -112,6 +121,10 @@ static enum ggscope_status verify_device(struct ggscope_verify_session *session,
 
     size_t job_count = run->job_count;
     run->job_count = device->is_remote ? 1 : job_count;
+    /* Each worker compiles kernels for itself. A case's text starts with what chooses its kernel, such as the weights'
+     * type or a head's size, so in this order a worker's stretch of the cases needs few. */
+    if (run->job_count > 1 && ggscope_traits_of_backend(device->backend)->compiles_kernels)
+        qsort(cases, run->case_count, sizeof *cases, compare_texts);
     enum ggscope_status status = ggscope_verify_run(run, err);
     run->job_count = job_count;
     ggscope_verify_environment_free(&environment);
