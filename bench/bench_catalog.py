@@ -15,6 +15,8 @@ import common
 
 Row = Mapping[str, str]
 FAILURES = ("wrong", "crash", "timeout")
+# Their tolerances come from a model of noise. Others are bounds, which sheer rounding may reach.
+NOISY_OPS = ("MUL_MAT", "MUL_MAT_ID", "FLASH_ATTN_EXT")
 MOST_LISTED = 20
 
 
@@ -38,10 +40,10 @@ def report_device(name: str, rows: Sequence[Row]) -> None:
         print(f"{'':8}{case_text(row)}: {row['detail']}")
 
     # A known fault's mark would hide a false alarm, which would lie just past its tolerance.
-    passed = [row for row in rows if row["result"] == "pass" and row["error"]]
+    passed = [row for row in rows if row["result"] == "pass" and row["error"] and row["op_name"] in NOISY_OPS]
     wrong = [row for row in rows if row["result"] == "wrong" and share_of_tolerance(row) > 1]
     for what, nearest in (
-        ("largest error of a pass", max(passed, key=share_of_tolerance, default=None)),
+        ("largest error of a product or attention that passes", max(passed, key=share_of_tolerance, default=None)),
         ("smallest error of a wrong value", min(wrong, key=share_of_tolerance, default=None)),
     ):
         if nearest:

@@ -5,10 +5,14 @@
 
 #include "reference/vector.h"
 
-/* A block's scale and offset are rounded to f16, by a GPU perhaps toward zero. Together they move a value by at most
- * this share of the block's largest, or by the second figure if they are subnormal. */
+/* A block's scale and offset are rounded to f16, by a GPU perhaps toward zero. That moves a value by at most this share
+ * of the block's largest; by the second if the value also went to the other of two equally near steps; and by the
+ * third figure if they are subnormal. */
 #define SCALE_ROUNDING 0x3p-10
+#define WORST_SCALE_ROUNDING 0x5p-10
 #define SUBNORMAL_ROUNDING 0x1p-17
+/* Values this near each other may be equal to a device that computed them in f32. */
+#define TIE 1e-5
 /* An error in a value moves that value, and may move the block's scale and its offset. */
 #define CARRIED_GROWTH 3
 /* Fewer may all differ by chance. */
@@ -44,62 +48,92 @@ static void end_row(struct ggscope_block_tally *tally)
     tally->row = (struct ggscope_block_counts){ 0 };
 }
 
-/* Gives the furthest that quantising moves any value, but no less than the rounding of an f16 scale. A value halfway
- * between two steps may go to either, so it is the distances from the true value that are compared. */
-static double add_block(struct ggscope_block_tally *tally, int64_t column, const double *expected, const double *actual,
-                        const float *carried)
-{
-    const struct ggscope_type *type = tally->type;
-    double largest = 0;
-    double most_carried = 0;
-    bool is_same = true;
-    for (int64_t i = 0; i < type->block; i++) {
-        if (!isfinite(expected[i]))
-            return 0;
-        is_same &= actual[i] == expected[i];
-        largest = ggscope_larger(largest, fabs(expected[i]));
-        most_carried = ggscope_larger(most_carried, carried ? carried[i] : 0);
-    }
-    if (is_same || !type->encode)
-        return is_same ? 0 : largest / 2;
-
-    float packed[GGSCOPE_MAX_BLOCK];
+/* One block of the output, and what it is judged by. */
+struct block {
+    int64_t column;
+    const double *expected, *actual;
+    double low, high; /* of the true values and zero */
+    double slack;     /* what the true values' own errors and a subnormal scale may add to an error */
     float quantised[GGSCOPE_MAX_BLOCK];
-    ggscope_type_encode(type, expected, type->block, (char *)packed);
-    type->decode(packed, quantised, type->block);
-    struct ggscope_block_counts block = { .count = 1 };
-    double worst = largest * 0x1p-10;
-    double excess = SCALE_ROUNDING * largest + SUBNORMAL_ROUNDING + CARRIED_GROWTH * most_carried;
-    for (int64_t i = 0; i < type->block; i++) {
-        double error = fabs(actual[i] - expected[i]);
-        double quantiser_error = fabs(quantised[i] - expected[i]);
-        worst = ggscope_larger(worst, quantiser_error);
-        block.error_squares += error * error;
-        block.quantiser_squares += quantiser_error * quantiser_error;
+};
+
+/* A value halfway between two steps may go to either, so it is the distances from the true value that are compared. */
+static void count_block(struct ggscope_block_tally *tally, const struct block *block)
+{
+    struct ggscope_block_counts counts = { .count = 1 };
+    double excess = SCALE_ROUNDING * ggscope_larger(block->high, -block->low) + block->slack;
+    for (int64_t i = 0; i < tally->type->block; i++) {
+        double error = fabs(block->actual[i] - block->expected[i]);
+        double quantiser_error = fabs(block->quantised[i] - block->expected[i]);
+        counts.error_squares += error * error;
+        counts.quantiser_squares += quantiser_error * quantiser_error;
         if (!(error - quantiser_error > excess))
             continue;
         excess = error - quantiser_error;
-        block.differing = 1;
-        block.actual = actual[i];
-        block.quantised = quantised[i];
-        memcpy(block.example, GGSCOPE_INDEX(column + i, tally->at[1], tally->at[2], tally->at[3]),
-               sizeof block.example);
+        counts.differing = 1;
+        counts.actual = block->actual[i];
+        counts.quantised = block->quantised[i];
+        const int64_t *at = tally->at;
+        memcpy(counts.example, GGSCOPE_INDEX(block->column + i, at[1], at[2], at[3]), sizeof counts.example);
     }
-    add_counts(&tally->row, &block);
-    return worst;
+    add_counts(&tally->row, &counts);
+}
+
+static void limit_block(const struct ggscope_block_tally *tally, const struct block *block, double *limits)
+{
+    double largest = ggscope_larger(block->high, -block->low);
+    double worst = largest * 0x1p-10;
+    for (int64_t i = 0; i < tally->type->block; i++)
+        worst = ggscope_larger(worst, fabs(block->quantised[i] - block->expected[i]));
+    /* The scale may take the sign of the largest value, so a tie between the two ends leaves a choice. */
+    bool has_choice = !tally->type->has_fixed_scale || fabs(block->high + block->low) <= TIE * largest + block->slack;
+    double slack = WORST_SCALE_ROUNDING * largest + block->slack;
+    for (int64_t i = 0; i < tally->type->block; i++) {
+        double own = has_choice ? INFINITY : fabs(block->quantised[i] - block->expected[i]) + slack;
+        limits[i] = ggscope_smaller(tally->tolerance * worst, own);
+    }
+}
+
+static void add_block(struct ggscope_block_tally *tally, struct block *block, const float *carried, double *limits)
+{
+    const struct ggscope_type *type = tally->type;
+    bool is_same = true;
+    bool is_finite = true;
+    block->low = block->high = 0;
+    block->slack = SUBNORMAL_ROUNDING;
+    for (int64_t i = 0; i < type->block; i++) {
+        is_same &= block->actual[i] == block->expected[i];
+        is_finite &= isfinite(block->expected[i]) != 0;
+        block->low = ggscope_smaller(block->low, block->expected[i]);
+        block->high = ggscope_larger(block->high, block->expected[i]);
+        if (carried)
+            block->slack = ggscope_larger(block->slack, SUBNORMAL_ROUNDING + CARRIED_GROWTH * carried[i]);
+    }
+    if (is_same || !is_finite || !type->encode) {
+        double error = is_same || !is_finite ? 0 : ggscope_larger(block->high, -block->low) / 2;
+        for (int64_t i = 0; i < type->block; i++)
+            limits[i] = tally->tolerance * error;
+        return;
+    }
+    float packed[GGSCOPE_MAX_BLOCK];
+    ggscope_type_encode(type, block->expected, type->block, (char *)packed);
+    type->decode(packed, block->quantised, type->block);
+    count_block(tally, block);
+    limit_block(tally, block, limits);
 }
 
 void ggscope_block_tally_add(struct ggscope_block_tally *tally, const int64_t *at, int64_t count,
-                             const double *expected, const double *actual, const float *carried, double *errors)
+                             const double *expected, const double *actual, const float *carried, double *limits)
 {
     if (at[1] != tally->at[1] || at[2] != tally->at[2] || at[3] != tally->at[3])
         end_row(tally);
     memcpy(tally->at, at, sizeof tally->at);
+    struct block block;
     for (int64_t first = 0; first < count; first += tally->type->block) {
-        double error =
-            add_block(tally, at[0] + first, expected + first, actual + first, carried ? carried + first : NULL);
-        for (int64_t i = first; i < first + tally->type->block; i++)
-            errors[i] = error;
+        block.column = at[0] + first;
+        block.expected = expected + first;
+        block.actual = actual + first;
+        add_block(tally, &block, carried ? carried + first : NULL, limits + first);
     }
 }
 

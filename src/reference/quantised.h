@@ -18,9 +18,10 @@ struct ggscope_block_counts {
     double actual, quantised; /* its values */
 };
 
-/* Start from the first two fields. */
+/* Start from the first three fields. */
 struct ggscope_block_tally {
     const struct ggscope_type *type;
+    double tolerance; /* of an element, as a multiple of the quantiser's worst error in its block */
     bool is_seeded;
 
     int64_t at[4];
@@ -30,9 +31,9 @@ struct ggscope_block_tally {
 };
 
 /* Takes whole blocks of one row, with pieces of a row one after another. `carried` bounds the errors of `expected`, and
- * may be NULL. Gives each element the worst error that the quantiser makes in its block. */
+ * may be NULL. Gives how far each element may be off, before its own bound is added. */
 void ggscope_block_tally_add(struct ggscope_block_tally *tally, const int64_t *at, int64_t count,
-                             const double *expected, const double *actual, const float *carried, double *errors);
+                             const double *expected, const double *actual, const float *carried, double *limits);
 void ggscope_block_tally_finish(struct ggscope_block_tally *tally);
 
 #endif

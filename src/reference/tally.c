@@ -27,7 +27,7 @@ void ggscope_tally_start(struct ggscope_reference_tally *tally, struct ggscope_t
         .tolerance = tolerance,
         .verdict = verdict,
         .statistics = { .tolerance = tolerance, .is_seeded = is_seeded, .sigmas = PROOF_SIGMAS },
-        .blocks = { .type = &output->type, .is_seeded = is_seeded },
+        .blocks = { .type = &output->type, .tolerance = tolerance.relative, .is_seeded = is_seeded },
         .counts_values = true,
         .counts_blanks = true,
         .weighs = ggscope_statistics_apply(&tolerance, is_seeded),
@@ -216,11 +216,9 @@ static void compare(struct ggscope_reference_tally *tally, struct piece *piece)
 
 static void limit_blocks(struct ggscope_reference_tally *tally, struct piece *piece, const float *carried)
 {
-    struct ggscope_block_tally uncounted = { .type = &tally->output->type };
+    struct ggscope_block_tally uncounted = { tally->blocks.type, .tolerance = tally->blocks.tolerance };
     ggscope_block_tally_add(tally->counts_values ? &tally->blocks : &uncounted, piece->at, piece->count,
                             piece->expected, piece->actual, carried, piece->limits);
-    for (int64_t i = 0; i < piece->count; i++)
-        piece->limits[i] *= tally->tolerance.relative;
 }
 
 /* Equal inputs, as in silence or a flat picture, give equal outputs with one and the same error. That is one piece of

@@ -1,6 +1,7 @@
 #include "reference/tensor.h"
 
 #include "base/array.h"
+#include "node/op_list.h"
 #include "reference/vector.h"
 
 #include <math.h>
@@ -78,12 +79,10 @@ bool ggscope_type_find(const struct ggscope_ggml *ggml, const char *name, struct
     while (encoding < GGSCOPE_COUNT(plain) && strcmp(plain[encoding], name) != 0)
         encoding++;
     bool has_codebook = strncmp(name, "iq", 2) == 0 && name[2] < '4';
-    static const char *const signed_blocks[] = { "q8_0", "q3_K", "q6_K", "iq4_nl", "iq4_xs", "mxfp4" };
-    bool has_offset = encoding == GGSCOPE_BLOCKS;
-    for (size_t i = 0; has_offset && i < GGSCOPE_COUNT(signed_blocks); i++)
-        has_offset = strcmp(signed_blocks[i], name) != 0;
+    bool has_blocks = encoding == GGSCOPE_BLOCKS;
     *out = (struct ggscope_type){
-        .has_offset = has_offset,
+        .has_offset = has_blocks && !ggscope_op_list_has("q8_0 q3_K q6_K iq4_nl iq4_xs mxfp4", name),
+        .has_fixed_scale = has_blocks && ggscope_op_list_has("q4_0 q4_1 q5_0 q5_1 q8_0", name),
         .encoding = (enum ggscope_encoding)encoding,
         .number = number,
         .block = traits->blck_size,

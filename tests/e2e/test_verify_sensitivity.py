@@ -72,9 +72,11 @@ class Sensitivity(FaultCase):
         self.expect("pass", "", *texts, seeds=(1, 2, 3))
         for fault in ("scale:*:-0.01", "noise:*:0.1", "scale:*:0.01"):
             rows = self.expect("wrong", fault, *texts)
-        self.assertRegex(rows[0]["detail"], r"^wrong values: (\d+) of \1 blocks are not what ggml's quantiser gives")
-        (row,) = self.expect("wrong", "rowscale:*:0.01", "--case", copies[0])
+        searched = copies.index("CPY(type_src=f32,type_dst=iq4_nl)")
+        self.assertRegex(rows[searched]["detail"], r"^wrong values: (\d+) of \1 blocks are not what ggml's quantiser gives")
+        (row,) = self.expect("wrong", "rowscale:*:0.01", "--case", copies[searched])
         self.assertIn("8 of 8 blocks of one row", row["detail"])
+        self.expect("wrong", "rowscale:*:0.01", "--case", "CPY(type_src=f32,type_dst=q4_0,ne=[32,4,1,1])")
 
     def test_a_few_lost_bits_are_caught_where_f16_is_allowed(self):
         chunked = cases(
