@@ -141,6 +141,29 @@ static bool has_latent_heads(const struct ggscope_node *node)
     return node->src[1].ne[0] == 576 && node->src[1].storage != node->src[2].storage;
 }
 
+static bool has_leading_values(const struct ggscope_node *node)
+{
+    return node->src[1].ne[0] == 576 && node->src[1].storage == node->src[2].storage &&
+           node->src[1].offset == node->src[2].offset;
+}
+
+/* A depthwise kernel is read as if it lay like the input: packed, or else with its channels innermost. */
+static bool has_stray_kernel(const struct ggscope_node *node)
+{
+    const struct ggscope_layout *kernel = &node->src[0];
+    const struct ggscope_layout_block *block = ggscope_layout_block_find(kernel->type);
+    if (!block || ggscope_layout_is_packed(&node->src[1]))
+        return !ggscope_layout_is_packed(kernel);
+    uint64_t tap_bytes = block->bytes * (uint64_t)kernel->ne[3];
+    return (kernel->ne[3] > 1 && kernel->nb[3] != block->bytes) || (kernel->ne[0] > 1 && kernel->nb[0] != tap_bytes) ||
+           (kernel->ne[1] > 1 && kernel->nb[1] != tap_bytes * (uint64_t)kernel->ne[0]);
+}
+
+static bool has_bias(const struct ggscope_node *node)
+{
+    return ggscope_node_real(node, "bias") != 0;
+}
+
 static bool has_softcap(const struct ggscope_node *node)
 {
     return ggscope_node_real(node, "logit_softcap") != 0 && node->src[0].ne[0] != 128 && node->src[0].ne[0] != 256;

@@ -41,7 +41,7 @@ class KnownFaults(harness.Case):
     def test_cpu(self):
         self.check("CPU")
         self.check("CPU", "CPU in ggml 1.1.1", build="debian-1")
-        self.check("CPU", "CPU before ggml 0.9", build="llama-5649")
+        self.check("CPU", "CPU before ggml 0.9.7", build="llama-6441")
 
     def test_vulkan(self):
         # A sanitized ggscope loads the system's libstdc++, in which this build's std::cerr crashes before the abort.
@@ -58,13 +58,14 @@ class KnownFaults(harness.Case):
 
     def test_wrong_results_that_need_a_gpu_are_recognised(self):
         """On a backend with that name, which gets everything wrong."""
+        mended = {"cuda-latent-offset"}  # before the version that this backend is loaded into
         for backend, heading in [("CUDA", "CUDA"), ("Vulkan", "Vulkan on an H200")]:
             faults = {name: words[-1] for name, allowed, words in listed_faults(heading) if "wrong" in allowed}
             for fault, is_overflow in (("unwritten:*", False), ("nan:*", True)):
                 chosen = {name: case for name, case in faults.items() if ("values=large" in case) == is_overflow}
                 words = [word for case in chosen.values() for word in ("--case", case)]
                 rows = self.csv("verify", "-b", "Test0", *words, env=harness.module(fault, backend=backend), status=1)
-                self.assertEqual([row["known"] for row in rows], list(chosen))
+                self.assertEqual([row["known"] for row in rows], ["" if name in mended else name for name in chosen])
 
     def test_a_product_that_is_wrong_only_after_another_is_recognised(self):
         env = harness.module("stale:ADD", backend="CUDA")
@@ -84,6 +85,27 @@ class KnownFaults(harness.Case):
             failures = [row for row in rows if row["result"] in ("wrong", "crash", "timeout")]
             self.assertGreater(len(failures), 20)
             self.assertEqual([row["command"] for row in failures if not row["known"]], [])
+
+    def test_other_versions_fail_only_in_known_ways(self):
+        attention = "FLASH_ATTN_EXT(hs=32,type_KV=f32)"
+        for build, selection in (
+            ("llama-5649", ["--case", attention, "--case", "CONV_TRANSPOSE_2D(kernel_type=f32)"]),
+            ("llama-7700", ["--quick", "-o", "CONV_TRANSPOSE_2D,LOG,MUL,POOL_1D,SQR"]),
+            ("debian-0", ["-o", "CONV_2D_DW,SWIGLU_CLAMP"]),
+            ("debian-1", ["-o", "SIGMOID_BACK"]),
+            ("debian-1", ["--case", "LIGHTNING_INDEXER(layout=transposed)"]),
+        ):
+            with self.subTest(build):
+                rows = self.csv("verify", "-b", "CPU", "--threads", 1, *selection, build=build, status=1)
+                self.assertEqual([row["command"] for row in rows if row["command"] and not row["known"]], [])
+
+    def test_innermost_channels_are_no_fault_of_strides(self):
+        cases = ("CONV_2D_DW(cwhn=1,type_kernel=f16)", "CONV_2D_DW(cwhn=1)", "CONV_2D_DW(layout_kernel=rows)")
+        words = [word for case in cases for word in ("--case", case)]
+        for backend, f16 in (("CPU", "cpu-16-bit-as-f32"), ("CUDA", ""), ("Vulkan", "")):
+            env = harness.module("unwritten:*", backend=backend)
+            rows = self.csv("verify", "-b", "Test0", *words, env=env, status=1)
+            self.assertEqual([row["known"] for row in rows], [f16, "", f"{backend.lower()}-strides-ignored"])
 
     def test_a_fault_of_another_kind_is_not_known(self):
         """On a backend that calls itself Vulkan, whose GROUP_NORM is known to be wrong for a short last group."""
