@@ -59,6 +59,37 @@ static void two_supervisors_are_independent(void **state)
     ggscope_supervisor_stop(&second);
 }
 
+#define PLACE "/src/ggml/ops.cpp:65: "
+#define TEXT "GGML_ASSERT(a / b) failed"
+
+static void an_assertion_survives_other_threads_that_abort(void **state)
+{
+    (void)state;
+    static const char *const logs[] = {
+        "loaded\n" PLACE TEXT "\n",
+        PLACE TEXT "\n" PLACE,
+        PLACE TEXT "\n/src/other.c:1: ",
+        PLACE TEXT "\n" PLACE TEXT,
+        PLACE TEXT PLACE "\n",
+        PLACE TEXT PLACE "\n" TEXT "\n",
+        PLACE TEXT PLACE TEXT "\n\n",
+        PLACE PLACE TEXT "\n",
+        PLACE PLACE TEXT "\n" TEXT "\n",
+        PLACE PLACE TEXT TEXT "\n",
+        PLACE PLACE PLACE TEXT TEXT "\n" TEXT PLACE,
+        "other.c:1: a warning\n" PLACE TEXT,
+    };
+    struct ggscope_worker_end end;
+    for (size_t i = 0; i < GGSCOPE_COUNT(logs); i++) {
+        ggscope_ending_describe(SIGABRT, logs[i], &end);
+        assert_string_equal(end.text, "SIGABRT: ops.cpp:65: " TEXT);
+    }
+    ggscope_ending_describe(SIGABRT, PLACE TEXT "\nfree(): invalid pointer", &end);
+    assert_string_equal(end.text, "SIGABRT: free(): invalid pointer");
+    ggscope_ending_describe(SIGABRT, "loaded\n" PLACE, &end);
+    assert_string_equal(end.text, "SIGABRT: ops.cpp:65: ");
+}
+
 int main(int argc, char **argv)
 {
     ggscope_self_init(argc, argv);
@@ -67,6 +98,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_signal_from_outside_is_told_from_a_crash),
         cmocka_unit_test(two_supervisors_are_independent),
+        cmocka_unit_test(an_assertion_survives_other_threads_that_abort),
     };
     return HARNESS_RUN(tests);
 }
