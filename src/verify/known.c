@@ -72,9 +72,14 @@ static bool has_f32_kernel(const struct ggscope_node *node)
     return strcmp(node->src[0].type, "f16") != 0 && strcmp(node->dst.type, "f16") == 0;
 }
 
+static bool converts(const struct ggscope_node *node)
+{
+    return strcmp(node->dst.type, node->src[0].type) != 0;
+}
+
 static bool has_other_result(const struct ggscope_node *node)
 {
-    return strcmp(node->dst.type, "f32") != 0 && strcmp(node->dst.type, node->src[0].type) != 0;
+    return strcmp(node->dst.type, "f32") != 0 && converts(node);
 }
 
 static bool has_short_head(const struct ggscope_node *node)
@@ -181,6 +186,7 @@ static bool has_other_precision(const struct ggscope_node *node)
 
 #define WRONG(name, on, list, ...) { name, on, GGSCOPE_ROW_WRONG, .ops = list, __VA_ARGS__ },
 #define CRASH(name, on, list, ...) { name, on, GGSCOPE_ROW_CRASH, .ops = list, __VA_ARGS__ },
+#define TIMEOUT(name, on, list, ...) { name, on, GGSCOPE_ROW_TIMEOUT, .ops = list, __VA_ARGS__ },
 static const struct fault faults[] = {
 #include "verify/known.def"
 };

@@ -7,7 +7,7 @@ import shlex
 import harness
 
 PAGE = (harness.ROOT / "docs" / "known-faults.md").read_text(encoding="utf-8")
-ROW = re.compile(r"^\| `([\w-]+)` \| (wrong|crash) \|(.*)\| `(ggscope .*)` \|$", re.MULTILINE)
+ROW = re.compile(r"^\| `([\w-]+)` \| (wrong|crash|timeout) \|(.*)\| `(ggscope .*)` \|$", re.MULTILINE)
 
 
 def listed_faults(heading):
@@ -25,14 +25,14 @@ class KnownFaults(harness.Case):
         options = os.environ.get("ASAN_OPTIONS", "") + ":handle_segv=0:handle_sigfpe=0:handle_sigbus=0"
         return super().environment({"ASAN_OPTIONS": options}, *settings)
 
-    def check(self, backend, heading=None, **options):
+    def check(self, backend, heading=None, *more, **options):
         faults = listed_faults(heading or backend)
         arguments = []
         for _, _, words in faults:
             self.assertEqual(words[:-1], ["ggscope", "verify", "-b", backend, "--case"])
             arguments += words[-2:]
         self.assertTrue(arguments)
-        rows = self.csv("verify", "-b", backend, *arguments, status=1, **options)
+        rows = self.csv("verify", "-b", backend, *arguments, *more, status=1, **options)
         results = {f"{row['op_name']}({row['op_params']})": row for row in rows}
         for name, allowed, words in faults:
             self.assertIn(results[words[-1]]["result"], allowed, words[-1])
@@ -41,7 +41,7 @@ class KnownFaults(harness.Case):
     def test_cpu(self):
         self.check("CPU")
         self.check("CPU", "CPU in ggml 1.1.1", build="debian-1")
-        self.check("CPU", "CPU before ggml 0.9.7", build="llama-6441")
+        self.check("CPU", "CPU before ggml 0.9.10", "--timeout", 5, build="llama-6441")
 
     def test_vulkan(self):
         # A sanitized ggscope loads the system's libstdc++, in which this build's std::cerr crashes before the abort.
@@ -74,9 +74,9 @@ class KnownFaults(harness.Case):
 
     def test_the_page_and_the_table_have_the_same_faults(self):
         table = (harness.ROOT / "src/verify/known.def").read_text()
-        rows = {(name, kind.lower()) for kind, name in re.findall(r'^(WRONG|CRASH)\("([\w-]+)"', table, re.MULTILINE)}
+        rows = {(name, kind.lower()) for kind, name in re.findall(r'^([A-Z]+)\("([\w-]+)"', table, re.MULTILINE)}
         self.assertEqual(sorted(rows), sorted(row[:2] for row in ROW.findall(PAGE)))
-        self.assertEqual(len(rows), len(re.findall(r"\| (wrong|crash) \|", PAGE)))
+        self.assertEqual(len(rows), len(re.findall(r"\| (wrong|crash|timeout) \|", PAGE)))
 
     def test_every_failure_of_a_healthy_cpu_is_known(self):
         """Of every op's cases, a few; and all those of some ops that fail in several ways."""
@@ -90,6 +90,7 @@ class KnownFaults(harness.Case):
         attention = "FLASH_ATTN_EXT(hs=32,type_KV=f32)"
         for build, selection in (
             ("llama-5649", ["--case", attention, "--case", "CONV_TRANSPOSE_2D(kernel_type=f32)"]),
+            ("llama-6441", ["-o", "CPY,ROPE", "-p", "layout_dst=rows|layout=transposed"]),
             ("llama-7700", ["--quick", "-o", "CONV_TRANSPOSE_2D,LOG,MUL,POOL_1D,SQR"]),
             ("debian-0", ["-o", "CONV_2D_DW,SWIGLU_CLAMP"]),
             ("debian-1", ["-o", "SIGMOID_BACK"]),
