@@ -148,6 +148,11 @@ static enum ggscope_status compare_times(struct ggscope_call *call, const struct
     return status;
 }
 
+static bool is_only_times(const struct ggscope_perf_rows *rows)
+{
+    return rows->count > 0 && rows->other_count == 0;
+}
+
 static enum ggscope_status compare(struct ggscope_call *call, const struct ggscope_matrix *before,
                                    const struct ggscope_matrix *after, const struct ggscope_perf_rows times[2],
                                    struct ggscope_error *err)
@@ -157,12 +162,19 @@ static enum ggscope_status compare(struct ggscope_call *call, const struct ggsco
     if (name && ggscope_matrix_choose_backend(before, after, name, &only, err) != GGSCOPE_OK)
         return GGSCOPE_ERR_INPUT;
 
+    static const char unlike[] = "times are compared only if both sides are results of `ggscope perf` alone";
+    bool has_times = times[0].count + times[1].count > 0;
+    bool are_times = is_only_times(&times[0]) && is_only_times(&times[1]);
+    if (has_times && !are_times && ggscope_call_has(call, "--fail-on-regression"))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s, and %s is not", unlike,
+                            call->operands[is_only_times(&times[0])]);
+
     name_side(call, 0, before);
     name_side(call, 1, after);
-    if (times[0].count > 0 && times[1].count > 0 && times[0].other_count + times[1].other_count == 0)
+    if (are_times)
         return compare_times(call, times, only ? only->name : NULL, err);
-    if (times[0].count + times[1].count > 0)
-        ggscope_warn("times are compared only if both sides are results of `ggscope perf` alone");
+    if (has_times)
+        ggscope_warn(unlike);
 
     struct ggscope_diff diff = { 0 };
     bool fine = ggscope_diff_matrices(before, after, only ? only->name : NULL, &diff);

@@ -65,11 +65,16 @@ static double real_or_zero(const struct ggscope_result_row *row, const char *col
     return fmax(real_from(row, column, 0), 0);
 }
 
+bool ggscope_perf_is_row(const struct ggscope_result_row *row)
+{
+    return ggscope_result_field(row, "median_us") != NULL;
+}
+
 enum ggscope_status ggscope_perf_rows_take(void *context, const struct ggscope_result_row *row,
                                            struct ggscope_error *err)
 {
     struct ggscope_perf_rows *rows = context;
-    if (!ggscope_result_field(row, "median_us")) {
+    if (!ggscope_perf_is_row(row)) {
         rows->other_count++;
         return GGSCOPE_OK;
     }

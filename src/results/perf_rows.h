@@ -56,6 +56,8 @@ struct ggscope_perf_rows {
 struct ggscope_perf_row ggscope_perf_row_empty(void);
 /* Copies the strings. False if memory ran out. */
 bool ggscope_perf_rows_add(struct ggscope_perf_rows *rows, const struct ggscope_perf_row *row);
+/* Whether `perf` wrote it. */
+bool ggscope_perf_is_row(const struct ggscope_result_row *row);
 /* A result reader's callback, whose context is a struct ggscope_perf_rows. */
 enum ggscope_status ggscope_perf_rows_take(void *rows, const struct ggscope_result_row *row, struct ggscope_error *err);
 void ggscope_perf_rows_free(struct ggscope_perf_rows *rows);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "results/perf_rows.h"
+
 /* Without a record, the device's own key. */
 static const char *make_key(struct ggscope_verify_baseline *baseline, const char *device,
                             const struct ggscope_verify_record *record)
@@ -16,7 +18,7 @@ static const char *make_key(struct ggscope_verify_baseline *baseline, const char
 static enum ggscope_status take_row(void *context, const struct ggscope_result_row *row, struct ggscope_error *err)
 {
     struct ggscope_verify_baseline *baseline = context;
-    if (row->verdict == GGSCOPE_ROW_NOT_RUN)
+    if (row->verdict == GGSCOPE_ROW_NOT_RUN || ggscope_perf_is_row(row))
         return GGSCOPE_OK;
     const struct ggscope_verify_record record = ggscope_verify_record_read(row);
     bool fine =
@@ -34,7 +36,7 @@ enum ggscope_status ggscope_baseline_load(struct ggscope_verify_baseline *baseli
     enum ggscope_status status = ggscope_results_read(&path, 1, &reader, err);
     if (status == GGSCOPE_OK && baseline->devices.count == 0)
         return ggscope_fail(err, GGSCOPE_ERR_INPUT,
-                            "%s holds no computed results; a baseline is what `ggscope verify --save FILE` wrote",
+                            "%s holds no results of verify; a baseline is what `ggscope verify --save FILE` wrote",
                             path);
     return status;
 }

@@ -74,5 +74,6 @@ class Gate(Case):
     def test_bad_inputs(self):
         self.assertIn("needs ggml", self.step("verify", status=2, GGML="")[0])
         self.assertIn("cannot open", self.step("verify", status=2, BASELINE="none.csv")[0])
+        self.assertIn("perf` alone", self.step("perf", status=2, BASELINE=self.step("verify")[2])[0])
         self.assertIn("not both", self.step("perf", status=2, BASELINE="a", AGAINST="b")[0])
         self.assertIn("--against: ", self.step("perf", status=2, AGAINST="nothing")[0])

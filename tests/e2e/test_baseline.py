@@ -29,9 +29,10 @@ class Baseline(harness.Case):
         self.assertIn("no results of Test1", done.stderr)
         self.assertIn("against the baseline 1 new, 0 old, 0 mended", done.stdout)
 
-    def test_a_file_of_claims_is_no_baseline(self):
-        claims = harness.FIXTURES / "released/support.csv"
-        self.assertIn("no computed results", self.ggscope("verify", "--baseline", claims, status=2).stderr)
+    def test_a_file_of_claims_or_times_is_no_baseline(self):
+        for name in ("released/support.csv", "gpu/perf.csv"):
+            done = self.ggscope("verify", *CASES, "--baseline", harness.FIXTURES / name, status=2)
+            self.assertIn("no results of verify", done.stderr)
 
     def test_the_gravest_failures_come_first(self):
         faults = "abort:ABS,segv:ADD,wrong:MUL,input:NEG,overrun:SQR"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import harness
 import rpc
-from result_files import Case, timed
+from result_files import Case, timed, verified
 
 PRODUCT = "MUL_MAT(type_a=q8_0,m=256,n=1,k=1024)"
 SMALL = "ADD(ne=[256,4,1,1])"
@@ -242,6 +242,15 @@ class Files(Case):
         self.assertIn("1 slower, 1 faster, 3 the same", shown)
         self.assertIn("Of those counted as the same, 1 was too noisy", shown)
         self.ggscope("diff", "old.csv", "old.csv", "--fail-on-regression")
+
+    def test_a_gate_needs_times_alone_on_both_sides(self):
+        judged = self.save("mixed/verify.csv", [verified("CPU", "MUL_MAT", "n=1", "pass")])
+        self.save("mixed/perf.csv", self.old)
+        for other in (judged, "mixed", harness.ggml().prefix):
+            for sides in (("old.csv", other), (other, "old.csv")):
+                done = self.ggscope("diff", *sides, "--fail-on-regression", status=2)
+                self.assertIn(f"`ggscope perf` alone, and {other} is not", done.stderr)
+        self.assertIn("times are compared only if", self.ggscope("diff", judged, "old.csv").stderr)
 
     def test_a_spreadsheet_s_copy_with_few_columns(self):
         self.save("new.csv", "backend_name;op_name;op_params;median_us\r\ncpu;MUL_MAT;n=1;150,5\r\n")
