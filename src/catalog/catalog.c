@@ -190,6 +190,23 @@ enum ggscope_status ggscope_catalog_check(const char *op, const char *params, st
     return found ? ggscope_params_parse(op, found->keys, params, &parsed, err) : fail_unknown_op(op, err);
 }
 
+void ggscope_catalog_add_key(const char *op, const char *params, struct ggscope_text *out)
+{
+    struct ggscope_error err;
+    struct ggscope_node node;
+    struct ggscope_case_params parsed;
+    bool is_node = !is_group(op) && ggscope_is_node_text(params);
+    const struct ggscope_case_op *found = is_group(op) || is_node ? NULL : find_case(op, params);
+    if (is_node && ggscope_node_parse(op, params, &node, &err) == GGSCOPE_OK) {
+        ggscope_node_format_whole(&node, out);
+    } else if (found && ggscope_params_parse(op, found->keys, params, &parsed, &err) == GGSCOPE_OK) {
+        ggscope_text_printf(out, "%s:", found->name);
+        ggscope_params_add_values(&parsed, out);
+    } else {
+        ggscope_text_printf(out, "%s(%s)", op, params);
+    }
+}
+
 static int find_type(struct ggscope_recipe *recipe, const struct ggscope_value *value)
 {
     char name[GGSCOPE_TYPE_NAME_SIZE] = { 0 };

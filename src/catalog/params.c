@@ -1,6 +1,7 @@
 #include "catalog/params.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -259,4 +260,28 @@ enum ggscope_status ggscope_params_parse(const char *op, const struct ggscope_ke
         if (!out->values[i].given)
             fall_back(out, i);
     return GGSCOPE_OK;
+}
+
+static void add_value(const struct ggscope_key *key, const struct ggscope_value *value, struct ggscope_text *out)
+{
+    /* Without a fallback, leaving a key out can mean something else than any value does. */
+    if (key->kind == GGSCOPE_KEY_IGNORED || (!key->fallback && !value->given))
+        return;
+    if (key->kind == GGSCOPE_KEY_TYPE)
+        for (size_t i = 0; i < value->size; i++)
+            ggscope_text_printf(out, "%c", tolower((unsigned char)value->text[i]));
+    else if (key->kind == GGSCOPE_KEY_REAL)
+        ggscope_text_printf(out, "%.9g", value->real);
+    else
+        ggscope_text_printf(out, "%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, value->numbers[0], value->numbers[1],
+                            value->numbers[2], value->numbers[3]);
+}
+
+void ggscope_params_add_values(const struct ggscope_case_params *params, struct ggscope_text *out)
+{
+    for (size_t i = 0; i < params->count; i++) {
+        add_value(&params->keys[i], &params->values[i], out);
+        ggscope_text_add(out, ",");
+    }
+    add_value(&ggscope_overwrite_key, &params->overwrite, out);
 }

@@ -55,6 +55,9 @@ extern const struct ggscope_key ggscope_overwrite_key;
 enum ggscope_status ggscope_params_parse(const char *op, const struct ggscope_key *keys, const char *text,
                                          struct ggscope_case_params *out, struct ggscope_error *err);
 
+/* Appends all that a builder can read of them, to be compared and not to be shown. */
+void ggscope_params_add_values(const struct ggscope_case_params *params, struct ggscope_text *out);
+
 /* The position of the key with this name or another spelling of it, or -1. */
 int ggscope_keys_find(const struct ggscope_key *keys, const char *name, size_t size);
 

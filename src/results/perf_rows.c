@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/array.h"
+#include "catalog/catalog.h"
 
 /* Separate runs differ by more than their spreads suggest, so a change must exceed this many of them. */
 #define SPREADS_FOR_CHANGE 3
@@ -137,7 +138,8 @@ static bool add_side(struct pairs *pairs, const struct ggscope_perf_rows *rows, 
             continue;
         ggscope_text_truncate(&key, 0);
         ggscope_text_add_folded(&key, row->device);
-        ggscope_text_printf(&key, "\n%s\n%s", row->op, row->params);
+        ggscope_text_add(&key, "\n");
+        ggscope_catalog_add_key(row->op, row->params, &key);
         uint32_t id = ggscope_intern_add_string(&pairs->keys, ggscope_text_string(&key), NULL);
         key.failed |= id == GGSCOPE_NO_ID || !GGSCOPE_RESERVE(pairs->rows, pairs->capacity, (size_t)id + 1);
         const struct ggscope_perf_row **kept = key.failed ? NULL : &pairs->rows[id][side];

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "catalog/catalog.h"
 #include "results/perf_rows.h"
 
 /* Without a record, the device's own key. */
@@ -10,8 +11,9 @@ static const char *make_key(struct ggscope_verify_baseline *baseline, const char
 {
     ggscope_text_truncate(&baseline->key, 0);
     ggscope_text_add_folded(&baseline->key, device);
+    ggscope_text_add(&baseline->key, "\n");
     if (record)
-        ggscope_text_printf(&baseline->key, "\n%s\n%s", record->op, record->params);
+        ggscope_catalog_add_key(record->op, record->params, &baseline->key);
     return ggscope_text_string(&baseline->key);
 }
 

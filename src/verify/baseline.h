@@ -1,4 +1,4 @@
-/* An earlier run's failures, for --baseline. A case is recognised by its device's name, its op and its text. */
+/* An earlier run's failures, for --baseline. A case is recognised by its device's name and the catalogue's key. */
 #ifndef GGSCOPE_VERIFY_BASELINE_H
 #define GGSCOPE_VERIFY_BASELINE_H
 

@@ -22,6 +22,12 @@ class Baseline(harness.Case):
         self.verify("", "--resume", "b.csv", "--baseline", "base.csv", status=1)
         self.verify("", "--resume", "base.csv", "--baseline", "b.csv", status=1)
 
+    def test_a_case_is_known_however_it_is_written(self):
+        self.verify("wrong:ADD", "--case", "ADD(type=f16,ne=[8,2])", "--save", "base.csv", status=1)
+        later = ("--case", "ADD(ne=8x2,nf=1,type=f16)", "--case", "ADD(type=f16,ne=[8,2],layout=rows)")
+        rows = self.verify("wrong:ADD", *later, "--baseline", "base.csv", status=1)["results"]
+        self.assertEqual([row["baseline"] for row in rows if "f16" in row["op_params"]], ["old", "new"])
+
     def test_another_device_s_failures_excuse_nothing(self):
         self.verify("wrong:ADD", "--save", "base.csv", status=1)
         env = harness.module("wrong:ADD", name="Test1")

@@ -243,6 +243,12 @@ class Files(Case):
         self.assertIn("Of those counted as the same, 1 was too noisy", shown)
         self.ggscope("diff", "old.csv", "old.csv", "--fail-on-regression")
 
+    def test_diff_knows_a_case_however_it_is_written(self):
+        self.save("old.csv", [timed("type_a=f16,m=256,n=8,k=256", 100), timed("m=512", 100)])
+        self.save("new.csv", [timed("k=256,N=8,m=256,type_a=f16,type_b=f32", 200), timed("m=512,n=512", 900)])
+        rows = self.csv("diff", "old.csv", "new.csv", "--fail-on-regression", status=1)
+        self.assertEqual([row["change"] for row in rows], ["slower", "", ""])
+
     def test_a_gate_needs_times_alone_on_both_sides(self):
         judged = self.save("mixed/verify.csv", [verified("CPU", "MUL_MAT", "n=1", "pass")])
         self.save("mixed/perf.csv", self.old)

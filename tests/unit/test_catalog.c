@@ -427,6 +427,43 @@ static void the_manual_lists_every_key(void **state)
     ggscope_text_free(&manual);
 }
 
+static bool are_one_case(const char *op, const char *params, const char *other_params)
+{
+    struct ggscope_text key = { 0 }, other = { 0 };
+    ggscope_catalog_add_key(op, params, &key);
+    ggscope_catalog_add_key(op, other_params, &other);
+    bool are_same = strcmp(key.data, other.data) == 0;
+    ggscope_text_free(&key);
+    ggscope_text_free(&other);
+    return are_same;
+}
+
+static void a_case_has_one_key_however_it_is_written(void **state)
+{
+    (void)state;
+    assert_true(are_one_case("MUL_MAT", "type_a=q4_K,m=256,n=8", "N=8, type_b=f32, m=256, type=Q4_K"));
+    assert_true(are_one_case("SCALE", "ne=64x5,scale=2", "scale=2.000000,ne=[64,5,1,1],overwrite=none"));
+    assert_true(are_one_case("ABS", "dst=f32[4,2],src0=f32[4,2]", "dst=f32[4,2,1,1],src0=f32[4,2,1,1]"));
+    assert_false(are_one_case("MUL_MAT", "m=256", "m=256,n=512"));
+    assert_false(are_one_case("FLASH_ATTN_EXT", "hsk=576,hsv=512", "hsk=576,hsv=512,v_is_view_of_k=0"));
+    assert_false(are_one_case("ABS", "later=1", "later=2"));
+
+    struct ggscope_case_list cases = { 0 };
+    struct ggscope_intern keys = { 0 };
+    struct ggscope_text key = { 0 };
+    struct ggscope_error err;
+    assert_ok(ggscope_catalog_list(ggml(), NULL, &cases, &err), &err);
+    for (size_t i = 0; i < cases.count; i++) {
+        ggscope_text_truncate(&key, 0);
+        ggscope_catalog_add_key(cases.items[i].op, cases.items[i].params, &key);
+        uint32_t id = ggscope_intern_add_string(&keys, key.data, NULL);
+        assert_string_equal(cases.items[id].params, cases.items[i].params);
+    }
+    ggscope_text_free(&key);
+    ggscope_intern_free(&keys);
+    ggscope_case_list_free(&cases);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -443,6 +480,7 @@ int main(void)
         cmocka_unit_test(a_case_that_cannot_be_built_says_why),
         cmocka_unit_test(extreme_values_never_crash_a_builder),
         cmocka_unit_test(the_manual_lists_every_key),
+        cmocka_unit_test(a_case_has_one_key_however_it_is_written),
     };
     return HARNESS_RUN(tests);
 }
