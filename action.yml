@@ -23,7 +23,7 @@ inputs:
     description: For `verify` and `perf`, the ggml build to test, such as a build folder.
     default: ""
   baseline:
-    description: Earlier results of the same mode. For `verify`, the failures in it are accepted.
+    description: Earlier results of the same mode. For `verify`, the failures in it are accepted, and its passes must stay.
     default: ""
   against:
     description: For `perf`, another ggml build to time in turns with this one.

@@ -1,9 +1,25 @@
 #include "verify/baseline.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "catalog/catalog.h"
 #include "results/perf_rows.h"
+
+enum ending {
+    UNJUDGED = 0,
+    PASSED = 1,
+    ASSERTED = 2,
+    FAILED = 4 /* otherwise; one overrun can be a wrong result in one run and a signal in the next */
+};
+
+static enum ending ending_of(const struct ggscope_verify_record *record)
+{
+    if (ggscope_verify_record_is_finding(record))
+        return ggscope_outcome_is_assertion(&record->outcome) ? ASSERTED : FAILED;
+    return record->outcome.result == GGSCOPE_ROW_PASS ? PASSED : UNJUDGED;
+}
 
 /* Without a record, the device's own key. */
 static const char *make_key(struct ggscope_verify_baseline *baseline, const char *device,
@@ -25,10 +41,12 @@ static enum ggscope_status take_row(void *context, const struct ggscope_result_r
     const struct ggscope_verify_record record = ggscope_verify_record_read(row);
     bool fine =
         ggscope_intern_add_string(&baseline->devices, make_key(baseline, row->device, NULL), NULL) != GGSCOPE_NO_ID;
-    if (fine && ggscope_verify_record_is_finding(&record))
-        fine = ggscope_intern_add_string(&baseline->failures, make_key(baseline, row->device, &record), NULL) !=
-               GGSCOPE_NO_ID;
-    return fine && !baseline->key.failed ? GGSCOPE_OK : ggscope_fail_memory(err);
+    uint32_t id = ggscope_intern_add_string(&baseline->cases, make_key(baseline, row->device, &record), NULL);
+    if (!fine || baseline->key.failed || id == GGSCOPE_NO_ID ||
+        !GGSCOPE_RESERVE(baseline->endings, baseline->capacity, (size_t)id + 1))
+        return ggscope_fail_memory(err);
+    baseline->endings[id] |= (uint8_t)ending_of(&record);
+    return GGSCOPE_OK;
 }
 
 enum ggscope_status ggscope_baseline_load(struct ggscope_verify_baseline *baseline, const char *path,
@@ -55,15 +73,20 @@ enum ggscope_baseline_state ggscope_baseline_compare(struct ggscope_verify_basel
     if (baseline->devices.count == 0)
         return GGSCOPE_BASELINE_NONE;
     const char *key = make_key(baseline, record->device->name, record);
-    bool had_failed = ggscope_intern_find(&baseline->failures, key, strlen(key)) != GGSCOPE_NO_ID;
-    if (ggscope_verify_record_is_finding(record))
-        return had_failed ? GGSCOPE_BASELINE_OLD : GGSCOPE_BASELINE_NEW;
-    return had_failed && record->outcome.result == GGSCOPE_ROW_PASS ? GGSCOPE_BASELINE_MENDED : GGSCOPE_BASELINE_NONE;
+    uint32_t id = ggscope_intern_find(&baseline->cases, key, strlen(key));
+    unsigned before = id == GGSCOPE_NO_ID ? UNJUDGED : baseline->endings[id];
+    enum ending now = ending_of(record);
+    if (now == UNJUDGED)
+        return before & PASSED ? GGSCOPE_BASELINE_LOST : GGSCOPE_BASELINE_NONE;
+    if (now == PASSED)
+        return before & (ASSERTED | FAILED) ? GGSCOPE_BASELINE_MENDED : GGSCOPE_BASELINE_NONE;
+    return before & (now | FAILED) ? GGSCOPE_BASELINE_OLD : GGSCOPE_BASELINE_NEW;
 }
 
 void ggscope_baseline_free(struct ggscope_verify_baseline *baseline)
 {
-    ggscope_intern_free(&baseline->failures);
+    ggscope_intern_free(&baseline->cases);
+    free(baseline->endings);
     ggscope_intern_free(&baseline->devices);
     ggscope_text_free(&baseline->key);
 }

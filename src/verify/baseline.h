@@ -1,4 +1,4 @@
-/* An earlier run's failures, for --baseline. A case is recognised by its device's name and the catalogue's key. */
+/* An earlier run's results, for --baseline. A case is recognised by its device's name and the catalogue's key. */
 #ifndef GGSCOPE_VERIFY_BASELINE_H
 #define GGSCOPE_VERIFY_BASELINE_H
 
@@ -6,7 +6,9 @@
 
 /* Start from { 0 }. */
 struct ggscope_verify_baseline {
-    struct ggscope_intern failures;
+    struct ggscope_intern cases;
+    uint8_t *endings; /* by case: a bit for each way in which a row of it ended */
+    size_t capacity;
     struct ggscope_intern devices; /* the names of those that it has results of */
     struct ggscope_text key;
 };

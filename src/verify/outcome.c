@@ -20,6 +20,15 @@ bool ggscope_outcome_is_failure(const struct ggscope_verify_outcome *outcome)
            outcome->result == GGSCOPE_ROW_TIMEOUT;
 }
 
+bool ggscope_outcome_is_assertion(const struct ggscope_verify_outcome *outcome)
+{
+    /* A runtime's "CUDA error" or "ROCm error" comes through ggml's abort, and may be a stray access. */
+    int text = 0, runtime = 0;
+    if (outcome->result == GGSCOPE_ROW_CRASH)
+        (void)sscanf(outcome->detail, "SIGABRT: %*[^: ]:%*[0-9]:%n %*1[A-Z]%*[A-Za-z] error%n", &text, &runtime);
+    return text > 0 && runtime == 0;
+}
+
 int ggscope_outcome_gravity(const struct ggscope_verify_outcome *outcome)
 {
     if (outcome->result != GGSCOPE_ROW_WRONG)

@@ -41,6 +41,9 @@ void ggscope_outcome_set(struct ggscope_verify_outcome *outcome, enum ggscope_ro
 /* Wrong, crash or timeout. */
 bool ggscope_outcome_is_failure(const struct ggscope_verify_outcome *outcome);
 
+/* ggml stopped itself: no signal from the system, and no complaint of the C library or of a GPU's runtime. */
+bool ggscope_outcome_is_assertion(const struct ggscope_verify_outcome *outcome);
+
 /* Lower is graver: a write where none belongs, wrong values, a hang or a crash, and last an abort. */
 #define GGSCOPE_GRAVITY_COUNT 5
 int ggscope_outcome_gravity(const struct ggscope_verify_outcome *outcome);

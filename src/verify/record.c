@@ -13,7 +13,7 @@ bool ggscope_verify_record_is_finding(const struct ggscope_verify_record *record
 
 const char *ggscope_baseline_state_name(enum ggscope_baseline_state state)
 {
-    static const char *const names[] = { NULL, "new", "old", "mended" };
+    static const char *const names[] = { NULL, "new", "old", "mended", "lost" };
     return names[state];
 }
 

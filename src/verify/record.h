@@ -6,10 +6,11 @@
 #include "verify/runner.h"
 
 enum ggscope_baseline_state {
-    GGSCOPE_BASELINE_NONE,  /* there is no baseline, or nothing to say */
-    GGSCOPE_BASELINE_NEW,   /* a finding that it lacks */
-    GGSCOPE_BASELINE_OLD,   /* one that it has */
-    GGSCOPE_BASELINE_MENDED /* it failed there, and passes now */
+    GGSCOPE_BASELINE_NONE,   /* there is no baseline, or nothing to say */
+    GGSCOPE_BASELINE_NEW,    /* a finding that it lacks */
+    GGSCOPE_BASELINE_OLD,    /* one that it has */
+    GGSCOPE_BASELINE_MENDED, /* it failed there, and passes now */
+    GGSCOPE_BASELINE_LOST    /* it passed there, and is now refused or unverified */
 };
 
 /* The strings are borrowed, and only `known` may be NULL. */
@@ -29,7 +30,7 @@ struct ggscope_verify_record {
 };
 
 bool ggscope_verify_record_is_finding(const struct ggscope_verify_record *record);
-/* "new", "old", "mended", or NULL. */
+/* "new", "old", "mended", "lost", or NULL. */
 const char *ggscope_baseline_state_name(enum ggscope_baseline_state state);
 
 /* Starts the table that ggscope_verify_record_print fills. */

@@ -33,7 +33,8 @@ static bool is_better_example(const struct ggscope_verify_record *record, const 
 
 static uint32_t find_group(struct ggscope_verify_summary *summary, const struct ggscope_verify_record *record)
 {
-    bool stands_alone = summary->lists_each && ggscope_verify_record_is_finding(record);
+    bool stands_alone =
+        summary->lists_each && (ggscope_verify_record_is_finding(record) || record->baseline == GGSCOPE_BASELINE_LOST);
     struct ggscope_text key = { 0 };
     ggscope_text_printf(&key, "%s\n%d %d %s\n%.*s\n%s", record->op, record->outcome.result, record->baseline,
                         record->known ? record->known : "", (int)ggscope_outcome_symptom_size(&record->outcome),
@@ -71,7 +72,8 @@ bool ggscope_verify_summary_add(struct ggscope_verify_summary *summary, const st
     summary->ops[id].op = ggscope_intern_key(&summary->op_names, id);
     count_record(&summary->ops[id], record);
     count_record(&summary->total, record);
-    if (ggscope_verify_record_is_finding(record) || record->outcome.result == GGSCOPE_ROW_UNVERIFIED)
+    if (ggscope_verify_record_is_finding(record) || record->outcome.result == GGSCOPE_ROW_UNVERIFIED ||
+        record->baseline == GGSCOPE_BASELINE_LOST)
         return add_to_group(summary, record);
     return true;
 }

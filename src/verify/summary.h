@@ -15,10 +15,10 @@ struct ggscope_verify_tally {
     uint64_t unrepacked;  /* passes that asked for repacked weights and did not get them */
     uint64_t series;      /* crashes that are not among `results`, since they did not repeat alone */
     uint64_t known;       /* findings that match a known fault */
-    uint64_t baseline[GGSCOPE_BASELINE_MENDED + 1];
+    uint64_t baseline[GGSCOPE_BASELINE_LOST + 1];
 };
 
-/* The findings of one op with one symptom, or the cases of one op that are unverified for one reason. */
+/* The findings of one op with one symptom, or its cases that are unverified or lost for one reason. */
 struct ggscope_verify_group {
     struct ggscope_verify_record example; /* the one that was shrunk, or else the smallest */
     uint64_t count;
@@ -27,7 +27,7 @@ struct ggscope_verify_group {
 
 /* Start from { 0 }. It owns its strings. */
 struct ggscope_verify_summary {
-    bool lists_each; /* every finding is a group of its own */
+    bool lists_each; /* every finding and every lost case is a group of its own */
     struct ggscope_verify_tally total;
     struct ggscope_verify_tally *ops;
     size_t op_capacity;

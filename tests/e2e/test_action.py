@@ -61,6 +61,9 @@ class Gate(Case):
         log, summary, _ = self.step("verify", "wrong:ADD,abort:SQR", status=1, BASELINE=baseline)
         self.assertRegex(log, r"(?s)\A::stop-commands::(\w{32})\n.*SQR crash.*\n::\1::\n::error::")
         self.assertIn("1 new, 1 old", summary)
+        log, summary, _ = self.step("verify", "wrong:ADD,refuse:SQR", status=1, BASELINE=baseline)
+        self.assertIn("is now refused or unverified", log)
+        self.assertIn("1 lost", summary)
 
     def test_perf_fails_on_a_slower_case(self):
         other = harness.ggml().prefix

@@ -22,6 +22,39 @@ class Baseline(harness.Case):
         self.verify("", "--resume", "b.csv", "--baseline", "base.csv", status=1)
         self.verify("", "--resume", "base.csv", "--baseline", "b.csv", status=1)
 
+    def test_passes_that_are_now_refused_or_unverified_are_lost(self):
+        self.verify("wrong:ADD,refuse:NEG", "--save", "base.csv", status=1)
+        for fault in ("refuse:*", "alloc:*:1"):
+            document = self.verify(fault, "--baseline", "base.csv")
+            self.assertEqual([row["baseline"] for row in document["results"]], ["lost", None, "lost", None, "lost"])
+            self.assertEqual([row["lost"] for row in document["summary"]], [1, 0, 1, 0, 1])
+            self.verify(fault, "--baseline", "base.csv", "--fail-on-regression", status=1)
+        self.verify("refuse:ADD,refuse:NEG", "--baseline", "base.csv", "--fail-on-regression")
+        env = harness.module("refuse:MUL")
+        output = self.ggscope("verify", "-b", "Test0", *CASES, "--baseline", "base.csv", env=env).stdout
+        self.assertRegex(output, r"MUL\(.*\) passed in the baseline, and is now unsupported")
+        self.assertIn("1 mended, 1 lost", output)
+        self.assertIn("needs --baseline", self.ggscope("verify", *CASES, "--fail-on-regression", status=2).stderr)
+
+    def test_an_assertion_excuses_only_an_assertion(self):
+        self.verify("abort:ABS,abort:ADD,abort:MUL,abort:NEG,overrun:SQR", "--save", "base.csv", status=1)
+        later = "abort:ABS,wrong:ADD,overrun:MUL,segv:NEG,segv:SQR"
+        rows = self.verify(later, "--baseline", "base.csv", status=1)["results"]
+        self.assertEqual([row["baseline"] for row in rows], ["old", "new", "new", "new", "old"])
+
+    def test_an_overrun_s_abort_is_no_assertion(self):
+        self.verify("abort:ADD", "--save", "base.csv", status=1)
+        saved = (self.folder / "base.csv").read_text()
+        for ending, status in (
+            ("SIGABRT: ops.cpp:9: fatal error", 1),
+            ("SIGABRT: free(): invalid pointer", 0),
+            ("SIGABRT: Fatal glibc error: malloc.c:2599 (sysmalloc): assertion failed", 0),
+            ("SIGABRT: ggml-cuda.cu:96: CUDA error; CUDA error: an illegal memory access was encountered", 0),
+            ("SIGSEGV", 0),
+        ):
+            (self.folder / "base.csv").write_text(re.sub(r'SIGABRT[^"]*', ending, saved))
+            self.verify("overrun:ADD", "--baseline", "base.csv", status=status)
+
     def test_a_case_is_known_however_it_is_written(self):
         self.verify("wrong:ADD", "--case", "ADD(type=f16,ne=[8,2])", "--save", "base.csv", status=1)
         later = ("--case", "ADD(ne=8x2,nf=1,type=f16)", "--case", "ADD(type=f16,ne=[8,2],layout=rows)")

@@ -125,6 +125,9 @@ static enum ggscope_status load_baseline(const struct ggscope_call *call, struct
                                          struct ggscope_error *err)
 {
     const char *path = ggscope_call_value(call, "--baseline");
+    if (!path && ggscope_call_has(call, "--fail-on-regression"))
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT,
+                            "--fail-on-regression needs --baseline, the results to compare with");
     enum ggscope_status status =
         path ? ggscope_baseline_load(&session->baseline, path, ggscope_warn_callback, err) : GGSCOPE_OK;
     for (size_t i = 0; path && status == GGSCOPE_OK && i < session->machine.device_count; i++)
@@ -157,7 +160,8 @@ static enum ggscope_status show_record(void *context, const struct ggscope_verif
 {
     struct verification *self = context;
     self->has_judged |= record->outcome.result == GGSCOPE_ROW_PASS || ggscope_outcome_is_failure(&record->outcome);
-    if (ggscope_verify_record_is_finding(record) && record->baseline != GGSCOPE_BASELINE_OLD)
+    if ((ggscope_verify_record_is_finding(record) && record->baseline != GGSCOPE_BASELINE_OLD) ||
+        (record->baseline == GGSCOPE_BASELINE_LOST && ggscope_call_has(self->call, "--fail-on-regression")))
         self->call->exit_status = GGSCOPE_EXIT_FINDING;
     if (!ggscope_printer_is_for_people(self->call->printer)) {
         ggscope_progress("");
@@ -280,6 +284,8 @@ static const struct ggscope_option options[] = {
     { .name = "--shrink", .help = "look for a smaller case that fails in the same way" },
     { .name = "--all", .help = "list every case and every failure instead of groups" },
     { .name = "--baseline", .value = "CSV", .help = "only failures that this earlier result lacks give status 1" },
+    { .name = "--fail-on-regression",
+      .help = "also exit with 1 if a pass of the baseline is now refused or unverified" },
     { .name = "--save", .value = "FILE", .help = "also write the results to this new CSV file as they come" },
     { .name = "--resume", .value = "CSV", .help = "run only what this result file lacks, and add to it" },
     { .name = "--graphs", .value = "RANGE", .help = "of a program, only these graphs: 3, 3-5 or 3-" },

@@ -22,6 +22,7 @@ static const struct ggscope_column tally_columns[] = {
     { "unsupported", "Unsupported", GGSCOPE_KIND_INTEGER, 0 },
     { "host", "On host", GGSCOPE_KIND_INTEGER, 0 },
     { "series", NULL, GGSCOPE_KIND_INTEGER, 0 },
+    { "lost", NULL, GGSCOPE_KIND_INTEGER, 0 },
 };
 
 static const enum ggscope_row_verdict shown_results[] = { GGSCOPE_ROW_PASS,       GGSCOPE_ROW_WRONG,
@@ -151,6 +152,18 @@ static void show_finding(const struct ggscope_verify_view *view, const struct gg
     ggscope_text_free(&line);
 }
 
+static void show_lost(const struct ggscope_verify_view *view, const struct ggscope_verify_group *group)
+{
+    const struct ggscope_verify_record *record = &group->example;
+    char others[48] = "";
+    if (group->count > 1)
+        snprintf(others, sizeof others, " and %" PRIu64 " more", group->count - 1);
+    ggscope_printer_note(view->printer, GGSCOPE_TONE_BAD, "%s(%s)%s passed in the baseline, and %s now %s%s%s [lost]",
+                         record->op, record->params, others, group->count > 1 ? "are" : "is",
+                         ggscope_row_verdict_name(record->outcome.result), *record->outcome.detail ? ": " : "",
+                         record->outcome.detail);
+}
+
 /* By gravity, and within it the known faults last. What the baseline has follows all that, or is left out. */
 static int rank_of(const struct ggscope_verify_record *record)
 {
@@ -169,7 +182,9 @@ static void show_groups(const struct ggscope_verify_view *view, const struct ggs
                 show_finding(view, group);
     for (size_t i = 0; i < count; i++) {
         const struct ggscope_verify_group *group = &summary->groups[i];
-        if (!ggscope_verify_record_is_finding(&group->example))
+        if (group->example.baseline == GGSCOPE_BASELINE_LOST)
+            show_lost(view, group);
+        else if (!ggscope_verify_record_is_finding(&group->example))
             ggscope_printer_note(view->printer, GGSCOPE_TONE_WARN, "%s unverified in %" PRIu64 " case%s: %s",
                                  group->example.op, group->count, ggscope_plural(group->count),
                                  group->example.outcome.detail);
@@ -191,7 +206,8 @@ static void show_tally(const struct ggscope_verify_view *view, const struct ggsc
     for (size_t i = 0; i < GGSCOPE_COUNT(shown_results); i++)
         cells[at++] = count_cell(view, tally->results[shown_results[i]], tone_of(shown_results[i]));
     cells[at++] = count_cell(view, tally->host, GGSCOPE_TONE_WARN);
-    cells[at] = count_cell(view, tally->series, GGSCOPE_TONE_BAD);
+    cells[at++] = count_cell(view, tally->series, GGSCOPE_TONE_BAD);
+    cells[at] = count_cell(view, tally->baseline[GGSCOPE_BASELINE_LOST], GGSCOPE_TONE_BAD);
     ggscope_printer_row(view->printer, cells);
 }
 
@@ -238,9 +254,10 @@ static void add_total(const struct ggscope_verify_view *view, const struct ggsco
         ggscope_text_printf(line, "; known faults match %" PRIu64 " of the %" PRIu64 " failure%s", total->known,
                             ggscope_verify_tally_findings(total), ggscope_plural(ggscope_verify_tally_findings(total)));
     if (view->has_baseline)
-        ggscope_text_printf(line, "; against the baseline %" PRIu64 " new, %" PRIu64 " old, %" PRIu64 " mended",
-                            total->baseline[GGSCOPE_BASELINE_NEW], total->baseline[GGSCOPE_BASELINE_OLD],
-                            total->baseline[GGSCOPE_BASELINE_MENDED]);
+        ggscope_text_printf(
+            line, "; against the baseline %" PRIu64 " new, %" PRIu64 " old, %" PRIu64 " mended, %" PRIu64 " lost",
+            total->baseline[GGSCOPE_BASELINE_NEW], total->baseline[GGSCOPE_BASELINE_OLD],
+            total->baseline[GGSCOPE_BASELINE_MENDED], total->baseline[GGSCOPE_BASELINE_LOST]);
 }
 
 static void show_devices(const struct ggscope_verify_view *view)
@@ -273,7 +290,8 @@ static void show_totals(const struct ggscope_verify_view *view)
         add_total(view, &view->machine->devices[i], total, &line);
         if (ggscope_printer_is_for_people(view->printer))
             ggscope_printer_note(view->printer,
-                                 ggscope_verify_tally_findings(total) > total->baseline[GGSCOPE_BASELINE_OLD]
+                                 ggscope_verify_tally_findings(total) > total->baseline[GGSCOPE_BASELINE_OLD] ||
+                                         total->baseline[GGSCOPE_BASELINE_LOST]
                                      ? GGSCOPE_TONE_BAD
                                      : GGSCOPE_TONE_PLAIN,
                                  "%s", ggscope_text_string(&line));
