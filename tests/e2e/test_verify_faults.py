@@ -27,6 +27,13 @@ class FaultCase(VerifyCase):
 
 
 class Faults(FaultCase):
+    def test_a_refusal_points_to_support(self):
+        def shown(fault):
+            return self.ggscope("verify", "-b", "Test0", "--case", "ADD", env=harness.module(fault)).stdout
+
+        self.assertIn("Test0 refuses 1 case; `ggscope support` says why.", shown("refuse:ADD"))
+        self.assertNotIn("refuses", shown(""))
+
     def test_each_fault_is_caught_and_spares_its_neighbours(self):
         for kind, result, detail in (
             ("wrong", "wrong", "wrong values: "),

@@ -274,6 +274,11 @@ static void show_devices(const struct ggscope_verify_view *view)
         show_groups(view, summary);
         if (!summary->lists_each || summary->total.host || ggscope_verify_tally_cases(&summary->total) > 1)
             show_ops(view, device, summary);
+        uint64_t refused = summary->total.results[GGSCOPE_ROW_UNSUPPORTED];
+        if (refused)
+            ggscope_printer_note(view->printer, GGSCOPE_TONE_DIM,
+                                 "%s refuses %" PRIu64 " case%s; `ggscope support` says why.", device->name, refused,
+                                 ggscope_plural(refused));
     }
 }
 
