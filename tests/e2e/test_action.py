@@ -61,6 +61,9 @@ class Gate(Case):
         log, summary, _ = self.step("verify", "wrong:ADD,abort:SQR", status=1, BASELINE=baseline)
         self.assertRegex(log, r"(?s)\A::stop-commands::(\w{32})\n.*SQR crash.*\n::\1::\n::error::")
         self.assertIn("1 new, 1 old", summary)
+        log, summary, _ = self.step("verify", "wrong:ADD,refuse:SQR", status=1, BASELINE=baseline)
+        self.assertIn("is now refused or unverified", log)
+        self.assertIn("1 lost", summary)
 
     def test_perf_fails_on_a_slower_case(self):
         other = harness.ggml().prefix
@@ -74,5 +77,6 @@ class Gate(Case):
     def test_bad_inputs(self):
         self.assertIn("needs ggml", self.step("verify", status=2, GGML="")[0])
         self.assertIn("cannot open", self.step("verify", status=2, BASELINE="none.csv")[0])
+        self.assertIn("perf` alone", self.step("perf", status=2, BASELINE=self.step("verify")[2])[0])
         self.assertIn("not both", self.step("perf", status=2, BASELINE="a", AGAINST="b")[0])
         self.assertIn("--against: ", self.step("perf", status=2, AGAINST="nothing")[0])

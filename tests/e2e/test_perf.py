@@ -11,7 +11,7 @@ from pathlib import Path
 
 import harness
 import rpc
-from result_files import Case, timed
+from result_files import Case, timed, verified
 
 PRODUCT = "MUL_MAT(type_a=q8_0,m=256,n=1,k=1024)"
 SMALL = "ADD(ne=[256,4,1,1])"
@@ -242,6 +242,21 @@ class Files(Case):
         self.assertIn("1 slower, 1 faster, 3 the same", shown)
         self.assertIn("Of those counted as the same, 1 was too noisy", shown)
         self.ggscope("diff", "old.csv", "old.csv", "--fail-on-regression")
+
+    def test_diff_knows_a_case_however_it_is_written(self):
+        self.save("old.csv", [timed("type_a=f16,m=256,n=8,k=256", 100), timed("m=512", 100)])
+        self.save("new.csv", [timed("k=256,N=8,m=256,type_a=f16,type_b=f32", 200), timed("m=512,n=512", 900)])
+        rows = self.csv("diff", "old.csv", "new.csv", "--fail-on-regression", status=1)
+        self.assertEqual([row["change"] for row in rows], ["slower", "", ""])
+
+    def test_a_gate_needs_times_alone_on_both_sides(self):
+        judged = self.save("mixed/verify.csv", [verified("CPU", "MUL_MAT", "n=1", "pass")])
+        self.save("mixed/perf.csv", self.old)
+        for other in (judged, "mixed", harness.ggml().prefix):
+            for sides in (("old.csv", other), (other, "old.csv")):
+                done = self.ggscope("diff", *sides, "--fail-on-regression", status=2)
+                self.assertIn(f"`ggscope perf` alone, and {other} is not", done.stderr)
+        self.assertIn("times are compared only if", self.ggscope("diff", judged, "old.csv").stderr)
 
     def test_a_spreadsheet_s_copy_with_few_columns(self):
         self.save("new.csv", "backend_name;op_name;op_params;median_us\r\ncpu;MUL_MAT;n=1;150,5\r\n")
