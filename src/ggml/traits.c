@@ -13,7 +13,7 @@ const struct ggscope_backend_traits ggscope_traits_table[] = {
     { "RPC", .is_remote = true, .starts_without_devices = true },
     { "SYCL", .compiles_kernels = true },
     { "Vulkan", .driver_api = GGSCOPE_DRIVER_API_VULKAN, .compiles_kernels = true, .compilation_is_seen = true,
-      .has_partial_clear = true, .registry_symbol = "ggml_backend_vk_reg",
+      .has_partial_clear = true, .lowers_clock = true, .registry_symbol = "ggml_backend_vk_reg",
       .no_device_hint = "it needs a driver, and takes a software one only with GGML_VK_VISIBLE_DEVICES=0" },
     { "WebGPU", .compiles_kernels = true },
     { 0 },

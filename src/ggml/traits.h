@@ -17,6 +17,7 @@ struct ggscope_backend_traits {
     bool compiles_kernels;       /* on their first use, which can take minutes */
     bool compilation_is_seen;    /* by the tracer, while it observes the backend */
     bool has_partial_clear;      /* ggml_backend_buffer_clear sets only one byte in four */
+    bool lowers_clock;           /* its driver may, while the device has little to do */
     bool is_remote;              /* its devices are a server's: see ggml/rpc.h */
     bool starts_without_devices; /* so having none is no sign of trouble */
     const char *registry_symbol; /* of a backend that does not even register without a working driver; or NULL */

@@ -1,6 +1,7 @@
 /* The worker's side of `perf`: it verifies a case as `verify` does, and then gives samples of its time. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "ggml/traits.h"
 #include "os/system.h"
 #include "perf/loop.h"
@@ -28,13 +29,20 @@
 #define STEADY_STRETCHES 3
 #define MOST_STRETCHES 15
 #define LEAST_GAIN 0.98
+/* NVIDIA's Vulkan driver lowers the clock to a sixth after some 1.5 s with little work, as while a large result is
+ * judged. It starts to raise it after up to 0.3 s of work, in steps that are 0.2 s apart. */
+#define STAYS_WARM_NS 1000000000U
+#define WARM_STEADY_STRETCHES 8
+#define WARM_MOST_STRETCHES 50
 /* Host memory costs nothing until it is touched, and much at the first touch, so most cases share one buffer. */
 #define HOST_CAPACITY (256 * MIB)
 
 struct job {
     struct ggscope_trial *trial;
     uint64_t cold_bytes;
-    double least_us; /* for a run of the current case */
+    double least_us;    /* for a run of the current case */
+    uint64_t warmed_ns; /* when the device was started, or last brought up to speed */
+    uint64_t busy_ns;   /* in timings since then */
     struct ggscope_perf_loop loop;
     struct ggscope_perf_reply reply;
 };
@@ -72,6 +80,7 @@ static bool time_graph(struct job *job, struct ggscope_perf_sample *out)
     struct ggscope_launches after = read_launches(job->trial);
     job->reply.is_timed = after.is_timed;
     job->trial->note->number++;
+    job->busy_ns += elapsed_ns;
     out->wall_us = fmax((double)elapsed_ns, 1) / 1e3 / job->loop.repeats;
     out->device_us = after.is_timed ? (double)(after.device_ns - before_ns) / 1e3 / job->loop.repeats : 0;
     out->is_disturbed = (double)preemptions * QUIET_PERIOD_US > (double)elapsed_ns / 1e3;
@@ -133,14 +142,28 @@ static void calibrate(struct job *job, int repeats)
         sample(job, 0);
 }
 
-static void settle_cache(struct job *job)
+/* Runs the case until `steady_count` stretches in a row are no faster than the best before. Gives how many times as
+ * fast it became. */
+static double settle(struct job *job, int steady_count, int most_count)
 {
-    double best_us = INFINITY;
-    for (int i = 0, steady = 0; i < MOST_STRETCHES && steady < STEADY_STRETCHES && sample(job, STRETCH_S); i++) {
+    double first_us = job->reply.sample.wall_us, best_us = INFINITY;
+    for (int i = 0, steady = 0; i < most_count && steady < steady_count && sample(job, STRETCH_S); i++) {
         bool has_gained = job->reply.sample.wall_us < LEAST_GAIN * best_us;
         best_us = has_gained ? job->reply.sample.wall_us : best_us;
         steady = has_gained ? 0 : steady + 1;
     }
+    return first_us / best_us;
+}
+
+static void warm_up(struct job *job, int repeats)
+{
+    if (ggscope_now_ns() - job->warmed_ns - job->busy_ns < STAYS_WARM_NS)
+        return;
+    /* A graph that was sized at the low clock is now too short. */
+    if (settle(job, WARM_STEADY_STRETCHES, WARM_MOST_STRETCHES) > 1.5 && job->reply.outcome.result == GGSCOPE_ROW_PASS)
+        calibrate(job, repeats);
+    job->warmed_ns = ggscope_now_ns();
+    job->busy_ns = 0;
 }
 
 static void prepare(struct job *job, const struct ggscope_perf_request *request, const char *op)
@@ -169,10 +192,12 @@ static void prepare(struct job *job, const struct ggscope_perf_request *request,
     reply->is_timed = read_launches(trial).is_timed;
     job->least_us = INFINITY;
     calibrate(job, request->repeats);
+    if (request->warms_up && reply->outcome.result == GGSCOPE_ROW_PASS)
+        warm_up(job, request->repeats);
     reply->repeats = job->loop.repeats;
     if (reply->outcome.result == GGSCOPE_ROW_PASS && is_on_processor(trial) && reply->work.may_be_cached &&
         reply->work.weight_bytes >= SETTLING_BYTES && job->least_us < LONG_SAMPLE_US)
-        settle_cache(job);
+        settle(job, STEADY_STRETCHES, MOST_STRETCHES);
 }
 
 /* Kernels skip masked cells, and a seeded mask closes an arbitrary share of them. Sparse attention needs its mask. */
@@ -203,7 +228,9 @@ static bool open_device(struct job *job, const struct ggscope_build *build, cons
     job->cold_bytes = cold_bytes(job->trial);
     job->loop.run = &job->trial->run;
     job->loop.check = &job->trial->check;
-    return ggscope_run_open(&job->trial->run);
+    bool is_open = ggscope_run_open(&job->trial->run);
+    job->warmed_ns = ggscope_now_ns();
+    return is_open;
 }
 
 void ggscope_perf_job(const struct ggscope_build *build, struct ggscope_channel *channel)

@@ -25,6 +25,7 @@ struct ggscope_perf_sample {
 struct ggscope_perf_request {
     struct ggscope_request verify;
     bool keeps_cached; /* the weights are not copied */
+    bool warms_up;     /* the device may have lowered its clock */
     int repeats;       /* runs in one timing, if that is near what the worker would choose; or 0 */
     double seconds;    /* that a sample lasts at least */
 };

@@ -86,6 +86,8 @@ static bool ask(struct ggscope_perf_runner *runner, const struct ggscope_case *i
     const struct ggscope_perf_request request = {
         .verify = { .device = (uint32_t)runner->device->lone_index, .settings = runner->settings.verify },
         .keeps_cached = runner->settings.keeps_cached,
+        .warms_up =
+            ggscope_traits_of_backend(runner->device->backend)->lowers_clock && !runner->device->driver.is_software,
         .repeats = repeats,
         .seconds = seconds,
     };

@@ -36,6 +36,7 @@
     X(refuse)      \
     X(slow)        \
     X(drag)        \
+    X(cold)        \
     X(compile)     \
     X(alloc)       \
     X(erase)       \
@@ -131,8 +132,9 @@ static struct fault *find(enum kind kind, const struct ggml_tensor *node, bool i
         bool is_named = strcmp(fault->op, "*") == 0 || strcmp(fault->op, ggml->op_desc(node)) == 0 ||
                         strcmp(fault->op, ggml->op_name(node->op)) == 0 ||
                         (is_fused && strcmp(fault->op, "FUSED") == 0);
-        if (is_named && (kind < KIND_wrong || kind == KIND_slow || kind == KIND_drag || kind == KIND_wear ||
-                         kind == KIND_compile || kind == KIND_pause || (double)ggml->nelements(node) >= fault->amount))
+        if (is_named &&
+            (kind < KIND_wrong || kind == KIND_slow || kind == KIND_drag || kind == KIND_cold || kind == KIND_wear ||
+             kind == KIND_compile || kind == KIND_pause || (double)ggml->nelements(node) >= fault->amount))
             return is_spent(kind) ? NULL : fault;
     }
     return NULL;
@@ -268,6 +270,10 @@ void ggscope_test_after(struct ggml_tensor *node, bool is_fused)
 {
     int64_t row_blocks = node->ne[0] / ggml->blck_size(node->type);
     int64_t count = row_blocks * node->ne[1] * node->ne[2] * node->ne[3];
+    static int cold_count;
+    const struct fault *cold = find(KIND_cold, node, is_fused);
+    if (cold && cold_count++ < 32)
+        spend(cold->amount, false);
     const struct fault *drag = find(KIND_drag, node, is_fused);
     /* A node that took over a second was held up by the system, and dragging that out could end in a timeout. */
     if (drag)

@@ -25,7 +25,7 @@
  *   underrun   writes 4 bytes before it         fail      returns a failure status
  *   input      changes its first source         refuse    supports_op says no
  *   slow       sleeps N milliseconds each time  compile   is busy for N milliseconds, the first time only
- *   drag       takes N percent longer
+ *   drag       takes N percent longer               cold      its first 32 nodes sleep N milliseconds
  *   erase      its result is bytes 0xff once the graph is done, as if it had been fused away and never stored
  *   askabort, asksegv, asksleep   like abort, segv and sleep, but in supports_op
  *   suspend, asksuspend   stops this process and its parent, as Ctrl-Z does, the first time only

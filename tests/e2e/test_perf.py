@@ -91,6 +91,16 @@ class OneBuild(Perf):
         self.assertTrue(2000 <= float(row["median_us"]) < 100_000, row)
         self.assertEqual((row["clock"], row["peak_gflop_per_s"]), ("host", "1000000"))
 
+    def test_a_vulkan_device_that_was_idle_is_brought_up_to_speed(self):
+        def median_us(backend):
+            env = harness.module("compile:ADD:1100,cold:ADD:10", backend=backend)
+            self.know_peaks(backend, env)
+            (row,) = self.perf("Test0", SMALL, more=["--clock", "host"], env=env)
+            return float(row["median_us"])
+
+        self.assertGreaterEqual(median_us("Test"), 10_000)
+        self.assertLess(median_us("Vulkan"), 10_000)
+
     def test_weights_stay_cached_on_request_or_over_the_limit(self):
         self.know_peaks("CPU")
         for more in (["--cached"], ["--memory-limit", "8M"]):
