@@ -18,6 +18,7 @@ struct scan {
     int64_t sequence;
     double *state;
     double *output; /* `rows` long */
+    double *sizes;  /* of each output's terms, where a step gives them; or zeros */
     double *inputs; /* room for INPUT_VECTORS */
 };
 
@@ -51,7 +52,7 @@ static bool plan_scan(struct ggscope_job *job, struct scan scan)
     job->terms = scan.columns;
     if (scan.tokens <= TOO_FEW_FOR_CHUNKS)
         job->tolerance = GGSCOPE_TOLERANCE_RECURRENCE;
-    job->scratch_size = scan.columns * scan.rows + (INPUT_VECTORS + 1) * vector_size(&scan);
+    job->scratch_size = scan.columns * scan.rows + (INPUT_VECTORS + 2) * vector_size(&scan);
     return states_count(&scan) > 0 && ggscope_tensor_elements(&job->dst) >= output_count(&scan) + states_count(&scan);
 }
 
@@ -74,8 +75,11 @@ static void run_head(struct scan *scan, const struct recurrence *recurrence, str
 
     for (int64_t token = 0; token < scan->tokens; token++) {
         recurrence->step(scan, token);
-        give_out(scan->output, scan->rows,
-                 out + ((scan->sequence * scan->tokens + token) * scan->heads + scan->head) * scan->rows);
+        struct ggscope_term *outputs =
+            out + ((scan->sequence * scan->tokens + token) * scan->heads + scan->head) * scan->rows;
+        give_out(scan->output, scan->rows, outputs);
+        for (int64_t i = 0; i < scan->rows; i++)
+            outputs[i].size = fmax(outputs[i].size, scan->sizes[i]);
         int64_t back = scan->tokens - 1 - token;
         int64_t slot = back >= slots || keeps_start ? -1
                        : recurrence->slot           ? recurrence->slot(scan, back, slots)
@@ -89,7 +93,8 @@ static void run(struct scan scan, const struct recurrence *recurrence, struct gg
 {
     scan.state = scan.job->scratch;
     scan.output = scan.state + scan.columns * scan.rows;
-    scan.inputs = scan.output + vector_size(&scan);
+    scan.sizes = memset(scan.output + vector_size(&scan), 0, (size_t)scan.rows * sizeof *scan.sizes);
+    scan.inputs = scan.sizes + vector_size(&scan);
     for (scan.sequence = 0; scan.sequence < scan.sequences; scan.sequence++)
         for (scan.head = 0; scan.head < scan.heads; scan.head++)
             run_head(&scan, recurrence, out);
@@ -106,6 +111,19 @@ static double *read_vector(struct scan *scan, int slot, int source, const int64_
     double *vector = scan->inputs + slot * vector_size(scan);
     ggscope_tensor_line(&scan->job->src[source], at, 0, count, vector);
     return vector;
+}
+
+/* The state times a query. All of a token's outputs may cancel at once, which a kernel's rounding errors do not. */
+static void read_out(struct scan *scan, const double *query, double scale)
+{
+    double query_squares = ggscope_dot(query, query, scan->columns);
+    for (int64_t i = 0; i < scan->rows; i++) {
+        const double *row = scan->state + i * scan->columns;
+        struct ggscope_term term = ggscope_product_term(
+            ggscope_dot(row, query, scan->columns), ggscope_dot(row, row, scan->columns), query_squares, scan->columns);
+        scan->output[i] = scale * term.value;
+        scan->sizes[i] = scale * term.size;
+    }
 }
 
 /* RWKV and gated linear attention: inputs are [size, head, token], with sequences one after another. */
@@ -260,8 +278,8 @@ static void step_selective(struct scan *scan, int64_t token)
         double *row = scan->state + i * scan->columns;
         for (int64_t j = 0; j < scan->columns; j++)
             row[j] = row[j] * decay[j] + interval * x[i] * b[j];
-        scan->output[i] = ggscope_dot(row, c, scan->columns);
     }
+    read_out(scan, c, 1);
 }
 
 static void selective(struct ggscope_job *job, struct ggscope_term *out)
@@ -338,10 +356,7 @@ static bool start_delta(struct scan *scan)
 static void step_delta(struct scan *scan, int64_t token)
 {
     apply_delta(scan, DELTA_K, token, GGSCOPE_AT(&scan->job->src[DELTA_BETA], 0, scan->head, token, scan->sequence));
-    const double *query = delta_vector(scan, 0, DELTA_Q, token);
-    for (int64_t i = 0; i < scan->rows; i++)
-        scan->output[i] =
-            ggscope_dot(scan->state + i * scan->columns, query, scan->columns) / sqrt((double)scan->columns);
+    read_out(scan, delta_vector(scan, 0, DELTA_Q, token), 1 / sqrt((double)scan->columns));
 }
 
 /* Builds without the parameter `snapshots` put the newest last. Later ones put it first, and promise no other if tokens
