@@ -5,12 +5,14 @@
 
 #include "reference/vector.h"
 
-/* A block's scale and offset are rounded to f16, by a GPU perhaps toward zero. That moves a value by at most this share
- * of the block's largest; by the second if the value also went to the other of two equally near steps; and by the
- * third figure if they are subnormal. */
-#define SCALE_ROUNDING 0x3p-10
-#define WORST_SCALE_ROUNDING 0x5p-10
+/* A block's scale is rounded to f16, by a GPU perhaps toward zero. That moves a value by at most this share of the
+ * block's largest; by the second figure if the value also went to the other of two equally near steps; and by the
+ * third if the scale is subnormal. */
+#define SCALE_ROUNDING 0x1p-10
+#define WORST_SCALE_ROUNDING 0x1.ap-10
 #define SUBNORMAL_ROUNDING 0x1p-17
+/* With a minimum, the scale spans up to twice the largest value, and the minimum is rounded too. */
+#define MINIMUM_GROWTH 3
 /* Values this near each other may be equal to a device that computed them in f32. */
 #define TIE 1e-5
 /* An error in a value moves that value, and may move the block's scale and its offset. */
@@ -57,11 +59,18 @@ struct block {
     float quantised[GGSCOPE_MAX_BLOCK];
 };
 
+/* What the roundings above are shares of. A type whose scale is searched for may have a minimum too. */
+static double rounded_span(const struct ggscope_type *type, const struct block *block)
+{
+    return ggscope_larger(block->high, -block->low) *
+           (type->has_minimum || !type->has_fixed_scale ? MINIMUM_GROWTH : 1);
+}
+
 /* A value halfway between two steps may go to either, so it is the distances from the true value that are compared. */
 static void count_block(struct ggscope_block_tally *tally, const struct block *block)
 {
     struct ggscope_block_counts counts = { .count = 1 };
-    double excess = SCALE_ROUNDING * ggscope_larger(block->high, -block->low) + block->slack;
+    double excess = SCALE_ROUNDING * rounded_span(tally->type, block) + block->slack;
     for (int64_t i = 0; i < tally->type->block; i++) {
         double error = fabs(block->actual[i] - block->expected[i]);
         double quantiser_error = fabs(block->quantised[i] - block->expected[i]);
@@ -87,7 +96,7 @@ static void limit_block(const struct ggscope_block_tally *tally, const struct bl
         worst = ggscope_larger(worst, fabs(block->quantised[i] - block->expected[i]));
     /* The scale may take the sign of the largest value, so a tie between the two ends leaves a choice. */
     bool has_choice = !tally->type->has_fixed_scale || fabs(block->high + block->low) <= TIE * largest + block->slack;
-    double slack = WORST_SCALE_ROUNDING * largest + block->slack;
+    double slack = WORST_SCALE_ROUNDING * rounded_span(tally->type, block) + block->slack;
     for (int64_t i = 0; i < tally->type->block; i++) {
         double own = has_choice ? INFINITY : fabs(block->quantised[i] - block->expected[i]) + slack;
         limits[i] = ggscope_smaller(tally->tolerance * worst, own);

@@ -214,11 +214,31 @@ static void compare(struct ggscope_reference_tally *tally, struct piece *piece)
     tally->verdict->checked += tally->counts_values ? (uint64_t)piece->count - open : 0;
 }
 
+/* Such as the rows of a cache that SET_ROWS does not write. */
+static void limit_kept_blocks(const struct ggscope_reference_tally *tally, struct piece *piece)
+{
+    const struct ggscope_type *type = &tally->output->type;
+    for (int64_t first = 0; first < piece->count; first += type->block) {
+        if (is_unchanged(tally, piece->at, piece->at[0] + first))
+            continue;
+        float before[GGSCOPE_MAX_BLOCK];
+        const char *bytes = bytes_at(tally->output, piece->at, piece->at[0] + first);
+        type->decode(tally->previous + (bytes - tally->output->data), before, type->block);
+        int64_t same = 0;
+        while (same < type->block && before[same] == piece->expected[first + same])
+            same++;
+        if (same == type->block)
+            memset(piece->limits + first, 0, (size_t)type->block * sizeof *piece->limits);
+    }
+}
+
 static void limit_blocks(struct ggscope_reference_tally *tally, struct piece *piece, const float *carried)
 {
     struct ggscope_block_tally uncounted = { tally->blocks.type, .tolerance = tally->blocks.tolerance };
     ggscope_block_tally_add(tally->counts_values ? &tally->blocks : &uncounted, piece->at, piece->count,
                             piece->expected, piece->actual, carried, piece->limits);
+    if (tally->tolerance.keeps_blocks && tally->previous)
+        limit_kept_blocks(tally, piece);
 }
 
 /* Equal inputs, as in silence or a flat picture, give equal outputs with one and the same error. That is one piece of

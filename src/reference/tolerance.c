@@ -111,6 +111,7 @@ struct ggscope_tolerance ggscope_tolerance_for(const struct ggscope_ggml *ggml, 
      * may settle on another scale, but see reference/quantised.h. */
     if (output->encoding == GGSCOPE_BLOCKS) {
         tolerance.relative = only_moves_blocks(node, kind) ? 0 : 2;
+        tolerance.keeps_blocks = kind == GGSCOPE_TOLERANCE_EXACT;
         return tolerance;
     }
 

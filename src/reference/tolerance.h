@@ -59,6 +59,7 @@ struct ggscope_tolerance {
     double energy;  /* the same for the errors' root mean square, as a share of the values' */
     bool is_random; /* errors are like noise, and an element's limit is at least six standard deviations */
     bool gives_noise;
+    bool keeps_blocks; /* one that should hold what it held before must be exact */
 };
 
 struct ggscope_tolerance ggscope_tolerance_for(const struct ggscope_ggml *ggml, const struct ggscope_node *node,
