@@ -20,6 +20,8 @@ struct ggscope_reference_member {
     bool is_stored;
     char *bounds;    /* if it is not stored: how far each element may be off, laid out and typed as the result is */
     char *scattered; /* the rows that SET_ROWS wrote, if `node` has been turned into a copy to them */
+    struct ggscope_storage
+        without_states; /* the device's result, if `result` is a copy with a scan's states put back */
 
     /* Of its result and of all that went into it without being stored. */
     struct ggscope_tolerance tolerance;
@@ -68,6 +70,9 @@ enum ggscope_status ggscope_scatter_gather(struct ggscope_reference_group *group
 /* Puts a verdict on that copy in terms of the SET_ROWS. */
 void ggscope_scatter_translate(struct ggscope_reference_group *group, size_t index,
                                struct ggscope_reference_verdict *verdict);
+
+/* If this member, which was just opened, copies states that the scan before it did not store, puts them back. */
+enum ggscope_status ggscope_scan_cache_gather(struct ggscope_reference_group *group, size_t index);
 
 /* Looks at the inputs behind a verdict, to tell an overflow of f16 and NaN that was inherited. */
 void ggscope_verdict_diagnose(struct ggscope_reference_group *group, struct ggscope_reference_verdict *verdict);

@@ -58,12 +58,16 @@ static enum ggscope_status open_member(struct ggscope_reference_group *group, si
         member->bounds = calloc(member->result.size + 1, 1);
         is_open &= member->result.bytes && member->bounds;
     }
-    return is_open ? GGSCOPE_OK : ggscope_fail_memory(group->err);
+    return is_open ? ggscope_scan_cache_gather(group, index) : ggscope_fail_memory(group->err);
 }
 
 /* False if a read has failed. */
 static bool close_member(struct ggscope_reference_member *member)
 {
+    if (member->without_states.bytes) {
+        free(member->result.bytes);
+        member->result = member->without_states;
+    }
     bool is_read = ggscope_pages_close(&member->result);
     for (size_t i = 0; i < GGSCOPE_MAX_STORAGES; i++)
         is_read &= ggscope_pages_close(&member->opened[i]);

@@ -142,6 +142,10 @@ struct ggscope_reference_step {
     int64_t stored_columns;
 };
 
+/* Whether `copy`, if it reads the result of `scan`, may be fused with it so that the states reach only the copy's
+ * result. */
+bool ggscope_reference_copies_states(const struct ggscope_node *scan, const struct ggscope_node *copy);
+
 /* Judges each step that has a `result`, up to the first that is wrong. A single node is a group of one. The counts of
  * elements are sums over those steps. Fails only if memory runs out, a storage is too small or `read` fails. */
 enum ggscope_status ggscope_reference_judge_group(struct ggscope_reference *reference,

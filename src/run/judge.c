@@ -276,32 +276,53 @@ static void adopt_result(struct judging *judging, size_t index)
                               tensor->nb);
 }
 
+/* Whether a scan wrote its states straight to the result of the copy after it. Only the two together can be judged. */
+static bool has_bypassed_states(const struct judging *judging, size_t index)
+{
+    const struct ggscope_run_step *scan = &judging->check->steps[index], *copy = scan + 1;
+    struct ggscope_run_memory *memory = judging->memory;
+    if (index + 1 == judging->check->step_count || !ggscope_reference_copies_states(&scan->node, &copy->node) ||
+        !overlaps(judging, copy->tensor->src[0], scan->tensor))
+        return false;
+    size_t offset = ggscope_run_offset_of(memory, copy->tensor->src[0]);
+    return memcmp(memory->before + offset, memory->after + offset, memory->ggml->nbytes(copy->tensor->src[0])) == 0;
+}
+
+/* False if the reference cannot judge these steps. Otherwise their results are adopted. */
+static bool judge_together(struct judging *judging, size_t first, size_t count, bool *is_right)
+{
+    struct ggscope_reference_verdict verdict = { .judgement = GGSCOPE_JUDGED_NO_REFERENCE };
+    if (judge_group(judging, first, count, &verdict, NULL) != GGSCOPE_OK ||
+        verdict.judgement == GGSCOPE_JUDGED_NO_REFERENCE)
+        return false;
+    for (size_t i = first; i < first + count; i++)
+        adopt_result(judging, i);
+    *is_right = record(judging, &verdict);
+    return true;
+}
+
 /* One by one, where the CPU backend has to be the reference for some. */
 static bool judge_steps(struct judging *judging)
 {
-    for (size_t i = 0; i < judging->check->step_count; i++) {
-        if (!is_result_stored(judging, i)) {
-            if (!compute_unstored(judging, i))
-                return false;
-        } else if (judge_step(judging, i)) {
+    bool is_right = true;
+    for (size_t i = 0; is_right && i < judging->check->step_count; i++) {
+        if (has_bypassed_states(judging, i) && judge_together(judging, i, 2, &is_right))
+            i++;
+        else if (!is_result_stored(judging, i))
+            is_right = compute_unstored(judging, i);
+        else if ((is_right = judge_step(judging, i)))
             adopt_result(judging, i);
-        } else {
-            return false;
-        }
     }
-    return true;
+    return is_right;
 }
 
 static bool judge_results(struct judging *judging)
 {
     size_t count = judging->check->step_count;
-    struct ggscope_reference_verdict verdict = { .judgement = GGSCOPE_JUDGED_NO_REFERENCE };
-    if (count == 0 || judging->check->prefers_cpu || judge_group(judging, 0, count, &verdict, NULL) != GGSCOPE_OK ||
-        verdict.judgement == GGSCOPE_JUDGED_NO_REFERENCE)
+    bool is_right = true;
+    if (count == 0 || judging->check->prefers_cpu || !judge_together(judging, 0, count, &is_right))
         return judge_steps(judging);
-    for (size_t i = 0; i < count; i++)
-        adopt_result(judging, i);
-    return record(judging, &verdict);
+    return is_right;
 }
 
 /* A node that has no reference is unverified already. */

@@ -131,10 +131,17 @@ static bool has_work(const struct ggml_tensor *node)
            !is_listed("NONE,VIEW,RESHAPE,PERMUTE,TRANSPOSE", ggml->op_name(node->op));
 }
 
+static bool copies_states(const struct ggml_tensor *node, const struct ggml_tensor *previous)
+{
+    return strcmp(ggml->op_desc(previous), "GATED_DELTA_NET") == 0 && strcmp(ggml->op_desc(node), "CPY") == 0 &&
+           node->src[0]->view_src == previous && node->src[0]->view_offs > 0;
+}
+
 static bool is_fused_into(const struct ggml_tensor *node, const struct ggml_tensor *previous)
 {
-    return node->src[0] == previous && strcmp(ggml->op_desc(previous), "RMS_NORM") == 0 &&
-           strcmp(ggml->op_desc(node), "MUL") == 0;
+    return copies_states(node, previous) ||
+           (node->src[0] == previous && strcmp(ggml->op_desc(previous), "RMS_NORM") == 0 &&
+            strcmp(ggml->op_desc(node), "MUL") == 0);
 }
 
 static int compute_node(struct stream *stream, struct ggml_tensor *node, bool is_fused)
@@ -169,9 +176,16 @@ static int compute_group(struct stream *stream, struct ggml_tensor *const *nodes
     uint64_t start_ns = now_ns();
     int status = GGSCOPE_GGML_SUCCESS;
 
+    const struct ggml_tensor *states = count > 1 && copies_states(nodes[1], nodes[0]) ? nodes[1]->src[0] : NULL;
+    void *before = states ? malloc(ggml->nbytes(states)) : NULL;
+    if (before)
+        memcpy(before, states->data, ggml->nbytes(states));
     stream->launch_count += launches;
     for (int i = 0; i < count && status == GGSCOPE_GGML_SUCCESS; i++)
         status = compute_node(stream, nodes[i], i > 0);
+    if (before)
+        memcpy(states->data, before, ggml->nbytes(states));
+    free(before);
     if (launches && stream->on_launch && !forgets)
         stream->on_launch(stream->on_launch_user, nodes, count, stream->wants_times ? now_ns() - start_ns : 0);
     return status;
@@ -185,13 +199,16 @@ static int stream_compute(struct ggml_backend *backend, struct ggml_cgraph *grap
     stream->call = (struct test_call){ .is_repeated = node_count > 16 && node_count == stream->last_node_count };
     stream->last_node_count = node_count;
     for (int i = 0; i < node_count && status == GGSCOPE_GGML_SUCCESS; i++) {
-        struct ggml_tensor *pair[] = { ggml->graph_node(graph, i),
-                                       i + 1 < node_count ? ggml->graph_node(graph, i + 1) : NULL };
-        if (!has_work(pair[0]))
+        if (!has_work(ggml->graph_node(graph, i)))
             continue;
-        bool fuses = stream->fuses && pair[1] && has_work(pair[1]) && is_fused_into(pair[1], pair[0]);
+        int next = i + 1;
+        while (next < node_count && !has_work(ggml->graph_node(graph, next)))
+            next++;
+        struct ggml_tensor *pair[] = { ggml->graph_node(graph, i),
+                                       next < node_count ? ggml->graph_node(graph, next) : NULL };
+        bool fuses = stream->fuses && pair[1] && is_fused_into(pair[1], pair[0]);
         status = compute_group(stream, pair, 1 + fuses);
-        i += fuses;
+        i = fuses ? next : i;
     }
     for (int i = 0; i < ggml->graph_n_nodes(graph); i++)
         ggscope_test_after_graph(ggml->graph_node(graph, i));

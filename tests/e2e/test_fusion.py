@@ -80,6 +80,15 @@ class Catalogue(harness.Case):
         rows = self.csv(*arguments, env=module("erase:RMS_NORM,erase:MUL", fuse=1))
         self.assertEqual([row["result"] for row in rows], ["pass"] * 3)
 
+    def test_a_scan_may_write_its_states_to_the_cache_alone(self):
+        arguments = ["verify", "-b", "Test0", "-o", "GATED_DELTA_NET_CACHE_FUSION"]
+        for more in ([], ["--reference", "cpu"]):
+            rows = self.csv(*arguments, *more, env=module(fuse=1))
+            self.assertEqual({row["result"] for row in rows}, {"pass"})
+            for fault in ("scale:FUSED:0.01", "unwritten:FUSED"):
+                rows = self.csv(*arguments, *more, env=module(fault, fuse=1), status=1)
+                self.assertEqual({row["result"] for row in rows}, {"wrong"})
+
     def test_support_asks_about_every_node_but_only_when_it_is_named(self):
         rows = self.csv("support", "-b", "CPU", "--no-reasons")
         self.assertFalse([row for row in rows if row["op_name"] in FAMILIES or "overwrite=" in row["op_params"]])

@@ -15,6 +15,12 @@ from harness import module
 class Faults(checking.Case):
     """None of these shows in single nodes on seeded inputs."""
 
+    def test_a_scan_may_write_its_states_to_the_cache_alone(self):
+        for switches in ({"names": 1}, {"no_counter": 1}):
+            self.check_unchanged(small("delta_net"), env=module(fuse=1, **switches))
+            row = self.first_failure(small("delta_net"), env=module("scale:FUSED:0.01", fuse=1, **switches))
+            self.check_row(row, op_name="GATED_DELTA_NET", fused_with="CPY")
+
     def test_a_fused_pair_whose_nodes_are_right_alone(self):
         for seen, switches in (("by its name", {"names": 1}), ("by its result", {}), ("by nothing", {"no_counter": 1})):
             with self.subTest(seen):

@@ -1,7 +1,9 @@
-"""Small programs for `verify -- PROGRAM`, on the CPU and with ggml's allocator. Each prints its first result."""
+"""Small programs for `verify -- PROGRAM`, with ggml's allocator. Each prints its first result.
+They run on the CPU, or on the backend that GGML_BACKEND_PATH names."""
 
 import ctypes
 import math
+import os
 import struct
 import sys
 from ctypes import CFUNCTYPE, c_float, c_int, c_void_p
@@ -11,7 +13,7 @@ from guest import F32, I32, Ggml, Parameters
 
 F16, PRECISION_F32 = 1, 10
 ggml = Ggml(Path(sys.argv[1]))
-backend = ggml.backend("cpu")
+backend = ggml.backend(os.environ.get("GGML_BACKEND_PATH", "cpu"))
 context = ggml.init(Parameters(1 << 22, None, True))
 inputs = []
 calls = []
@@ -70,6 +72,18 @@ def state():
     row = ggml.add(context, ggml.get_rows(context, table, tensor([5], 1, kind=I32)), counter)
     table = ggml.set_rows(context, table, row, tensor([5], 1, kind=I32))
     return ggml.get_rows(context, table, tensor([5], 1, kind=I32))
+
+
+def delta_net():
+    """A scan whose states go into a cache, as in Qwen3.5."""
+    size, heads, tokens = 16, 2, 3
+    query, key, value = (tensor([0.1 * i, -0.2, 0.3], size, heads, tokens) for i in range(3))
+    gate, beta = (tensor([each], 1, heads, tokens) for each in (-0.1, 0.5))
+    state_size, output_size = size * size * heads, size * heads * tokens
+    scan = ggml.gated_delta_net(context, query, key, value, gate, beta, tensor([1, -2], state_size))
+    cache = ggml.view_1d(context, tensor([0], 3 * state_size), state_size, 4 * state_size)
+    stored = ggml.cpy(context, ggml.view_1d(context, scan, state_size, 4 * output_size), cache)
+    return ggml.add(context, ggml.sum(context, stored), ggml.sum(context, ggml.view_1d(context, scan, output_size, 0)))
 
 
 class GgufParameters(ctypes.Structure):
