@@ -116,6 +116,11 @@ static bool has_ragged_rows(const struct ggscope_node *node)
     return node->src[0].ne[1] % 8 != 0 && node->dst.ne[1] > 8;
 }
 
+static bool has_ragged_columns(const struct ggscope_node *node)
+{
+    return node->dst.ne[1] % 8 != 0 && node->dst.ne[1] > 8;
+}
+
 static bool has_one_ragged_token(const struct ggscope_node *node)
 {
     return node->src[0].ne[1] % 4 != 0 && node->dst.ne[2] == 1;
