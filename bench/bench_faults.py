@@ -191,7 +191,7 @@ def sweep(seeds: int) -> None:
 
 def main() -> None:
     parser = common.parser(__doc__)
-    parser.add_argument("--cases-per-op", type=int, default=3)
+    parser.add_argument("--cases-per-op", type=int, default=6)
     parser.add_argument(
         "--kinds", nargs="*", choices=FAULTS, default=list(FAULTS), help="of the faults beside the peer"
     )

@@ -82,7 +82,7 @@ bool ggscope_type_find(const struct ggscope_ggml *ggml, const char *name, struct
     bool has_blocks = encoding == GGSCOPE_BLOCKS;
     *out = (struct ggscope_type){
         .has_offset = has_blocks && !ggscope_op_list_has("q8_0 q3_K q6_K iq4_nl iq4_xs mxfp4", name),
-        .has_fixed_scale = has_blocks && ggscope_op_list_has("q4_0 q4_1 q5_0 q5_1 q8_0", name),
+        .has_fixed_scale = has_blocks && ggscope_op_list_has("q1_0 q2_0 q4_0 q4_1 q5_0 q5_1 q8_0 tq1_0 tq2_0", name),
         .has_minimum = has_blocks && ggscope_op_list_has("q4_1 q5_1", name),
         .encoding = (enum ggscope_encoding)encoding,
         .number = number,

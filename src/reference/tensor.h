@@ -24,7 +24,7 @@ struct ggscope_type {
     int64_t block;        /* elements in a block, 1 for a plain type */
     size_t size;          /* bytes in a block */
     bool has_offset;      /* kernels may take a block's numbers as unsigned, and subtract an offset afterwards */
-    bool has_fixed_scale; /* a block's scale follows from its extremes, and is not searched for */
+    bool has_fixed_scale; /* a block's scale follows directly from its values, and is not searched for */
     bool has_minimum;     /* of those, the ones whose blocks also store their lowest value */
     /* For GGSCOPE_BLOCKS. Either is NULL where ggml lacks it; `encode` also where it would first search a codebook. */
     void (*decode)(const void *, float *, int64_t);

@@ -78,6 +78,7 @@ class Sensitivity(FaultCase):
         self.assertIn("8 of 8 blocks of one row", row["detail"])
         self.expect("wrong", "rowscale:*:0.01", "--case", "CPY(type_src=f32,type_dst=q4_0,ne=[32,4,1,1])")
         self.expect("wrong", "bits:*:8", "--case", copies[0])
+        self.expect("wrong", "noise:*:0.03", "--case", "CPY(type_src=f32,type_dst=q1_0)")
         self.expect("wrong", "bias:*:0.001", "--case", "SET_ROWS(type=q4_1,ne=[256,8],r=1)")  # in the other rows
 
     def test_a_few_lost_bits_are_caught_where_f16_is_allowed(self):
