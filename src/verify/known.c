@@ -184,14 +184,14 @@ static bool has_softcap(const struct ggscope_node *node)
     return ggscope_node_real(node, "logit_softcap") != 0 && node->src[0].ne[0] != 128 && node->src[0].ne[0] != 256;
 }
 
-static bool has_default_precision(const struct ggscope_node *node)
+static bool lacks_f32_precision(const struct ggscope_node *node)
 {
-    return ggscope_node_integer(node, "prec") == 0;
+    return ggscope_node_integer(node, "prec") != GGSCOPE_PREC_F32;
 }
 
 static bool has_other_precision(const struct ggscope_node *node)
 {
-    return !has_default_precision(node) && ggscope_node_integer(node, "prec") != GGSCOPE_PREC_F32;
+    return lacks_f32_precision(node) && ggscope_node_integer(node, "prec") != 0;
 }
 
 #define WRONG(name, on, list, ...) { name, on, GGSCOPE_ROW_WRONG, .ops = list, __VA_ARGS__ },
