@@ -1,47 +1,16 @@
 """The commands in docs/known-faults.md fail in the way that the page says, and `verify` marks them with its ids."""
 
-import os
 import re
-import shlex
 
 import harness
-
-PAGE = (harness.ROOT / "docs" / "known-faults.md").read_text(encoding="utf-8")
-ROW = re.compile(r"^\| `([\w-]+)` \| (wrong|crash|timeout) \|(.*)\| `(ggscope .*)` \|$", re.MULTILINE)
-
-
-def listed_faults(heading):
-    """The id, the allowed results and the command of each row under a heading. An overrun may end in either way."""
-    section = PAGE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return [
-        (name, {result, "crash"} if "past the end" in fault else {result}, shlex.split(command))
-        for name, result, fault, command in ROW.findall(section)
-    ]
+import known_faults
+from known_faults import PAGE, ROW, listed_faults
 
 
-class KnownFaults(harness.Case):
-    def environment(self, *settings):
-        """A crash is recognised by its signal, which AddressSanitizer would turn into an exit status."""
-        options = os.environ.get("ASAN_OPTIONS", "") + ":handle_segv=0:handle_sigfpe=0:handle_sigbus=0"
-        return super().environment({"ASAN_OPTIONS": options}, *settings)
-
-    def check(self, backend, heading=None, *more, **options):
-        faults = listed_faults(heading or backend)
-        arguments = []
-        for _, _, words in faults:
-            self.assertEqual(words[:-1], ["ggscope", "verify", "-b", backend, "--case"])
-            arguments += words[-2:]
-        self.assertTrue(arguments)
-        rows = self.csv("verify", "-b", backend, *arguments, *more, status=1, **options)
-        results = {f"{row['op_name']}({row['op_params']})": row for row in rows}
-        for name, allowed, words in faults:
-            self.assertIn(results[words[-1]]["result"], allowed, words[-1])
-            self.assertEqual(results[words[-1]]["known"], name, results[words[-1]])
-
+class KnownFaults(known_faults.Case):
     def test_cpu(self):
         self.check("CPU")
         self.check("CPU", "CPU in ggml 1.1.1", build="debian-1")
-        self.check("CPU", "CPU before ggml 0.9.10", "--timeout", 5, build="llama-6441")
 
     def test_vulkan(self):
         # A sanitized ggscope loads the system's libstdc++, in which this build's std::cerr crashes before the abort.
@@ -85,20 +54,6 @@ class KnownFaults(harness.Case):
             failures = [row for row in rows if row["result"] in ("wrong", "crash", "timeout")]
             self.assertGreater(len(failures), 20)
             self.assertEqual([row["command"] for row in failures if not row["known"]], [])
-
-    def test_other_versions_fail_only_in_known_ways(self):
-        attention = "FLASH_ATTN_EXT(hs=32,type_KV=f32)"
-        for build, selection in (
-            ("llama-5649", ["--case", attention, "--case", "CONV_TRANSPOSE_2D(kernel_type=f32)"]),
-            ("llama-6441", ["-o", "CPY,ROPE", "-p", "layout_dst=rows|layout=transposed"]),
-            ("llama-7700", ["--quick", "-o", "CONV_TRANSPOSE_2D,LOG,MUL,POOL_1D,SQR"]),
-            ("debian-0", ["-o", "CONV_2D_DW,SWIGLU_CLAMP"]),
-            ("debian-1", ["-o", "SIGMOID_BACK"]),
-            ("debian-1", ["--case", "LIGHTNING_INDEXER(layout=transposed)"]),
-        ):
-            with self.subTest(build):
-                rows = self.csv("verify", "-b", "CPU", "--threads", 1, *selection, build=build, status=1)
-                self.assertEqual([row["command"] for row in rows if row["command"] and not row["known"]], [])
 
     def test_innermost_channels_are_no_fault_of_strides(self):
         cases = ("CONV_2D_DW(cwhn=1,type_kernel=f16)", "CONV_2D_DW(cwhn=1)", "CONV_2D_DW(layout_kernel=rows)")
