@@ -1,4 +1,4 @@
-"""`ggscope verify` on the whole catalogue of a healthy device, where a failure that is no known fault may be a false alarm."""
+"""`ggscope verify` on a healthy device's whole catalogue: a failure that is no known fault may be a false alarm."""
 
 from __future__ import annotations
 

@@ -66,14 +66,16 @@ class Sensitivity(FaultCase):
         self.expect("wrong", "point:*:0.08", "--case", LARGE[0], "--full")
 
     def test_a_quantised_result_is_held_to_ggmls_quantiser(self):
-        kinds = "q4_0 q4_1 q5_0 q5_1 q8_0 iq4_nl q4_K".split()
+        kinds = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "iq4_nl", "q4_K"]
         copies = [f"CPY(type_src={source},type_dst={kind})" for kind in kinds for source in ("f32", "bf16", kind)]
         texts = cases(*copies, *(f"SET_ROWS(type={kind},ne=[1024,8],r=8)" for kind in kinds))
         self.expect("pass", "", *texts, seeds=(1, 2, 3))
         for fault in ("scale:*:-0.01", "noise:*:0.1", "scale:*:0.01"):
             rows = self.expect("wrong", fault, *texts)
         searched = copies.index("CPY(type_src=f32,type_dst=iq4_nl)")
-        self.assertRegex(rows[searched]["detail"], r"^wrong values: (\d+) of \1 blocks are not what ggml's quantiser gives")
+        self.assertRegex(
+            rows[searched]["detail"], r"^wrong values: (\d+) of \1 blocks are not what ggml's quantiser gives"
+        )
         (row,) = self.expect("wrong", "rowscale:*:0.01", "--case", copies[searched])
         self.assertIn("8 of 8 blocks of one row", row["detail"])
         self.expect("wrong", "rowscale:*:0.01", "--case", "CPY(type_src=f32,type_dst=q4_0,ne=[32,4,1,1])")
