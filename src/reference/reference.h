@@ -140,6 +140,8 @@ struct ggscope_reference_step {
     struct ggscope_storage result;
     /* Not 0 if only the start of each row was stored, as a fused ARGSORT stores only the experts that are used. */
     int64_t stored_columns;
+    /* For a copy of a scan's states: nothing else reads them, so the scan need not have stored them. */
+    bool is_sole_reader;
 };
 
 /* Whether `copy`, if it reads the result of `scan`, may be fused with it so that the states reach only the copy's

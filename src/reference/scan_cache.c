@@ -29,7 +29,7 @@ enum ggscope_status ggscope_scan_cache_gather(struct ggscope_reference_group *gr
     const struct ggscope_layout *states = &copy->node.src[0];
     int origin = states->type[0] ? copy->origins[states->storage] : -1;
     struct ggscope_reference_member *scan = origin >= 0 ? &group->members[origin] : NULL;
-    if (!scan || scan + 1 != copy || !scan->is_stored || !copy->is_stored ||
+    if (!scan || scan + 1 != copy || !scan->is_stored || !copy->is_stored || !group->steps[index].is_sole_reader ||
         !ggscope_reference_copies_states(&scan->node, &copy->node))
         return GGSCOPE_OK;
 

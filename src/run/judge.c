@@ -145,6 +145,21 @@ static bool is_result_stored(const struct judging *judging, size_t index)
                   judging->memory->ggml->nbytes(result)) != 0;
 }
 
+/* Whether this step copies the states of the scan before it, and no other step reads them. */
+static bool is_sole_reader_of_states(const struct judging *judging, size_t index)
+{
+    const struct ggscope_run_step *steps = judging->check->steps;
+    const struct ggml_tensor *states = steps[index].tensor->src[0];
+    if (index == 0 || !ggscope_reference_copies_states(&steps[index - 1].node, &steps[index].node) ||
+        !overlaps(judging, states, steps[index - 1].tensor))
+        return false;
+    for (size_t i = index + 1; i < judging->check->step_count; i++)
+        for (size_t slot = 0; slot < GGSCOPE_MAX_SRC; slot++)
+            if (steps[i].tensor->src[slot] && overlaps(judging, steps[i].tensor->src[slot], states))
+                return false;
+    return true;
+}
+
 /* Judges a run of steps by the reference, as one group. */
 static enum ggscope_status judge_group(struct judging *judging, size_t first, size_t count,
                                        struct ggscope_reference_verdict *verdict, struct ggscope_error *err)
@@ -164,6 +179,7 @@ static enum ggscope_status judge_group(struct judging *judging, size_t first, si
                                                         .size = region->size };
         if (strcmp(step->node.op, "ARGSORT") == 0)
             steps[i].stored_columns = columns_read(judging, first + i);
+        steps[i].is_sole_reader = is_sole_reader_of_states(judging, first + i);
     }
     const struct ggscope_reference_options options = { check->budget, BUDGETS_BEFORE_SAMPLING * check->budget,
                                                        check->seed, .is_seeded = !check->has_real_inputs,
@@ -279,10 +295,9 @@ static void adopt_result(struct judging *judging, size_t index)
 /* Whether a scan wrote its states straight to the result of the copy after it. Only the two together can be judged. */
 static bool has_bypassed_states(const struct judging *judging, size_t index)
 {
-    const struct ggscope_run_step *scan = &judging->check->steps[index], *copy = scan + 1;
+    const struct ggscope_run_step *copy = &judging->check->steps[index + 1];
     struct ggscope_run_memory *memory = judging->memory;
-    if (index + 1 == judging->check->step_count || !ggscope_reference_copies_states(&scan->node, &copy->node) ||
-        !overlaps(judging, copy->tensor->src[0], scan->tensor))
+    if (index + 1 == judging->check->step_count || !is_sole_reader_of_states(judging, index + 1))
         return false;
     size_t offset = ggscope_run_offset_of(memory, copy->tensor->src[0]);
     return memcmp(memory->before + offset, memory->after + offset, memory->ggml->nbytes(copy->tensor->src[0])) == 0;

@@ -8,11 +8,12 @@
  *   GGSCOPE_TEST_READ_ONLY=1    the backend's table cannot be written to
  *   GGSCOPE_TEST_HOST=OP,...    the ops that launch nothing; by default GET_ROWS,SOFT_MAX,CONT
  *   GGSCOPE_TEST_FUSE=1         RMS_NORM and the MUL that follows it make one launch, unless GGML_TEST_DISABLE_FUSION=1
- *                               So do GATED_DELTA_NET and the CPY of its states, which then reach only the copy's
- * result GGSCOPE_TEST_FREE_MIB=N     how much of its 8 GiB it says is free GGSCOPE_TEST_AFTER_SEGV=NAME=VALUE   a
- * setting for the processes that start after a segv, which leaves a file GGSCOPE_TEST_FAULT_BUILD=TEXT   the faults
- * strike only in workers whose --ggml or --against ends so GGSCOPE_TEST_ONCE=KIND      that fault strikes once among
- * all processes, and leaves a folder of its name GGSCOPE_TEST_FAULT=KIND:OP[:N],...
+ *                               So do GATED_DELTA_NET and the CPY of its states, which then reach only the copy
+ *   GGSCOPE_TEST_FREE_MIB=N     how much of its 8 GiB it says is free
+ *   GGSCOPE_TEST_AFTER_SEGV=NAME=VALUE   a setting for the processes that start after a segv, which leaves a file
+ *   GGSCOPE_TEST_FAULT_BUILD=TEXT   the faults strike only in workers whose --ggml or --against ends so
+ *   GGSCOPE_TEST_ONCE=KIND      that fault strikes once among all processes, and leaves a folder of its name
+ *   GGSCOPE_TEST_FAULT=KIND:OP[:N],...
  *
  * OP is a name such as ADD, GELU or GLU, or * for all, or FUSED for the second of a fused pair. A fault strikes only
  * results of at least N elements, unless said otherwise below.
@@ -25,7 +26,7 @@
  *   underrun   writes 4 bytes before it         fail      returns a failure status
  *   input      changes its first source         refuse    supports_op says no
  *   slow       sleeps N milliseconds each time  compile   is busy for N milliseconds, the first time only
- *   drag       takes N percent longer               cold      its first 32 nodes sleep N milliseconds
+ *   drag       takes N percent longer           cold      its first 32 nodes sleep N milliseconds
  *   erase      its result is bytes 0xff once the graph is done, as if it had been fused away and never stored
  *   askabort, asksegv, asksleep   like abort, segv and sleep, but in supports_op
  *   suspend, asksuspend   stops this process and its parent, as Ctrl-Z does, the first time only

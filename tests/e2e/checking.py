@@ -13,8 +13,8 @@ def llama(prompt=8, tokens=3, *options, model=None):
     return [*words, "-p", prompt, "-n", tokens, *options]
 
 
-def small(name):
-    return [sys.executable, "-SB", tracing.PROGRAMS / "small_graphs.py", harness.ggml().libraries, name]
+def small(*words):
+    return [sys.executable, "-SB", tracing.PROGRAMS / "small_graphs.py", harness.ggml().libraries, *words]
 
 
 class Case(tracing.Case):

@@ -21,6 +21,12 @@ class Faults(checking.Case):
             row = self.first_failure(small("delta_net"), env=module("scale:FUSED:0.01", fuse=1, **switches))
             self.check_row(row, op_name="GATED_DELTA_NET", fused_with="CPY")
 
+    def test_a_scan_must_store_states_that_have_another_reader(self):
+        for reader in ("node", "output"):
+            self.check_unchanged(small("delta_net", reader), env=module(names=1))
+            row = self.first_failure(small("delta_net", reader), env=module(fuse=1, names=1))
+            self.check_row(row, op_name="GATED_DELTA_NET", result="wrong")
+
     def test_a_fused_pair_whose_nodes_are_right_alone(self):
         for seen, switches in (("by its name", {"names": 1}), ("by its result", {}), ("by nothing", {"no_counter": 1})):
             with self.subTest(seen):

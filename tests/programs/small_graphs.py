@@ -75,7 +75,7 @@ def state():
 
 
 def delta_net():
-    """A scan whose states go into a cache, as in Qwen3.5."""
+    """A scan whose states go into a cache, as in Qwen3.5. A further argument gives them a second reader."""
     size, heads, tokens = 16, 2, 3
     query, key, value = (tensor([0.1 * i, -0.2, 0.3], size, heads, tokens) for i in range(3))
     gate, beta = (tensor([each], 1, heads, tokens) for each in (-0.1, 0.5))
@@ -83,7 +83,10 @@ def delta_net():
     scan = ggml.gated_delta_net(context, query, key, value, gate, beta, tensor([1, -2], state_size))
     cache = ggml.view_1d(context, tensor([0], 3 * state_size), state_size, 4 * state_size)
     stored = ggml.cpy(context, ggml.view_1d(context, scan, state_size, 4 * output_size), cache)
-    return ggml.add(context, ggml.sum(context, stored), ggml.sum(context, ggml.view_1d(context, scan, output_size, 0)))
+    if "output" in sys.argv[3:]:
+        ggml.set_output(scan)
+    read = ggml.view_1d(context, scan, output_size + ("node" in sys.argv[3:]), 0)
+    return ggml.add(context, ggml.sum(context, stored), ggml.sum(context, read))
 
 
 class GgufParameters(ctypes.Structure):

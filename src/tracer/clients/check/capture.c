@@ -258,6 +258,30 @@ static int64_t stored_columns(const struct ggscope_check_job *job, size_t step)
     return 0;
 }
 
+/* Whether this step copies the states of the scan before it, and neither the program nor a later node reads them. */
+static bool is_sole_reader_of_states(const struct ggscope_check_job *job, size_t step)
+{
+    if (step == 0 || !ggscope_reference_copies_states(&job->nodes[step - 1].node, &job->nodes[step].node))
+        return false;
+
+    const struct ggscope_check_node *copy = &job->split->nodes[job->nodes[step].position];
+    struct ggscope_check_range states = ggscope_check_range_of(copy->tensor->src[0]);
+    if ((states.owner->flags | copy->tensor->src[0]->flags) & GGSCOPE_FLAG_OUTPUT)
+        return false;
+    for (const struct ggscope_check_node *later = copy + 1; later < job->split->nodes + job->split->count; later++) {
+        for (int i = 0; later->has_work && i < GGSCOPE_MAX_SRC; i++) {
+            const struct ggml_tensor *source = later->tensor->src[i];
+            if (!source || ggscope_check_owner(source) != states.owner)
+                continue;
+
+            struct ggscope_check_range read = ggscope_check_range_of(source);
+            if (read.start < states.end && states.start < read.end)
+                return false;
+        }
+    }
+    return true;
+}
+
 /* Without what a cache held before, only the rows that were set are looked at. */
 static struct ggscope_check_range written_part(const struct ggscope_check_split *split,
                                                const struct ggscope_check_node *node,
@@ -286,6 +310,7 @@ void ggscope_check_job_add_results(struct ggscope_check_job *job)
             continue;
         *result = capture(job, written_part(job->split, node, &job->steps[step].operands), job->end, true);
         job->steps[step].stored_columns = stored_columns(job, step);
+        job->steps[step].is_sole_reader = is_sole_reader_of_states(job, step);
         if (!job->split->trusts_memory && result->bytes && node->target->producer >= 0 &&
             node->target->last_reader >= job->end) {
             node->target->hash = hash_of(result);
