@@ -31,9 +31,11 @@ struct fault {
     const char *types; /* names, "quantised", or "other" for all but f32 */
     enum layout layout;
     bool (*applies)(const struct ggscope_node *node);
+    bool has_few_heads;  /* fewer than there are threads */
     const char *symptom; /* parts of the detail, with | between them, of which one must be there */
     bool may_overrun;    /* so it may also end in a crash */
     const char *device;  /* a part of its description */
+    const char *since;   /* the first version of ggml that was seen with it, if an earlier one was seen without */
     const char *mended;  /* the first version of ggml that was seen without it */
 };
 
@@ -121,9 +123,16 @@ static bool has_ragged_columns(const struct ggscope_node *node)
     return node->dst.ne[1] % 8 != 0 && node->dst.ne[1] > 8;
 }
 
-static bool has_one_ragged_token(const struct ggscope_node *node)
+/* Rows count as short up to a length that depends on the type, and is at most this one. */
+static bool has_short_ragged_experts(const struct ggscope_node *node)
 {
-    return node->src[0].ne[1] % 4 != 0 && node->dst.ne[2] == 1;
+    return node->src[0].ne[0] < 4096 && node->src[0].ne[1] % 4 != 0 && node->dst.ne[2] == 1;
+}
+
+/* llama.cpp keeps the sum of the chosen experts' weights from falling below f16's least normal number. */
+static bool limits_expert_sum(const struct ggscope_node *node)
+{
+    return node->dst.ne[0] == 1 && ggscope_node_real(node, "min") == 0x1p-14F;
 }
 
 static bool has_odd_rows(const struct ggscope_node *node)
@@ -215,7 +224,7 @@ static bool fits(const struct fault *fault, const struct ggscope_layout *tensor)
     return tensor->type[0] && has_type && has_layout;
 }
 
-void ggscope_known_suspect(const struct ggscope_node *node, struct ggscope_known_suspects *suspects)
+void ggscope_known_suspect(const struct ggscope_node *node, int thread_count, struct ggscope_known_suspects *suspects)
 {
     for (size_t i = 0; i < GGSCOPE_COUNT(faults); i++) {
         const struct fault *fault = &faults[i];
@@ -225,7 +234,8 @@ void ggscope_known_suspect(const struct ggscope_node *node, struct ggscope_known
         for (int at = 0; at <= GGSCOPE_MAX_SRC && !has_tensor; at++)
             has_tensor = (!fault->tensors || fault->tensors >> at & 1) && (at == 0 || node->src[at - 1].type[0]) &&
                          fits(fault, at ? &node->src[at - 1] : &node->dst);
-        if (has_tensor && (!fault->applies || fault->applies(node)))
+        if (has_tensor && (!fault->applies || fault->applies(node)) &&
+            (!fault->has_few_heads || node->src[1].ne[1] < thread_count))
             suspects->bits[i / 64] |= (uint64_t)1 << (i % 64);
     }
 }
@@ -242,9 +252,15 @@ static bool has_symptom(const char *detail, const char *symptom)
 }
 
 /* A build that gives no version is older than any that does. */
-static bool is_mended(const struct fault *fault, const char *version)
+static bool is_at_least(const char *version, const char *least)
 {
-    return fault->mended && version[0] >= '0' && version[0] <= '9' && strverscmp(version, fault->mended) >= 0;
+    return version[0] >= '0' && version[0] <= '9' && strverscmp(version, least) >= 0;
+}
+
+static bool is_in_version(const struct fault *fault, const char *version)
+{
+    return (!fault->since || is_at_least(version, fault->since)) &&
+           !(fault->mended && is_at_least(version, fault->mended));
 }
 
 const char *ggscope_known_identify(const struct ggscope_verify_outcome *outcome,
@@ -256,7 +272,7 @@ const char *ggscope_known_identify(const struct ggscope_verify_outcome *outcome,
         const struct fault *fault = &faults[i];
         if (outcome->suspects.bits[i / 64] >> (i % 64) & 1 && strcmp(fault->backend, device->backend) == 0 &&
             (fault->result == outcome->result || (fault->may_overrun && may_be_overrun)) &&
-            has_symptom(outcome->detail, fault->symptom) && !is_mended(fault, ggml->version) &&
+            has_symptom(outcome->detail, fault->symptom) && is_in_version(fault, ggml->version) &&
             (!fault->device || strstr(device->description, fault->device)))
             return fault->id;
     }

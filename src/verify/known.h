@@ -14,8 +14,8 @@ struct ggscope_known_suspects {
     uint64_t bits[2];
 };
 
-/* Adds the faults that this node could meet on some backend. */
-void ggscope_known_suspect(const struct ggscope_node *node, struct ggscope_known_suspects *suspects);
+/* Adds the faults that this node could meet on some backend, of which the CPU has so many threads. */
+void ggscope_known_suspect(const struct ggscope_node *node, int thread_count, struct ggscope_known_suspects *suspects);
 /* The id of the suspect that fits the outcome, or NULL. */
 const char *ggscope_known_identify(const struct ggscope_verify_outcome *outcome,
                                    const struct ggscope_machine_device *device, const struct ggscope_identity *ggml);

@@ -69,7 +69,7 @@ static bool build(struct ggscope_trial *trial, const char *op, const char *param
         step->tensor = ggml->graph_node(trial->run.graph, i);
         ggscope_node_capture(ggml, step->tensor, &step->node);
         ggscope_node_decode(&step->node);
-        ggscope_known_suspect(&step->node, &trial->note->outcome.suspects);
+        ggscope_known_suspect(&step->node, trial->run.thread_count, &trial->note->outcome.suspects);
         trial->check.step_count += ggscope_node_has_work(&step->node);
     }
     return true;
