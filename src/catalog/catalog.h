@@ -27,7 +27,7 @@ enum ggscope_status ggscope_catalog_list(const struct ggscope_ggml *ggml, const 
 enum ggscope_status ggscope_catalog_check(const char *op, const char *params, struct ggscope_error *err);
 
 /* Appends a key that is the same for two texts of one case or node, whatever the order and spelling of their keys and
- * whichever defaults they leave out. A text that cannot be read, or a group's, is its own key. */
+ * whichever fixed defaults they leave out. A text that cannot be read, or a group's, is its own key. */
 void ggscope_catalog_add_key(const char *op, const char *params, struct ggscope_text *out);
 
 /* Builds a case, a node or a group in a no_alloc context, under ggml/guard.h; `out` is its result, from which

@@ -35,10 +35,11 @@ struct ggscope_case_op {
 #define FUSED_IF(name, exists, keys, build, rows) { name, 0, keys, build, rows, NULL, exists, true }
 
 /* KEY is for what ggml 0.12's tester prints, in its order. Later keys and our own are EXTRA. */
-#define KEY(name, kind, fallback) { name, GGSCOPE_KEY_##kind, false, fallback, NULL }
-#define KEY_OF(name, kind, fallback, choices) { name, GGSCOPE_KEY_##kind, false, fallback, choices }
-#define EXTRA(name, kind, fallback) { name, GGSCOPE_KEY_##kind, true, fallback, NULL }
-#define EXTRA_OF(name, kind, fallback, choices) { name, GGSCOPE_KEY_##kind, true, fallback, choices }
+#define KEY(name, kind, fallback) { name, GGSCOPE_KEY_##kind, false, fallback, NULL, false }
+#define KEY_OF(name, kind, fallback, choices) { name, GGSCOPE_KEY_##kind, false, fallback, choices, false }
+#define EXTRA(name, kind, fallback) { name, GGSCOPE_KEY_##kind, true, fallback, NULL, false }
+#define EXTRA_OF(name, kind, fallback, choices) { name, GGSCOPE_KEY_##kind, true, fallback, choices, false }
+#define SHORTHAND(name, kind, fallback) { name, GGSCOPE_KEY_##kind, true, fallback, NULL, true }
 #define IGNORED(name) EXTRA(name, IGNORED, NULL)
 #define LAYOUT(name) EXTRA_OF(name, CHOICE, "dense", "dense/offset/rows/planes/swapped/transposed")
 #define END { 0 }

@@ -15,7 +15,8 @@
 #define TEXT(number) TEXT_OF(number)
 #define UP_TO " to " TEXT(GGSCOPE_MAX_NUMBER)
 
-const struct ggscope_key ggscope_overwrite_key = { "overwrite", GGSCOPE_KEY_CHOICE, true, "none", "none/src0/src1" };
+const struct ggscope_key ggscope_overwrite_key = { "overwrite", GGSCOPE_KEY_CHOICE, true,
+                                                   "none",      "none/src0/src1",   false };
 
 /* Upstream's names for one thing differ by op and by version. A spelling counts only if the op has no such key. */
 static const struct {
@@ -265,7 +266,7 @@ enum ggscope_status ggscope_params_parse(const char *op, const struct ggscope_ke
 static void add_value(const struct ggscope_key *key, const struct ggscope_value *value, struct ggscope_text *out)
 {
     /* Without a fallback, leaving a key out can mean something else than any value does. */
-    if (key->kind == GGSCOPE_KEY_IGNORED || (!key->fallback && !value->given))
+    if (key->kind == GGSCOPE_KEY_IGNORED || key->is_shorthand || (!key->fallback && !value->given))
         return;
     if (key->kind == GGSCOPE_KEY_TYPE)
         for (size_t i = 0; i < value->size; i++)

@@ -30,6 +30,7 @@ struct ggscope_key {
     bool quiet;           /* printed only where it differs from its fallback */
     const char *fallback; /* the value when left out: text, "=other_key", or NULL for all zeros */
     const char *choices;  /* separated by slashes */
+    bool is_shorthand;    /* it only gives other keys their values, and no builder reads it */
 };
 
 struct ggscope_value {

@@ -444,6 +444,8 @@ static void a_case_has_one_key_however_it_is_written(void **state)
     assert_true(are_one_case("MUL_MAT", "type_a=q4_K,m=256,n=8", "N=8, type_b=f32, m=256, type=Q4_K"));
     assert_true(are_one_case("SCALE", "ne=64x5,scale=2", "scale=2.000000,ne=[64,5,1,1],overwrite=none"));
     assert_true(are_one_case("ABS", "dst=f32[4,2],src0=f32[4,2]", "dst=f32[4,2,1,1],src0=f32[4,2,1,1]"));
+    assert_true(are_one_case("FLASH_ATTN_EXT", "hs=64,type_KV=q8_0", "hsk=64,hsv=64,type_K=q8_0,type_V=q8_0"));
+    assert_false(are_one_case("FLASH_ATTN_EXT", "hs=64", "hs=128"));
     assert_false(are_one_case("MUL_MAT", "m=256", "m=256,n=512"));
     assert_false(are_one_case("FLASH_ATTN_EXT", "hsk=576,hsv=512", "hsk=576,hsv=512,v_is_view_of_k=0"));
     assert_false(are_one_case("ABS", "later=1", "later=2"));

@@ -31,8 +31,8 @@ static const struct ggscope_key attention_keys[] = {
     EXTRA("n_cells", SIZE, NULL),
     EXTRA("n_bins", COUNT, "0"), /* a bias from a table of this size, by index */
     /* Other testers' short forms. */
-    EXTRA("hs", SIZE, "128"),
-    EXTRA("type_KV", TYPE, "f16"),
+    SHORTHAND("hs", SIZE, "128"),
+    SHORTHAND("type_KV", TYPE, "f16"),
     EXTRA("gqa", SIZE, NULL),
     EXTRA("n_stream", SIZE, "=n_slices"),
     EXTRA("n_slices", SIZE, NULL),
