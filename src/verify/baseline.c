@@ -27,9 +27,10 @@ static const char *make_key(struct ggscope_verify_baseline *baseline, const char
 {
     ggscope_text_truncate(&baseline->key, 0);
     ggscope_text_add_folded(&baseline->key, device);
-    ggscope_text_add(&baseline->key, "\n");
-    if (record)
+    if (record) {
+        ggscope_text_add(&baseline->key, "\n");
         ggscope_catalog_add_key(record->op, record->params, &baseline->key);
+    }
     return ggscope_text_string(&baseline->key);
 }
 
@@ -67,6 +68,20 @@ bool ggscope_baseline_has_device(struct ggscope_verify_baseline *baseline, const
     return ggscope_intern_find(&baseline->devices, key, strlen(key)) != GGSCOPE_NO_ID;
 }
 
+const char *ggscope_baseline_absent_device(struct ggscope_verify_baseline *baseline,
+                                           const struct ggscope_machine *machine)
+{
+    for (uint32_t id = 0; id < baseline->devices.count; id++) {
+        const char *name = ggscope_intern_key(&baseline->devices, id);
+        bool is_there = false;
+        for (size_t i = 0; i < machine->device_count; i++)
+            is_there |= strcmp(make_key(baseline, machine->devices[i].name, NULL), name) == 0;
+        if (!is_there)
+            return name;
+    }
+    return NULL;
+}
+
 enum ggscope_baseline_state ggscope_baseline_compare(struct ggscope_verify_baseline *baseline,
                                                      const struct ggscope_verify_record *record)
 {
@@ -76,6 +91,8 @@ enum ggscope_baseline_state ggscope_baseline_compare(struct ggscope_verify_basel
     uint32_t id = ggscope_intern_find(&baseline->cases, key, strlen(key));
     unsigned before = id == GGSCOPE_NO_ID ? UNJUDGED : baseline->endings[id];
     enum ending now = ending_of(record);
+    baseline->matched_count += before != UNJUDGED;
+    baseline->unmatched_count += id == GGSCOPE_NO_ID;
     if (now == UNJUDGED)
         return before & PASSED ? GGSCOPE_BASELINE_LOST : GGSCOPE_BASELINE_NONE;
     if (now == PASSED)

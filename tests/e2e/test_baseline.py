@@ -36,6 +36,17 @@ class Baseline(harness.Case):
         self.assertIn("1 mended, 1 lost", output)
         self.assertIn("needs --baseline", self.ggscope("verify", *CASES, "--fail-on-regression", status=2).stderr)
 
+    def test_a_gate_that_compares_nothing_is_an_error(self):
+        self.ggscope("verify", *CASES, "--save", "base.csv", env=harness.module(""))
+        gate = ["verify", "--baseline", "base.csv", "--fail-on-regression"]
+        self.assertNotIn("base.csv", self.ggscope(*gate, *CASES, env=harness.module("")).stderr)
+        self.assertIn("device test0, which this ggml does not find", self.ggscope(*gate, *CASES, status=2).stderr)
+        self.assertIn("lacks 1 of these cases", self.ggscope(*gate, "-b", "CPU", *CASES, "--case", "SUB").stderr)
+        self.assertIn("nothing was compared", self.ggscope(*gate, "-b", "CPU", "--case", "SUB", status=2).stderr)
+        renamed = harness.module("refuse:*", name="Test1")
+        self.assertIn("nothing was compared", self.ggscope(*gate, "-b", "Test1", *CASES, env=renamed, status=2).stderr)
+        self.ggscope(*gate, "-b", "Test0", "--case", "SUB", env=harness.module("wrong:SUB"), status=1)
+
     def test_an_assertion_excuses_only_an_assertion(self):
         self.verify("abort:ABS,abort:ADD,abort:MUL,abort:NEG,overrun:SQR", "--save", "base.csv", status=1)
         later = "abort:ABS,wrong:ADD,overrun:MUL,segv:NEG,segv:SQR"

@@ -135,7 +135,30 @@ static enum ggscope_status load_baseline(const struct ggscope_call *call, struct
             !ggscope_baseline_has_device(&session->baseline, session->machine.devices[i].name))
             ggscope_warn("%s has no results of %s, so each of its failures is new", path,
                          session->machine.devices[i].name);
+    bool needs_all =
+        status == GGSCOPE_OK && ggscope_call_has(call, "--fail-on-regression") && !ggscope_call_has(call, "-b");
+    const char *absent = needs_all ? ggscope_baseline_absent_device(&session->baseline, &session->machine) : NULL;
+    if (absent)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT,
+                            "%s has results of the device %s, which this ggml does not find; to go on without it, name "
+                            "the others with -b",
+                            path, absent);
     return status;
+}
+
+/* A gate must not pass for lack of anything to compare. */
+static enum ggscope_status check_gate(const struct ggscope_call *call, const struct ggscope_verify_session *session,
+                                      struct ggscope_error *err)
+{
+    const char *path = ggscope_call_value(call, "--baseline");
+    if (session->baseline.matched_count == 0 && call->exit_status == GGSCOPE_EXIT_FINE)
+        return ggscope_fail(err, GGSCOPE_ERR_INPUT,
+                            "none of these cases passed or failed on the same device in %s, so nothing was compared",
+                            path);
+    if (session->baseline.unmatched_count > 0)
+        ggscope_warn("%s lacks %zu of these cases, so a refusal of one is no regression", path,
+                     session->baseline.unmatched_count);
+    return GGSCOPE_OK;
 }
 
 static void choose_detail(struct verification *self)
@@ -258,6 +281,8 @@ static enum ggscope_status run_verify(struct ggscope_call *call, struct ggscope_
         status =
             ggscope_fail(err, GGSCOPE_ERR_INPUT, "%s was not replayed: each device refused it or left it unverified",
                          ggscope_call_value(call, "--replay"));
+    if (status == GGSCOPE_OK && !*session->run.setup.stop && ggscope_call_has(call, "--fail-on-regression"))
+        status = check_gate(call, session, err);
     if (status == GGSCOPE_OK && !*session->run.setup.stop && ggscope_call_has(call, "--keep"))
         status = keep_shrunk(self, ggscope_call_value(call, "--keep"), err);
     ggscope_kept_free(self->kept);
