@@ -160,6 +160,12 @@ static bool has_odd_head_stride(const struct ggscope_node *node)
     return (node->src[0].nb[1] | node->src[0].nb[2] | node->src[0].nb[3]) % (4 * sizeof(float)) != 0;
 }
 
+/* Attention without a mask, of many queries over many keys. */
+static bool is_long_encoder(const struct ggscope_node *node)
+{
+    return !node->src[3].type[0] && node->src[0].ne[1] >= 512 && node->src[1].ne[1] >= 512;
+}
+
 static bool has_latent_heads(const struct ggscope_node *node)
 {
     return node->src[1].ne[0] == 576 && node->src[1].storage != node->src[2].storage;

@@ -20,6 +20,12 @@ def complete(model, *options):
     return [*words, "--temp", 0, "-n", 3, "-p", PROMPT, *options]
 
 
+def transcribe(positions):
+    model, speech = harness.whisper_tiny()
+    words = [harness.ggml("whisper-1.8.3").program("whisper-cli"), "-m", model, "-f", speech, "-t", 1, "-bs", 1]
+    return [*words, "--no-timestamps", "--audio-ctx", positions]
+
+
 class RealWeights(checking.Case):
     def test_smollm2(self):
         for kind, options in (
@@ -38,11 +44,15 @@ class RealWeights(checking.Case):
         self.assertEqual([(row["tensor"], row["layer"]) for row in failures], [("ffn_out-11", "11")])
 
     def test_whisper(self):
-        model, speech = harness.whisper_tiny()
-        words = [harness.ggml("whisper-1.8.3").program("whisper-cli"), "-m", model, "-f", speech, "-t", 1, "-bs", 1]
-        self.verify([*words, "--no-timestamps", "--audio-ctx", 256])
+        self.verify(transcribe(256))
         self.check_all_passed()
         self.assertEqual(*(re.findall(r"\w+", text.lower()) for text in (self.output, harness.models.SPEECH_TEXT)))
+
+    def test_whisper_s_longer_attention_meets_a_known_fault(self):
+        row = self.first_failure(transcribe(512), "-o", "FLASH_ATTN_EXT", "--graphs", 2, "--keep", "node.gguf")
+        self.check_row(row, op_name="FLASH_ATTN_EXT", result="wrong", known="cpu-attention-drift")
+        (later,) = self.csv("verify", "-b", "CPU", "--replay", "node.gguf")
+        self.assertEqual(later["result"], "pass")
 
 
 class Guests(checking.Case):
