@@ -43,9 +43,9 @@ static const char *identify(const char *const *fields, const char *description)
         ggscope_node_decode(&node);
         ggscope_known_suspect(&node, THREAD_COUNT, &outcome.suspects);
     }
-    enum ggscope_row_verdict verdict = strcmp(fields[RESULT], "crash") == 0     ? GGSCOPE_ROW_CRASH
-                                       : strcmp(fields[RESULT], "timeout") == 0 ? GGSCOPE_ROW_TIMEOUT
-                                                                                : GGSCOPE_ROW_WRONG;
+    enum ggscope_row_verdict verdict = GGSCOPE_ROW_WRONG;
+    while (strcmp(ggscope_row_verdict_name(verdict), fields[RESULT]) != 0)
+        assert_true(++verdict <= GGSCOPE_ROW_TIMEOUT);
     ggscope_outcome_set(&outcome, verdict, "%s", fields[DETAIL]);
     struct ggscope_machine_device device = { 0 };
     ggscope_copy_string(device.description, sizeof device.description, description);

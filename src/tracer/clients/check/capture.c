@@ -275,7 +275,7 @@ static bool is_sole_reader_of_states(const struct ggscope_check_job *job, size_t
                 continue;
 
             struct ggscope_check_range read = ggscope_check_range_of(source);
-            if (read.start < states.end && states.start < read.end)
+            if (ggscope_check_overlap(&read, &states))
                 return false;
         }
     }
